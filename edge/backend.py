@@ -1,0 +1,35 @@
+"""The seam behind which inference runtimes differ."""
+
+import abc
+from typing import Callable, Dict
+
+import numpy as np
+
+
+class Backend(abc.ABC):
+    """One fixed-shape graph, loaded.
+
+    `inputs` and `outputs` are contiguous float32 arrays by tensor name, allocated once. The caller
+    writes into the inputs, calls `run`, and reads the outputs before the next call.
+    """
+
+    inputs: Dict[str, np.ndarray]
+    outputs: Dict[str, np.ndarray]
+
+    @abc.abstractmethod
+    def run(self) -> None:
+        """Returns when the outputs are ready. Raises BackendError if the runtime fails."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Frees what the runtime holds. The arrays must not be used afterwards."""
+
+    def __enter__(self) -> "Backend":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+# Loads the bundle's network of that name.
+NetworkLoader = Callable[[str], Backend]

@@ -1,0 +1,175 @@
+"""The GTCN's inputs: causal rolling statistics of each AP's readings.
+
+A *channel* is one quantity (range or RSS) of one AP. A *step* holds the readings of about 0.2 s,
+normalised, with NaN for what is missing. Training and the device share `WindowStatistics`; they
+differ only in how many windows they hand it at once.
+"""
+
+import math
+
+import numpy as np
+
+STEP_S = 0.2
+# A scan sooner than this joins the open step, so that a fast radio cannot shorten the network's
+# memory. It is below STEP_S so that a 5 Hz radio's jitter does not join two scans.
+MIN_STEP_S = 0.15
+# After a longer gap the receiver may be anywhere, and the network starts afresh.
+MAX_GAP_S = 10.0
+WINDOW_STEPS = 8
+WINDOW_S = 3.1
+
+# `latest` and `mean` are offsets from the median, which keeps them small when standing still.
+STATISTICS = ("valid", "share", "median", "latest", "mean", "deviation", "skewness", "kurtosis")
+# Bring each to about [-1, 1], where the network clips them.
+_GAINS = (0.25, 0.25, 0.25, 1.0, 1.5, 1.25, 0.075, 0.04)
+# In normalised units. It keeps the skewness and kurtosis of a constant window finite.
+_VARIANCE_FLOOR = 0.03**2
+
+
+def feature_count(quantities: int) -> int:
+    """Features per AP: each statistic of each quantity, then the gap before the step."""
+    return len(STATISTICS) * quantities + 1
+
+
+def _gains(quantities: int) -> np.ndarray:
+    return np.repeat(_GAINS, quantities).astype(np.float32)
+
+
+def gap_feature(gap_s: float) -> float:
+    """0 at the nominal rate and after a reset, about 0.5 at the longest gap."""
+    return 0.125 * math.log(gap_s / STEP_S)
+
+
+class WindowStatistics:
+    """Fills `out` [statistic, column] from `window` [step, column], without allocating."""
+
+    def __init__(self, out: np.ndarray) -> None:
+        columns = out.shape[1]
+        shape = (WINDOW_STEPS, columns)
+        self.window = np.full(shape, np.nan, np.float32)
+        self._out = tuple(out)
+        self._sorted = np.empty(shape, np.float32)
+        self._flat_sorted = self._sorted.reshape(-1)
+        self._missing = np.empty(shape, bool)
+        self._valid = np.empty(shape, np.float32)
+        self._valid_rows = list(self._valid)
+        self._powers = np.empty((4, *shape), np.float32)
+        self._power_rows = tuple(self._powers)
+        self._offset_rows = list(self._powers[0])
+        self._higher_powers = self._powers[1:]
+        self._moments = np.empty((3, columns), np.float32)
+        self._moment_rows = tuple(self._moments)
+        self._count = np.empty(columns, np.float32)
+        self._count_index = np.empty(columns, np.intp)
+        self._middle_index = np.empty((2, columns), np.intp)
+        self._middle = np.empty((2, columns), np.float32)
+
+        counts = np.arange(WINDOW_STEPS + 1)
+        self._middle_of_count = np.stack([np.maximum(counts - 1, 0) // 2, counts // 2]) * columns
+        self._column = np.tile(np.arange(columns), (2, 1))
+        # Arrays, because numpy converts a Python scalar anew on every call.
+        self._ones = np.ones(WINDOW_STEPS, np.float32)
+        self._shares = self._ones / WINDOW_STEPS
+        self._halves = np.full(2, 0.5, np.float32)
+        self._zero = np.zeros((), np.float32)
+        self._one = np.ones(columns, np.float32)
+        self._floor = np.full(columns, _VARIANCE_FLOOR, np.float32)
+
+    def compute(self, latest_row: int) -> None:
+        """The rows of `window` may be in any order; `latest_row` is the current step."""
+        valid, share, median, latest, mean, deviation, skewness, kurtosis = self._out
+        window, missing, count, ones = self.window, self._missing, self._count, self._ones
+        first, second, third, fourth = self._power_rows
+        variance, third_moment, fourth_moment = self._moment_rows
+
+        np.isnan(window, missing)
+        self._valid[...] = ~missing
+        valid[...] = self._valid_rows[latest_row]
+        ones.dot(self._valid, count)
+        self._shares.dot(self._valid, share)
+
+        # NaN sorts last, so the count of valid steps says where the middle is.
+        self._sorted[...] = window
+        self._sorted.sort(0)
+        self._count_index[...] = count
+        self._middle_of_count.take(self._count_index, 1, self._middle_index, "clip")
+        np.add(self._middle_index, self._column, self._middle_index)
+        self._flat_sorted.take(self._middle_index, None, self._middle, "clip")
+        self._halves.dot(self._middle, median)
+        np.putmask(median, np.isnan(median), self._zero)
+
+        np.maximum(count, self._one, out=count)
+        np.subtract(window, median, first)
+        np.putmask(first, missing, self._zero)
+        latest[...] = self._offset_rows[latest_row]
+        ones.dot(first, mean)
+        np.divide(mean, count, mean)
+
+        np.subtract(first, mean, first)
+        np.multiply(first, self._valid, first)
+        np.multiply(first, first, second)
+        np.multiply(second, first, third)
+        np.multiply(second, second, fourth)
+        np.matmul(ones, self._higher_powers, self._moments)
+        np.divide(self._moments, count, self._moments)
+        np.add(variance, self._floor, variance)
+        np.sqrt(variance, deviation)
+        np.divide(self._moments[1:], variance, self._moments[1:])
+        np.divide(third_moment, deviation, skewness)
+        np.divide(fourth_moment, variance, kurtosis)
+
+
+class FeatureStream:
+    """Writes the features of one step after another into `out` [AP, feature]."""
+
+    def __init__(self, out: np.ndarray) -> None:
+        aps, features = out.shape
+        unscaled = np.zeros((features, aps), np.float32)
+        self._statistics = WindowStatistics(unscaled[:-1].reshape(len(STATISTICS), -1))
+        self._rows = list(self._statistics.window)
+        self._gap, self._unscaled, self._out = unscaled[-1], unscaled.T, out
+        self._gains = np.append(_gains(features // len(STATISTICS)), np.float32(1))
+        self.reset()
+
+    def reset(self) -> None:
+        self._statistics.window.fill(np.nan)
+        self._times_s = [math.inf] * WINDOW_STEPS
+        self._row = 0
+
+    def open_step(self, time_s: float, gap_s: float) -> np.ndarray:
+        """Starts a step, and returns its empty channels for the caller to fill."""
+        self._row = row = (self._row + 1) % WINDOW_STEPS
+        times_s = self._times_s
+        times_s[row] = time_s
+        if time_s - min(times_s) > WINDOW_S:
+            for old in range(WINDOW_STEPS):
+                if time_s - times_s[old] > WINDOW_S:
+                    self._rows[old].fill(np.nan)
+                    times_s[old] = math.inf
+        self._gap.fill(gap_feature(gap_s))
+        channels = self._rows[row]
+        channels.fill(np.nan)
+        return channels
+
+    def compute(self) -> None:
+        self._statistics.compute(self._row)
+        np.multiply(self._unscaled, self._gains, self._out)
+
+
+def sequence_features(values: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    """[sequence, step, quantity, AP] and [sequence, step] to [sequence, step, AP, feature]."""
+    sequences, steps, quantities, aps = values.shape
+    out = np.empty((len(STATISTICS), values.size), np.float32)
+    statistics = WindowStatistics(out)
+    window = statistics.window.reshape((WINDOW_STEPS, *values.shape))
+    for lag in range(min(WINDOW_STEPS, steps)):
+        window[lag, :, lag:] = values[:, : steps - lag]
+        window[lag, :, lag:][times_s[:, lag:] - times_s[:, : steps - lag] > WINDOW_S] = np.nan
+    statistics.compute(0)
+
+    features = np.empty((sequences, steps, aps, feature_count(quantities)), np.float32)
+    by_ap = out.reshape((len(STATISTICS), *values.shape)).transpose(1, 2, 4, 0, 3)
+    features[..., :-1] = by_ap.reshape(sequences, steps, aps, -1) * _gains(quantities)
+    gaps_s = np.diff(times_s, axis=1, prepend=times_s[:, :1] - STEP_S)
+    features[..., -1] = np.vectorize(gap_feature)(gaps_s)[..., None]
+    return features

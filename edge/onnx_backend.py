@@ -1,0 +1,54 @@
+"""ONNX Runtime on one CPU thread, with its buffers bound once."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from edge.backend import Backend
+from edge.errors import BackendError
+
+_ERRORS_ONLY = 3
+
+
+def disable_telemetry() -> None:
+    """Unless told before it loads, ONNX Runtime stores a device identifier and reports usage."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def _import_runtime() -> Any:
+    disable_telemetry()
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackendError(f"ONNX Runtime cannot be imported ({error})") from None
+    return onnxruntime
+
+
+class OnnxBackend(Backend):
+    def __init__(self, graph: bytes) -> None:
+        runtime = _import_runtime()
+        options = runtime.SessionOptions()
+        # Waking a second thread costs more than these graphs do.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = _ERRORS_ONLY
+        try:
+            session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its exceptions share no base class
+            raise BackendError(f"ONNX Runtime refuses the graph: {error}") from None
+        self.inputs = {t.name: np.zeros(t.shape, np.float32) for t in session.get_inputs()}
+        self.outputs = {t.name: np.zeros(t.shape, np.float32) for t in session.get_outputs()}
+        binding = session.io_binding()
+        for bind, arrays in (binding.bind_input, self.inputs), (binding.bind_output, self.outputs):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        self._session, self._binding = session, binding
+
+    def run(self) -> None:
+        try:
+            self._session.run_with_iobinding(self._binding)
+        except Exception as error:
+            raise BackendError(f"ONNX Runtime failed: {error}") from None
+
+    def close(self) -> None:
+        self._binding = self._session = None

@@ -1,0 +1,24 @@
+"""The seam behind which Wi-Fi hardware differs."""
+
+import abc
+from typing import Iterator, Union
+
+from edge.scan import Scan
+
+
+class Outage(str):
+    """Why a radio hears nothing for now, in words for the user. The next scan ends it."""
+
+
+class Radio(abc.ABC):
+    @abc.abstractmethod
+    def scans(self) -> Iterator[Union[Scan, Outage]]:
+        """Whole scans, oldest first. May block for seconds, on a thread of its own.
+
+        A live radio stamps readings with `SystemClock`. It reports trouble that can pass as an
+        Outage and carries on; it raises InputError for trouble that cannot.
+        """
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Makes `scans` end soon. Called from another thread."""

@@ -1,0 +1,52 @@
+"""What a radio hears, and which of it can be believed."""
+
+import functools
+import re
+from typing import NamedTuple, Optional, Sequence
+
+# What an absent AP means: after FULL it was not heard; otherwise it may not have been asked.
+FULL = "full"
+PARTIAL = "partial"
+RANGING = "ranging"
+KINDS = (FULL, PARTIAL, RANGING)
+
+# Open intervals. Drivers report 0 dBm and -127 dBm for "unknown". An uncalibrated FTM pair reads
+# several metres short, so a negative range is a real measurement.
+MIN_RSS_DBM, MAX_RSS_DBM = -120.0, 0.0
+MIN_RANGE_M, MAX_RANGE_M = -15.0, 300.0
+
+_ADDRESS = re.compile(
+    r"([0-9a-f]{2}[:.-]){5}[0-9a-f]{2}|([0-9a-f]{4}[.-]){2}[0-9a-f]{4}|[0-9a-f]{12}"
+)
+
+
+class Reading(NamedTuple):
+    """One AP's measurement. A failed ranging attempt has neither RSS nor range."""
+
+    time_s: float  # when it was measured, on the radio's clock; a cached reading keeps its time
+    bssid: str
+    rss_dbm: Optional[float] = None
+    range_m: Optional[float] = None
+    range_std_m: Optional[float] = None
+    freq_mhz: Optional[float] = None
+
+
+class Scan(NamedTuple):
+    """The readings of one sweep or burst."""
+
+    time_s: float  # of its newest reading, or of its end if it heard nothing
+    kind: str
+    readings: Sequence[Reading]
+
+
+def is_address(name: str) -> bool:
+    return _ADDRESS.fullmatch(name.strip().lower()) is not None
+
+
+@functools.lru_cache(maxsize=16384)
+def ap_key(name: str) -> str:
+    """The form in which AP names are compared: lower case, and addresses with colons."""
+    key = name.strip().lower()
+    if not is_address(key):
+        return key
+    return ":".join(re.findall("[0-9a-f]{2}", re.sub("[:.-]", "", key)))

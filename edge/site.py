@@ -1,0 +1,44 @@
+"""What a bundle says about its site and its networks."""
+
+from typing import NamedTuple, Optional, Sequence
+
+RANGE = "range_m"
+RSS = "rss_dbm"
+
+
+class Floor(NamedTuple):
+    """The survey's labels; None where it has no such column."""
+
+    building: Optional[str]
+    floor: Optional[str]
+
+    def __str__(self) -> str:
+        labels = zip(self._fields, self)
+        return ", ".join(f"{name} {label}" for name, label in labels if label) or "the site"
+
+
+class AccessPoint(NamedTuple):
+    name: str  # as the survey spells it
+    address: Optional[str]  # its BSSID, which a live radio needs
+    unit: int  # BSSIDs of one physical AP share this number
+    ranging: bool  # it answered FTM during the survey
+    freq_mhz: Optional[float]
+
+
+class Quantity(NamedTuple):
+    """How a GTCN normalises its ranges or its RSS."""
+
+    name: str  # RANGE or RSS
+    centre: float
+    spread: float
+    limit: float  # anything above is absurd on this site
+
+
+class GtcnSpec(NamedTuple):
+    """What is needed, beside the graph, to run one floor's GTCN."""
+
+    floor: int  # index into the site's floors
+    aps: Sequence[int]  # graph node to index into the site's APs
+    quantities: Sequence[Quantity]
+    anchors_m: Sequence[Sequence[float]]  # the position is a weighted mean of these
+    variance_gain: float  # fitted on held-out survey places

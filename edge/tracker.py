@@ -1,0 +1,91 @@
+"""One floor's streaming GTCN: fresh readings in, a position out."""
+
+import math
+from typing import Optional
+
+import numpy as np
+
+from edge.backend import Backend
+from edge.errors import BackendError
+from edge.features import MAX_GAP_S, MIN_STEP_S, STEP_S, FeatureStream
+from edge.fix import Position
+from edge.intake import Fresh
+from edge.site import RANGE, GtcnSpec
+
+# The step graph's tensors.
+FEATURES, STATE = "features", "state"
+ANCHOR_WEIGHTS, SPREAD, NEXT_STATE = "anchor_weights", "spread", "next_state"
+
+MIN_DEVIATION_M = 0.05
+MAX_CORRELATION = 0.95
+MAX_LOG_DEVIATION = 6.0
+
+
+class Tracker:
+    def __init__(self, spec: GtcnSpec, backend: Backend) -> None:
+        self._run = backend.run
+        self._features = FeatureStream(backend.inputs[FEATURES])
+        self._state, self._next_state = backend.inputs[STATE], backend.outputs[NEXT_STATE]
+        self._weights, self._spread = backend.outputs[ANCHOR_WEIGHTS][0], backend.outputs[SPREAD][0]
+        # Coordinates stay out of the graph and in float64, whatever the graph's precision. The
+        # column of ones undoes any rounding in the sum of the weights.
+        self._anchors_m = np.column_stack([spec.anchors_m, np.ones(len(spec.anchors_m))])
+        self._variance_gain = spec.variance_gain
+        self._quantities = [
+            (
+                quantity.name == RANGE,
+                {ap: row * len(spec.aps) + node for node, ap in enumerate(spec.aps)},
+                quantity.centre,
+                quantity.spread,
+                quantity.limit,
+            )
+            for row, quantity in enumerate(spec.quantities)
+        ]
+        self.reset()
+
+    def reset(self) -> None:
+        self._step_s = -math.inf
+
+    def update(self, fresh: Fresh) -> Optional[Position]:
+        """None if the scan holds nothing that this network takes."""
+        values = [
+            (channel_of[ap], (value - centre) / spread)
+            for is_range, channel_of, centre, spread, limit in self._quantities
+            for ap, value in (fresh.ranges_m if is_range else fresh.rss_dbm)
+            if ap in channel_of and value <= limit
+        ]
+        if not values:
+            return None
+        gap_s = fresh.time_s - self._step_s
+        # Otherwise the open step runs again, from the same state, with these readings added.
+        if gap_s >= MIN_STEP_S:
+            if gap_s > MAX_GAP_S:
+                gap_s = STEP_S
+                self._features.reset()
+                self._state.fill(0)
+            else:
+                self._state[...] = self._next_state
+            self._step_s = fresh.time_s
+            self._channels = self._features.open_step(fresh.time_s, gap_s)
+        channels = self._channels
+        for channel, value in values:
+            channels[channel] = value
+        self._features.compute()
+        self._run()
+        return self._position()
+
+    def _position(self) -> Position:
+        x_m, y_m, total = self._weights.dot(self._anchors_m).tolist()
+        log_x, log_y, tilt = self._spread.tolist()
+        if not (0.5 < total < 2 and math.isfinite(log_x + log_y + tilt)):
+            raise BackendError("the network's output is not a position")
+        deviation_x_m = MIN_DEVIATION_M + math.exp(min(log_x, MAX_LOG_DEVIATION))
+        deviation_y_m = MIN_DEVIATION_M + math.exp(min(log_y, MAX_LOG_DEVIATION))
+        gain = self._variance_gain
+        return Position(
+            x_m / total,
+            y_m / total,
+            gain * deviation_x_m * deviation_x_m,
+            gain * deviation_x_m * deviation_y_m * MAX_CORRELATION * math.tanh(tilt),
+            gain * deviation_y_m * deviation_y_m,
+        )

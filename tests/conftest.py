@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from edge.bundle import load_bundle
+from edge.scan_log import read_scan_log
+from tests.support import need, new_localizer
+from tests.trained import trained_folder
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained():
+    return trained_folder()
+
+
+@pytest.fixture(scope="session")
+def room(trained):
+    """One simulated floor with six ranging APs."""
+    return load_bundle(str(trained / "room.wifiloc"))
+
+
+@pytest.fixture(scope="session")
+def walk(trained):
+    """Scans at 5 Hz from time 0, along the room's route."""
+    return [scan for _, scan in read_scan_log(str(trained / "room_walk.csv"))]
+
+
+@pytest.fixture
+def localizer(room):
+    return new_localizer(room)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("WIFILOC_DATA", "")
+    need(folder and Path(folder).is_dir(), "the public data, in WIFILOC_DATA")
+    return Path(folder).resolve()

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from edge.localizer import Localizer
+from edge.onnx_backend import OnnxBackend
+from tests.trained import ROOT
+
+WIFILOC = [sys.executable, "-m", "wifiloc"]
+
+
+def need(present, what):
+    """Skips on a user's machine; in CI nothing may be missing."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def new_localizer(bundle, precision="fp32"):
+    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, precision)))
+
+
+def follow(localizer, scans):
+    return [localizer.update([scan], scan.time_s) for scan in scans]
+
+
+def at(scan, time_s):
+    """The same readings, measured at another time."""
+    return scan._replace(time_s=time_s, readings=[r._replace(time_s=time_s) for r in scan.readings])
+
+
+def start(*arguments, command=WIFILOC):
+    return subprocess.Popen(
+        [*command, *map(str, arguments)],
+        cwd=str(ROOT),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        universal_newlines=True,
+    )
+
+
+def run(*arguments, command=WIFILOC):
+    """Standard output of a command that must succeed."""
+    process = start(*arguments, command=command)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out
+
+
+def refusal(capsys, *arguments):
+    """The one line with which the command line refuses these arguments."""
+    from wifiloc.cli import main
+
+    assert main([str(argument) for argument in arguments]) == 2
+    out, err = capsys.readouterr()
+    assert out == "" and err.count("\n") == 1, err
+    return err

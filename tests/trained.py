@@ -1,0 +1,41 @@
+"""Bundles trained on the simulated site, kept until the source changes.
+
+Python 3.6 cannot train, so `python -m tests.trained` builds them for it beforehand.
+"""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def trained_folder():
+    sources = [p for name in ("edge", "calibration", "export") for p in (ROOT / name).glob("*.py")]
+    digest = hashlib.sha256(b"".join(p.read_bytes() for p in [Path(__file__), *sorted(sources)]))
+    folder = ROOT / "build" / "trained" / digest.hexdigest()[:16]
+    if not folder.exists():
+        shutil.rmtree(str(folder.parent), ignore_errors=True)
+        unfinished = folder.with_name("unfinished")
+        unfinished.mkdir(parents=True)
+        _train(unfinished)
+        unfinished.rename(folder)
+    return folder
+
+
+def _train(folder):
+    from calibration.ap_file import ApFile
+    from calibration.demo_site import DemoSite, write_labelled_log
+    from calibration.readers import read_survey
+    from edge.bundle import save_bundle
+    from export.pipeline import train_bundle
+
+    site = DemoSite()
+    write_labelled_log(folder / "room_survey.csv", site.survey(2.0, 12))
+    write_labelled_log(folder / "room_walk.csv", site.walk())
+    bundle = train_bundle(read_survey([folder / "room_survey.csv"]), ApFile(), print, updates=400)
+    save_bundle(bundle, str(folder / "room.wifiloc"))
+
+
+if __name__ == "__main__":
+    print(trained_folder())
