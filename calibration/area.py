@@ -1,0 +1,58 @@
+"""Where on a floor a receiver can be, judged from where the surveyor went."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+_MIN_CELL_M = 0.1
+_MAX_CELLS = 20_000
+_MAX_RASTER_CELLS = 4_000_000
+_MIN_REACH_M = 0.8
+_HULL_MARGIN_M = 0.2
+_EDGE_SOFTNESS_M = 0.3
+_MIN_WEIGHT = 0.02
+
+
+@dataclass(frozen=True)
+class Area:
+    """The cells of a raster that lie near or between the survey's places."""
+
+    corner_m: np.ndarray
+    cell_m: float
+    raster: np.ndarray  # [x, y] to cell number, -1 outside
+    xy_m: np.ndarray  # [cell, 2]
+    weight: np.ndarray  # [cell], 1 well inside and fading at the edge
+    spacing_m: float  # between neighbouring survey places
+
+    def cell_at(self, xy_m: np.ndarray) -> np.ndarray:
+        index = np.rint((xy_m - self.corner_m) / self.cell_m).astype(int)
+        index = np.clip(index, 0, np.array(self.raster.shape) - 1)
+        return self.raster[index[..., 0], index[..., 1]]
+
+
+def surveyed_area(places_m: np.ndarray) -> Area:
+    tree = KDTree(places_m)
+    spacing_m = float(np.median(tree.query(places_m, k=min(4, len(places_m)))[0][:, -1]))
+    reach_m = max(1.1 * spacing_m, _MIN_REACH_M)
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    directions = np.stack([np.cos(angles), np.sin(angles)])
+    # Nobody can say what lies beyond the outermost places; in a room it is usually a wall.
+    hull_m = (places_m @ directions).max(axis=0) + _HULL_MARGIN_M
+
+    border_m = _HULL_MARGIN_M + 4 * _EDGE_SOFTNESS_M
+    size_m = np.ptp(places_m, axis=0) + 2 * border_m
+    cell_m = max(_MIN_CELL_M, float(np.sqrt(size_m.prod() / _MAX_RASTER_CELLS)))
+    while True:
+        corner_m = places_m.min(axis=0) - border_m - cell_m
+        shape = tuple(np.ceil(size_m / cell_m).astype(int) + 3)
+        xy_m = corner_m + cell_m * np.indices(shape).reshape(2, -1).T
+        beyond_m = tree.query(xy_m, distance_upper_bound=reach_m + border_m)[0] - reach_m
+        near = np.isfinite(beyond_m)
+        beyond_m[near] = np.maximum(beyond_m[near], (xy_m[near] @ directions - hull_m).max(axis=1))
+        weight = np.exp(-0.5 * (np.maximum(beyond_m, 0) / _EDGE_SOFTNESS_M) ** 2)
+        inside = weight > _MIN_WEIGHT
+        if inside.sum() <= _MAX_CELLS:
+            raster = np.where(inside, np.cumsum(inside) - 1, -1).reshape(shape)
+            return Area(corner_m, cell_m, raster, xy_m[inside], weight[inside], spacing_m)
+        cell_m *= 1.05 * np.sqrt(inside.sum() / _MAX_CELLS)

@@ -1,0 +1,87 @@
+"""From one floor's survey to its trained and validated GTCN."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from calibration.gtcn import MAX_APS, Gtcn
+from calibration.gtcn_training import GtcnTrainer, deviations_m, normalise
+from calibration.radio_map import RadioMap, fit_radio_map
+from calibration.steps import Steps, to_steps
+from calibration.survey import Survey
+from calibration.validation import Validation, hold_out, validate
+from edge.features import sequence_features
+from edge.site import RANGE, GtcnSpec
+
+DEFAULT_UPDATES = 3000
+MIN_PLACES = 8
+_MIN_AP_PLACES = 3
+_FIRST_STAGE_SHARE = 0.5
+_FIRST_RATE, _SECOND_RATE = 0.012, 0.008
+_VALIDATION_STEPS = 512  # at a time
+
+
+@dataclass(frozen=True)
+class FloorModel:
+    network: Gtcn
+    spec: GtcnSpec
+    radio_map: RadioMap
+    validation: Validation
+
+
+def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
+    """Those that gave the quantity at several spots of this one-floor survey, widest first."""
+    spot = np.unique(survey.xy_m, axis=0, return_inverse=True)[1]
+    rows = survey.readings.dropna(subset=[quantity])
+    spots = rows.assign(spot=spot[rows["scan"]]).groupby("ap")["spot"].nunique()
+    spots = spots[spots >= _MIN_AP_PLACES].sort_values(ascending=False, kind="stable")
+    return spots.index.to_numpy()
+
+
+def train_floor(
+    survey: Survey,
+    aps: np.ndarray,
+    quantities: Sequence[str],
+    given_ap_xy_m: np.ndarray,
+    updates: int,
+    seed: int,
+    advance: Callable[[], object],
+) -> FloorModel:
+    """Trains without the held-out places and validates on them, then finishes on every place."""
+    assert len(aps) <= MAX_APS and RANGE not in quantities[1:]
+    steps = to_steps(survey, aps, quantities)
+    held = hold_out(steps.place, seed)
+    kept = steps.select(~held)
+    radio_map = fit_radio_map(kept, given_ap_xy_m)
+    trainer = GtcnTrainer(steps, radio_map, seed)
+    first = round(_FIRST_STAGE_SHARE * updates)
+    trainer.train(kept, radio_map, first, _FIRST_RATE, advance)
+    validation = _validate(trainer, steps.select(held))
+
+    radio_map = fit_radio_map(steps, given_ap_xy_m)
+    trainer.train(steps, radio_map, updates - first, _SECOND_RATE, advance)
+    anchors_m = trainer.network.anchors_m().detach().numpy() + trainer.origin_m
+    floor = int(survey.scans["floor"].iloc[0])
+    spec = GtcnSpec(
+        floor, aps.tolist(), trainer.quantities, anchors_m.tolist(), validation.variance_gain
+    )
+    return FloorModel(trainer.network, spec, radio_map, validation)
+
+
+@torch.no_grad()
+def _validate(trainer: GtcnTrainer, steps: Steps) -> Validation:
+    values = normalise(steps.values, trainer.quantities)
+    starts = np.diff(steps.stretch, prepend=-1) != 0
+    starts[::_VALIDATION_STEPS] = True
+    estimates = []
+    for rows in np.split(np.arange(len(values)), np.flatnonzero(starts)[1:]):
+        features = sequence_features(values[None, rows], steps.time_s[None, rows])
+        estimates.append(trainer.network(torch.from_numpy(features)))
+    offset_m = torch.cat([e.xy_m[0] for e in estimates]).numpy() + trainer.origin_m - steps.xy_m
+    deviation_m, correlation = deviations_m(torch.cat([e.spread[0] for e in estimates]))
+    x, y = deviation_m.T
+    cov_m2 = torch.stack([x * x, correlation * x * y, y * y], dim=1).numpy()
+    heard = ~np.isnan(values).all(axis=(1, 2))
+    return validate(offset_m[heard], cov_m2[heard], int(steps.place.max()) + 1)

@@ -1,0 +1,199 @@
+"""Reads surveys: scan logs, and the table layouts, recognised from their header."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from calibration.sheets import Sheet, open_sheet
+from calibration.survey import MEASUREMENTS, XY, Survey, combine
+from edge import scan
+from edge.errors import InputError
+from edge.features import STEP_S
+from edge.scan_log import is_log_header
+from edge.site import RANGE, RSS, Floor
+
+_LABELS = ["building", "floor", "location"]
+_LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run"]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A table with one scan per row."""
+
+    required: tuple[str, ...]  # keys of `columns`
+    columns: dict[str, str]  # our name to a pattern for the file's
+    quantities: dict[str, str]  # quantity to a pattern whose first group is the AP's name
+    decode: Callable[[str, np.ndarray], np.ndarray]  # cells to metres or dBm, NaN if not heard
+
+    def column(self, ours: str, names: list[str]) -> str:
+        pattern = self.columns.get(ours, ours)
+        return next((name for name in names if re.fullmatch(pattern, name)), "")
+
+    def channels(self, header: list[str]) -> list[tuple[str, str, str]]:
+        """(column, AP, quantity) for each column of readings."""
+        return [
+            (name.lower(), match[1], quantity)
+            for name in header
+            for quantity, pattern in self.quantities.items()
+            if (match := re.fullmatch(pattern, name, re.IGNORECASE))
+        ]
+
+    def fits(self, names: list[str]) -> bool:
+        return all(self.column(ours, names) for ours in self.required) and bool(
+            self.channels(names)
+        )
+
+
+def _decode_ranging_table(quantity: str, cells: np.ndarray) -> np.ndarray:
+    if quantity == RANGE:
+        return np.where(cells == 100_000, np.nan, cells / 1000)
+    return np.where(cells == -200, np.nan, cells)
+
+
+_LAYOUTS = (
+    _Layout(
+        ("x_m", "y_m"),
+        {"x_m": "x", "y_m": "y"},
+        {RANGE: r"(.+?)[ _]*RTT *\(mm\)", RSS: r"(.+?)[ _]*RSS *\(dBm\)"},
+        _decode_ranging_table,
+    ),
+)
+
+
+def read_survey(paths: Sequence[Path], scale_m: float = 1.0) -> Survey:
+    """`scale_m` is the length of one unit of the files' coordinates."""
+    parts = [_read_file(Path(path), scale_m) for path in paths]
+    for path, part in zip(paths, parts, strict=True):
+        if _columns_held(part) != _columns_held(parts[0]):
+            held, first = (", ".join(_columns_held(one)) for one in (part, parts[0]))
+            raise InputError(f"{path}: is labelled with {held}, but {paths[0]} with {first}")
+    return combine(parts)
+
+
+def _columns_held(survey: Survey) -> list[str]:
+    labels = [name for name, label in survey.floors[0]._asdict().items() if label]
+    return ["positions"] * survey.has_positions + labels
+
+
+def _read_file(path: Path, scale_m: float) -> Survey:
+    sheet = open_sheet(
+        path,
+        lambda names: is_log_header(names) or any(layout.fits(names) for layout in _LAYOUTS),
+        "a scan log (time_s, bssid, and rss_dbm or range_m) or a survey table (docs/formats.md)",
+    )
+    if is_log_header(sheet.columns):
+        aps, scans, readings = _read_log(sheet)
+    else:
+        layout = next(layout for layout in _LAYOUTS if layout.fits(sheet.columns))
+        aps, scans, readings = _read_table(sheet, layout)
+    _check_labels(sheet, scans)
+    _drop_absurd(sheet, readings)
+    scans[XY] *= scale_m
+    codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
+    floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
+    scans = scans.assign(floor=codes)[["time_s", "kind", "sequence", "floor", *XY, "location"]]
+    return Survey(aps, floors, scans, readings)
+
+
+def _check_labels(sheet: Sheet, scans: pd.DataFrame) -> None:
+    missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
+    if missing.all(axis=None):
+        raise InputError(f"{sheet.path}: has no positions and no floors, so it is not a survey")
+    positions = not missing[XY].all(axis=None)
+    for name, absent in missing.items():
+        if absent.any() and (not absent.all() or (positions and name in XY)):
+            raise sheet.error(scans["line"][absent].min(), f"{name} is missing")
+
+
+def _drop_absurd(sheet: Sheet, readings: pd.DataFrame) -> None:
+    """A few absurd readings are missing ones; a majority means that the unit is wrong."""
+    for quantity, low, high, unit in (
+        (RSS, scan.MIN_RSS_DBM, scan.MAX_RSS_DBM, "dBm, which is negative"),
+        (RANGE, scan.MIN_RANGE_M, scan.MAX_RANGE_M, "metres"),
+    ):
+        values = readings[quantity]
+        sane = values.between(low, high, inclusive="neither")
+        if sane.sum() < 0.2 * np.isfinite(values).sum():
+            typical = values[~sane].median()
+            raise InputError(f"{sheet.path}: {quantity} is typically {typical:g}; expected {unit}")
+        readings[quantity] = values.where(sane)
+
+
+def _read_table(
+    sheet: Sheet, layout: _Layout
+) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
+    channels = layout.channels(sheet.header)
+    names = {scan.ap_key(name): name for _, name, _ in channels}
+    ap_of = {key: index for index, key in enumerate(names)}
+    theirs = {ours: layout.column(ours, sheet.columns) for ours in ["time_s", *XY, *_LABELS]}
+    scan_parts, reading_parts, count = [], [], 0
+    for chunk in sheet.chunks([theirs[ours] for ours in _LABELS]):
+        cells = np.full((2, len(chunk), len(names)), np.nan)
+        for column, name, quantity in channels:
+            values = layout.decode(quantity, sheet.numbers(chunk, column))
+            cells[int(quantity == RANGE), :, ap_of[scan.ap_key(name)]] = values
+        row, ap = np.nonzero(~np.isnan(cells).all(axis=0))
+        rss_dbm, range_m = cells[:, row, ap]
+        reading_parts.append(
+            pd.DataFrame({"scan": row + count, "ap": ap, RSS: rss_dbm, RANGE: range_m})
+        )
+        numbers = {ours: sheet.numbers(chunk, theirs[ours]) for ours in ["time_s", *XY]}
+        labels = {ours: sheet.labels(chunk, theirs[ours]) for ours in _LABELS}
+        scan_parts.append(pd.DataFrame({**numbers, **labels, "line": chunk.index}))
+        count += len(chunk)
+
+    scans = pd.concat(scan_parts, ignore_index=True)
+    place = scans[XY + _LABELS].fillna(0)
+    scans["sequence"] = (place != place.shift()).any(axis=1).cumsum() - 1
+    # Whole-second stamps repeat, yet each row is a new scan.
+    gap_s = scans.groupby("sequence")["time_s"].diff().clip(lower=STEP_S).fillna(STEP_S)
+    scans["time_s"] = (gap_s.groupby(scans["sequence"]).cumsum() - STEP_S).round(6)
+    scans["kind"] = scan.FULL
+    readings = pd.concat(reading_parts, ignore_index=True)
+    readings["time_s"] = scans["time_s"].to_numpy()[readings["scan"]]
+    readings = readings.reindex(columns=["scan", "ap", "time_s", *MEASUREMENTS])
+    return tuple(names.values()), scans, readings
+
+
+def _read_log(sheet: Sheet) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
+    rows = pd.concat([_log_rows(sheet, chunk) for chunk in sheet.chunks(_LOG_TEXT)])
+    rows["sequence"] = pd.factorize(rows["run"])[0]
+    rows["burst"] = rows["time_s"].where(rows["scan"] == "", 0.0)
+    by_scan = rows.groupby(["sequence", "scan", "burst"], observed=True)
+    rows["scan_time_s"], rows["scan"] = by_scan["time_s"].transform("max"), by_scan.ngroup()
+    rows = rows.sort_values(["sequence", "scan_time_s", "scan", "time_s"], kind="stable")
+    rows["scan"] = pd.factorize(rows["scan"])[0]
+
+    labels = ["time_s", "kind", "sequence", "building", "floor", *XY, "line"]
+    scans = rows.groupby("scan")[labels].last().reset_index(drop=True).assign(location="")
+    has_rss = rows.groupby("scan")[RSS].count().to_numpy() > 0
+    scans["kind"] = scans["kind"].fillna(pd.Series(np.where(has_rss, scan.FULL, scan.RANGING)))
+
+    rows = rows[rows["bssid"] != ""]
+    codes, spellings = pd.factorize(rows["bssid"])
+    ap_of, _ = pd.factorize(np.array([scan.ap_key(name) for name in spellings], object))
+    aps = tuple(spellings[np.unique(ap_of, return_index=True)[1]])
+    readings = rows.assign(ap=ap_of[codes])
+    # A cached reading comes again with its old time, and is one reading.
+    readings = readings.drop_duplicates(["sequence", "ap", "time_s", RSS, RANGE])
+    return aps, scans, readings[["scan", "ap", "time_s", *MEASUREMENTS]].reset_index(drop=True)
+
+
+def _log_rows(sheet: Sheet, chunk: pd.DataFrame) -> pd.DataFrame:
+    numbers = {name: sheet.numbers(chunk, name) for name in MEASUREMENTS + XY}
+    labels = {name: pd.Series(sheet.labels(chunk, name), dtype=object) for name in _LOG_TEXT}
+    time_s = sheet.numbers(chunk, "time_s", required=True)
+    rows = pd.DataFrame({**numbers, **labels, "time_s": time_s, "line": chunk.index})
+    kind = rows["kind"].map({text: text.lower() for text in rows["kind"].unique()})
+    rows["kind"] = kind.mask(kind == "").astype(object)
+    for wrong, cause in (
+        (~kind.isin(["", *scan.KINDS]), f"kind must be one of {', '.join(scan.KINDS)}"),
+        ((rows["bssid"] == "") & rows[[RSS, RANGE]].notna().any(axis=1), "bssid is missing"),
+    ):
+        if wrong.any():
+            raise sheet.error(rows["line"][wrong].iloc[0], cause)
+    return rows

@@ -1,0 +1,40 @@
+"""The whole product on a simulated site: survey, train, and follow a walk through the real loop."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calibration.ap_file import ApFile
+from calibration.demo_site import DemoSite, write_labelled_log
+from calibration.evaluation import score
+from calibration.readers import read_survey
+from edge.bundle import save_bundle
+from edge.clock import MonotonicClock
+from edge.feeds import Replay
+from edge.localizer import Localizer
+from edge.loop import LoopStatistics, run_loop
+from edge.replay import replay_radios
+from export.pipeline import train_bundle
+
+SURVEY, WALK, BUNDLE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
+_UPDATES = 700  # a quarter of the usual training, to be quick
+
+
+def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int | None) -> None:
+    site = DemoSite(seed=seed)
+    write_labelled_log(folder / SURVEY, site.survey())
+    write_labelled_log(folder / WALK, site.walk())
+    bundle = train_bundle(read_survey([folder / SURVEY]), ApFile(), say, seed, updates or _UPDATES)
+    save_bundle(bundle, str(folder / BUNDLE))
+
+
+def follow_walk(folder: Path, localizer: Localizer, statistics: LoopStatistics) -> dict[str, Any]:
+    """Replays the walk in real time, and scores each fix against the truth at its time."""
+    feed = Replay(next(replay_radios(str(folder / WALK))))
+    loop = run_loop(localizer, feed, MonotonicClock(), statistics=statistics)
+    fixes = {fix.time_s: fix for fix in loop}
+    walk = read_survey([folder / WALK])
+    walk = walk.select(np.array([time_s in fixes for time_s in walk.scans["time_s"]]))
+    return score([fixes[time_s] for time_s in walk.scans["time_s"]], walk)

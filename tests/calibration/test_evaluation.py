@@ -1,0 +1,23 @@
+import pytest
+
+from calibration.evaluation import localize, score
+from calibration.readers import read_survey
+from edge.fix import Fix
+from tests.calibration.test_readers import TABLE, read
+
+
+def test_rmse_is_two_dimensional_and_a_missing_fix_is_counted(tmp_path):
+    fixes = [
+        Fix(0.0, "ok", None, 3.0, 5.5, (1.0, 0.0, 1.0)),
+        Fix(0.2, "degraded", "few APs", 0.0, 2.5, (1.0, 0.0, 1.0)),
+        Fix(0.0, "no_fix", "nothing heard"),
+    ]
+    scores = score(fixes, read(tmp_path, TABLE))
+    expected = {"rmse_m": 13**0.5, "mean_m": 3, "median_m": 3, "p90_m": 4.6, "p95_m": 4.8}
+    expected.update(fix_share=2 / 3, ok_share=1 / 3, ellipse_share=0.5, scans=3)
+    assert {key: scores[key] for key in expected} == pytest.approx(expected)
+
+
+def test_each_sequence_starts_from_a_reset(trained, localizer):
+    fixes = localize(localizer, read_survey([trained / "room_walk.csv"] * 2))
+    assert fixes[: len(fixes) // 2] == fixes[len(fixes) // 2 :]

@@ -1,0 +1,109 @@
+import pandas as pd
+import pytest
+
+from calibration.ap_file import read_ap_file
+from calibration.log_export import write_scan_log
+from calibration.readers import read_survey
+from edge.errors import InputError
+from edge.scan import Reading, Scan
+from edge.scan_log import read_scan_log
+from tests.edge.test_scan_log import AS_SAVED, FAULTS, HEADER, SCANS
+
+TABLE = """X,Y,AP1 RTT(mm),AP2 RTT(mm),AP1 RSS(dBm),AP2 RSS(dBm),LOS APs
+0.0,1.5,2500.0,100000.0,-50.0,-200.0,1
+0.0,1.5,-300.0,4000.0,-51.0,-70.0,1 2
+2.0,1.5,100000.0,100000.0,-200.0,-200.0,
+"""
+TABLE_SCANS = [
+    Scan(0.0, "full", [Reading(0.0, "AP1", -50, 2.5)]),
+    Scan(0.2, "full", [Reading(0.2, "AP1", -51, -0.3), Reading(0.2, "AP2", -70, 4.0)]),
+    Scan(0.0, "full", []),
+]
+
+
+def read(tmp_path, text, scale_m=1.0):
+    (tmp_path / "survey.csv").write_bytes(text.encode())
+    return read_survey([tmp_path / "survey.csv"], scale_m)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        "\ufeff" + TABLE.replace("\n", "\r\n"),
+        TABLE.replace(",", ";").replace(".", ","),
+        TABLE.replace(",", "\t"),
+        "Office, second floor\n\n" + TABLE.replace("\n", "\n,,,,,,\n\n"),
+        TABLE.replace("X,Y", "x, y").replace("RTT(mm)", "rtt (MM)"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    survey = read(tmp_path, text, 2.0)
+    assert list(survey.radio_scans()) == TABLE_SCANS
+    assert survey.xy_m.tolist() == [[0, 3], [0, 3], [4, 3]]
+    assert survey.scans["sequence"].tolist() == [0, 0, 1]
+
+
+def test_a_workbook(tmp_path):
+    read(tmp_path, TABLE)
+    pd.read_csv(tmp_path / "survey.csv").to_excel(tmp_path / "s.xlsx", index=False, startrow=2)
+    assert list(read_survey([tmp_path / "s.xlsx"]).radio_scans()) == TABLE_SCANS
+
+
+@pytest.mark.parametrize("form", sorted(AS_SAVED))
+def test_logs_read_as_on_the_device(tmp_path, form):
+    text = AS_SAVED[form].replace("run", "floor").replace("RUN", "FLOOR")
+    assert list(read(tmp_path, text).radio_scans()) == SCANS
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        *FAULTS,
+        (TABLE.replace("2.0,1.5", "2.0,"), "line 4: y_m is missing"),
+        (TABLE.replace("-51.0", "weak"), r"line 3: ap1 rss\(dbm\) is 'weak'"),
+        (TABLE.replace("-5", "5").replace("-7", "7"), "expected dBm"),
+        ("time_s,bssid,range_m,x_m,y_m\n1,a,5300,0,0\n", "expected metres"),
+        (HEADER + "\n1,1,,a,-50,,r\n", "not a survey"),
+    ],
+)
+def test_faults_are_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+def test_files_keep_their_clocks_and_share_their_aps(tmp_path):
+    for name, bssid in ("a.csv", "AA-BB-CC-00-11-22"), ("b.csv", "aa:bb:cc:00:11:22"):
+        (tmp_path / name).write_text(f"time_s,bssid,rss_dbm,floor\n5,{bssid},-50,2.0\n")
+    survey = read_survey([tmp_path / "a.csv", tmp_path / "b.csv"])
+    assert (len(survey.aps), survey.floors) == (1, ((None, "2"),))
+    assert survey.scans["sequence"].tolist() == [0, 1]
+
+
+def test_a_converted_table_replays_the_same_scans(tmp_path):
+    write_scan_log(read(tmp_path, TABLE), str(tmp_path / "log.csv"))
+    assert list(read_scan_log(str(tmp_path / "log.csv"))) == list(zip("001", TABLE_SCANS))
+
+
+def read_aps(tmp_path, text):
+    (tmp_path / "aps.csv").write_text(text)
+    return read_ap_file(tmp_path / "aps.csv", read(tmp_path, TABLE), 0.5)
+
+
+def test_the_ap_file_gives_positions_and_addresses(tmp_path):
+    aps = read_aps(tmp_path, "AP,X,Y,bssid\nap1,2,4,AA-BB-CC-00-11-22\nAP2,,,\n")
+    assert (aps.xy_m, aps.address) == ({"ap1": (1, 2)}, {"ap1": "aa:bb:cc:00:11:22"})
+
+
+@pytest.mark.parametrize(
+    "rows, cause",
+    [
+        ("AP1,1,1,\nap1,2,2,", "line 3: 'ap1' is listed twice"),
+        ("AP1,1,,", "line 2: x and y"),
+        ("AP1,1,1,router", "not a MAC address"),
+        ("AP9,1,1,", "none of the survey's APs"),
+    ],
+)
+def test_faults_in_the_ap_file(tmp_path, rows, cause):
+    with pytest.raises(InputError, match=cause):
+        read_aps(tmp_path, "ap,x,y,bssid\n" + rows)
