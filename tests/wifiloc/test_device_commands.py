@@ -1,0 +1,66 @@
+import json
+import signal
+import sys
+
+import pytest
+
+from edge.fix import Fix
+from tests.support import refusal, run, start
+
+
+@pytest.fixture
+def locate(trained):
+    return ["locate", trained / "room.wifiloc", "--replay", trained / "room_walk.csv"]
+
+
+def fixes_in(text):
+    return [dict(json.loads(line), latency_ms=None) for line in text.splitlines()]
+
+
+def test_fast_replay_gives_the_fixes_of_a_paced_one(trained, tmp_path, locate):
+    lines = (trained / "room_walk.csv").read_text().splitlines()
+    (tmp_path / "short.csv").write_text("\n".join(lines[:40]))
+    short = [*locate[:3], tmp_path / "short.csv"]
+    fast = {fix["time_s"]: fix for fix in fixes_in(run(*short, "--fast"))}
+    # A busy machine may skip a tick of the paced run, but cannot change the others.
+    paced = fixes_in(run(*short))
+    assert paced == [fast[fix["time_s"]] for fix in paced]
+    assert len(fast) >= 7 and list(paced[0]) == list(Fix._fields)
+
+
+def test_locate_imports_nothing_of_the_workstation(locate):
+    script = (
+        "import sys; from wifiloc.cli import main; assert main(sys.argv[1:]) == 0; "
+        "print(sorted({'torch', 'pandas', 'scipy', 'onnx', 'calibration'} & set(sys.modules)))"
+    )
+    assert run(*locate, "--fast", command=[sys.executable, "-c", script]).endswith("\n[]\n")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "closed pipe"])
+def test_the_loop_ends_cleanly(locate, ending):
+    with start(*locate, "--rate", 50) as process:
+        assert json.loads(process.stdout.readline())["status"] == "ok"
+        if ending == "closed pipe":
+            process.stdout.close()
+        else:
+            process.send_signal(ending)
+            assert len(fixes_in(process.stdout.read())) < 1000
+        errors = process.stderr.read()
+    assert process.returncode == 0
+    assert "Traceback" not in errors and "Exception" not in errors
+
+
+def test_info(trained, room):
+    info = json.loads(run("info", trained / "room.wifiloc", "--json"))
+    assert info["bytes"] == (trained / "room.wifiloc").stat().st_size
+    assert info["networks"]["gtcn-0"]["graph_bytes"]["fp32"] == len(room.graph("gtcn-0", "fp32"))
+    assert f"{info['networks']['gtcn-0']['parameters']:,}" in run("info", trained / "room.wifiloc")
+
+
+def test_bad_input_gets_one_line(capsys, trained, locate):
+    assert "absent.wifiloc: No such file" in refusal(capsys, "info", "absent.wifiloc")
+    assert "not a wifiloc bundle" in refusal(capsys, "info", trained / "room_walk.csv")
+    assert "absent.csv: No such file" in refusal(capsys, *locate[:3], "absent.csv")
+    assert "--rate" in refusal(capsys, *locate, "--rate", "nan")
+    assert "no int8 graphs" in refusal(capsys, *locate, "--precision", "int8")
+    assert "abacus" in refusal(capsys, *locate, "--backend", "abacus")

@@ -1,0 +1,5 @@
+import sys
+
+from wifiloc.cli import main
+
+sys.exit(main())

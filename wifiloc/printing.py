@@ -1,0 +1,73 @@
+"""Results as text for people. Results go to standard output, messages to standard error."""
+
+import json
+import sys
+from typing import Any, Dict, Optional, Sequence
+
+from edge.loop import LoopStatistics
+from edge.site import Floor
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Names come from files and from the air; they must not drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def show(result: Dict[str, Any], as_json: bool, text: str) -> None:
+    print(json.dumps(result, allow_nan=False) if as_json else printable(text))
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """The first column to the left, the others to the right."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in cells
+    )
+
+
+def number(value: Optional[float], pattern: str) -> str:
+    return "-" if value is None else pattern.format(value)
+
+
+def info_text(info: Dict[str, Any]) -> str:
+    aps = info["aps"]
+    rows = [["network", "parameters", "FLOPs/step", "FLOPs/window"]]
+    rows[0] += [f"{precision} bytes" for precision in info["precisions"]]
+    for name, network in info["networks"].items():
+        counts = [network[key] for key in ("parameters", "flops_per_step", "flops_per_window")]
+        rows.append([name] + [f"{n:,}" for n in counts + list(network["graph_bytes"].values())])
+    lines = [
+        "floors: " + "; ".join(str(Floor(**floor)) for floor in info["floors"]),
+        f"APs: {len(aps)}, of which {sum(ap['ranging'] for ap in aps)} range "
+        f"and {sum(bool(ap['address']) for ap in aps)} have an address",
+        "precisions: " + ", ".join(info["precisions"]),
+        f"bundle: {info['bytes']:,} bytes",
+        table(rows),
+    ]
+    return "\n".join(lines)
+
+
+def scores_text(scores: Dict[str, Any]) -> str:
+    shares = {"with a fix": "fix_share", "ok": "ok_share", "in the 95% ellipse": "ellipse_share"}
+    errors = {"2-D RMSE": "rmse_m", "mean": "mean_m", "median": "median_m"}
+    errors.update(p90="p90_m", p95="p95_m")
+    rows = [["scans", f"{scores['scans']:,}"]]
+    rows += [[name, number(scores[key], "{:.1%}")] for name, key in shares.items()]
+    rows += [[name, number(scores[key], "{:.3f} m")] for name, key in errors.items()]
+    return table(rows)
+
+
+def loop_text(statistics: LoopStatistics) -> str:
+    summary = statistics.tick_to_fix.summary()
+    times = (f"{name} {number(summary[name + '_ms'], '{:.2f}')}" for name in ("p50", "p99", "max"))
+    return (
+        f"{statistics.ticks:,} ticks, {statistics.skipped_ticks:,} skipped, "
+        f"{statistics.missed_deadlines:,} over the {statistics.budget_ms:g} ms budget; "
+        f"tick to fix {', '.join(times)} ms"
+    )

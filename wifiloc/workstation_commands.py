@@ -1,0 +1,57 @@
+"""The commands that need the training extra."""
+
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from calibration.ap_file import ApFile, read_ap_file
+from calibration.evaluation import localize, score
+from calibration.log_export import write_scan_log
+from calibration.readers import read_survey
+from edge.bundle import FP32, load_bundle, save_bundle
+from edge.files import check_output
+from edge.loop import LoopStatistics
+from wifiloc.device_commands import info, open_localizer
+from wifiloc.printing import loop_text, say, scores_text, show
+
+
+def train(options: Namespace) -> None:
+    from export.pipeline import train_bundle  # torch takes seconds to import
+
+    survey = read_survey(options.surveys, options.scale)
+    ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
+    check_output(options.output, *options.surveys, *filter(None, [options.aps]))
+    save_bundle(train_bundle(survey, ap_file, say, options.seed, options.steps), options.output)
+    say(f"wrote {options.output}")
+
+
+def evaluate(options: Namespace) -> None:
+    bundle = load_bundle(options.site)
+    survey = read_survey(options.tests, options.scale)
+    with open_localizer(bundle, options.backend, options.precision) as localizer:
+        scores = score(localize(localizer, survey), survey)
+    show(scores, options.json, scores_text(scores))
+
+
+def convert(options: Namespace) -> None:
+    survey = read_survey(options.surveys, options.scale)
+    check_output(options.output, *options.surveys)
+    write_scan_log(survey, options.output)
+    say(f"wrote {len(survey.scans):,} scans to {options.output}")
+
+
+def demo(options: Namespace) -> None:
+    from export.demo import BUNDLE, build_demo, follow_walk
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(options.keep or scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        say("Surveying a simulated office, with walls, noise and missed readings.")
+        build_demo(folder, say, options.seed, options.steps)
+        say("Following a simulated walk through the loop, in real time.")
+        statistics = LoopStatistics()
+        with open_localizer(load_bundle(str(folder / BUNDLE)), "auto", FP32) as localizer:
+            scores = follow_walk(folder, localizer, statistics)
+        print("Simulated site and readings; the latency is this computer's.\n")
+        print(f"{scores_text(scores)}\n\n{loop_text(statistics)}\n")
+        info(Namespace(site=str(folder / BUNDLE), json=False))
