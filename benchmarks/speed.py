@@ -15,7 +15,7 @@ import torch
 from calibration.ap_file import ApFile
 from calibration.demo_site import DemoSite, simulated_survey
 from calibration.gtcn import RECEPTIVE_STEPS
-from calibration.site_model import train_site
+from calibration.site_model import Recipe, train_site
 from edge.localizer import Localizer
 from edge.onnx_backend import OnnxBackend
 from export.pipeline import to_bundle
@@ -38,7 +38,7 @@ def median_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 def main() -> int:
     site = DemoSite()
-    model = train_site(simulated_survey(site.survey()), ApFile(), print, updates=300)
+    model = train_site(simulated_survey(site.survey()), ApFile(), Recipe(updates=300), print)
     bundle, network = to_bundle(model), model.gtcns[0].network
     # The baseline gets its weight normalisation folded too, as any deployment would have it.
     for module in network.modules():

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from calibration.floor_scores import floor_scores
 from calibration.survey import Survey
 from edge.fix import NO_FIX, OK, Fix
 from edge.localizer import Localizer
@@ -42,6 +43,8 @@ def score(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
         "ok_share": float(np.mean([fix.status == OK for fix in fixes])),
         **dict.fromkeys(["rmse_m", "mean_m", "median_m", "p90_m", "p95_m", "ellipse_share"]),
     }
+    if any(survey.floors[0]):
+        scores.update(floor_scores(fixes, survey))
     if placed.any():
         error_m = np.linalg.norm(offset_m[placed], axis=1)
         cov_m2 = np.array([fix.cov_m2 for fix, kept in zip(fixes, placed, strict=True) if kept])

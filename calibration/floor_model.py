@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from calibration.airwaves import MIN_AP_PLACES
 from calibration.gtcn import MAX_APS, Gtcn
 from calibration.gtcn_training import GtcnTrainer, deviations_m, normalise
+from calibration.places import scan_places
 from calibration.radio_map import RadioMap, fit_radio_map
 from calibration.steps import Steps, to_steps
 from calibration.survey import Survey
@@ -16,8 +18,6 @@ from edge.features import sequence_features
 from edge.site import RANGE, GtcnSpec
 
 DEFAULT_UPDATES = 3000
-MIN_PLACES = 8
-_MIN_AP_PLACES = 3
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
 _VALIDATION_STEPS = 512  # at a time
@@ -33,15 +33,16 @@ class FloorModel:
 
 def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
     """Those that gave the quantity at several spots of this one-floor survey, widest first."""
-    spot = np.unique(survey.xy_m, axis=0, return_inverse=True)[1]
+    spot = scan_places(survey)
     rows = survey.readings.dropna(subset=[quantity])
     spots = rows.assign(spot=spot[rows["scan"]]).groupby("ap")["spot"].nunique()
-    spots = spots[spots >= _MIN_AP_PLACES].sort_values(ascending=False, kind="stable")
+    spots = spots[spots >= MIN_AP_PLACES].sort_values(ascending=False, kind="stable")
     return spots.index.to_numpy()
 
 
 def train_floor(
     survey: Survey,
+    held_scans: np.ndarray,
     aps: np.ndarray,
     quantities: Sequence[str],
     given_ap_xy_m: np.ndarray,
@@ -52,7 +53,11 @@ def train_floor(
     """Trains without the held-out places and validates on them, then finishes on every place."""
     assert len(aps) <= MAX_APS and RANGE not in quantities[1:]
     steps = to_steps(survey, aps, quantities)
-    held = hold_out(steps.place, seed)
+    # A moving survey's places are wider here than the site's: each follows its first scan.
+    first_step = np.unique(steps.place, return_index=True)[1]
+    held = held_scans[steps.scan[first_step]][steps.place]
+    if not 0.05 < held.mean() < 0.5:
+        held = hold_out(steps.place, np.zeros_like(steps.place), seed)
     kept = steps.select(~held)
     radio_map = fit_radio_map(kept, given_ap_xy_m)
     trainer = GtcnTrainer(steps, radio_map, seed)

@@ -54,12 +54,43 @@ def _decode_ranging_table(quantity: str, cells: np.ndarray) -> np.ndarray:
     return np.where(cells == -200, np.nan, cells)
 
 
+def _decode_dbm(quantity: str, cells: np.ndarray) -> np.ndarray:
+    return np.where(cells == 100, np.nan, cells)
+
+
+def _decode_workbook(quantity: str, cells: np.ndarray) -> np.ndarray:
+    """100 - |dBm|, and 0 for not heard. A negative cell can only be in dBm already."""
+    return np.select([cells == 0, cells > 0], [np.nan, cells - 100], cells)
+
+
+_FLOOR_COLUMNS = {"floor": r"floor[ _]?(id|labels?)?", "building": r"building[ _]?(id)?"}
+_NUMBERED_AP = r"(?:WAP|MAC|AP)[ _]?\d+"
 _LAYOUTS = (
+    # Feng, Nguyen and Luo's RTT and RSS tables.
     _Layout(
         ("x_m", "y_m"),
-        {"x_m": "x", "y_m": "y"},
+        {"x_m": "x", "y_m": "y", **_FLOOR_COLUMNS},
         {RANGE: r"(.+?)[ _]*RTT *\(mm\)", RSS: r"(.+?)[ _]*RSS *\(dBm\)"},
         _decode_ranging_table,
+    ),
+    # UJIIndoorLoc and CETC331.
+    _Layout(
+        ("x_m", "y_m"),
+        {
+            "x_m": "longitude|ecoord",
+            "y_m": "latitude|ncoord",
+            "time_s": "timestamp",
+            **_FLOOR_COLUMNS,
+        },
+        {RSS: f"({_NUMBERED_AP}|{scan.ADDRESS_PATTERN})"},
+        _decode_dbm,
+    ),
+    # The HeteroGNN paper's workbook.
+    _Layout(
+        ("floor", "location"),
+        {"location": r"(location|rp)[ _]?(id|labels?)?", **_FLOOR_COLUMNS},
+        {RSS: f"({_NUMBERED_AP}|{scan.ADDRESS_PATTERN})"},
+        _decode_workbook,
     ),
 )
 

@@ -20,6 +20,7 @@ class Steps:
     values: np.ndarray  # [step, quantity, AP], metres and dBm, NaN where missing
     time_s: np.ndarray
     xy_m: np.ndarray
+    scan: np.ndarray  # the survey's scan that opened the step
     stretch: np.ndarray  # steps between two resets of the network share a number
     place: np.ndarray  # steps at one spot share a number, from 0 without holes
 
@@ -30,6 +31,7 @@ class Steps:
             values=self.values[keep],
             time_s=self.time_s[keep],
             xy_m=self.xy_m[keep],
+            scan=self.scan[keep],
             stretch=np.cumsum(breaks)[keep],
             place=np.unique(self.place[keep], return_inverse=True)[1],
         )
@@ -63,7 +65,7 @@ def to_steps(survey: Survey, aps: np.ndarray, quantities: Sequence[str]) -> Step
     time_s, xy_m = times_s[starts], survey.xy_m[starts]
     resets = (np.diff(sequences[starts]) != 0) | (np.diff(time_s) > MAX_GAP_S)
     stretch = np.concatenate([[0], np.cumsum(resets)])
-    return Steps(tuple(quantities), values, time_s, xy_m, stretch, _places(xy_m))
+    return Steps(tuple(quantities), values, time_s, xy_m, np.array(starts), stretch, _places(xy_m))
 
 
 def _places(xy_m: np.ndarray) -> np.ndarray:

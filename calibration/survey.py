@@ -69,7 +69,7 @@ def combine(parts: Sequence[Survey]) -> Survey:
         for name in part.aps:
             names.setdefault(ap_key(name), name)
     keys = pd.Index(list(names))
-    floors = sorted({floor for part in parts for floor in part.floors}, key=_floor_order)
+    floors = sorted({floor for part in parts for floor in part.floors}, key=floor_order)
     scans, readings, scan_count, sequence_count = [], [], 0, 0
     for part in parts:
         floor_of = np.array([floors.index(floor) for floor in part.floors])
@@ -88,7 +88,7 @@ def combine(parts: Sequence[Survey]) -> Survey:
     )
 
 
-def _floor_order(floor: Floor) -> list[tuple[float, str]]:
+def floor_order(floor: Floor) -> list[tuple[float, str]]:
     """Numbers by value, so that floor 10 follows floor 9."""
     labels = [label or "" for label in floor]
     return [(int(text) if text.removeprefix("-").isdecimal() else np.inf, text) for text in labels]

@@ -20,11 +20,13 @@ class Validation:
     variance_gain: float  # makes the 95% ellipse hold 95% of the held-out fixes
 
 
-def hold_out(place: np.ndarray, seed: int) -> np.ndarray:
+def hold_out(place: np.ndarray, floor: np.ndarray, seed: int) -> np.ndarray:
     """A mask over rows that takes whole places: rows of one place share most of their error."""
-    places = np.unique(place)
-    count = round(HELD_OUT_SHARE * len(places))
-    return np.isin(place, np.random.default_rng(seed).choice(places, count, replace=False))
+    rng, held = np.random.default_rng(seed), []
+    for one in np.unique(floor):
+        places = np.unique(place[floor == one])
+        held += rng.choice(places, round(HELD_OUT_SHARE * len(places)), replace=False).tolist()
+    return np.isin(place, held)
 
 
 def validate(offset_m: np.ndarray, cov_m2: np.ndarray, places: int) -> Validation:

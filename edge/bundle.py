@@ -11,12 +11,13 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.files import replacing
-from edge.site import AccessPoint, Floor, GtcnSpec, Quantity
+from edge.site import AccessPoint, Floor, GtcnSpec, HeteroGnnSpec, Quantity
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 512 * 2**20
 FP32 = "fp32"
 PRECISIONS = (FP32, "fp16", "int8")
+GTCN, HETEROGNN = "gtcn", "heterognn"
 
 _MANIFEST = "manifest.json"
 _MANIFEST_CHECKSUM = "manifest.sha256"
@@ -36,8 +37,10 @@ class Bundle:
         self.gtcns = {
             name: _gtcn_spec(network["spec"])
             for name, network in self.networks.items()
-            if network["kind"] == "gtcn"
+            if network["kind"] == GTCN
         }
+        rssi = self.networks.get(HETEROGNN)
+        self.heterognn = HeteroGnnSpec(**rssi["spec"]) if rssi else None
 
     @property
     def precisions(self) -> List[str]:

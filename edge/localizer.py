@@ -1,85 +1,169 @@
 """Scans in, a fix out. No I/O, threads or clock: evaluation and every device run this class."""
 
 import math
-from typing import Dict, Optional, Sequence
+from typing import Optional, Sequence
 
 from edge.backend import NetworkLoader
-from edge.bundle import Bundle
-from edge.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S, Cadence
-from edge.features import WINDOW_S
-from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix, Position
+from edge.bundle import HETEROGNN, Bundle
+from edge.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
+from edge.fingerprinter import Fingerprinter
+from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
+from edge.floor_filter import FloorFilter
 from edge.intake import Fresh, Intake
-from edge.scan import FULL, Scan
+from edge.rssi_picture import Picture, RssiPictures
+from edge.scan import FULL, RANGING, Scan
+from edge.track import Track
 from edge.tracker import Tracker
 
 MIN_APS = 3
+_FAINT_DBM = -88.0
 _FORGET_S = 180.0
-_DRIFT_M_S = 1.0  # on each axis, for a receiver that may be walking
+
+
+def _too_few(aps: int) -> Optional[str]:
+    return f"only {aps} known AP{'s' * (aps != 1)} heard" if aps < MIN_APS else None
 
 
 class Localizer:
+    """The HeteroGNN picks the floor. That floor's GTCN gives the position where it can."""
+
     def __init__(self, bundle: Bundle, load: NetworkLoader) -> None:
-        ((name, spec),) = bundle.gtcns.items()
-        self._tracker = Tracker(spec, load(name))
-        self._floor = bundle.floors[spec.floor]
+        self._floors = bundle.floors
         self._units = [ap.unit for ap in bundle.aps]
         self._intake = Intake(bundle.aps)
+        self._trackers = {
+            spec.floor: Tracker(spec, self._units, load(name))
+            for name, spec in bundle.gtcns.items()
+        }
+        self._rssi = rssi = bundle.heterognn
+        self._fingerprinter = rssi and Fingerprinter(rssi, bundle.aps, load(HETEROGNN))
         self.reset()
 
     def reset(self) -> None:
         """Starts afresh, on a clock that may be a new one."""
         self._intake.reset()
-        self._forget()
+        self._forget("no readings yet")
 
-    def _forget(self) -> None:
-        self._tracker.reset()
-        self._position: Optional[Position] = None
-        self._time_s = -math.inf
-        self._heard_s: Dict[int, float] = {}
-        self._cadence: Optional[Cadence] = None
-        self._reason = "no readings yet"
+    def _forget(self, reason: str) -> None:
+        self._floor = FloorFilter(len(self._floors))
+        self._pictures = RssiPictures()
+        self._tracked, self._pictured = Track(), Track()
+        self._newest_s = math.inf
+        self._forget_position(reason)
+
+    def _forget_position(self, reason: str) -> None:
+        for tracker in self._trackers.values():
+            tracker.reset()
+        self._tracked.clear()
+        self._pictured.clear()
+        self._reason = reason
 
     def update(self, scans: Sequence[Scan], now_s: float) -> Fix:
         """`scans` are those since the last call, if any. `now_s` is on the readings' clock."""
-        if self._position and now_s - self._time_s > _FORGET_S:
-            self._forget()
-            self._reason = f"no readings for over {_FORGET_S:g} s"
-        heard = [self._intake.accept(scan, now_s) for scan in scans]
-        if any(fresh.kind == FULL for fresh in heard):
-            if not any(fresh.known for fresh in heard):
-                self._position, self._reason = None, "no known AP was heard"
-                return Fix(scans[-1].time_s, NO_FIX, self._reason)
-            self._heard_s.clear()
-        for fresh in heard:
-            position = self._tracker.update(fresh)
-            if position:
-                self._remember(position, fresh)
+        if now_s - self._newest_s > _FORGET_S:
+            self._forget(f"no readings for over {_FORGET_S:g} s")
+        heard, swept, known = [], False, False
+        for scan in scans:
+            fresh = self._intake.accept(scan, now_s)
+            swept, known = swept or scan.kind == FULL, known or fresh.known
+            if fresh.ranges_m or fresh.rss_dbm:
+                heard.append(fresh)
+                self._newest_s = fresh.time_s
+        if swept and not known:
+            self._forget_position("no known AP was heard")
+            return Fix(scans[-1].time_s, NO_FIX, self._reason)
+        if heard:
+            self._locate(heard)
         return self._fix(now_s)
 
-    def _remember(self, position: Position, fresh: Fresh) -> None:
-        self._position, self._time_s = position, max(self._time_s, fresh.time_s)
-        for ap, _ in fresh.ranges_m + fresh.rss_dbm:
-            self._heard_s[self._units[ap]] = fresh.time_s
-        if self._cadence is None:
-            self._cadence = Cadence(RANGING_INTERVAL_S if fresh.ranges_m else SWEEP_INTERVAL_S)
-        self._cadence.observe(fresh.time_s)
+    def _locate(self, heard: Sequence[Fresh]) -> None:
+        # On one floor the HeteroGNN is only needed where the GTCN fails.
+        several = len(self._floors) > 1
+        picture = self._look(heard) if several else None
+        tracker = None if self._floor.floor is None else self._trackers.get(self._floor.floor)
+        if tracker and self._follow(tracker, heard) and not self._tracked.doubt:
+            return
+        picture = picture if several else self._look(heard)
+        if picture and not (tracker and picture.kind == RANGING):
+            self._place(picture)
+        self._reason = "the survey has no readings of the kind that this radio gives"
+
+    def _look(self, heard: Sequence[Fresh]) -> Optional[Picture]:
+        picture = self._pictures.add(heard)
+        if not picture or not self._fingerprinter:
+            return None
+        chance, before = self._fingerprinter.classify(picture.rss_dbm), self._floor.floor
+        if picture.votes:
+            self._floor.vote(chance)
+            if self._floor.floor != before:
+                self._forget_position("the floor has just changed")
+        return picture
+
+    def _follow(self, tracker: Tracker, heard: Sequence[Fresh]) -> bool:
+        followed = False
+        for fresh in heard:
+            position = tracker.update(fresh)
+            if position:
+                followed = True
+                expected_s = RANGING_INTERVAL_S if fresh.ranges_m else SWEEP_INTERVAL_S
+                doubt = _too_few(tracker.aps)
+                self._tracked.put(fresh.time_s, position, tracker.aps, doubt, expected_s)
+        return followed
+
+    def _place(self, picture: Picture) -> None:
+        assert self._rssi and self._fingerprinter and self._floor.floor is not None
+        position = None
+        if self._rssi.cells_m:
+            if not self._rssi.positions:
+                return
+            position = self._fingerprinter.position(self._floor.floor)
+            # A scan that disputes the floor must not drag the next ones with it.
+            if self._floor.sure and not self._pictured.doubt:
+                position = self._pictured.smoothed(picture.time_s, position)
+        aps = len({self._units[ap] for ap in picture.rss_dbm})
+        doubt = _too_few(aps) or self._floor_doubt()
+        if max(picture.rss_dbm.values()) < _FAINT_DBM:
+            doubt = doubt or f"every known AP is below {_FAINT_DBM:g} dBm"
+        elif picture.kind == RANGING and position:
+            doubt = doubt or "placed by the RSS of a ranging burst alone"
+        self._pictured.put(picture.time_s, position, aps, doubt, SWEEP_INTERVAL_S)
+
+    def _floor_doubt(self) -> Optional[str]:
+        return None if self._floor.sure else "the floor is uncertain"
 
     def _fix(self, now_s: float) -> Fix:
-        if self._position is None or self._cadence is None:
-            return Fix(None, NO_FIX, self._reason)
-        age_s = max(0.0, now_s - self._time_s)
-        if age_s > self._cadence.lost_after_s:
-            return Fix(self._time_s, NO_FIX, f"no new readings for {age_s:.1f} s", age_s=age_s)
-        aps = sum(self._time_s - time_s <= WINDOW_S for time_s in self._heard_s.values())
-        status, reason = OK, None
-        if age_s > self._cadence.stale_after_s:
+        track, other = self._tracked, self._pictured
+        if not other.lost(now_s) and not track.leads(other, now_s):
+            track = other
+        if track.lost(now_s):
+            time_s = max(track.time_s, other.time_s)
+            if time_s == -math.inf:
+                return Fix(None, NO_FIX, self._reason)
+            age_s = now_s - time_s
+            return Fix(time_s, NO_FIX, f"no new readings for {age_s:.1f} s", age_s=age_s)
+
+        age_s = max(0.0, now_s - track.time_s)
+        reason = track.doubt or self._floor_doubt()
+        status = DEGRADED if reason else OK
+        if track.stale(now_s):
             status, reason = STALE, f"no new readings for {age_s:.1f} s"
-        elif aps < MIN_APS:
-            status, reason = DEGRADED, f"only {aps} known AP{'s' * (aps != 1)} heard"
-        x_m, y_m, xx_m2, xy_m2, yy_m2 = self._position
-        drift_m2 = (_DRIFT_M_S * age_s) ** 2
-        cov_m2 = (xx_m2 + drift_m2, xy_m2, yy_m2 + drift_m2)
-        building, floor = self._floor
+        x_m = y_m = cov_m2 = None
+        if track.position:
+            x_m, y_m, xx_m2, xy_m2, yy_m2 = track.position
+            drift_m2 = track.drift_m2(now_s)
+            cov_m2 = (xx_m2 + drift_m2, xy_m2, yy_m2 + drift_m2)
+        building, floor = self._floors[self._floor.floor or 0]
+        chance = self._floor.probability if building or floor else None
         return Fix(
-            self._time_s, status, reason, x_m, y_m, cov_m2, building, floor, None, aps, age_s
+            track.time_s,
+            status,
+            reason,
+            x_m,
+            y_m,
+            cov_m2,
+            building,
+            floor,
+            chance,
+            track.aps,
+            age_s,
         )

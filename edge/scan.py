@@ -15,8 +15,8 @@ KINDS = (FULL, PARTIAL, RANGING)
 MIN_RSS_DBM, MAX_RSS_DBM = -120.0, 0.0
 MIN_RANGE_M, MAX_RANGE_M = -15.0, 300.0
 
-_ADDRESS = re.compile(
-    r"([0-9a-f]{2}[:.-]){5}[0-9a-f]{2}|([0-9a-f]{4}[.-]){2}[0-9a-f]{4}|[0-9a-f]{12}"
+ADDRESS_PATTERN = (
+    r"(?:[0-9a-f]{2}[:.-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}[.-]){2}[0-9a-f]{4}|[0-9a-f]{12}"
 )
 
 
@@ -40,7 +40,7 @@ class Scan(NamedTuple):
 
 
 def is_address(name: str) -> bool:
-    return _ADDRESS.fullmatch(name.strip().lower()) is not None
+    return re.fullmatch(ADDRESS_PATTERN, name.strip().lower()) is not None
 
 
 @functools.lru_cache(maxsize=16384)

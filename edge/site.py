@@ -42,3 +42,13 @@ class GtcnSpec(NamedTuple):
     quantities: Sequence[Quantity]
     anchors_m: Sequence[Sequence[float]]  # the position is a weighted mean of these
     variance_gain: float  # fitted on held-out survey places
+
+
+class HeteroGnnSpec(NamedTuple):
+    """What is needed, beside the graph, to read the HeteroGNN. Its MAC nodes are the site's APs."""
+
+    cells_m: Sequence[Sequence[float]]  # none in a survey of floors alone
+    floor_cells: Sequence[Sequence[int]]  # for each floor, the cells that it uses
+    cell_m: float  # their spacing
+    variance_gain: float  # fitted on held-out survey places
+    positions: bool  # false if the survey had no RSS, and ranges stood in for it

@@ -1,15 +1,16 @@
 """One floor's streaming GTCN: fresh readings in, a position out."""
 
 import math
-from typing import Optional
+from typing import Dict, Optional, Sequence
 
 import numpy as np
 
 from edge.backend import Backend
 from edge.errors import BackendError
-from edge.features import MAX_GAP_S, MIN_STEP_S, STEP_S, FeatureStream
+from edge.features import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_S, FeatureStream
 from edge.fix import Position
 from edge.intake import Fresh
+from edge.scan import FULL
 from edge.site import RANGE, GtcnSpec
 
 # The step graph's tensors.
@@ -22,7 +23,10 @@ MAX_LOG_DEVIATION = 6.0
 
 
 class Tracker:
-    def __init__(self, spec: GtcnSpec, backend: Backend) -> None:
+    def __init__(self, spec: GtcnSpec, units: Sequence[int], backend: Backend) -> None:
+        """`units` gives the physical AP of each of the site's BSSIDs."""
+        self._needs_ranges = spec.quantities[0].name == RANGE
+        self._channel_units = [units[ap] for _ in spec.quantities for ap in spec.aps]
         self._run = backend.run
         self._features = FeatureStream(backend.inputs[FEATURES])
         self._state, self._next_state = backend.inputs[STATE], backend.outputs[NEXT_STATE]
@@ -45,9 +49,13 @@ class Tracker:
 
     def reset(self) -> None:
         self._step_s = -math.inf
+        self._heard_s: Dict[int, float] = {}
+        self.aps = 0  # physical APs behind the last position
 
     def update(self, fresh: Fresh) -> Optional[Position]:
         """None if the scan holds nothing that this network takes."""
+        if self._needs_ranges and not fresh.ranges_m:
+            return None
         values = [
             (channel_of[ap], (value - centre) / spread)
             for is_range, channel_of, centre, spread, limit in self._quantities
@@ -65,11 +73,16 @@ class Tracker:
                 self._state.fill(0)
             else:
                 self._state[...] = self._next_state
+            if fresh.kind == FULL:
+                self._heard_s.clear()
             self._step_s = fresh.time_s
             self._channels = self._features.open_step(fresh.time_s, gap_s)
-        channels = self._channels
+        channels, heard_s, units = self._channels, self._heard_s, self._channel_units
         for channel, value in values:
             channels[channel] = value
+            heard_s[units[channel]] = self._step_s
+        since_s = self._step_s - WINDOW_S
+        self.aps = len([unit for unit, time_s in heard_s.items() if time_s >= since_s])
         self._features.compute()
         self._run()
         return self._position()

@@ -10,6 +10,7 @@ from calibration.ap_file import ApFile
 from calibration.demo_site import DemoSite, write_labelled_log
 from calibration.evaluation import score
 from calibration.readers import read_survey
+from calibration.site_model import Recipe
 from edge.bundle import save_bundle
 from edge.clock import MonotonicClock
 from edge.feeds import Replay
@@ -19,14 +20,15 @@ from edge.replay import replay_radios
 from export.pipeline import train_bundle
 
 SURVEY, WALK, BUNDLE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
-_UPDATES = 700  # a quarter of the usual training, to be quick
+_UPDATES = 400  # a small part of the usual training, to be quick
 
 
 def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int | None) -> None:
-    site = DemoSite(seed=seed)
-    write_labelled_log(folder / SURVEY, site.survey())
-    write_labelled_log(folder / WALK, site.walk())
-    bundle = train_bundle(read_survey([folder / SURVEY]), ApFile(), say, seed, updates or _UPDATES)
+    site = DemoSite(floors=2, seed=seed)
+    write_labelled_log(folder / SURVEY, site.survey(2.0))
+    write_labelled_log(folder / WALK, site.walk(speed_m_s=1.4))
+    recipe = Recipe(seed, updates or _UPDATES)
+    bundle = train_bundle(read_survey([folder / SURVEY]), ApFile(), recipe, say)
     save_bundle(bundle, str(folder / BUNDLE))
 
 

@@ -5,36 +5,37 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+import onnx
 import torch
 
 from calibration.ap_file import ApFile
-from calibration.floor_model import (
-    FloorModel,
-)
+from calibration.floor_model import FloorModel
 from calibration.gtcn import RECEPTIVE_STEPS
-from calibration.site_model import SiteModel, train_site
+from calibration.heterognn_training import RssiModel
+from calibration.site_model import Recipe, SiteModel, train_site
 from calibration.survey import Survey
-from edge.bundle import FP32, Bundle, graph_file, plain
+from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, graph_file, plain
 from export.counts import count_flops, count_parameters
 from export.gtcn_graph import gtcn_step_graph
+from export.heterognn_graph import heterognn_graph
 
 
 def train_bundle(
-    survey: Survey,
-    ap_file: ApFile,
-    say: Callable[[str], None],
-    seed: int = 0,
-    updates: int | None = None,
+    survey: Survey, ap_file: ApFile, recipe: Recipe, say: Callable[[str], None]
 ) -> Bundle:
-    return to_bundle(train_site(survey, ap_file, say, seed, updates))
+    return to_bundle(train_site(survey, ap_file, recipe, say))
 
 
 def to_bundle(model: SiteModel) -> Bundle:
-    networks, files = {}, {}
+    networks, graphs = {}, {}
     for gtcn in model.gtcns:
-        name = f"gtcn-{gtcn.spec.floor}"
-        networks[name], own_files = _gtcn_entry(name, gtcn)
-        files.update(own_files)
+        name = f"{GTCN}-{gtcn.spec.floor}"
+        graphs[name] = gtcn_step_graph(gtcn.network)
+        networks[name] = _entry(GTCN, gtcn, graphs[name], RECEPTIVE_STEPS)
+    if model.rssi:
+        graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
+        networks[HETEROGNN] = _entry(HETEROGNN, model.rssi, graphs[HETEROGNN], 1)
+        networks[HETEROGNN]["validation"]["floor_accuracy"] = model.rssi.floor_accuracy
     manifest = {
         "floors": plain(model.survey.floors),
         "aps": plain(model.aps),
@@ -44,19 +45,21 @@ def to_bundle(model: SiteModel) -> Bundle:
             "torch": torch.__version__,
             "seed": model.seed,
             "scans": len(model.survey.scans),
+            "dropped_aps": model.dropped,
         },
     }
+    files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
     return Bundle(manifest, files)
 
 
-def _gtcn_entry(name: str, model: FloorModel) -> tuple[dict[str, Any], dict[str, bytes]]:
-    graph = gtcn_step_graph(model.network)
-    entry = {
-        "kind": "gtcn",
+def _entry(
+    kind: str, model: FloorModel | RssiModel, graph: onnx.ModelProto, window_steps: int
+) -> dict[str, Any]:
+    return {
+        "kind": kind,
         "spec": plain(model.spec),
         "parameters": count_parameters(model.network),
         "flops_per_step": count_flops(graph),
-        "window_steps": RECEPTIVE_STEPS,
-        "validation": asdict(model.validation),
+        "window_steps": window_steps,
+        "validation": asdict(model.validation) if model.validation else {},
     }
-    return entry, {graph_file(name, FP32): graph.SerializeToString()}

@@ -36,6 +36,18 @@ def walk(trained):
     return [scan for _, scan in read_scan_log(str(trained / "room_walk.csv"))]
 
 
+@pytest.fixture(scope="session")
+def office(trained):
+    """Two such floors."""
+    return load_bundle(str(trained / "office.wifiloc"))
+
+
+@pytest.fixture(scope="session")
+def office_walk(trained):
+    """Its first half is on floor 1, and its second on floor 2."""
+    return [scan for _, scan in read_scan_log(str(trained / "office_walk.csv"))]
+
+
 @pytest.fixture
 def localizer(room):
     return new_localizer(room)

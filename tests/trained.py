@@ -27,14 +27,17 @@ def _train(folder):
     from calibration.ap_file import ApFile
     from calibration.demo_site import DemoSite, write_labelled_log
     from calibration.readers import read_survey
+    from calibration.site_model import Recipe
     from edge.bundle import save_bundle
     from export.pipeline import train_bundle
 
-    site = DemoSite()
-    write_labelled_log(folder / "room_survey.csv", site.survey(2.0, 12))
-    write_labelled_log(folder / "room_walk.csv", site.walk())
-    bundle = train_bundle(read_survey([folder / "room_survey.csv"]), ApFile(), print, updates=400)
-    save_bundle(bundle, str(folder / "room.wifiloc"))
+    for name, floors in ("room", 1), ("office", 2):
+        site = DemoSite(floors)
+        write_labelled_log(folder / f"{name}_survey.csv", site.survey(2.0, 12))
+        write_labelled_log(folder / f"{name}_walk.csv", site.walk())
+        survey = read_survey([folder / f"{name}_survey.csv"])
+        bundle = train_bundle(survey, ApFile(), Recipe(updates=300), print)
+        save_bundle(bundle, str(folder / f"{name}.wifiloc"))
 
 
 if __name__ == "__main__":

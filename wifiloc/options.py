@@ -97,10 +97,18 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("train", "workstation", "train on a survey; write a bundle", _scale, _training)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     sub.add_argument("--aps", metavar="FILE", help="AP positions (default: estimated)")
+    sub.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="AP[,AP...]",
+        help="APs to leave out, by name or address; * matches anything; may be repeated",
+    )
     _output(sub, "SITE", "the bundle to write")
 
     sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
     sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
+    sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
 
     sub = command("convert", "workstation", "rewrite surveys as one plain scan log", _scale)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")

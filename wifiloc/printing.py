@@ -60,7 +60,17 @@ def scores_text(scores: Dict[str, Any]) -> str:
     rows = [["scans", f"{scores['scans']:,}"]]
     rows += [[name, number(scores[key], "{:.1%}")] for name, key in shares.items()]
     rows += [[name, number(scores[key], "{:.3f} m")] for name, key in errors.items()]
-    return table(rows)
+    if len(scores.get("floors", [])) < 2:
+        return table(rows)
+    rows.append(["building right", number(scores["building_accuracy"], "{:.1%}")])
+    rows.append(["building and floor right", f"{scores['floor_accuracy']:.1%}"])
+    floors = [["truth", "scans", "precision", "recall", "F1"]]
+    floors[0] += [f"as {at + 1}" for at in range(len(scores["floors"]))] + ["no fix"]
+    for at, (floor, counts) in enumerate(zip(scores["floors"], scores["confusion"])):
+        name = f"{at + 1}: {Floor(floor['building'], floor['floor'])}"
+        rates = [number(floor[key], "{:.3f}") for key in ("precision", "recall", "f1")]
+        floors.append([name, floor["scans"], *rates, *counts])
+    return f"{table(rows)}\n\n{table(floors)}"
 
 
 def loop_text(statistics: LoopStatistics) -> str:

@@ -11,23 +11,29 @@ from calibration.readers import read_survey
 from edge.bundle import FP32, load_bundle, save_bundle
 from edge.files import check_output
 from edge.loop import LoopStatistics
+from edge.site import RANGE
 from wifiloc.device_commands import info, open_localizer
 from wifiloc.printing import loop_text, say, scores_text, show
 
 
 def train(options: Namespace) -> None:
-    from export.pipeline import train_bundle  # torch takes seconds to import
+    from calibration.site_model import Recipe  # torch takes seconds to import
+    from export.pipeline import train_bundle
 
     survey = read_survey(options.surveys, options.scale)
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     check_output(options.output, *options.surveys, *filter(None, [options.aps]))
-    save_bundle(train_bundle(survey, ap_file, say, options.seed, options.steps), options.output)
+    exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
+    recipe = Recipe(options.seed, options.steps, exclude)
+    save_bundle(train_bundle(survey, ap_file, recipe, say), options.output)
     say(f"wrote {options.output}")
 
 
 def evaluate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     survey = read_survey(options.tests, options.scale)
+    if options.no_ranges:
+        survey = survey.without(RANGE)
     with open_localizer(bundle, options.backend, options.precision) as localizer:
         scores = score(localize(localizer, survey), survey)
     show(scores, options.json, scores_text(scores))
@@ -46,7 +52,7 @@ def demo(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(options.keep or scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        say("Surveying a simulated office, with walls, noise and missed readings.")
+        say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
         build_demo(folder, say, options.seed, options.steps)
         say("Following a simulated walk through the loop, in real time.")
         statistics = LoopStatistics()

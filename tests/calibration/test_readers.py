@@ -107,3 +107,29 @@ def test_the_ap_file_gives_positions_and_addresses(tmp_path):
 def test_faults_in_the_ap_file(tmp_path, rows, cause):
     with pytest.raises(InputError, match=cause):
         read_aps(tmp_path, "ap,x,y,bssid\n" + rows)
+
+
+@pytest.mark.parametrize(
+    "text, floor, xy_m",
+    [
+        (
+            "WAP001,WAP002,LONGITUDE,LATITUDE,FLOOR,BUILDINGID,PHONEID,TIMESTAMP\n"
+            + "-64,100,-7541.25,4864920.75,2,0,23,1371713733\n" * 2,
+            ("0", "2"),
+            [-7541.25, 4864920.75],
+        ),
+        (
+            "MAC1,MAC2,ECoord,NCoord,FloorID,BuildingID,SampleTimes\n"
+            + "-64,100,46,18,1,1,1\n" * 2,
+            ("1", "1"),
+            [46, 18],
+        ),
+        ("Floor,Location,aa:bb:cc:00:11:22,MAC2\n7.0,3,36,0\n7,3,36,\n", (None, "7"), None),
+    ],
+)
+def test_rssi_layouts(tmp_path, text, floor, xy_m):
+    survey = read(tmp_path, text)
+    heard = [[(r.time_s, r.rss_dbm) for r in scan.readings] for scan in survey.radio_scans()]
+    assert heard == [[(0, -64)], [(0.2, -64)]]
+    assert (survey.floors, len(survey.aps)) == ((floor,), 2)
+    assert (survey.xy_m[0].tolist() if survey.has_positions else None) == xy_m

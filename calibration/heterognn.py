@@ -1,0 +1,84 @@
+"""The heterogeneous graph network: a scan's RSSI to its floor and position.
+
+Reference-point (RP) nodes are scans and MAC nodes are BSSIDs. `seen` edges run from RP to MAC and
+`rev_seen` edges back. Every RP starts from one shared state instead of an embedding of its own, so
+a scan that was never seen is classified by attaching it to the frozen MAC states.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+EMBEDDING = 64
+HIDDEN = 128
+
+
+class Edges(NamedTuple):
+    """RSSI-weighted edges, in order of their RP."""
+
+    rp: Tensor
+    mac: Tensor
+    weight: Tensor
+    rps: int
+
+    def gather(self, mac_states: Tensor) -> Tensor:
+        """Along `rev_seen`: each RP's weighted sum of its MACs' states."""
+        starts = torch.searchsorted(self.rp, torch.arange(self.rps))
+        return functional.embedding_bag(
+            self.mac, mac_states, starts, mode="sum", per_sample_weights=self.weight
+        )
+
+    def reverse(self, macs: int) -> "Edges":
+        """The `seen` edges, weighted so that each MAC takes a mean over its RPs."""
+        total = torch.zeros(macs).index_add_(0, self.mac, self.weight)
+        order = self.mac.argsort(stable=True)
+        return Edges(self.mac[order], self.rp[order], (self.weight / total[self.mac])[order], macs)
+
+
+class Relation(nn.Module):
+    """One edge type's update of its target nodes."""
+
+    def __init__(self, message: int, own: int, out: int) -> None:
+        super().__init__()
+        self.message = nn.Linear(message, out, bias=False)
+        self.own = nn.Linear(own, out)
+
+    def forward(self, messages: Tensor, states: Tensor) -> Tensor:
+        return (self.message(messages) + self.own(states)).relu()
+
+
+class HeteroGnn(nn.Module):
+    """Layer 1 updates the RPs and then the MACs; layer 2 updates the RPs, which the heads read."""
+
+    seen_messages: Tensor
+
+    def __init__(self, macs: int, floors: int, cells: int) -> None:
+        super().__init__()
+        self.mac_embedding = nn.Parameter(0.3 * torch.randn(macs, EMBEDDING))
+        self.rp_start = nn.Parameter(0.1 * torch.randn(EMBEDDING))
+        self.rev_seen_1 = Relation(EMBEDDING, EMBEDDING, HIDDEN)
+        self.seen_1 = Relation(HIDDEN, EMBEDDING, EMBEDDING)
+        self.rev_seen_2 = Relation(EMBEDDING, HIDDEN, HIDDEN)
+        self.floor_head = nn.Linear(HIDDEN, floors)
+        self.cell_head = nn.Linear(HIDDEN, max(cells, 1))
+        self.register_buffer("seen_messages", torch.zeros(macs, HIDDEN))
+
+    @torch.no_grad()
+    def pass_survey(self, rev_seen: Edges, seen: Edges) -> None:
+        """Refreshes what each MAC hears from the whole survey graph.
+
+        Training does so now and then, without gradients, so that an update costs one batch.
+        """
+        rp_states = self.rev_seen_1(rev_seen.gather(self.mac_embedding), self.rp_start)
+        self.seen_messages = seen.gather(rp_states)
+
+    def mac_states(self) -> Tensor:
+        return self.seen_1(self.seen_messages, self.mac_embedding)
+
+    def forward(self, scans: Edges) -> tuple[Tensor, Tensor]:
+        """Floor logits and cell logits for each scan."""
+        h = self.rev_seen_1(scans.gather(self.mac_embedding), self.rp_start)
+        h = self.rev_seen_2(scans.gather(self.mac_states()), h)
+        return self.floor_head(h), self.cell_head(h)

@@ -1,0 +1,64 @@
+"""The site's HeteroGNN: one picture of the airwaves in, floor probabilities and a position out."""
+
+from typing import Dict, Sequence
+
+import numpy as np
+
+from edge.backend import Backend
+from edge.edge_weights import edge_weights
+from edge.errors import BackendError
+from edge.fix import Position
+from edge.site import AccessPoint, HeteroGnnSpec
+
+# The graph's tensors.
+EDGE_WEIGHTS, FLOOR_LOGITS, CELL_LOGITS = "edge_weights", "floor_logits", "cell_logits"
+
+_MEDIAN_ITERATIONS = 3
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    if not np.isfinite(logits).all():
+        raise BackendError("the network's output is not a number")
+    chance = np.exp(logits.astype(float) - logits.max())
+    return chance / chance.sum()
+
+
+class CellReader:
+    """Turns cell logits into a position. Coordinates stay out of the graph, and in float64."""
+
+    def __init__(self, spec: HeteroGnnSpec) -> None:
+        self._spec = spec
+        self._cells = [np.array(cells, np.intp) for cells in spec.floor_cells]
+        self._cells_m = [np.reshape(spec.cells_m, (-1, 2))[cells] for cells in self._cells]
+
+    def position(self, cell_logits: np.ndarray, floor: int) -> Position:
+        chance, cells_m = _softmax(cell_logits[self._cells[floor]]), self._cells_m[floor]
+        xy_m = chance.dot(cells_m)
+        # Towards the geometric median, which a far second guess does not drag into a wall.
+        for _ in range(_MEDIAN_ITERATIONS):
+            pull = chance / np.hypot(np.hypot(*(cells_m - xy_m).T), self._spec.cell_m)
+            xy_m = pull.dot(cells_m) / pull.sum()
+        offsets_m = cells_m - xy_m
+        cov_m2 = (chance * offsets_m.T).dot(offsets_m) + np.eye(2) * self._spec.cell_m**2 / 12
+        (xx_m2, xy_m2), (_, yy_m2) = (self._spec.variance_gain * cov_m2).tolist()
+        return Position(float(xy_m[0]), float(xy_m[1]), xx_m2, xy_m2, yy_m2)
+
+
+class Fingerprinter:
+    def __init__(self, spec: HeteroGnnSpec, aps: Sequence[AccessPoint], backend: Backend) -> None:
+        self._backend = backend
+        self._units = np.array([ap.unit for ap in aps])
+        self._reader = CellReader(spec)
+
+    def classify(self, rss_dbm: Dict[int, float]) -> np.ndarray:
+        """The probability of each floor, from RSS by AP index."""
+        aps, levels_dbm = np.array(list(rss_dbm)), np.array(list(rss_dbm.values()))
+        weights = self._backend.inputs[EDGE_WEIGHTS][0]
+        weights.fill(0)
+        weights[aps] = edge_weights(np.zeros_like(aps), self._units[aps], levels_dbm)
+        self._backend.run()
+        return _softmax(self._backend.outputs[FLOOR_LOGITS][0])
+
+    def position(self, floor: int) -> Position:
+        """Of the picture last classified, if it was taken on this floor."""
+        return self._reader.position(self._backend.outputs[CELL_LOGITS][0], floor)
