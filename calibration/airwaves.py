@@ -101,7 +101,7 @@ def _units(levels: pd.DataFrame, addresses: list[str | None], xy_m: np.ndarray) 
         kindred = _kindred(addresses[one], addresses[other])
         least, most_db = _ALIKE_WITH_KINDRED_ADDRESSES if kindred else _ALIKE_ANYWAY
         if correlation >= least and deviation_db <= most_db:
-            alike[one].append(other)
+            alike[one].append(int(other))
     units = list(range(count))
     for ap in range(count):
         apart_m = np.linalg.norm(xy_m[:ap] - xy_m[ap], axis=1)

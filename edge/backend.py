@@ -33,3 +33,20 @@ class Backend(abc.ABC):
 
 # Loads the bundle's network of that name.
 NetworkLoader = Callable[[str], Backend]
+
+
+class Runtime(abc.ABC):
+    """A maker of backends. Creating one is free; it imports its vendor's library on first use."""
+
+    name: str
+    accelerator = False
+    # Each precision that it runs, and the precision of the graph that it needs for that.
+    graphs: Dict[str, str]
+
+    @abc.abstractmethod
+    def load(self, graph: bytes, precision: str) -> Backend:
+        """Raises BackendError if the runtime is missing or refuses the graph."""
+
+    @abc.abstractmethod
+    def version(self) -> str:
+        """Raises BackendError if the runtime is missing."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from edge.backend import Backend
+from edge.backend import Backend, Runtime
+from edge.bundle import PRECISIONS
 from edge.errors import BackendError
 
 _ERRORS_ONLY = 3
@@ -52,3 +53,16 @@ class OnnxBackend(Backend):
 
     def close(self) -> None:
         self._binding = self._session = None
+
+
+class OnnxRuntime(Runtime):
+    name = "onnxruntime"
+
+    def __init__(self) -> None:
+        self.graphs = {precision: precision for precision in PRECISIONS}
+
+    def load(self, graph: bytes, precision: str) -> Backend:
+        return OnnxBackend(graph)
+
+    def version(self) -> str:
+        return str(_import_runtime().__version__)

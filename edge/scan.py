@@ -37,6 +37,7 @@ class Scan(NamedTuple):
     time_s: float  # of its newest reading, or of its end if it heard nothing
     kind: str
     readings: Sequence[Reading]
+    duration_s: Optional[float] = None  # how long the radio took, if it knows
 
 
 def is_address(name: str) -> bool:

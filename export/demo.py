@@ -14,9 +14,8 @@ from calibration.site_model import Recipe
 from edge.bundle import save_bundle
 from edge.clock import MonotonicClock
 from edge.feeds import Replay
-from edge.localizer import Localizer
-from edge.loop import LoopStatistics, run_loop
 from edge.replay import replay_radios
+from edge.session import Session
 from export.pipeline import train_bundle
 
 SURVEY, WALK, BUNDLE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
@@ -32,11 +31,10 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     save_bundle(bundle, str(folder / BUNDLE))
 
 
-def follow_walk(folder: Path, localizer: Localizer, statistics: LoopStatistics) -> dict[str, Any]:
+def follow_walk(folder: Path, session: Session) -> dict[str, Any]:
     """Replays the walk in real time, and scores each fix against the truth at its time."""
     feed = Replay(next(replay_radios(str(folder / WALK))))
-    loop = run_loop(localizer, feed, MonotonicClock(), statistics=statistics)
-    fixes = {fix.time_s: fix for fix in loop}
+    fixes = {fix.time_s: fix for fix in session.fixes(feed, MonotonicClock())}
     walk = read_survey([folder / WALK])
     walk = walk.select(np.array([time_s in fixes for time_s in walk.scans["time_s"]]))
     return score([fixes[time_s] for time_s in walk.scans["time_s"]], walk)

@@ -14,10 +14,12 @@ from calibration.gtcn import RECEPTIVE_STEPS
 from calibration.heterognn_training import RssiModel
 from calibration.site_model import Recipe, SiteModel, train_site
 from calibration.survey import Survey
-from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, graph_file, plain
+from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, array_files, graph_file, plain
+from export.answers import with_known_inputs, with_known_outputs
 from export.counts import count_flops, count_parameters
 from export.gtcn_graph import gtcn_step_graph
 from export.heterognn_graph import heterognn_graph
+from export.sampling import sample_arrays
 
 
 def train_bundle(
@@ -49,7 +51,8 @@ def to_bundle(model: SiteModel) -> Bundle:
         },
     }
     files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    return Bundle(manifest, files)
+    bundle = Bundle(manifest, files | array_files(sample_arrays(model.survey)))
+    return with_known_outputs(with_known_inputs(bundle), FP32)
 
 
 def _entry(

@@ -25,11 +25,6 @@ def follow(localizer, scans):
     return [localizer.update([scan], scan.time_s) for scan in scans]
 
 
-def at(scan, time_s):
-    """The same readings, measured at another time."""
-    return scan._replace(time_s=time_s, readings=[r._replace(time_s=time_s) for r in scan.readings])
-
-
 def start(*arguments, command=WIFILOC):
     return subprocess.Popen(
         [*command, *map(str, arguments)],

@@ -29,7 +29,9 @@ def _train(folder):
     from calibration.readers import read_survey
     from calibration.site_model import Recipe
     from edge.bundle import save_bundle
+    from export.gate import add_variant
     from export.pipeline import train_bundle
+    from export.targets import TARGETS
 
     for name, floors in ("room", 1), ("office", 2):
         site = DemoSite(floors)
@@ -37,6 +39,8 @@ def _train(folder):
         write_labelled_log(folder / f"{name}_walk.csv", site.walk())
         survey = read_survey([folder / f"{name}_survey.csv"])
         bundle = train_bundle(survey, ApFile(), Recipe(updates=300), print)
+        for target in TARGETS.values():
+            bundle = add_variant(bundle, target)
         save_bundle(bundle, str(folder / f"{name}.wifiloc"))
 
 

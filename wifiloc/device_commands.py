@@ -6,16 +6,18 @@ import sys
 from argparse import Namespace
 from typing import Iterator
 
-from edge.bundle import Bundle, load_bundle
-from edge.clock import MonotonicClock, VirtualClock
+from edge.bench import BenchPlan, run_bench
+from edge.bundle import load_bundle
+from edge.clock import MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
-from edge.feeds import Replay
-from edge.localizer import Localizer
-from edge.loop import LoopStatistics, run_loop
-from edge.onnx_backend import OnnxBackend
+from edge.feeds import Capture, Replay
+from edge.fix import Fix
 from edge.replay import replay_radios
+from edge.report_text import bench_text, loop_text
+from edge.session import Session
 from edge.summary import describe
-from wifiloc.printing import info_text, loop_text, say, show
+from wifiloc.printing import info_text, say, show
+from wifiloc.wiring import open_inference, open_radio, runtimes
 
 
 def info(options: Namespace) -> None:
@@ -23,28 +25,47 @@ def info(options: Namespace) -> None:
     show(result, options.json, info_text(result))
 
 
-@contextlib.contextmanager
-def open_localizer(bundle: Bundle, backend: str, precision: str) -> Iterator[Localizer]:
-    if backend not in ("auto", "onnxruntime"):
-        raise InputError(f"no backend is named {backend!r}; choose auto or onnxruntime")
-    with contextlib.ExitStack() as stack:
-        yield Localizer(
-            bundle, lambda name: stack.enter_context(OnnxBackend(bundle.graph(name, precision)))
-        )
-
-
 def locate(options: Namespace) -> None:
-    if not options.replay:
-        raise InputError("there is no live radio yet; pass --replay LOG")
-    statistics = LoopStatistics(options.budget_ms)
-    clock = VirtualClock() if options.fast else MonotonicClock()
-    with contextlib.suppress(KeyboardInterrupt):
+    if options.fast and not options.replay:
+        raise InputError("--fast needs --replay")
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         bundle = load_bundle(options.site)
-        with open_localizer(bundle, options.backend, options.precision) as localizer:
-            for radio in replay_radios(options.replay):
-                localizer.reset()
-                feed = Replay(radio)
-                for fix in run_loop(localizer, feed, clock, options.rate, statistics, options.fast):
-                    sys.stdout.write(fix.to_json() + "\n")
-                    sys.stdout.flush()
-    say(loop_text(statistics))
+        # The source is opened first, so that its refusal is the only line printed.
+        radios = replay_radios(options.replay) if options.replay else None
+        live = None if radios else stack.enter_context(Capture(open_radio(bundle, options)))
+        inference = stack.enter_context(open_inference(bundle, options))
+        session = Session(bundle, inference, options.rate, options.budget_ms)
+        stack.callback(lambda: say(loop_text(session.statistics.summary())))
+        if live:
+            _print(session.fixes(live, SystemClock()))
+        for radio in radios or []:
+            clock = VirtualClock() if options.fast else MonotonicClock()
+            _print(session.fixes(Replay(radio), clock, options.fast))
+
+
+def _print(fixes: Iterator[Fix]) -> None:
+    for fix in fixes:
+        sys.stdout.write(fix.to_json() + "\n")
+        sys.stdout.flush()
+
+
+def bench(options: Namespace) -> int:
+    bundle = load_bundle(options.site)
+    plan = BenchPlan(
+        options.backend, options.precision, options.rate, options.budget_ms, options.seconds
+    )
+    radio = None
+    if options.replay:
+        feed = Replay(next(replay_radios(options.replay)))
+        result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say, feed, options.replay)
+    else:
+        try:
+            radio = open_radio(bundle, options)
+        except InputError as error:
+            say(f"no live radio: {error}")
+            result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say)
+    if radio:
+        with Capture(radio) as live:
+            result = run_bench(bundle, runtimes(), plan, SystemClock(), say, live, "the live radio")
+    show(result, options.json, bench_text(result))
+    return 0 if result["passed"] else 1

@@ -4,6 +4,7 @@ import argparse
 from typing import Any, Callable
 
 import wifiloc
+from edge.bench import BenchPlan
 from edge.bundle import FP32, PRECISIONS
 from edge.errors import InputError
 from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
@@ -113,6 +114,19 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("convert", "workstation", "rewrite surveys as one plain scan log", _scale)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     _output(sub, "LOG", "the scan log to write")
+
+    sub = command("export", "workstation", "add quantized graphs for a target", _site)
+    sub.add_argument("--target", choices=["jetson", "android"], required=True)
+    _output(sub, "SITE2", "the bundle to write; it may be SITE itself")
+
+    sub = command("bench", "device", "check latency here", _site, _loop, _inference, _json)
+    sub.add_argument(
+        "--seconds",
+        type=_within(float, 0.1, 1e6),
+        default=BenchPlan().duration_s,
+        metavar="S",
+        help="how long the loop runs (default: %(default)g)",
+    )
 
     command("info", "device", "describe a bundle", _site, _json)
 

@@ -2,9 +2,9 @@
 
 import json
 import sys
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Dict, Sequence
 
-from edge.loop import LoopStatistics
+from edge.report_text import number, table
 from edge.site import Floor
 
 
@@ -19,20 +19,6 @@ def printable(text: str) -> str:
 
 def show(result: Dict[str, Any], as_json: bool, text: str) -> None:
     print(json.dumps(result, allow_nan=False) if as_json else printable(text))
-
-
-def table(rows: Sequence[Sequence[object]]) -> str:
-    """The first column to the left, the others to the right."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in cells
-    )
-
-
-def number(value: Optional[float], pattern: str) -> str:
-    return "-" if value is None else pattern.format(value)
 
 
 def info_text(info: Dict[str, Any]) -> str:
@@ -73,11 +59,16 @@ def scores_text(scores: Dict[str, Any]) -> str:
     return f"{table(rows)}\n\n{table(floors)}"
 
 
-def loop_text(statistics: LoopStatistics) -> str:
-    summary = statistics.tick_to_fix.summary()
-    times = (f"{name} {number(summary[name + '_ms'], '{:.2f}')}" for name in ("p50", "p99", "max"))
-    return (
-        f"{statistics.ticks:,} ticks, {statistics.skipped_ticks:,} skipped, "
-        f"{statistics.missed_deadlines:,} over the {statistics.budget_ms:g} ms budget; "
-        f"tick to fix {', '.join(times)} ms"
-    )
+def export_text(info: Dict[str, Any], precision: str, trials: Sequence[Any]) -> str:
+    sizes = [["network", "parameters", "FLOPs/step", "fp32 bytes", f"{precision} bytes", "share"]]
+    for name, network in info["networks"].items():
+        before, after = (network["graph_bytes"][key] for key in ("fp32", precision))
+        counts = (network["parameters"], network["flops_per_step"], before, after)
+        sizes.append([name, *(f"{count:,}" for count in counts), f"{after / before:.0%}"])
+    errors = [["survey scans", "count", "fp32 RMSE", f"{precision} RMSE"]]
+    errors[0] += ["fp32 floor", f"{precision} floor"]
+    for trial in trials:
+        scores = (trial.fp32, trial.variant)
+        errors.append([trial.name, trial.scans, *(number(s.rmse_m, "{:.3f} m") for s in scores)])
+        errors[-1] += [f"{score.floor_accuracy:.1%}" for score in scores]
+    return f"{table(sizes)}\n\n{table(errors)}"

@@ -8,12 +8,18 @@ from calibration.ap_file import ApFile, read_ap_file
 from calibration.evaluation import localize, score
 from calibration.log_export import write_scan_log
 from calibration.readers import read_survey
-from edge.bundle import FP32, load_bundle, save_bundle
+from edge.bundle import FP32, Bundle, load_bundle, save_bundle
+from edge.engine import AUTO
 from edge.files import check_output
-from edge.loop import LoopStatistics
+from edge.localizer import Localizer
+from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.report_text import loop_text
+from edge.session import Session
 from edge.site import RANGE
-from wifiloc.device_commands import info, open_localizer
-from wifiloc.printing import loop_text, say, scores_text, show
+from edge.summary import describe
+from wifiloc.device_commands import info
+from wifiloc.printing import export_text, say, scores_text, show
+from wifiloc.wiring import open_inference
 
 
 def train(options: Namespace) -> None:
@@ -34,8 +40,8 @@ def evaluate(options: Namespace) -> None:
     survey = read_survey(options.tests, options.scale)
     if options.no_ranges:
         survey = survey.without(RANGE)
-    with open_localizer(bundle, options.backend, options.precision) as localizer:
-        scores = score(localize(localizer, survey), survey)
+    with open_inference(bundle, options) as inference:
+        scores = score(localize(Localizer(bundle, inference.load), survey), survey)
     show(scores, options.json, scores_text(scores))
 
 
@@ -55,9 +61,22 @@ def demo(options: Namespace) -> None:
         say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
         build_demo(folder, say, options.seed, options.steps)
         say("Following a simulated walk through the loop, in real time.")
-        statistics = LoopStatistics()
-        with open_localizer(load_bundle(str(folder / BUNDLE)), "auto", FP32) as localizer:
-            scores = follow_walk(folder, localizer, statistics)
+        bundle = load_bundle(str(folder / BUNDLE))
+        with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
+            session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
+            scores = follow_walk(folder, session)
         print("Simulated site and readings; the latency is this computer's.\n")
-        print(f"{scores_text(scores)}\n\n{loop_text(statistics)}\n")
+        print(f"{scores_text(scores)}\n\n{loop_text(session.statistics.summary())}\n")
         info(Namespace(site=str(folder / BUNDLE), json=False))
+
+
+def export(options: Namespace) -> None:
+    from export.gate import Trial, export_bundle
+
+    def report(bundle: Bundle, precision: str, trials: list[Trial]) -> None:
+        print(export_text(describe(bundle), precision, trials))
+
+    bundle = load_bundle(options.site)
+    check_output(options.output)
+    save_bundle(export_bundle(bundle, options.target, report), options.output)
+    say(f"wrote {options.output}")

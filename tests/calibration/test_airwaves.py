@@ -10,9 +10,10 @@ from calibration.demo_site import simulated_survey
 from calibration.readers import read_survey
 from calibration.site_model import Recipe
 from edge.errors import InputError
+from edge.sample import retimed
 from edge.scan import FULL, PARTIAL, RANGING, Reading, Scan
 from export.pipeline import train_bundle
-from tests.support import at, follow, new_localizer
+from tests.support import follow, new_localizer
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,7 @@ def test_a_few_aps_between_full_scans_are_not_a_scan_in_which_the_rest_vanished(
     before = follow(localizer, [item.scan for item in campus.walk([2, 2, 2], 30)])[-1]
     upstairs = campus.walk([3], 30)[0].scan
     few = upstairs._replace(kind=kind, readings=sorted(upstairs.readings, key=lambda r: -r[2])[:5])
-    for fix in follow(localizer, [at(few, 60.2 + 0.2 * n) for n in range(140)]):
+    for fix in follow(localizer, [retimed(few, 60.2 + 0.2 * n) for n in range(140)]):
         assert (fix.floor, fix.floor_probability) == ("2", before.floor_probability)
         assert (fix.x_m, fix.time_s) == (before.x_m, 60)
 

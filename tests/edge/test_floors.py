@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.floor_filter import FloorFilter
-from tests.support import at, follow, new_localizer
+from edge.sample import retimed
+from tests.support import follow, new_localizer
 
 VOTES = st.lists(st.floats(0.001, 1), min_size=3, max_size=3).map(lambda v: np.array(v) / sum(v))
 
@@ -44,7 +45,7 @@ def test_a_floor_change_resets_the_position_history(office, office_walk):
 def test_the_floor_is_forgotten_after_long_silence(office, office_walk):
     localizer = new_localizer(office)
     assert follow(localizer, office_walk[:9])[-1].floor == "1"
-    assert follow(localizer, [at(office_walk[-1], 183)])[0].floor == "2"
+    assert follow(localizer, [retimed(office_walk[-1], 183)])[0].floor == "2"
 
 
 def test_rssi_takes_over_when_ranging_stops_and_hands_back(office, office_walk):

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.sample import retimed
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan
-from tests.support import at, follow, new_localizer
+from tests.support import follow, new_localizer
 
 
 def positions(fixes):
@@ -33,7 +34,7 @@ def test_a_reset_forgets_everything(localizer, walk):
 
 
 def test_a_later_scan_never_changes_an_earlier_fix(room, walk):
-    other_future = walk[:20] + [at(walk[-1], scan.time_s) for scan in walk[20:40]]
+    other_future = walk[:20] + [retimed(walk[-1], scan.time_s) for scan in walk[20:40]]
     one, other = (follow(new_localizer(room), scans) for scans in (walk[:40], other_future))
     assert one[:20] == other[:20]
     assert one[20:] != other[20:]
@@ -88,7 +89,7 @@ def test_a_frozen_radio_goes_stale(localizer, walk):
 
 @pytest.mark.parametrize("interval_s, lost_s", [(0.2, 5), (4, 20), (30, 150)])
 def test_silence_is_judged_by_the_observed_interval(localizer, walk, interval_s, lost_s):
-    last = follow(localizer, [at(walk[0], interval_s * index) for index in range(6)])[-1]
+    last = follow(localizer, [retimed(walk[0], interval_s * index) for index in range(6)])[-1]
     ages_s = [1.9 * interval_s, 2.1 * interval_s, lost_s - 0.1, lost_s + 0.1]
     fixes = [localizer.update([], last.time_s + age_s) for age_s in ages_s]
     assert [fix.status for fix in fixes] == ["ok", "stale", "stale", "no_fix"]
@@ -98,7 +99,7 @@ def test_silence_is_judged_by_the_observed_interval(localizer, walk, interval_s,
 
 
 def test_nothing_is_remembered_after_long_silence(room, localizer, walk):
-    later = [at(scan, scan.time_s + 500) for scan in walk[-10:]]
+    later = [retimed(scan, scan.time_s + 500) for scan in walk[-10:]]
     follow(localizer, walk[:30])
     assert positions(follow(localizer, later)) == positions(follow(new_localizer(room), later))
 
@@ -110,7 +111,7 @@ def test_ranges_that_come_one_by_one_join_one_step(room, walk):
 
 
 def test_a_reading_from_the_future_does_not_block_the_rest(localizer, walk):
-    localizer.update([at(walk[0], 1e9)], 0.0)
+    localizer.update([retimed(walk[0], 1e9)], 0.0)
     assert follow(localizer, walk[1:3])[-1].status == "ok"
 
 

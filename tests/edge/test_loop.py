@@ -5,10 +5,12 @@ import pytest
 from edge.clock import VirtualClock
 from edge.errors import InputError
 from edge.feeds import Capture, Replay
-from edge.loop import LoopStatistics, run_loop
+from edge.loop import run_loop
+from edge.loop_statistics import LoopStatistics
 from edge.radio import Outage, Radio
 from edge.replay import ReplayRadio
-from tests.support import at, follow, new_localizer
+from edge.sample import retimed
+from tests.support import follow, new_localizer
 
 
 class ScriptedRadio(Radio, VirtualClock):
@@ -44,7 +46,7 @@ class ScriptedRadio(Radio, VirtualClock):
 
 
 def live(localizer, events, ticks):
-    radio, statistics = ScriptedRadio(events), LoopStatistics()
+    radio, statistics = ScriptedRadio(events), LoopStatistics(20)
     with Capture(radio) as feed:
         loop = run_loop(localizer, feed, radio, statistics=statistics)
         return [(next(loop), radio.now_s()) for _ in range(ticks)], statistics
@@ -80,7 +82,7 @@ def test_a_radio_that_fails_ends_the_loop_with_its_error(localizer):
 
 
 def test_an_overrun_is_skipped_and_counted(localizer, walk):
-    clock, statistics, update = VirtualClock(), LoopStatistics(), localizer.update
+    clock, statistics, update = VirtualClock(), LoopStatistics(20), localizer.update
     ticks_s = []
 
     def slow_update(scans, now_s):
@@ -94,6 +96,9 @@ def test_an_overrun_is_skipped_and_counted(localizer, walk):
     assert ticks_s == pytest.approx([0, 0.2, 0.4, 1.0, 1.2, 1.4])
     assert [fix.latency_ms for fix in fixes] == [0, 0, 500, 0, 0, 0]
     assert (statistics.skipped_ticks, statistics.missed_deadlines) == (2, 1)
+    # The two skipped ticks waited 400 and 200 ms for the next fix.
+    assert statistics.tick_to_fix.count == 8
+    assert statistics.tick_to_fix.percentile_ms(75) == pytest.approx(200, rel=0.01)
 
 
 def test_waking_from_suspension_does_not_pass_an_old_fix_off_as_new(localizer, walk):
@@ -101,7 +106,7 @@ def test_waking_from_suspension_does_not_pass_an_old_fix_off_as_new(localizer, w
         def sleep_until(self, deadline_s):
             super().sleep_until(60.0 if 0.3 < deadline_s < 60 else deadline_s)
 
-    feed = Replay(ReplayRadio([*walk[:2], at(walk[2], 60.2)]))
+    feed = Replay(ReplayRadio([*walk[:2], retimed(walk[2], 60.2)]))
     fixes = list(run_loop(localizer, feed, Suspending()))
     assert [fix.status for fix in fixes] == ["ok", "ok", "no_fix", "ok"]
     assert fixes[2].latency_ms == pytest.approx(59600)
@@ -116,7 +121,7 @@ def test_the_tick_rate_does_not_change_a_position(room, walk, rate_hz):
 
 
 def test_skipping_silence_only_leaves_out_repeats_of_no_fix(room, walk):
-    scans = walk[:5] + [at(scan, scan.time_s + 100.07) for scan in walk[5:10]]
+    scans = walk[:5] + [retimed(scan, scan.time_s + 100.07) for scan in walk[5:10]]
     every, fast = (replay(new_localizer(room), scans, skip_silence=skip) for skip in (False, True))
     assert [f for f in fast if f.status != "no_fix"] == [f for f in every if f.status != "no_fix"]
     assert sum(fix.status == "no_fix" for fix in fast) == 1

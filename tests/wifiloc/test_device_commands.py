@@ -6,6 +6,7 @@ import pytest
 
 from edge.fix import Fix
 from tests.support import refusal, run, start
+from wifiloc.cli import main
 
 
 @pytest.fixture
@@ -62,5 +63,22 @@ def test_bad_input_gets_one_line(capsys, trained, locate):
     assert "not a wifiloc bundle" in refusal(capsys, "info", trained / "room_walk.csv")
     assert "absent.csv: No such file" in refusal(capsys, *locate[:3], "absent.csv")
     assert "--rate" in refusal(capsys, *locate, "--rate", "nan")
-    assert "no int8 graphs" in refusal(capsys, *locate, "--precision", "int8")
     assert "abacus" in refusal(capsys, *locate, "--backend", "abacus")
+
+
+def test_bench_reports_every_precision_and_exits_by_its_verdict(capsys, trained):
+    bench = ["bench", str(trained / "room.wifiloc"), "--replay", str(trained / "room_walk.csv")]
+    assert main([*bench, "--seconds", "0.3", "--budget-ms", "100000", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["precision"] for row in result["backends"]] == ["fp32", "fp16", "int8"]
+    assert all(row["scan_to_fix"]["samples"] and row["version"] for row in result["backends"])
+    assert main([*bench, "--seconds", "0.3", "--budget-ms", "0.001"]) == 1
+    assert "FAIL: p99" in capsys.readouterr().out
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path, monkeypatch, locate):
+    for name in "ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME", "CI":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run(*locate, "--fast")
+    assert list(tmp_path.iterdir()) == []

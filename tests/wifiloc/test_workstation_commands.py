@@ -17,6 +17,15 @@ def test_a_real_room_from_end_to_end(data, tmp_path):
     assert scores["rmse_m"] <= 0.80
     assert (scores["scans"], scores["fix_share"]) == (1620, 1.0)
 
+    for target, precision, rise in ("jetson", "fp16", 1.01), ("android", "int8", 1.05):
+        assert f"{precision} RMSE" in run("export", site, "--target", target, "-o", site)
+        variant = json.loads(
+            run("evaluate", site, test, *scale, "--precision", precision, "--json")
+        )
+        assert (
+            variant["rmse_m"] != scores["rmse_m"] and variant["rmse_m"] <= rise * scores["rmse_m"]
+        )
+
     run("convert", test, *scale, "-o", log)
     fixes = map(json.loads, run("locate", site, "--replay", log, "--fast").splitlines())
     offset_m = [[fix["x_m"], fix["y_m"]] for fix in fixes] - read_survey([test], 0.6).xy_m

@@ -1,0 +1,74 @@
+"""The loop's latency and memory, without torch in the process.
+
+python -m benchmarks.loop latency SITE   # 5 minutes at 10 Hz, beside an empty loop
+python -m benchmarks.loop memory SITE    # a million scans
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+from edge.bench import endless_scans
+from edge.bundle import FP32, load_bundle
+from edge.clock import Clock, MonotonicClock, VirtualClock
+from edge.device_facts import memory_mb
+from edge.engine import AUTO, start_inference
+from edge.feeds import Replay
+from edge.fix import Fix
+from edge.histogram import Histogram
+from edge.loop import DEFAULT_BUDGET_MS
+from edge.onnx_backend import OnnxRuntime
+from edge.replay import ReplayRadio
+from edge.sample import read_sample
+from edge.session import Session
+
+_RATE_HZ, _TICKS, _MAX_P99_MS = 10, 3000, 2.0
+_SCANS, _MAX_MB, _MAX_GROWTH_MB = 1_000_000, 100, 1
+
+
+def _open(site: str, clock: Clock) -> tuple[Session, Iterator[Fix]]:
+    bundle = load_bundle(site)
+    inference = start_inference(bundle, [OnnxRuntime()], AUTO, FP32, clock, print)
+    session = Session(bundle, inference, _RATE_HZ, DEFAULT_BUDGET_MS)
+    scans = [scan for sequence in read_sample(bundle).sequences for scan in sequence]
+    return session, session.fixes(Replay(ReplayRadio(endless_scans(scans, 1 / _RATE_HZ))), clock)
+
+
+def _empty_loop() -> Histogram:
+    clock, lateness = MonotonicClock(), Histogram()
+    start_s = clock.now_s()
+    for tick in range(_TICKS):
+        clock.sleep_until(start_s + tick / _RATE_HZ)
+        lateness.add(1000 * (clock.now_s() - start_s - tick / _RATE_HZ))
+    return lateness
+
+
+def latency(site: str) -> bool:
+    with ProcessPoolExecutor(1) as pool:
+        empty = pool.submit(_empty_loop)
+        session, fixes = _open(site, MonotonicClock())
+        for fix in itertools.islice(fixes, _TICKS):
+            fix.to_json()
+        print("empty loop, wake-up lateness:", empty.result().summary())
+    print("scheduled tick to fix:", session.statistics.tick_to_fix.summary())
+    return (session.statistics.tick_to_fix.percentile_ms(99) or 0) <= _MAX_P99_MS
+
+
+def memory(site: str) -> bool:
+    _, fixes = _open(site, VirtualClock())
+    sizes_mb = []
+    for count, fix in enumerate(itertools.islice(fixes, _SCANS), 1):
+        fix.to_json()
+        if count % (_SCANS // 10) == 0:
+            sizes_mb.append(memory_mb("VmRSS") or float("nan"))
+            print(f"{count:9,} scans: {sizes_mb[-1]:.1f} MB resident")
+    return max(sizes_mb) <= _MAX_MB and sizes_mb[-1] - sizes_mb[0] <= _MAX_GROWTH_MB
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["latency", "memory"])
+    parser.add_argument("site")
+    options = parser.parse_args()
+    raise SystemExit(not {"latency": latency, "memory": memory}[options.measure](options.site))

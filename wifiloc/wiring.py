@@ -1,0 +1,26 @@
+"""Which runtimes and radios this device has."""
+
+from argparse import Namespace
+from typing import List
+
+from edge.backend import Runtime
+from edge.bundle import Bundle
+from edge.clock import MonotonicClock
+from edge.engine import Inference, start_inference
+from edge.errors import InputError
+from edge.onnx_backend import OnnxRuntime
+from edge.radio import Radio
+from wifiloc.printing import say
+
+
+def runtimes() -> List[Runtime]:
+    return [OnnxRuntime()]
+
+
+def open_inference(bundle: Bundle, options: Namespace) -> Inference:
+    clock = MonotonicClock()
+    return start_inference(bundle, runtimes(), options.backend, options.precision, clock, say)
+
+
+def open_radio(bundle: Bundle, options: Namespace) -> Radio:
+    raise InputError("this system has no live radio; pass --replay LOG")
