@@ -12,6 +12,7 @@ from calibration.heterognn import Edges
 from calibration.places import scan_places
 from calibration.survey import Survey
 from edge.edge_weights import edge_weights, rss_from_range_dbm
+from edge.place_map import PlaceMap
 from edge.rssi_picture import PICTURE_S
 from edge.scan import FULL
 from edge.site import RANGE, RSS
@@ -43,6 +44,21 @@ class Fingerprints:
     def edges(self, unit: np.ndarray) -> Edges:
         rows = self.rss_dbm.tocoo()
         return to_edges(rows.row, rows.col, rows.data, unit, len(self.floor))
+
+    def place_map(self, unit: np.ndarray) -> PlaceMap:
+        edges = self.edges(unit)
+        _, first, place = np.unique(self.place, return_index=True, return_inverse=True)
+        of_edge = place[edges.rp.numpy()]
+        shares = (edges.weight.numpy() / np.bincount(place)[of_edge]).astype(np.float32)
+        means = sparse.csr_array((shares, (edges.mac.numpy(), of_edge)), (len(unit), len(first)))
+        return PlaceMap(
+            means.indptr.astype(np.int32),
+            means.indices.astype(np.int32),
+            means.data,
+            means.sum(axis=0),
+            self.floor[first].astype(np.int32),
+            self.xy_m[first],
+        )
 
 
 def to_edges(

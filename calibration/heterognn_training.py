@@ -14,7 +14,8 @@ from calibration.fingerprints import Fingerprints, FingerprintSampler
 from calibration.heterognn import HeteroGnn
 from calibration.optimisation import minimise
 from calibration.validation import Validation, validate
-from edge.fingerprinter import CellReader
+from edge.fingerprinter import LogitReader
+from edge.place_map import PlaceMap
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
 
 _BATCH = 256
@@ -31,6 +32,7 @@ _MIN_CELL_BUDGET, _CELLS_PER_BUILDING = 320, 64
 class RssiModel:
     network: HeteroGnn
     spec: HeteroGnnSpec
+    places: PlaceMap
     validation: Validation | None  # of positions
     floor_accuracy: float | None  # on the held-out places
 
@@ -70,7 +72,7 @@ class HeteroGnnTrainer:
         torch.manual_seed(seed)
         self._rng = np.random.default_rng(seed)
         self._spec = spec
-        self._unit = np.array([ap.unit for ap in aps])
+        self.unit = np.array([ap.unit for ap in aps])
         self._freq_mhz = np.array([ap.freq_mhz for ap in aps], float)
         self.network = HeteroGnn(len(aps), len(spec.floor_cells), len(spec.cells_m))
         self._cells_m = torch.tensor(spec.cells_m, dtype=torch.float64)
@@ -79,9 +81,9 @@ class HeteroGnnTrainer:
             self._barred[floor, list(cells)] = 0
 
     def train(self, prints: Fingerprints, updates: int, advance: Callable[[], object]) -> None:
-        rev_seen = prints.edges(self._unit)
-        seen = rev_seen.reverse(len(self._unit))
-        sampler = FingerprintSampler(prints, self._unit, self._freq_mhz, self._rng)
+        rev_seen = prints.edges(self.unit)
+        seen = rev_seen.reverse(len(self.unit))
+        sampler = FingerprintSampler(prints, self.unit, self._freq_mhz, self._rng)
 
         def losses() -> Iterator[Tensor]:
             for update in range(updates):
@@ -107,17 +109,21 @@ class HeteroGnnTrainer:
         return loss + functional.cross_entropy(cell_logits + barred, nearness)
 
     @torch.no_grad()
-    def validate(self, prints: Fingerprints) -> tuple[Validation | None, float]:
-        floor_logits, cell_logits = self.network(prints.edges(self._unit))
-        floors = floor_logits.argmax(dim=1).numpy()
+    def validate(self, prints: Fingerprints, places: PlaceMap) -> tuple[Validation | None, float]:
+        edges, reader = prints.edges(self.unit), LogitReader(self._spec, places)
+        bounds = prints.rss_dbm.indptr[1:-1]
+        macs, weights = (np.split(values.numpy(), bounds) for values in (edges.mac, edges.weight))
+        floor_logits, cell_logits = (logits.numpy() for logits in self.network(edges))
+        floors, positions = [], []
+        for row in range(edges.rps):
+            floors.append(int(reader.floors(floor_logits[row], macs[row], weights[row]).argmax()))
+            if self._spec.cells_m:
+                positions.append(reader.position(cell_logits[row], floors[-1]))
         accuracy = float(np.mean(floors == prints.floor))
-        if not self._spec.cells_m:
+        if not positions:
             return None, accuracy
-        reader = CellReader(self._spec)
-        rows = zip(cell_logits.numpy(), floors, strict=True)
-        positions = np.array([reader.position(logits, floor) for logits, floor in rows])
-        places = len(np.unique(prints.place))
-        return validate(positions[:, :2] - prints.xy_m, positions[:, 2:], places), accuracy
+        xy_m, cov_m2 = np.hsplit(np.array(positions), [2])
+        return validate(xy_m - prints.xy_m, cov_m2, len(np.unique(prints.place))), accuracy
 
 
 def train_heterognn(
@@ -135,9 +141,13 @@ def train_heterognn(
     spec = spec._replace(positions=spec.positions and has_rss)
     trainer = HeteroGnnTrainer(aps, spec, seed)
     first = round(_FIRST_STAGE_SHARE * updates)
-    trainer.train(prints.select(~held), first, advance)
-    validation, accuracy = trainer.validate(prints.select(held))
+    kept = prints.select(~held)
+    trainer.train(kept, first, advance)
+    validation, accuracy = trainer.validate(prints.select(held), kept.place_map(trainer.unit))
     trainer.train(prints, updates - first, advance)
     if validation:
         spec = spec._replace(variance_gain=validation.variance_gain)
-    return RssiModel(trainer.network, spec, validation, accuracy if len(floors) > 1 else None)
+    places = prints.place_map(trainer.unit)
+    return RssiModel(
+        trainer.network, spec, places, validation, accuracy if len(floors) > 1 else None
+    )

@@ -1,6 +1,9 @@
-"""The site's HeteroGNN: one picture of the airwaves in, floor probabilities and a position out."""
+"""The site's HeteroGNN: one picture of the airwaves in, floor probabilities and a position out.
 
-from typing import Dict, Sequence
+The survey places that the picture is most like refine both, since they err in other ways.
+"""
+
+from typing import Dict, Optional, Sequence
 
 import numpy as np
 
@@ -8,12 +11,15 @@ from edge.backend import Backend
 from edge.edge_weights import edge_weights
 from edge.errors import BackendError
 from edge.fix import Position
+from edge.place_map import PlaceMap
 from edge.site import AccessPoint, HeteroGnnSpec
 
 # The graph's tensors.
 EDGE_WEIGHTS, FLOOR_LOGITS, CELL_LOGITS = "edge_weights", "floor_logits", "cell_logits"
 
 _MEDIAN_ITERATIONS = 3
+_UNLIKENESS_SCALE = 0.02
+_MAP_FLOOR_SHARE, _MAP_POSITION_SHARE = 0.5, 0.4
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
@@ -23,21 +29,33 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     return chance / chance.sum()
 
 
-class CellReader:
-    """Turns cell logits into a position. Coordinates stay out of the graph, and in float64."""
+class LogitReader:
+    """Reads the network's outputs. Coordinates stay out of the graph, and in float64."""
 
-    def __init__(self, spec: HeteroGnnSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: HeteroGnnSpec, places: Optional[PlaceMap]) -> None:
+        self._spec, self._places = spec, places
         self._cells = [np.array(cells, np.intp) for cells in spec.floor_cells]
         self._cells_m = [np.reshape(spec.cells_m, (-1, 2))[cells] for cells in self._cells]
 
+    def floors(self, logits: np.ndarray, aps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self._places:
+            self._likeness = _softmax(self._places.unlikeness(aps, weights) / -_UNLIKENESS_SCALE)
+            votes = np.bincount(self._places.floor, self._likeness, len(logits))
+            logits = logits + _MAP_FLOOR_SHARE * (np.log(votes + 1e-6) - logits)
+        return _softmax(logits)
+
     def position(self, cell_logits: np.ndarray, floor: int) -> Position:
+        """Of the scan last given to `floors`, if it was taken on this floor."""
         chance, cells_m = _softmax(cell_logits[self._cells[floor]]), self._cells_m[floor]
         xy_m = chance.dot(cells_m)
         # Towards the geometric median, which a far second guess does not drag into a wall.
         for _ in range(_MEDIAN_ITERATIONS):
             pull = chance / np.hypot(np.hypot(*(cells_m - xy_m).T), self._spec.cell_m)
             xy_m = pull.dot(cells_m) / pull.sum()
+        if self._places:
+            pull = self._likeness * (self._places.floor == floor)
+            if pull.any():
+                xy_m += _MAP_POSITION_SHARE * pull.dot(self._places.xy_m - xy_m) / pull.sum()
         offsets_m = cells_m - xy_m
         cov_m2 = (chance * offsets_m.T).dot(offsets_m) + np.eye(2) * self._spec.cell_m**2 / 12
         (xx_m2, xy_m2), (_, yy_m2) = (self._spec.variance_gain * cov_m2).tolist()
@@ -45,19 +63,26 @@ class CellReader:
 
 
 class Fingerprinter:
-    def __init__(self, spec: HeteroGnnSpec, aps: Sequence[AccessPoint], backend: Backend) -> None:
+    def __init__(
+        self,
+        spec: HeteroGnnSpec,
+        aps: Sequence[AccessPoint],
+        backend: Backend,
+        places: Optional[PlaceMap] = None,
+    ) -> None:
         self._backend = backend
         self._units = np.array([ap.unit for ap in aps])
-        self._reader = CellReader(spec)
+        self._reader = LogitReader(spec, places)
 
     def classify(self, rss_dbm: Dict[int, float]) -> np.ndarray:
         """The probability of each floor, from RSS by AP index."""
         aps, levels_dbm = np.array(list(rss_dbm)), np.array(list(rss_dbm.values()))
-        weights = self._backend.inputs[EDGE_WEIGHTS][0]
-        weights.fill(0)
-        weights[aps] = edge_weights(np.zeros_like(aps), self._units[aps], levels_dbm)
+        weights = edge_weights(np.zeros_like(aps), self._units[aps], levels_dbm)
+        vector = self._backend.inputs[EDGE_WEIGHTS][0]
+        vector.fill(0)
+        vector[aps] = weights
         self._backend.run()
-        return _softmax(self._backend.outputs[FLOOR_LOGITS][0])
+        return self._reader.floors(self._backend.outputs[FLOOR_LOGITS][0], aps, weights)
 
     def position(self, floor: int) -> Position:
         """Of the picture last classified, if it was taken on this floor."""

@@ -10,6 +10,7 @@ from edge.fingerprinter import Fingerprinter
 from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
 from edge.floor_filter import FloorFilter
 from edge.intake import Fresh, Intake
+from edge.place_map import read_place_map
 from edge.rssi_picture import Picture, RssiPictures
 from edge.scan import FULL, RANGING, Scan
 from edge.track import Track
@@ -27,7 +28,8 @@ def _too_few(aps: int) -> Optional[str]:
 class Localizer:
     """The HeteroGNN picks the floor. That floor's GTCN gives the position where it can."""
 
-    def __init__(self, bundle: Bundle, load: NetworkLoader) -> None:
+    def __init__(self, bundle: Bundle, load: NetworkLoader, refine: bool = True) -> None:
+        """Without `refine`, the radio maps are not used and fixes are the networks' alone."""
         self._floors = bundle.floors
         self._units = [ap.unit for ap in bundle.aps]
         self._intake = Intake(bundle.aps)
@@ -36,7 +38,8 @@ class Localizer:
             for name, spec in bundle.gtcns.items()
         }
         self._rssi = rssi = bundle.heterognn
-        self._fingerprinter = rssi and Fingerprinter(rssi, bundle.aps, load(HETEROGNN))
+        places = read_place_map(bundle) if rssi and refine else None
+        self._fingerprinter = rssi and Fingerprinter(rssi, bundle.aps, load(HETEROGNN), places)
         self.reset()
 
     def reset(self) -> None:

@@ -15,6 +15,7 @@ from calibration.heterognn_training import RssiModel
 from calibration.site_model import Recipe, SiteModel, train_site
 from calibration.survey import Survey
 from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, array_files, graph_file, plain
+from edge.place_map import place_array
 from export.answers import with_known_inputs, with_known_outputs
 from export.counts import count_flops, count_parameters
 from export.gtcn_graph import gtcn_step_graph
@@ -29,7 +30,7 @@ def train_bundle(
 
 
 def to_bundle(model: SiteModel) -> Bundle:
-    networks, graphs = {}, {}
+    networks, graphs, arrays = {}, {}, sample_arrays(model.survey)
     for gtcn in model.gtcns:
         name = f"{GTCN}-{gtcn.spec.floor}"
         graphs[name] = gtcn_step_graph(gtcn.network)
@@ -38,6 +39,7 @@ def to_bundle(model: SiteModel) -> Bundle:
         graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
         networks[HETEROGNN] = _entry(HETEROGNN, model.rssi, graphs[HETEROGNN], 1)
         networks[HETEROGNN]["validation"]["floor_accuracy"] = model.rssi.floor_accuracy
+        arrays |= {place_array(name): a for name, a in model.rssi.places._asdict().items()}
     manifest = {
         "floors": plain(model.survey.floors),
         "aps": plain(model.aps),
@@ -51,7 +53,7 @@ def to_bundle(model: SiteModel) -> Bundle:
         },
     }
     files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    bundle = Bundle(manifest, files | array_files(sample_arrays(model.survey)))
+    bundle = Bundle(manifest, files | array_files(arrays))
     return with_known_outputs(with_known_inputs(bundle), FP32)
 
 

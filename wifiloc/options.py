@@ -110,6 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
     sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
     sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
+    sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
 
     sub = command("convert", "workstation", "rewrite surveys as one plain scan log", _scale)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")

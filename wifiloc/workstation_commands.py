@@ -41,7 +41,8 @@ def evaluate(options: Namespace) -> None:
     if options.no_ranges:
         survey = survey.without(RANGE)
     with open_inference(bundle, options) as inference:
-        scores = score(localize(Localizer(bundle, inference.load), survey), survey)
+        localizer = Localizer(bundle, inference.load, refine=not options.network_only)
+        scores = score(localize(localizer, survey), survey)
     show(scores, options.json, scores_text(scores))
 
 
