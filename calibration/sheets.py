@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from edge.errors import InputError
-from edge.files import open_text
-from edge.scan_log import MAX_TITLE_LINES, NOT_MEASURED
+from edge.scan_log import MAX_TITLE_LINES, NOT_MEASURED, open_log
 
 _CHUNK_CELLS = 4_000_000
 
@@ -58,7 +57,7 @@ class Sheet:
         if self.cells is not None:
             yield self.cells.set_axis(self.columns, axis=1).infer_objects()
             return
-        with open_text(str(self.path)) as stream:
+        with open_log(str(self.path)) as stream:
             for _ in range(self.header_line):
                 stream.readline()
             for chunk in pd.read_csv(
@@ -124,7 +123,7 @@ def _first_rows(path: Path) -> Iterator[tuple[int, str, list[str], pd.DataFrame 
             for line in cells.index[:MAX_TITLE_LINES]:
                 yield line, ",", list(cells.loc[line].fillna("").astype("str")), cells.iloc[line:]
         return
-    with open_text(str(path)) as stream:
+    with open_log(str(path)) as stream:
         for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1):
             for delimiter in ",;\t":
                 yield line, delimiter, next(csv.reader([text], delimiter=delimiter), []), None

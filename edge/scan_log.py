@@ -1,11 +1,23 @@
 """Scan logs on the device: CSV with one reading per row, read as a stream."""
 
 import csv
+import io
 import itertools
 import math
 import os
 import zlib
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple, Union
+from typing import (
+    IO,
+    Dict,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Set,
+    Tuple,
+    Union,
+)
 
 from edge.errors import InputError
 from edge.files import open_text
@@ -15,10 +27,13 @@ COLUMNS = (
     "time_s", "scan", "kind", "bssid", "rss_dbm", "range_m", "range_std_m", "freq_mhz",
     "x_m", "y_m", "building", "floor", "run", "device",
 )  # fmt: skip
+HEADER = (",".join(COLUMNS) + "\n").encode()
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 MAX_TITLE_LINES = 30
 _MEASUREMENTS = Reading._fields[2:]
 _MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
+
+Labels = Mapping[str, object]
 
 
 class _Row(NamedTuple):
@@ -30,6 +45,19 @@ class _Row(NamedTuple):
 
 def is_log_header(names: List[str]) -> bool:
     return "time_s" in names and "bssid" in names and ("rss_dbm" in names or "range_m" in names)
+
+
+def open_log(path: str) -> IO[str]:
+    """As `open_text`, less the torn last row that a power cut can leave in a recorded log."""
+    with open(path, "rb") as stream:
+        if stream.read(len(HEADER)) == HEADER:
+            stream.seek(-1, os.SEEK_END)
+            if stream.read() != b"\n":
+                stream.seek(0)
+                whole, _, last = stream.read().rpartition(b"\n")
+                if last.count(b",") < len(COLUMNS) - 1 or b"\0" in last:
+                    return io.StringIO(whole.decode() + "\n", newline="")
+    return open_text(path)
 
 
 def read_scan_log(path: str) -> Iterator[Tuple[str, Scan]]:
@@ -79,7 +107,7 @@ def _scans(rows: Iterator[_Row]) -> Iterator[Tuple[str, Scan]]:
 
 def _rows(path: str) -> Iterator[_Row]:
     try:
-        with open_text(path) as stream:
+        with open_log(path) as stream:
             header_line, delimiter, names = _find_header(path, stream)
             reader = csv.reader(stream, delimiter=delimiter)
             for cells in reader:
@@ -137,9 +165,11 @@ def _number(cells: Dict[str, str], name: str, delimiter: str) -> Optional[float]
         raise ValueError(f"{name} is {text!r:.40}, not a plain number") from None
 
 
-def log_rows(scan: Scan, number: int, labels: Dict[str, object]) -> List[List[object]]:
-    """A scan as rows under COLUMNS. `labels` fills any of the last six columns."""
-    tail = [labels.get(name) for name in COLUMNS[8:]]
+def log_rows(
+    scan: Scan, number: int, labels: Labels, by_time: Optional[Mapping[float, Labels]] = None
+) -> Iterator[List[object]]:
+    """A scan as rows under COLUMNS. Labels fill any of the last six, for all or by reading's time."""
     # A scan that heard nothing is still a scan.
-    readings = scan.readings or [Reading(scan.time_s, "")]
-    return [[reading.time_s, number, scan.kind, *reading[1:], *tail] for reading in readings]
+    for reading in scan.readings or [Reading(scan.time_s, "")]:
+        own = {**labels, **by_time[reading.time_s]} if by_time else labels
+        yield [reading.time_s, number, scan.kind, *reading[1:], *map(own.get, COLUMNS[8:])]

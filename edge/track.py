@@ -8,6 +8,8 @@ from edge.fix import Position
 
 _DRIFT_M_S = 1.0  # on each axis, for a receiver that may be walking
 _WANDER_M2_S = 2.0
+# Beyond this, one of the two is wrong, and their blend would be too.
+_JUMP_CHI2 = 6.0
 
 
 class Track:
@@ -68,6 +70,10 @@ class Track:
         old = self.position
         prior_m2 = min(self._filter_m2, (old.xx_m2 + old.yy_m2) / 2)
         prior_m2 += drift_m2 + _WANDER_M2_S * max(0.0, time_s - self.time_s)
+        apart_m2 = (new.x_m - old.x_m) ** 2 + (new.y_m - old.y_m) ** 2
+        if apart_m2 > _JUMP_CHI2 * (prior_m2 + new_m2):
+            self._filter_m2 = new_m2
+            return new
         gain = prior_m2 / (prior_m2 + new_m2)
         self._filter_m2 = gain * new_m2
         old = old._replace(xx_m2=old.xx_m2 + drift_m2, yy_m2=old.yy_m2 + drift_m2)
