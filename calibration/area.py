@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 from scipy.spatial import KDTree
 
 _MIN_CELL_M = 0.1
 _MAX_CELLS = 20_000
 _MAX_RASTER_CELLS = 4_000_000
 _MIN_REACH_M = 0.8
-_HULL_MARGIN_M = 0.2
+_HULL_MARGIN_M, _MARGIN_M = 0.15, 0.3
+_BRIDGED_SPACINGS, _MAX_BRIDGE_M = 3.0, 8.0
+_BESIDE_WEIGHT = 0.08  # of ground near a place but not between places
 _EDGE_SOFTNESS_M = 0.3
 _MIN_WEIGHT = 0.02
 
@@ -40,19 +43,29 @@ def surveyed_area(places_m: np.ndarray) -> Area:
     # Nobody can say what lies beyond the outermost places; in a room it is usually a wall.
     hull_m = (places_m @ directions).max(axis=0) + _HULL_MARGIN_M
 
-    border_m = _HULL_MARGIN_M + 4 * _EDGE_SOFTNESS_M
+    gap_m = max(min(_BRIDGED_SPACINGS * spacing_m, _MAX_BRIDGE_M), reach_m)
+    border_m = gap_m + 4 * _EDGE_SOFTNESS_M
     size_m = np.ptp(places_m, axis=0) + 2 * border_m
     cell_m = max(_MIN_CELL_M, float(np.sqrt(size_m.prod() / _MAX_RASTER_CELLS)))
     while True:
         corner_m = places_m.min(axis=0) - border_m - cell_m
         shape = tuple(np.ceil(size_m / cell_m).astype(int) + 3)
         xy_m = corner_m + cell_m * np.indices(shape).reshape(2, -1).T
-        beyond_m = tree.query(xy_m, distance_upper_bound=reach_m + border_m)[0] - reach_m
-        near = np.isfinite(beyond_m)
-        beyond_m[near] = np.maximum(beyond_m[near], (xy_m[near] @ directions - hull_m).max(axis=1))
-        weight = np.exp(-0.5 * (np.maximum(beyond_m, 0) / _EDGE_SOFTNESS_M) ** 2)
+        apart_m = tree.query(xy_m, distance_upper_bound=border_m + cell_m)[0]
+        near = np.isfinite(apart_m)
+        hull = np.zeros(len(xy_m))
+        hull[near] = _fading((xy_m[near] @ directions - hull_m).max(axis=1) - cell_m / 2)
+        # Grown by the gap and shrunk again, the places cover what lies between them and no more.
+        grown = (apart_m <= gap_m).reshape(shape)
+        outside_m = gap_m - cell_m * (distance_transform_edt(grown).ravel() + 0.5)
+        between = _fading(outside_m - _MARGIN_M) * _fading(apart_m - 1.5 * reach_m)
+        weight = hull * np.maximum(between, _BESIDE_WEIGHT * _fading(apart_m - reach_m))
         inside = weight > _MIN_WEIGHT
         if inside.sum() <= _MAX_CELLS:
             raster = np.where(inside, np.cumsum(inside) - 1, -1).reshape(shape)
             return Area(corner_m, cell_m, raster, xy_m[inside], weight[inside], spacing_m)
         cell_m *= 1.05 * np.sqrt(inside.sum() / _MAX_CELLS)
+
+
+def _fading(beyond_m: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * (np.maximum(beyond_m, 0) / _EDGE_SOFTNESS_M) ** 2)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 
 from calibration.airwaves import MIN_AP_PLACES
@@ -13,13 +14,14 @@ from calibration.places import scan_places
 from calibration.radio_map import RadioMap, fit_radio_map
 from calibration.steps import Steps, to_steps
 from calibration.survey import Survey
-from calibration.validation import Validation, hold_out, validate
+from calibration.validation import Validation, held_out_rows, hold_out, validate
 from edge.features import sequence_features
 from edge.site import RANGE, GtcnSpec
 
 DEFAULT_UPDATES = 3000
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
+_USUAL_GAIN = 1.05
 _VALIDATION_STEPS = 512  # at a time
 
 
@@ -29,6 +31,7 @@ class FloorModel:
     spec: GtcnSpec
     radio_map: RadioMap
     validation: Validation
+    held_out: pd.DataFrame
 
 
 def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
@@ -63,20 +66,26 @@ def train_floor(
     trainer = GtcnTrainer(steps, radio_map, seed)
     first = round(_FIRST_STAGE_SHARE * updates)
     trainer.train(kept, radio_map, first, _FIRST_RATE, advance)
-    validation = _validate(trainer, steps.select(held))
+    floor = int(survey.scans["floor"].iloc[0])
+    held_out = _predict(trainer, steps.select(held), floor)
+    validation = validate(held_out, len(np.unique(steps.place[held])), _USUAL_GAIN)
 
     radio_map = fit_radio_map(steps, given_ap_xy_m)
     trainer.train(steps, radio_map, updates - first, _SECOND_RATE, advance)
     anchors_m = trainer.network.anchors_m().detach().numpy() + trainer.origin_m
-    floor = int(survey.scans["floor"].iloc[0])
     spec = GtcnSpec(
-        floor, aps.tolist(), trainer.quantities, anchors_m.tolist(), validation.variance_gain
+        floor,
+        aps.tolist(),
+        trainer.quantities,
+        anchors_m.tolist(),
+        validation.variance_gain,
+        radio_map.ap_xy_m.tolist(),
     )
-    return FloorModel(trainer.network, spec, radio_map, validation)
+    return FloorModel(trainer.network, spec, radio_map, validation, held_out)
 
 
 @torch.no_grad()
-def _validate(trainer: GtcnTrainer, steps: Steps) -> Validation:
+def _predict(trainer: GtcnTrainer, steps: Steps, floor: int) -> pd.DataFrame:
     values = normalise(steps.values, trainer.quantities)
     starts = np.diff(steps.stretch, prepend=-1) != 0
     starts[::_VALIDATION_STEPS] = True
@@ -84,9 +93,10 @@ def _validate(trainer: GtcnTrainer, steps: Steps) -> Validation:
     for rows in np.split(np.arange(len(values)), np.flatnonzero(starts)[1:]):
         features = sequence_features(values[None, rows], steps.time_s[None, rows])
         estimates.append(trainer.network(torch.from_numpy(features)))
-    offset_m = torch.cat([e.xy_m[0] for e in estimates]).numpy() + trainer.origin_m - steps.xy_m
+    fix_m = torch.cat([e.xy_m[0] for e in estimates]).numpy() + trainer.origin_m
     deviation_m, correlation = deviations_m(torch.cat([e.spread[0] for e in estimates]))
     x, y = deviation_m.T
     cov_m2 = torch.stack([x * x, correlation * x * y, y * y], dim=1).numpy()
     heard = ~np.isnan(values).all(axis=(1, 2))
-    return validate(offset_m[heard], cov_m2[heard], int(steps.place.max()) + 1)
+    floors = np.full(len(values), floor)
+    return held_out_rows(floors, steps.xy_m, floors, np.hstack([fix_m, cov_m2]))[heard]

@@ -56,7 +56,7 @@ class GtcnTrainer:
         self.quantities = fit_quantities(steps)
         self.origin_m = steps.xy_m.mean(axis=0)
         clusters = KMeans(ANCHORS, n_init=1, random_state=0).fit(
-            radio_map.area.xy_m - self.origin_m
+            radio_map.area.xy_m - self.origin_m, sample_weight=radio_map.area.weight
         )
         ap_xy_m = radio_map.ap_xy_m - self.origin_m
         self.network = Gtcn(ap_xy_m, clusters.cluster_centers_, len(self.quantities))

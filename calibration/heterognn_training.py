@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
@@ -13,7 +14,7 @@ from torch.nn import functional
 from calibration.fingerprints import Fingerprints, FingerprintSampler
 from calibration.heterognn import HeteroGnn
 from calibration.optimisation import minimise
-from calibration.validation import Validation, validate
+from calibration.validation import Validation, held_out_rows, validate
 from edge.fingerprinter import LogitReader
 from edge.place_map import PlaceMap
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
@@ -25,6 +26,8 @@ _WEIGHT_DECAY = 0.2
 _FIRST_STAGE_SHARE = 0.35
 _LABEL_SMOOTHING = 0.02
 _CELL_BLUR = 1.1  # of the cells' spacing
+# Held-out places share the survey's day and devices, which later scans will not.
+_USUAL_GAIN = 1.4
 _MIN_CELL_BUDGET, _CELLS_PER_BUILDING = 320, 64
 
 
@@ -35,6 +38,7 @@ class RssiModel:
     places: PlaceMap
     validation: Validation | None  # of positions
     floor_accuracy: float | None  # on the held-out places
+    held_out: pd.DataFrame
 
 
 def default_updates(prints: Fingerprints) -> int:
@@ -109,7 +113,7 @@ class HeteroGnnTrainer:
         return loss + functional.cross_entropy(cell_logits + barred, nearness)
 
     @torch.no_grad()
-    def validate(self, prints: Fingerprints, places: PlaceMap) -> tuple[Validation | None, float]:
+    def predict(self, prints: Fingerprints, places: PlaceMap) -> pd.DataFrame:
         edges, reader = prints.edges(self.unit), LogitReader(self._spec, places)
         bounds = prints.rss_dbm.indptr[1:-1]
         macs, weights = (np.split(values.numpy(), bounds) for values in (edges.mac, edges.weight))
@@ -119,11 +123,8 @@ class HeteroGnnTrainer:
             floors.append(int(reader.floors(floor_logits[row], macs[row], weights[row]).argmax()))
             if self._spec.cells_m:
                 positions.append(reader.position(cell_logits[row], floors[-1]))
-        accuracy = float(np.mean(floors == prints.floor))
-        if not positions:
-            return None, accuracy
-        xy_m, cov_m2 = np.hsplit(np.array(positions), [2])
-        return validate(xy_m - prints.xy_m, cov_m2, len(np.unique(prints.place))), accuracy
+        answers = np.array(positions) if positions else np.full((edges.rps, 5), np.nan)
+        return held_out_rows(prints.floor, prints.xy_m, np.array(floors), answers)
 
 
 def train_heterognn(
@@ -143,11 +144,14 @@ def train_heterognn(
     first = round(_FIRST_STAGE_SHARE * updates)
     kept = prints.select(~held)
     trainer.train(kept, first, advance)
-    validation, accuracy = trainer.validate(prints.select(held), kept.place_map(trainer.unit))
+    held_out = trainer.predict(prints.select(held), kept.place_map(trainer.unit))
     trainer.train(prints, updates - first, advance)
-    if validation:
+    validation = None
+    if spec.cells_m:
+        validation = validate(held_out, len(np.unique(prints.place[held])), _USUAL_GAIN)
         spec = spec._replace(variance_gain=validation.variance_gain)
-    places = prints.place_map(trainer.unit)
-    return RssiModel(
-        trainer.network, spec, places, validation, accuracy if len(floors) > 1 else None
+    accuracy = (
+        float(np.mean(held_out["floor"] == held_out["fix_floor"])) if len(floors) > 1 else None
     )
+    places = prints.place_map(trainer.unit)
+    return RssiModel(trainer.network, spec, places, validation, accuracy, held_out)

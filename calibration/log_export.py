@@ -22,7 +22,11 @@ def write_scan_log(survey: Survey, path: str) -> None:
         writer.writerow(COLUMNS)
         labelled = zip(survey.radio_scans(), survey.scans.itertuples(), strict=True)
         for number, (scan, row) in enumerate(labelled):
-            labels = {"run": row.sequence, **survey.floors[row.floor]._asdict()}
+            labels = {
+                "run": row.sequence,
+                "device": row.device,
+                **survey.floors[row.floor]._asdict(),
+            }
             if not math.isnan(row.x_m):
                 labels.update(x_m=round(row.x_m, 6), y_m=round(row.y_m, 6))
             writer.writerows(log_rows(scan, number, labels))

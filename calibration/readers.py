@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from calibration import limits
 from calibration.sheets import Sheet, open_sheet
 from calibration.survey import MEASUREMENTS, XY, Survey, combine
 from edge import scan
 from edge.errors import InputError
 from edge.features import STEP_S
+from edge.intake import SANE
 from edge.scan_log import is_log_header
 from edge.site import RANGE, RSS, Floor
 
 _LABELS = ["building", "floor", "location"]
-_LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run"]
+_LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run", "device"]
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,9 @@ def read_survey(paths: Sequence[Path], scale_m: float = 1.0) -> Survey:
         if _columns_held(part) != _columns_held(parts[0]):
             held, first = (", ".join(_columns_held(one)) for one in (part, parts[0]))
             raise InputError(f"{path}: is labelled with {held}, but {paths[0]} with {first}")
-    return combine(parts)
+    survey = combine(parts)
+    limits.check_survey(survey, ", ".join(map(str, paths)))
+    return survey
 
 
 def _columns_held(survey: Survey) -> list[str]:
@@ -126,7 +130,9 @@ def _read_file(path: Path, scale_m: float) -> Survey:
     scans[XY] *= scale_m
     codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
     floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
-    scans = scans.assign(floor=codes)[["time_s", "kind", "sequence", "floor", *XY, "location"]]
+    limits.check_count(path, len(floors), limits.MAX_FLOORS, "floors")
+    runs = scans["run"].map({run: f"{path} {run}".strip() for run in scans["run"].unique()})
+    scans = scans.assign(floor=codes, run=runs).drop(columns=["building", "line"])
     return Survey(aps, floors, scans, readings)
 
 
@@ -142,10 +148,8 @@ def _check_labels(sheet: Sheet, scans: pd.DataFrame) -> None:
 
 def _drop_absurd(sheet: Sheet, readings: pd.DataFrame) -> None:
     """A few absurd readings are missing ones; a majority means that the unit is wrong."""
-    for quantity, low, high, unit in (
-        (RSS, scan.MIN_RSS_DBM, scan.MAX_RSS_DBM, "dBm, which is negative"),
-        (RANGE, scan.MIN_RANGE_M, scan.MAX_RANGE_M, "metres"),
-    ):
+    for quantity, (low, high) in SANE.items():
+        unit = "metres" if quantity == RANGE else "dBm, which is negative"
         values = readings[quantity]
         sane = values.between(low, high, inclusive="neither")
         if sane.sum() < 0.2 * np.isfinite(values).sum():
@@ -159,6 +163,7 @@ def _read_table(
 ) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
     channels = layout.channels(sheet.header)
     names = {scan.ap_key(name): name for _, name, _ in channels}
+    limits.check_count(sheet.path, len(names), limits.MAX_APS, "APs")
     ap_of = {key: index for index, key in enumerate(names)}
     theirs = {ours: layout.column(ours, sheet.columns) for ours in ["time_s", *XY, *_LABELS]}
     scan_parts, reading_parts, count = [], [], 0
@@ -183,7 +188,7 @@ def _read_table(
     # Whole-second stamps repeat, yet each row is a new scan.
     gap_s = scans.groupby("sequence")["time_s"].diff().clip(lower=STEP_S).fillna(STEP_S)
     scans["time_s"] = (gap_s.groupby(scans["sequence"]).cumsum() - STEP_S).round(6)
-    scans["kind"] = scan.FULL
+    scans = scans.assign(kind=scan.FULL, run="", device="")
     readings = pd.concat(reading_parts, ignore_index=True)
     readings["time_s"] = scans["time_s"].to_numpy()[readings["scan"]]
     readings = readings.reindex(columns=["scan", "ap", "time_s", *MEASUREMENTS])
@@ -199,7 +204,7 @@ def _read_log(sheet: Sheet) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame
     rows = rows.sort_values(["sequence", "scan_time_s", "scan", "time_s"], kind="stable")
     rows["scan"] = pd.factorize(rows["scan"])[0]
 
-    labels = ["time_s", "kind", "sequence", "building", "floor", *XY, "line"]
+    labels = ["time_s", "kind", "sequence", "building", "floor", *XY, "run", "device", "line"]
     scans = rows.groupby("scan")[labels].last().reset_index(drop=True).assign(location="")
     has_rss = rows.groupby("scan")[RSS].count().to_numpy() > 0
     scans["kind"] = scans["kind"].fillna(pd.Series(np.where(has_rss, scan.FULL, scan.RANGING)))

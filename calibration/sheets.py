@@ -3,7 +3,6 @@
 import csv
 import gzip
 import itertools
-import re
 import warnings
 import zipfile
 import zlib
@@ -15,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from calibration.limits import check_file_size
 from edge.errors import InputError
-from edge.scan_log import MAX_TITLE_LINES, NOT_MEASURED, open_log
+from edge.scan_log import MAX_TITLE_LINES, NOT_MEASURED, open_log, whole_label
 
 _CHUNK_CELLS = 4_000_000
 
@@ -98,13 +98,13 @@ class Sheet:
         if name not in chunk:
             return np.full(len(chunk), "", object)
         codes, texts = pd.factorize(chunk[name].astype("str").fillna(""))
-        whole = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", text) for text in texts]
-        return np.array(whole, object)[codes]
+        return np.array([whole_label(text) for text in texts], object)[codes]
 
 
 def open_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Sheet:
     """Finds the first line that `is_header` accepts, given its cells in lower case."""
     with _reading(path):
+        check_file_size(path)
         for line, delimiter, cells, below in _first_rows(path):
             header = [cell.strip() for cell in cells]
             if is_header([name.lower() for name in header]):

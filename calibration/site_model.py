@@ -16,7 +16,9 @@ from calibration.floor_model import FloorModel, train_floor, usable_aps
 from calibration.gtcn import MAX_APS
 from calibration.heterognn_training import RssiModel, default_updates, train_heterognn
 from calibration.places import scan_places
+from calibration.reconcile import align_devices, prefer_newest
 from calibration.survey import Survey
+from calibration.unit_checks import check_scale
 from calibration.validation import hold_out
 from edge.errors import InputError
 from edge.site import RANGE, RSS, AccessPoint
@@ -52,6 +54,8 @@ def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Sit
         raise InputError(f"the survey has {place.max() + 1} places; training needs {MIN_PLACES}")
     if not survey.has_positions and len(survey.floors) == 1:
         raise InputError("the survey has one floor and no positions, so there is nothing to learn")
+    check_scale(survey)
+    survey = prefer_newest(align_devices(survey, say), say)
     survey, dropped = _drop_unfit(survey, ap_file, recipe.exclude)
     for reason, names in dropped.items():
         say(f"Dropped {len(names)}, {reason}: {', '.join(names)}")

@@ -19,7 +19,7 @@ class Survey:
 
     aps: tuple[str, ...]
     floors: tuple[Floor, ...]
-    scans: pd.DataFrame  # time_s, kind, sequence, floor, x_m, y_m, location
+    scans: pd.DataFrame  # time_s, kind, sequence, floor, x_m, y_m, location, run, device
     readings: pd.DataFrame  # scan, ap, time_s, then MEASUREMENTS
 
     @property

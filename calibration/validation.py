@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from calibration.evaluation import CHI2_95, squared_mahalanobis
 
 HELD_OUT_SHARE = 0.2
 # With few held-out places their 95th percentile is itself noisy, so the gain is pulled towards
-# this, as if so many more places had shown it.
-_USUAL_GAIN, _USUAL_GAIN_PLACES = 1.6, 15
+# the network's usual one, as if so many more places had shown that.
+_USUAL_GAIN_PLACES = 30
+_MIN_GAIN_SHARE = 0.75
+_FIX_COLUMNS = ["fix_x_m", "fix_y_m", "xx_m2", "xy_m2", "yy_m2"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,19 @@ def hold_out(place: np.ndarray, floor: np.ndarray, seed: int) -> np.ndarray:
     return np.isin(place, held)
 
 
-def validate(offset_m: np.ndarray, cov_m2: np.ndarray, places: int) -> Validation:
+def held_out_rows(
+    floor: np.ndarray, xy_m: np.ndarray, fix_floor: np.ndarray, positions: np.ndarray
+) -> pd.DataFrame:
+    """The truth and the network's answer. `positions` has the columns of `edge.fix.Position`."""
+    answer = {"fix_floor": fix_floor, **dict(zip(_FIX_COLUMNS, positions.T, strict=True))}
+    return pd.DataFrame({"floor": floor, "x_m": xy_m[:, 0], "y_m": xy_m[:, 1], **answer})
+
+
+def validate(rows: pd.DataFrame, places: int, usual_gain: float) -> Validation:
+    fix_m, cov_m2 = np.hsplit(rows[_FIX_COLUMNS].to_numpy(), [2])
+    offset_m = fix_m - rows[["x_m", "y_m"]].to_numpy()
     error_m = np.linalg.norm(offset_m, axis=1)
     measured = np.percentile(squared_mahalanobis(offset_m, cov_m2), 95) / CHI2_95
     trust = places / (places + _USUAL_GAIN_PLACES)
-    gain = max(float(measured**trust * _USUAL_GAIN ** (1 - trust)), 1.0)
+    gain = max(float(measured**trust * usual_gain ** (1 - trust)), _MIN_GAIN_SHARE * usual_gain)
     return Validation(places, float(np.sqrt(np.mean(error_m**2))), float(error_m.mean()), gain)

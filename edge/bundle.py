@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from typing import Any, Dict, List, Mapping
+from typing import Any, Dict, List, Mapping, Optional
 
 import numpy as np
 
@@ -50,6 +50,15 @@ class Bundle:
             for precision in PRECISIONS
             if all(graph_file(name, precision) in self.files for name in self.networks)
         ]
+
+    def find_floor(self, label: Floor) -> Optional[int]:
+        """The one floor that the label can mean; a part that either side lacks matches anything."""
+        found = [
+            index
+            for index, floor in enumerate(self.floors)
+            if all(ours == theirs or not ours or not theirs for ours, theirs in zip(floor, label))
+        ]
+        return found[0] if len(found) == 1 else None
 
     def graph(self, network: str, precision: str) -> bytes:
         if precision not in self.precisions:

@@ -125,10 +125,14 @@ class FeatureStream:
     def __init__(self, out: np.ndarray) -> None:
         aps, features = out.shape
         unscaled = np.zeros((features, aps), np.float32)
-        self._statistics = WindowStatistics(unscaled[:-1].reshape(len(STATISTICS), -1))
+        by_channel = unscaled[:-1].reshape(len(STATISTICS), -1)
+        self._statistics = WindowStatistics(by_channel)
+        self.shares, self.medians = (by_channel[STATISTICS.index(n)] for n in ("share", "median"))
         self._rows = list(self._statistics.window)
         self._gap, self._unscaled, self._out = unscaled[-1], unscaled.T, out
         self._gains = np.append(_gains(features // len(STATISTICS)), np.float32(1))
+        self._statistics.compute(0)
+        self._unheard = (self._unscaled * self._gains)[0, :-1]
         self.reset()
 
     def reset(self) -> None:
@@ -154,6 +158,17 @@ class FeatureStream:
     def compute(self) -> None:
         self._statistics.compute(self._row)
         np.multiply(self._unscaled, self._gains, self._out)
+
+    def shift(self, offsets: np.ndarray) -> None:
+        """As if `offsets` [channel] had been taken off every reading; only the median moves."""
+        aps = len(self._out)
+        first = STATISTICS.index("median") * len(offsets) // aps
+        changes = (offsets * (self.shares > 0)).reshape(-1, aps).T
+        self._out[:, first : first + len(offsets) // aps] -= self._gains[first] * changes
+
+    def silence(self, aps: np.ndarray) -> None:
+        """As if these APs had not been heard."""
+        self._out[aps, :-1] = self._unheard
 
 
 def sequence_features(values: np.ndarray, times_s: np.ndarray) -> np.ndarray:

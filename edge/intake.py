@@ -1,13 +1,14 @@
 """Keeps of each scan what is known, sane and new."""
 
 import math
-from typing import List, NamedTuple, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Sequence, Tuple
 
 from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, Scan, ap_key
-from edge.site import AccessPoint
+from edge.site import RANGE, RSS, AccessPoint
 
 # No sweep takes longer, so an older entry comes from a cache and from somewhere else.
 MAX_SWEEP_S = 10.0
+SANE = {RSS: (MIN_RSS_DBM, MAX_RSS_DBM), RANGE: (MIN_RANGE_M, MAX_RANGE_M)}
 
 
 class Fresh(NamedTuple):
@@ -20,15 +21,15 @@ class Fresh(NamedTuple):
     known: bool  # the scan held a sane reading of a known AP, even if a cached one
 
 
+def ap_index(aps: Sequence[AccessPoint]) -> Dict[str, int]:
+    """By `ap_key` of each AP's name and of its address."""
+    return {ap_key(name): at for at, ap in enumerate(aps) for name in (ap.name, ap.address) if name}
+
+
 class Intake:
     def __init__(self, aps: Sequence[AccessPoint]) -> None:
         self._count = len(aps)
-        self._index = {
-            ap_key(name): index
-            for index, ap in enumerate(aps)
-            for name in (ap.name, ap.address)
-            if name
-        }
+        self._index = ap_index(aps)
         self.reset()
 
     def reset(self) -> None:

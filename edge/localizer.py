@@ -9,7 +9,10 @@ from edge.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
 from edge.fingerprinter import Fingerprinter
 from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
 from edge.floor_filter import FloorFilter
+from edge.floor_map import read_floor_map
 from edge.intake import Fresh, Intake
+from edge.integrity import Integrity
+from edge.offsets import DeviceOffsets, Profile
 from edge.place_map import read_place_map
 from edge.rssi_picture import Picture, RssiPictures
 from edge.scan import FULL, RANGING, Scan
@@ -28,22 +31,30 @@ def _too_few(aps: int) -> Optional[str]:
 class Localizer:
     """The HeteroGNN picks the floor. That floor's GTCN gives the position where it can."""
 
-    def __init__(self, bundle: Bundle, load: NetworkLoader, refine: bool = True) -> None:
-        """Without `refine`, the radio maps are not used and fixes are the networks' alone."""
+    def __init__(
+        self,
+        bundle: Bundle,
+        load: NetworkLoader,
+        profile: Optional[Profile] = None,
+        refine: bool = True,
+    ) -> None:
+        """Without `refine`, the radio maps check fixes but do not move them."""
         self._floors = bundle.floors
         self._units = [ap.unit for ap in bundle.aps]
         self._intake = Intake(bundle.aps)
-        self._trackers = {
-            spec.floor: Tracker(spec, self._units, load(name))
-            for name, spec in bundle.gtcns.items()
-        }
+        self.offsets = DeviceOffsets(profile or Profile())
+        self._trackers = {}
+        for name, spec in bundle.gtcns.items():
+            floor_map = read_floor_map(bundle, name)
+            integrity = Integrity(spec, bundle.aps, floor_map, self.offsets, refine)
+            self._trackers[spec.floor] = Tracker(spec, self._units, load(name), integrity)
         self._rssi = rssi = bundle.heterognn
         places = read_place_map(bundle) if rssi and refine else None
         self._fingerprinter = rssi and Fingerprinter(rssi, bundle.aps, load(HETEROGNN), places)
         self.reset()
 
     def reset(self) -> None:
-        """Starts afresh, on a clock that may be a new one."""
+        """Starts afresh, on a clock that may be a new one. The device's offsets are kept."""
         self._intake.reset()
         self._forget("no readings yet")
 
@@ -84,7 +95,7 @@ class Localizer:
         several = len(self._floors) > 1
         picture = self._look(heard) if several else None
         tracker = None if self._floor.floor is None else self._trackers.get(self._floor.floor)
-        if tracker and self._follow(tracker, heard) and not self._tracked.doubt:
+        if tracker and self._follow(tracker, heard) and tracker.aps >= MIN_APS:
             return
         picture = picture if several else self._look(heard)
         if picture and not (tracker and picture.kind == RANGING):
@@ -95,7 +106,9 @@ class Localizer:
         picture = self._pictures.add(heard)
         if not picture or not self._fingerprinter:
             return None
-        chance, before = self._fingerprinter.classify(picture.rss_dbm), self._floor.floor
+        offset_db, before = float(self.offsets.values[1]), self._floor.floor
+        levels_dbm = {ap: level_dbm - offset_db for ap, level_dbm in picture.rss_dbm.items()}
+        chance = self._fingerprinter.classify(levels_dbm)
         if picture.votes:
             self._floor.vote(chance)
             if self._floor.floor != before:
@@ -109,7 +122,7 @@ class Localizer:
             if position:
                 followed = True
                 expected_s = RANGING_INTERVAL_S if fresh.ranges_m else SWEEP_INTERVAL_S
-                doubt = _too_few(tracker.aps)
+                doubt = tracker.doubt or _too_few(tracker.aps)
                 self._tracked.put(fresh.time_s, position, tracker.aps, doubt, expected_s)
         return followed
 

@@ -5,9 +5,11 @@ import io
 import itertools
 import math
 import os
+import re
 import zlib
 from typing import (
     IO,
+    Callable,
     Dict,
     Iterator,
     List,
@@ -16,12 +18,14 @@ from typing import (
     Optional,
     Set,
     Tuple,
+    TypeVar,
     Union,
 )
 
 from edge.errors import InputError
 from edge.files import open_text
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan
+from edge.site import Place
 
 COLUMNS = (
     "time_s", "scan", "kind", "bssid", "rss_dbm", "range_m", "range_std_m", "freq_mhz",
@@ -31,9 +35,11 @@ HEADER = (",".join(COLUMNS) + "\n").encode()
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 MAX_TITLE_LINES = 30
 _MEASUREMENTS = Reading._fields[2:]
+_MAX_COORDINATE = 1e10
 _MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
 
 Labels = Mapping[str, object]
+_Parsed = TypeVar("_Parsed")
 
 
 class _Row(NamedTuple):
@@ -105,7 +111,30 @@ def _scans(rows: Iterator[_Row]) -> Iterator[Tuple[str, Scan]]:
         yield run, Scan(max(row.reading.time_s for row in members), kind, readings)
 
 
+def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
+    """Each reading of a survey log with its place, in the file's order."""
+
+    def parse(cells: Dict[str, str], delimiter: str) -> Tuple[Place, Reading]:
+        x_m, y_m = (_number(cells, name, delimiter) for name in ("x_m", "y_m"))
+        if x_m is None or y_m is None or not abs(x_m) + abs(y_m) < _MAX_COORDINATE:
+            raise ValueError("x_m and y_m must say where the reading was taken")
+        floor, building = (whole_label(cells.get(name, "")) for name in ("floor", "building"))
+        place = Place(x_m * scale_m, y_m * scale_m, floor or None, building or None)
+        return place, _parse(cells, delimiter).reading
+
+    return _parsed(path, parse)
+
+
+def whole_label(text: str) -> str:
+    """Spreadsheets save floor 2 as 2.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
 def _rows(path: str) -> Iterator[_Row]:
+    return _parsed(path, _parse)
+
+
+def _parsed(path: str, parse: Callable[[Dict[str, str], str], _Parsed]) -> Iterator[_Parsed]:
     try:
         with open_log(path) as stream:
             header_line, delimiter, names = _find_header(path, stream)
@@ -116,7 +145,7 @@ def _rows(path: str) -> Iterator[_Row]:
                     if any(cells[len(names) :]):
                         raise ValueError("more cells than the header has")
                     if any(cells):
-                        yield _parse(dict(zip(names, cells)), delimiter)
+                        yield parse(dict(zip(names, cells)), delimiter)
                 except ValueError as error:
                     line = header_line + reader.line_num
                     raise InputError(f"{path}, line {line}: {error}") from None
@@ -168,7 +197,7 @@ def _number(cells: Dict[str, str], name: str, delimiter: str) -> Optional[float]
 def log_rows(
     scan: Scan, number: int, labels: Labels, by_time: Optional[Mapping[float, Labels]] = None
 ) -> Iterator[List[object]]:
-    """A scan as rows under COLUMNS. Labels fill any of the last six, for all or by reading's time."""
+    """A scan as rows under COLUMNS. Labels fill the last six: for all, or by reading's time."""
     # A scan that heard nothing is still a scan.
     for reading in scan.readings or [Reading(scan.time_s, "")]:
         own = {**labels, **by_time[reading.time_s]} if by_time else labels

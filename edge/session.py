@@ -1,6 +1,6 @@
 """The loop with its backend watched: what `locate` and the phone's bridge both run."""
 
-from typing import Iterator
+from typing import Iterator, Optional
 
 from edge.bundle import Bundle
 from edge.clock import Clock
@@ -10,11 +10,19 @@ from edge.fix import Fix
 from edge.localizer import Localizer
 from edge.loop import run_loop
 from edge.loop_statistics import LoopStatistics
+from edge.offsets import Profile
 
 
 class Session:
-    def __init__(self, bundle: Bundle, inference: Inference, rate_hz: float, budget_ms: float):
-        self.localizer = Localizer(bundle, inference.load)
+    def __init__(
+        self,
+        bundle: Bundle,
+        inference: Inference,
+        rate_hz: float,
+        budget_ms: float,
+        profile: Optional[Profile] = None,
+    ) -> None:
+        self.localizer = Localizer(bundle, inference.load, profile)
         self.statistics = LoopStatistics(budget_ms)
         self._inference, self._rate_hz = inference, rate_hz
 

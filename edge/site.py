@@ -17,6 +17,13 @@ class Floor(NamedTuple):
         return ", ".join(f"{name} {label}" for name, label in labels if label) or "the site"
 
 
+class Place(NamedTuple):
+    x_m: Optional[float] = None  # None in a survey of floors alone
+    y_m: Optional[float] = None
+    floor: Optional[str] = None
+    building: Optional[str] = None
+
+
 class AccessPoint(NamedTuple):
     name: str  # as the survey spells it
     address: Optional[str]  # its BSSID, which a live radio needs
@@ -42,6 +49,7 @@ class GtcnSpec(NamedTuple):
     quantities: Sequence[Quantity]
     anchors_m: Sequence[Sequence[float]]  # the position is a weighted mean of these
     variance_gain: float  # fitted on held-out survey places
+    ap_xy_m: Sequence[Sequence[float]]  # by graph node, as given or estimated
 
 
 class HeteroGnnSpec(NamedTuple):

@@ -3,25 +3,19 @@
 import bisect
 import collections
 import math
-from typing import Deque, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Deque, Dict, List, Optional, Sequence, Tuple
 
 from edge.intake import MAX_SWEEP_S
 from edge.log_writer import LogWriter
 from edge.scan import RANGING, Scan, ap_key
 from edge.scan_log import Labels
+from edge.site import Place
 
 DEFAULT_SCANS_PER_POINT = 20
 _MAX_SWEEP_WAIT_S = 35.0  # a phone may sweep only every 30 s
 _MAX_POSE_GAP_S = 1.0
 _POSE_MEMORY_S = 60.0
 _MAX_WAITING_SCANS = 500
-
-
-class Place(NamedTuple):
-    x_m: Optional[float] = None  # None in a survey of floors alone
-    y_m: Optional[float] = None
-    floor: Optional[str] = None
-    building: Optional[str] = None
 
 
 class _Freshness:
@@ -46,7 +40,7 @@ class _Freshness:
 
 
 class PointRecorder:
-    """Collects `wanted` fresh scans measured after `start_s`. One that heard nothing is repeated."""
+    """Collects `wanted` fresh scans measured after `start_s`. An empty one does not count."""
 
     def __init__(self, log: LogWriter, place: Place, wanted: int, start_s: float) -> None:
         self.place, self.wanted, self.count, self.empty = place, wanted, 0, 0
@@ -57,6 +51,9 @@ class PointRecorder:
     def add(self, scans: Sequence[Scan], now_s: float, needs_sweep: bool = False) -> None:
         """With `needs_sweep`, ranging bursts alone do not finish a point: the floor needs RSSI."""
         for scan in scans:
+            # A sweep that began before the surveyor arrived would seem to have missed APs.
+            if scan.kind != RANGING and scan.time_s - (scan.duration_s or 0) < self._start_s:
+                continue
             fresh = self._fresh.filter(scan)
             if not fresh:
                 self.empty += scan.time_s > self._start_s

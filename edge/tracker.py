@@ -10,6 +10,7 @@ from edge.errors import BackendError
 from edge.features import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_S, FeatureStream
 from edge.fix import Position
 from edge.intake import Fresh
+from edge.integrity import Integrity
 from edge.scan import FULL
 from edge.site import RANGE, GtcnSpec
 
@@ -23,11 +24,17 @@ MAX_LOG_DEVIATION = 6.0
 
 
 class Tracker:
-    def __init__(self, spec: GtcnSpec, units: Sequence[int], backend: Backend) -> None:
+    def __init__(
+        self,
+        spec: GtcnSpec,
+        units: Sequence[int],
+        backend: Backend,
+        integrity: Optional[Integrity] = None,
+    ) -> None:
         """`units` gives the physical AP of each of the site's BSSIDs."""
         self._needs_ranges = spec.quantities[0].name == RANGE
         self._channel_units = [units[ap] for _ in spec.quantities for ap in spec.aps]
-        self._run = backend.run
+        self._run, self._integrity = backend.run, integrity
         self._features = FeatureStream(backend.inputs[FEATURES])
         self._state, self._next_state = backend.inputs[STATE], backend.outputs[NEXT_STATE]
         self._weights, self._spread = backend.outputs[ANCHOR_WEIGHTS][0], backend.outputs[SPREAD][0]
@@ -50,6 +57,7 @@ class Tracker:
     def reset(self) -> None:
         self._step_s = -math.inf
         self._heard_s: Dict[int, float] = {}
+        self.doubt: Optional[str] = None
         self.aps = 0  # physical APs behind the last position
 
     def update(self, fresh: Fresh) -> Optional[Position]:
@@ -64,13 +72,15 @@ class Tracker:
         ]
         if not values:
             return None
-        gap_s = fresh.time_s - self._step_s
+        gap_s, integrity = fresh.time_s - self._step_s, self._integrity
         # Otherwise the open step runs again, from the same state, with these readings added.
         if gap_s >= MIN_STEP_S:
             if gap_s > MAX_GAP_S:
                 gap_s = STEP_S
                 self._features.reset()
                 self._state.fill(0)
+                if integrity:
+                    integrity.reset()
             else:
                 self._state[...] = self._next_state
             if fresh.kind == FULL:
@@ -81,11 +91,17 @@ class Tracker:
         for channel, value in values:
             channels[channel] = value
             heard_s[units[channel]] = self._step_s
-        since_s = self._step_s - WINDOW_S
-        self.aps = len([unit for unit, time_s in heard_s.items() if time_s >= since_s])
         self._features.compute()
+        if integrity and integrity.before(self._features, self._step_s):
+            self._state.fill(0)
         self._run()
-        return self._position()
+        position, liar, since_s = self._position(), None, self._step_s - WINDOW_S
+        if integrity:
+            opened_s = gap_s if gap_s >= MIN_STEP_S else 0.0
+            position = integrity.after(position, self._features, self._step_s, opened_s)
+            self.doubt, liar = integrity.doubt, integrity.liar
+        self.aps = len([u for u, time_s in heard_s.items() if time_s >= since_s and u != liar])
+        return position
 
     def _position(self) -> Position:
         x_m, y_m, total = self._weights.dot(self._anchors_m).tolist()

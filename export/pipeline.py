@@ -15,9 +15,11 @@ from calibration.heterognn_training import RssiModel
 from calibration.site_model import Recipe, SiteModel, train_site
 from calibration.survey import Survey
 from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, array_files, graph_file, plain
+from edge.floor_map import map_array
 from edge.place_map import place_array
 from export.answers import with_known_inputs, with_known_outputs
 from export.counts import count_flops, count_parameters
+from export.device_map import device_map
 from export.gtcn_graph import gtcn_step_graph
 from export.heterognn_graph import heterognn_graph
 from export.sampling import sample_arrays
@@ -35,6 +37,8 @@ def to_bundle(model: SiteModel) -> Bundle:
         name = f"{GTCN}-{gtcn.spec.floor}"
         graphs[name] = gtcn_step_graph(gtcn.network)
         networks[name] = _entry(GTCN, gtcn, graphs[name], RECEPTIVE_STEPS)
+        floor_map = device_map(gtcn.radio_map, gtcn.spec)
+        arrays |= {map_array(name, field): a for field, a in floor_map._asdict().items()}
     if model.rssi:
         graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
         networks[HETEROGNN] = _entry(HETEROGNN, model.rssi, graphs[HETEROGNN], 1)

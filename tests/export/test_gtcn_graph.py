@@ -37,7 +37,7 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
     network, origin_m = random_network(aps, len(quantities)), np.array([-7500.0, 4864900.0])
     anchors_m = network.anchors_m().numpy() + origin_m
     backend = OnnxBackend(gtcn_step_graph(network).SerializeToString())
-    tracker = Tracker(GtcnSpec(0, range(aps), quantities, anchors_m, 1.0), range(aps), backend)
+    tracker = Tracker(GtcnSpec(0, range(aps), quantities, anchors_m, 1.0, []), range(aps), backend)
     rng = np.random.default_rng(1)
     for _ in range(2):
         values = np.stack([rng.normal(q.centre, q.spread, (90, aps)) for q in quantities], axis=1)

@@ -1,0 +1,158 @@
+"""What the field does to a survey's clean readings, and how the fixes take it.
+
+python -m benchmarks.scenarios SITE TEST --survey SURVEY [--scale M]
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from calibration.demo_site import DemoSite, simulated_survey
+from calibration.evaluation import localize, offsets_m, score
+from calibration.readers import read_survey
+from calibration.survey import Survey
+from edge.bundle import FP32, Bundle, load_bundle
+from edge.calibrate import calibrate
+from edge.fix import OK
+from edge.localizer import Localizer
+from edge.offsets import Profile
+from edge.onnx_backend import OnnxBackend
+from edge.report_text import number, table
+from edge.site import RANGE, RSS, Place
+
+_WRONG_M = 3.0
+_CALIBRATION_POINTS = 5
+
+
+def shifted(survey: Survey, range_m: float, rss_db: float, ap: int | None = None) -> Survey:
+    readings = survey.readings.copy()
+    rows = slice(None) if ap is None else readings["ap"] == ap
+    readings.loc[rows, [RANGE, RSS]] += [range_m, rss_db]
+    return replace(survey, readings=readings)
+
+
+def spiked(survey: Survey) -> Survey:
+    rng, ranges_m = np.random.default_rng(0), survey.readings[RANGE]
+    spikes_m = rng.uniform(0, 30_000, len(ranges_m))
+    ranges_m = ranges_m.mask(ranges_m.notna() & (rng.random(len(ranges_m)) < 0.02), spikes_m)
+    return replace(survey, readings=survey.readings.assign(range_m=ranges_m))
+
+
+def _each_ap(survey: Survey, damage: Callable[[int], Survey]) -> list[Survey]:
+    return [damage(ap) for ap in np.unique(survey.readings["ap"])]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    damage: Callable[[Survey], list[Survey]]  # the figures are pooled over these
+    max_rmse_ratio: float = np.inf
+    max_ok_and_wrong: float = 1.0
+    min_ok: float = 0.0
+    calibrated: bool = False
+
+
+SCENARIOS = (
+    Scenario("clean", lambda s: [s], min_ok=0.95),
+    Scenario("one AP dead", lambda s: _each_ap(s, lambda ap: shifted(s, np.nan, np.nan, ap)), 1.35),
+    Scenario("+1 m, -5 dB", lambda s: [shifted(s, 1, -5)], 1.45),
+    Scenario("+5 m, -10 dB, calibrated", lambda s: [shifted(s, 5, -10)], 1.1, calibrated=True),
+    Scenario("2% spikes", lambda s: [spiked(s)], 1.1),
+    Scenario("one AP +8 m", lambda s: _each_ap(s, lambda ap: shifted(s, 8, 0, ap)), np.inf, 0.05),
+    Scenario("+5 m", lambda s: [shifted(s, 5, 0)], np.inf, 0.05),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scenario: Scenario
+    rmse_m: float
+    rmse_ratio: float
+    worst_ratio: float  # of the pooled cases
+    ok: float
+    ok_and_wrong: float
+    ellipse: float
+
+    @property
+    def passed(self) -> bool:
+        return (
+            self.rmse_ratio <= self.scenario.max_rmse_ratio
+            and self.ok_and_wrong <= self.scenario.max_ok_and_wrong
+            and self.ok >= self.scenario.min_ok
+        )
+
+
+def new_localizer(bundle: Bundle, profile: Profile | None = None, refine: bool = True) -> Localizer:
+    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)), profile, refine)
+
+
+def fit_profile(bundle: Bundle, survey: Survey) -> Profile:
+    """From a few of the survey's points, taken at random."""
+    spot = np.unique(survey.xy_m, axis=0, return_inverse=True)[1]
+    chosen = np.random.default_rng(0).choice(spot.max() + 1, _CALIBRATION_POINTS, replace=False)
+    few = survey.select(np.isin(spot, chosen))
+    scans = zip(few.xy_m.tolist(), few.radio_scans(), strict=True)
+    labelled = [(Place(*xy_m), reading) for xy_m, scan in scans for reading in scan.readings]
+    return calibrate(bundle, labelled, "the survey").profile
+
+
+def run_scenarios(bundle: Bundle, test: Survey, survey: Survey) -> Iterator[Outcome]:
+    clean_m = 0.0
+    for scenario in SCENARIOS:
+        profile = fit_profile(bundle, scenario.damage(survey)[0]) if scenario.calibrated else None
+        cases = []
+        for damaged in scenario.damage(test):
+            fixes = localize(new_localizer(bundle, profile), damaged)
+            scores, error_m = score(fixes, damaged), np.hypot(*offsets_m(fixes, damaged).T)
+            wrong = np.mean((error_m > _WRONG_M) & [fix.status == OK for fix in fixes])
+            cases.append([scores["rmse_m"], scores["ok_share"], wrong, scores["ellipse_share"]])
+        rmse_m, ok, wrong, ellipse = np.array(cases).T
+        pooled_m = float(np.sqrt(np.mean(rmse_m**2)))
+        clean_m = clean_m or pooled_m
+        ratios = pooled_m / clean_m, rmse_m.max() / clean_m
+        yield Outcome(scenario, pooled_m, *ratios, ok.mean(), wrong.max(), ellipse.mean())
+
+
+def outcomes_text(outcomes: list[Outcome]) -> str:
+    rows = [["scenario", "RMSE m", "x clean", "worst AP", "ok", "ok, >3 m off", "ellipse", ""]]
+    for one in outcomes:
+        figures = [f"{value:.2f}" for value in (one.rmse_m, one.rmse_ratio, one.worst_ratio)]
+        shares = [number(value, "{:.1%}") for value in (one.ok, one.ok_and_wrong, one.ellipse)]
+        rows.append([one.scenario.name, *figures, *shares, "" if one.passed else "MISSED"])
+    return table(rows)
+
+
+def motion(bundle: Bundle, site: DemoSite, laps: int = 6) -> tuple[float, float, float]:
+    """On the simulated site: RMSE standing, RMSE at 1.4 m/s, and seconds to recover from a jump."""
+    walks = [list(site.walk(1.4)) for _ in range(laps)]
+    stands = [[site.scan(0.2 * n, item.xy_m, 1) for n in range(30)] for item in walks[0][::2]]
+    rmse_m = []
+    for runs in stands, walks:
+        errors_m = [_errors_m(bundle, simulated_survey(run)) for run in runs]
+        rmse_m.append(float(np.sqrt(np.mean(np.concatenate(errors_m) ** 2))))
+    recovery_s = 0.0
+    for ends_m in np.array([[[2, 6], [22, 6]], [[22, 3], [2, 9]], [[3, 2], [21, 10.5]]], float):
+        jump = [site.scan(0.2 * n, ends_m[n // 50], 1) for n in range(100)]
+        far = np.flatnonzero(_errors_m(bundle, simulated_survey(jump))[50:] > 2.0)
+        recovery_s = max(recovery_s, 0.2 * (far.max(initial=-1) + 1))
+    return rmse_m[0], rmse_m[1], recovery_s
+
+
+def _errors_m(bundle: Bundle, survey: Survey) -> np.ndarray:
+    return np.hypot(*offsets_m(localize(new_localizer(bundle), survey), survey).T)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("site")
+    parser.add_argument("test", type=Path)
+    parser.add_argument("--survey", type=Path, required=True)
+    parser.add_argument("--scale", type=float, default=1.0)
+    options = parser.parse_args()
+    surveys = (read_survey([path], options.scale) for path in (options.test, options.survey))
+    results = list(run_scenarios(load_bundle(options.site), *surveys))
+    print(outcomes_text(results))
+    raise SystemExit(not all(result.passed for result in results))

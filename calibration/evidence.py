@@ -1,0 +1,45 @@
+"""The scored scans behind a report: a test's, or those of the places that training held out."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibration.evaluation import score
+from calibration.report import Evidence
+from calibration.site_model import SiteModel
+from calibration.survey import XY, Survey
+from edge.fix import OK, Fix
+
+
+def scored_evidence(fixes: list[Fix], survey: Survey, method: str) -> Evidence:
+    fix_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
+    scans = survey.scans[["floor", *XY]].assign(fix_x_m=fix_m[:, 0], fix_y_m=fix_m[:, 1])
+    return Evidence(method, scans, score(fixes, survey))
+
+
+def held_out_evidence(model: SiteModel) -> Evidence:
+    """Positions are the GTCN's on floors that have one. Floors are always the HeteroGNN's."""
+    tracked = [gtcn.held_out for gtcn in model.gtcns]
+    parts = list(tracked)
+    if model.rssi:
+        rows = model.rssi.held_out
+        parts.append(rows[~rows["floor"].isin([gtcn.spec.floor for gtcn in model.gtcns])])
+    method = (
+        "Scored on a fifth of the survey's places, held out of the first half of training. "
+        "The finished bundle also trained on them, and is usually a little better."
+    )
+    evidence = _evidence(pd.concat(parts, ignore_index=True), model.survey, method)
+    if model.rssi:
+        floors = _evidence(model.rssi.held_out, model.survey, method).scores
+        keys = floors.keys() & {"floors", "confusion", "floor_accuracy"}
+        evidence.scores.update({key: floors[key] for key in keys})
+    return evidence
+
+
+def _evidence(rows: pd.DataFrame, survey: Survey, method: str) -> Evidence:
+    fixes = [
+        Fix(None, OK, None, x_m, y_m, (xx, xy, yy), *survey.floors[int(floor)])
+        for floor, x_m, y_m, xx, xy, yy in rows.drop(columns=["floor", *XY]).to_numpy()
+    ]
+    return scored_evidence(fixes, replace(survey, scans=rows), method)

@@ -1,0 +1,137 @@
+"""Runs one floor's radio map beside its GTCN: offsets, a lying AP, misfit, and refinement.
+
+The work is spread over the steps, so that most of them cost no more than the network.
+"""
+
+import math
+from typing import Optional, Sequence
+
+import numpy as np
+
+from edge.audit import Auditor, Finding
+from edge.features import STEP_S, WINDOW_STEPS, FeatureStream
+from edge.fix import Position
+from edge.floor_map import FloorMap
+from edge.offsets import DeviceOffsets
+from edge.refiner import Refiner
+from edge.site import AccessPoint, GtcnSpec
+
+# A little under five and three steps.
+_AUDIT_S, _REFINE_S = 0.9, 0.5
+_RESTART_CHANGE = np.array([0.5, 4.0])  # of the offsets, in m and dB
+_AGREEMENT_M, _AGREEMENT_CHANCE = 2.0, 0.05
+_MIN_CHANNELS = 3
+_SPAN_SHARE, _MAX_SPAN_M = 0.35, 15.0  # of the floor, over which offsets must hold
+# Log odds against "all is well" at which an AP is left out, and at which it is let back in.
+_ACCUSE, _ACQUIT, _THIN_EVIDENCE = 4.0, 1.5, 3.0
+# A moved AP stays moved, so some of the evidence from one place is carried to the next.
+_MAX_SUSPICION, _SUSPICION_DECAY = 6.0, 1.0
+
+
+class Integrity:
+    def __init__(
+        self,
+        spec: GtcnSpec,
+        aps: Sequence[AccessPoint],
+        floor_map: FloorMap,
+        offsets: DeviceOffsets,
+        refine: bool,
+    ) -> None:
+        units = [ap.unit for ap in aps]
+        self._auditor, self._refiner = Auditor(spec, units, floor_map), Refiner(floor_map)
+        self._aps, self._offsets, self._refine = aps, offsets, refine
+        self._node_units = np.array([units[ap] for ap in spec.aps])
+        self._channel_units = np.tile(self._node_units, len(spec.quantities))
+        self._mapped = ~np.isnan(floor_map.mean[:, 0])
+        self._applied = offsets.values
+        self._span_m = min(_SPAN_SHARE * math.hypot(*np.ptp(floor_map.xy_m, axis=0)), _MAX_SPAN_M)
+        self._suspicion, self._log_odds = np.zeros((2, self._node_units.max() + 1))
+        self.reset()
+
+    def reset(self) -> None:
+        self._audited_s = self._refined_s = -math.inf
+        self._finding: Optional[Finding] = None
+        self.liar: Optional[int] = None
+        self.doubt: Optional[str] = None
+        self._refiner.reset()
+        self._offsets.leave()
+        self._leave()
+
+    def _leave(self) -> None:
+        gain = np.minimum(self._log_odds, _ACCUSE) - _SUSPICION_DECAY * (self._log_odds != 0)
+        self._suspicion = np.clip(self._suspicion + gain, 0, _MAX_SUSPICION)
+        self._log_odds = np.zeros_like(self._suspicion)
+
+    def _medians(self, features: FeatureStream) -> np.ndarray:
+        shifts = self._offsets.values[self._auditor.quantity] / self._auditor.spread
+        return (features.medians - shifts).astype(np.float32)
+
+    def before(self, features: FeatureStream, step_s: float) -> bool:
+        """Mends the network's input. True if what it remembers is now out of date."""
+        restart = False
+        if step_s - self._audited_s >= _AUDIT_S:
+            channels = np.flatnonzero((features.shares > 0) & self._mapped)
+            if len(channels) >= _MIN_CHANNELS:
+                self._audited_s, liar = step_s, self.liar
+                self._audit(channels, features)
+                change = np.abs(self._offsets.values - self._applied)
+                restart = self.liar != liar or bool((change > _RESTART_CHANGE).any())
+        if restart:
+            self._refiner.reset()
+            self._refined_s = -math.inf
+        self._applied = values = self._offsets.values
+        if values[0] or values[1]:
+            features.shift(values[self._auditor.quantity] / self._auditor.spread)
+        if self.liar is not None:
+            features.silence(self._node_units == self.liar)
+        return restart
+
+    def _audit(self, channels: np.ndarray, features: FeatureStream) -> None:
+        offsets, audit = self._offsets, self._auditor.audit
+        before, needed = offsets.values, _ACCUSE - self._suspicion
+        # The median of a reading or two is no ground for an accusation.
+        thin = features.shares[: len(self._node_units)] * WINDOW_STEPS < 3
+        needed[self._node_units[thin]] += _THIN_EVIDENCE
+        if self.liar is not None:
+            needed[self.liar] -= _ACCUSE - _ACQUIT
+        finding = audit(channels, self._medians(features)[channels], before, needed)
+        if finding.liar is not None and offsets.learned and needed[finding.liar] < 0:
+            offsets.start_over()  # they were probably learned from that AP's lies
+        if offsets.observe(finding.visit, self._span_m):
+            self._leave()
+        if (np.abs(offsets.values - before) > _RESTART_CHANGE).any():
+            finding = audit(channels, self._medians(features)[channels], offsets.values, needed)
+        self._log_odds = finding.log_odds
+        self._finding, self.liar, self.doubt = finding, finding.liar, None
+        if finding.liar is not None:
+            name = self._aps[finding.liar].name
+            self.doubt = (
+                f"{name} does not fit the survey and is left out; was it moved or replaced?"
+            )
+        elif not offsets.settled:
+            self.doubt = (
+                "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
+                "or the receiver is outside the surveyed area"
+            ).format(*offsets.values)
+        elif not finding.fits:
+            self.doubt = "the readings fit no surveyed place; is the receiver outside the area?"
+
+    def after(
+        self, position: Position, features: FeatureStream, step_s: float, gap_s: float
+    ) -> Position:
+        """`gap_s` is 0 when a step runs again with more readings."""
+        if gap_s:
+            self._refiner.follow(position, gap_s / STEP_S)
+        if self._refine and gap_s and step_s - self._refined_s >= _REFINE_S:
+            self._refined_s = step_s
+            heard = (features.shares > 0) & self._mapped & (self._channel_units != self.liar)
+            channels = np.flatnonzero(heard)
+            self._refiner.measure(position, channels, self._medians(features)[channels])
+        position = self._refiner.corrected(position)
+        if self._finding:
+            apart_m = np.hypot(*(self._auditor.xy_m - position[:2]).T)
+            reach_m = _AGREEMENT_M + 2 * math.sqrt(position.xx_m2 + position.yy_m2)
+            if self._finding.chance.dot(apart_m < reach_m) < _AGREEMENT_CHANCE:
+                self.doubt = self.doubt or "the network and the radio map disagree"
+            self._finding = None
+        return position
