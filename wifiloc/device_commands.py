@@ -12,12 +12,11 @@ from edge.clock import MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.feeds import Capture, Replay
 from edge.fix import Fix
-from edge.replay import replay_radios
 from edge.report_text import bench_text, loop_text
 from edge.session import Session
 from edge.summary import describe
 from wifiloc.printing import info_text, say, show
-from wifiloc.wiring import open_inference, open_radio, runtimes
+from wifiloc.wiring import open_inference, open_radio, open_replay, runtimes
 
 
 def info(options: Namespace) -> None:
@@ -31,7 +30,7 @@ def locate(options: Namespace) -> None:
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         bundle = load_bundle(options.site)
         # The source is opened first, so that its refusal is the only line printed.
-        radios = replay_radios(options.replay) if options.replay else None
+        radios = open_replay(bundle, options.replay) if options.replay else None
         live = None if radios else stack.enter_context(Capture(open_radio(bundle, options)))
         inference = stack.enter_context(open_inference(bundle, options))
         session = Session(bundle, inference, options.rate, options.budget_ms)
@@ -56,7 +55,7 @@ def bench(options: Namespace) -> int:
     )
     radio = None
     if options.replay:
-        feed = Replay(next(replay_radios(options.replay)))
+        feed = Replay(next(open_replay(bundle, options.replay)))
         result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say, feed, options.replay)
     else:
         try:

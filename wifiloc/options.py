@@ -61,8 +61,17 @@ def _inference(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default=FP32, help="default: fp32")
 
 
+def _radio(parser: argparse.ArgumentParser) -> None:
+    radios = ["auto", "nl80211", "pywifi", "scapy"]
+    parser.add_argument("--radio", choices=radios, default="auto", help="default: auto")
+    parser.add_argument("--interface", metavar="NAME", help="default: the most capable one")
+
+
 def _loop(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--replay", metavar="LOG", help="play a scan log instead of the radio")
+    _radio(parser)
+    parser.add_argument(
+        "--replay", metavar="LOG", help="play a scan log, pcap or pcapng instead of the radio"
+    )
     parser.add_argument(
         "--rate",
         type=_within(float, 0.01, 1000),

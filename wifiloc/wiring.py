@@ -1,15 +1,15 @@
 """Which runtimes and radios this device has."""
 
 from argparse import Namespace
-from typing import List
+from typing import Iterator, List
 
 from edge.backend import Runtime
 from edge.bundle import Bundle
 from edge.clock import MonotonicClock
 from edge.engine import Inference, start_inference
-from edge.errors import InputError
 from edge.onnx_backend import OnnxRuntime
 from edge.radio import Radio
+from edge.replay import ReplayRadio, replay_radios
 from wifiloc.printing import say
 
 
@@ -23,4 +23,14 @@ def open_inference(bundle: Bundle, options: Namespace) -> Inference:
 
 
 def open_radio(bundle: Bundle, options: Namespace) -> Radio:
-    raise InputError("this system has no live radio; pass --replay LOG")
+    from jetson import radios
+
+    return radios.open_radio(options.radio, options.interface, bundle.aps)
+
+
+def open_replay(bundle: Bundle, path: str) -> Iterator[Radio]:
+    from jetson.pcap import is_capture, read_capture
+
+    if is_capture(path):
+        return iter([ReplayRadio(read_capture(path, bundle.aps))])
+    return replay_radios(path)

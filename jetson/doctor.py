@@ -1,0 +1,108 @@
+"""What `wifiloc doctor` finds out about the Wi-Fi, by really scanning and ranging."""
+
+import errno
+from typing import Dict, Iterator, List, Optional, Sequence, Set
+
+from edge.checks import Check
+from edge.clock import Clock, SystemClock
+from edge.errors import InputError
+from edge.localizer import MIN_APS
+from edge.scan import Scan
+from edge.site import AccessPoint
+from jetson.card import Card
+from jetson.channel_plan import site_addresses
+from jetson.interfaces import MONITOR, STATION, Interface, grant, may_administer, present_interfaces
+from jetson.linux_radio import LinuxRadio, describe_trouble
+from jetson.radios import choose_interface, open_card
+
+_MODES = {STATION: "managed", MONITOR: "monitor"}
+_BURSTS = 10  # each also tries three APs that do not advertise FTM
+_BUSY_TRIES = 10
+
+
+def radio_checks(interface: Optional[str], aps: Optional[Sequence[AccessPoint]]) -> List[Check]:
+    checks, site, clock = [], None, SystemClock()
+    try:
+        site = None if aps is None else site_addresses(aps)
+    except InputError as error:
+        checks.append(_problem("site APs", str(error)))
+    topic = "interfaces"
+    try:
+        present = present_interfaces()
+        chosen = choose_interface(present, "auto", interface)
+        modes = ", ".join(f"{one.name} ({_MODES.get(one.mode, 'other mode')})" for one in present)
+        checks += [Check(topic, f"{modes}; using {chosen.name}"), _ftm_check(chosen)]
+        topic = "permissions"
+        card = open_card("auto", chosen, clock)
+    except InputError as error:
+        return [*checks, _problem(topic, str(error))]
+    if may_administer():
+        checks.append(Check(topic, "may scan, range and change channel"))
+    else:
+        checks.append(Check(topic, "may measure RSSI, but not range", grant("CAP_NET_ADMIN")))
+    try:
+        checks.extend(air_checks(card, site, clock))
+    except OSError as error:
+        checks.append(_problem("scan", describe_trouble(chosen.name, error)))
+    return checks
+
+
+def _problem(topic: str, message: str) -> Check:
+    """The radios' messages give the remedy after a semicolon."""
+    finding, _, remedy = message.partition("; ")
+    return Check(topic, finding, remedy or "try again; if it lasts, see what dmesg says")
+
+
+def _ftm_check(interface: Interface) -> Check:
+    can = interface.initiator
+    if can:
+        widths = ", ".join(map(str, can.widths_mhz))
+        return Check("FTM", f"{interface.name} ranges {can.max_peers} APs at once, at {widths} MHz")
+    return Check(
+        "FTM",
+        f"{interface.name} cannot range, so fixes come from RSSI alone",
+        "to range, fit an Intel AX200; before Linux 5.0 it also needs backport-iwlwifi",
+    )
+
+
+def air_checks(card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock) -> Iterator[Check]:
+    radio = LinuxRadio(card, None, clock)
+    scan = _patient_scan(radio, clock)
+    heard = {reading.bssid for reading in scan.readings}
+    remedy = None if heard else "check that the card's antennas are connected"
+    yield Check("scan", f"{len(heard)} APs heard in {scan.duration_s:.1f} s", remedy)
+    if site:
+        known = heard & set(site)
+        enough = len({site[address].unit for address in known}) >= MIN_APS
+        remedy = f"a good fix needs {MIN_APS} APs: check the bundle's site, or survey this place"
+        finding = f"{len(known)} of the bundle's {len(site)} APs heard here"
+        yield Check("site APs", finding, None if enough else remedy)
+    if card.initiator and heard:
+        yield _ranging_check(radio)
+
+
+def _patient_scan(radio: LinuxRadio, clock: Clock) -> Scan:
+    for _ in range(_BUSY_TRIES):
+        try:
+            return radio.scan()
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            clock.sleep_until(clock.now_s() + 1.0)
+    return radio.scan()
+
+
+def _ranging_check(radio: LinuxRadio) -> Check:
+    asked: Set[str] = set()
+    answered: Set[str] = set()
+    try:
+        for burst in filter(None, (radio.burst() for _ in range(_BURSTS))):
+            asked.update(reading.bssid for reading in burst.readings)
+            answered.update(r.bssid for r in burst.readings if r.range_m is not None)
+    except OSError as error:
+        if not asked:
+            return _problem("ranging", f"the card would not range: {error.strerror}")
+    finding = f"{len(answered)} of {len(asked)} APs asked answer ranging"
+    if not answered:
+        return Check("ranging", finding, "turn on the APs' FTM responder (802.11mc), or use RSSI")
+    return Check("ranging", f"{finding}: {', '.join(sorted(answered))}")

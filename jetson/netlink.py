@@ -1,0 +1,155 @@
+"""Generic netlink with the standard library. What is cut short or malformed reads as absent."""
+
+import collections
+import errno
+import os
+import socket
+import struct
+from typing import Deque, Dict, Iterator, List, Optional, Tuple
+
+Attributes = Dict[int, bytes]
+Message = Tuple[int, Attributes]  # the command, and its attributes
+
+_HEADER = struct.Struct("=IHHII")  # length, type, flags, sequence number, port
+_ATTRIBUTE = struct.Struct("=HH")  # length, type
+_NESTED, _TYPE_MASK = 0x8000, 0x3FFF
+_REQUEST, _ACK, _DUMP = 0x1, 0x4, 0x300
+_ERROR, _DONE, _CONTROLLER = 2, 3, 16
+_GET_FAMILY, _FAMILY_ID, _FAMILY_NAME, _GROUPS, _GROUP_NAME, _GROUP_ID = 3, 1, 2, 7, 1, 2
+_NETLINK_GENERIC, _SOL_NETLINK, _ADD_MEMBERSHIP = 16, 270, 1
+_REPLY_S = 5.0
+
+
+def failure(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+def attribute(kind: int, body: bytes = b"") -> bytes:
+    return _ATTRIBUTE.pack(len(body) + 4, kind) + body + bytes(-len(body) % 4)
+
+
+def packed(kind: int, value: int, layout: str = "I") -> bytes:
+    return attribute(kind, struct.pack("=" + layout, value))
+
+
+def nest(kind: int, *parts: bytes) -> bytes:
+    return attribute(kind | _NESTED, b"".join(parts))
+
+
+def items(blob: bytes) -> Iterator[Tuple[int, bytes]]:
+    at = 0
+    while at + 4 <= len(blob):
+        size, kind = _ATTRIBUTE.unpack_from(blob, at)
+        if size < 4 or at + size > len(blob):
+            return
+        yield kind & _TYPE_MASK, blob[at + 4 : at + size]
+        at += size + -size % 4
+
+
+def inside(attributes: Attributes, *path: int) -> Attributes:
+    for kind in path:
+        attributes = dict(items(attributes.get(kind, b"")))
+    return attributes
+
+
+def members(attributes: Attributes, kind: int) -> List[Attributes]:
+    """The entries of a nested list. Their types mean nothing, and may repeat."""
+    return [dict(items(body)) for _, body in items(attributes.get(kind, b""))]
+
+
+def number(attributes: Attributes, kind: int, layout: str = "I") -> Optional[int]:
+    body = attributes.get(kind, b"")
+    if len(body) != struct.calcsize("=" + layout):
+        return None
+    return int(struct.unpack("=" + layout, body)[0])
+
+
+def text(attributes: Attributes, kind: int) -> str:
+    return os.fsdecode(attributes.get(kind, b"").partition(b"\0")[0])
+
+
+def open_socket() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_GENERIC)
+
+
+class Netlink:
+    """One socket to one family. Every failure is an OSError."""
+
+    def __init__(self, family: str, group: Optional[str] = None) -> None:
+        self.socket = open_socket()
+        self._events: Deque[Message] = collections.deque()
+        self._family, self._sequence = _CONTROLLER, 0
+        try:
+            self._join(family, group)
+        except OSError:
+            self.socket.close()
+            raise
+
+    def __enter__(self) -> "Netlink":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.socket.close()
+
+    def _join(self, family: str, group: Optional[str]) -> None:
+        replies = self.call(_GET_FAMILY, attribute(_FAMILY_NAME, family.encode() + b"\0"))
+        facts = replies[0] if replies else {}
+        self._family = number(facts, _FAMILY_ID, "H") or 0
+        groups = {text(g, _GROUP_NAME): number(g, _GROUP_ID) for g in members(facts, _GROUPS)}
+        if not self._family or (group and not groups.get(group)):
+            raise failure(errno.EBADMSG)
+        if group:
+            member = struct.pack("=I", groups[group])
+            self.socket.setsockopt(_SOL_NETLINK, _ADD_MEMBERSHIP, member)
+
+    def send(self, command: int, *parts: bytes, flags: int = 0) -> None:
+        body = struct.pack("=BBH", command, 1, 0) + b"".join(parts)
+        self._sequence += 1
+        header = _HEADER.pack(len(body) + 16, self._family, _REQUEST | flags, self._sequence, 0)
+        self.socket.send(header + body)
+
+    def call(self, command: int, *parts: bytes, dump: bool = False) -> List[Attributes]:
+        """The replies. Events that come meanwhile are kept for `event`."""
+        self.send(command, *parts, flags=_DUMP if dump else _ACK)
+        bodies: List[bytes] = []
+        while True:
+            received = self._receive(_REPLY_S)
+            if received is None:
+                raise failure(errno.ETIMEDOUT)
+            for kind, body in received:
+                if kind in (_ERROR, _DONE):
+                    code = number({0: body[:4]}, 0, "i")
+                    if code is None or not -4096 < code <= 0:
+                        raise failure(errno.EBADMSG)
+                    if code:
+                        raise failure(-code)
+                    # Parsed only now: the kernel works out ages while the dump is being read.
+                    return [dict(items(body[4:])) for body in bodies]
+                bodies.append(body)
+
+    def event(self, wait_s: float) -> Optional[Message]:
+        if not self._events:
+            self._receive(wait_s)
+        return self._events.popleft() if self._events else None
+
+    def _receive(self, wait_s: float) -> Optional[List[Tuple[int, bytes]]]:
+        """Queues one datagram's events and returns its replies, as (type, body)."""
+        self.socket.settimeout(max(wait_s, 1e-3))
+        try:
+            data = self.socket.recv(65536)
+        except socket.timeout:
+            return None
+        replies, at = [], 0
+        while at < len(data):
+            size = number({0: data[at : at + 4]}, 0) or 0
+            if size < _HEADER.size or at + size > len(data):
+                # Passing over it would make a dump look whole with APs missing.
+                raise failure(errno.EBADMSG)
+            _, kind, _, sequence, _ = _HEADER.unpack_from(data, at)
+            body = data[at + _HEADER.size : at + size]
+            if sequence == self._sequence:
+                replies.append((kind, body))
+            elif kind == self._family and body:
+                self._events.append((body[0], dict(items(body[4:]))))
+            at += size + -size % 4
+        return replies
