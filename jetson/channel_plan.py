@@ -38,17 +38,17 @@ class ChannelPlan:
         self._vanished = False
 
     def channels_mhz(self, usable_mhz: AbstractSet[int], now_s: float) -> List[int]:
-        """The site's come last, so that their readings are the newest."""
+        """Those with APs come last, so that their readings are the newest."""
         self._asked_mhz = self._choose_mhz(usable_mhz, now_s)
         return list(self._asked_mhz)
 
     def _choose_mhz(self, usable_mhz: AbstractSet[int], now_s: float) -> List[int]:
         site_mhz = set(self._freq_mhz.values()) & usable_mhz
         other_mhz = set(usable_mhz - site_mhz)
-        if not self._site or not site_mhz:
-            return sorted(usable_mhz)
-        if self._deaf and now_s - self._swept_s >= _SEARCH_SOON_S:
-            return sorted(other_mhz) + sorted(site_mhz)
+        lost = self._deaf and now_s - self._swept_s >= _SEARCH_SOON_S
+        if not self._site or not site_mhz or lost:
+            # Downwards, since the passive channels above 5 GHz take most of a sweep's time.
+            return sorted(other_mhz, reverse=True) + sorted(site_mhz, reverse=True)
         self._unsearched_mhz &= other_mhz
         soon = self._vanished or len(self._freq_mhz) < len(self._site)
         due = now_s - self._searched_s >= (_SEARCH_SOON_S if soon else SEARCH_EVERY_S)
@@ -65,6 +65,7 @@ class ChannelPlan:
     ) -> str:
         """Learns from a scan of the site's APs, and returns its kind."""
         if not self._site:
+            self._freq_mhz = {bss.bssid: bss.freq_mhz for bss in heard}
             return FULL if covered_mhz >= usable_mhz else PARTIAL
         # By what was asked, so that a channel which the card refuses cannot hold a search up.
         if usable_mhz <= set(self._asked_mhz):

@@ -6,8 +6,9 @@ from typing import Dict, Iterator, List, Optional, Set, Union
 
 from edge.cadence import RANGING_INTERVAL_S
 from edge.clock import Clock
+from edge.intake import MAX_SWEEP_S
 from edge.radio import Outage, Radio
-from edge.scan import RANGING, Reading, Scan
+from edge.scan import PARTIAL, RANGING, Reading, Scan
 from edge.site import AccessPoint
 from jetson.bss import Bss
 from jetson.card import POLL_S, Card
@@ -95,6 +96,8 @@ class LinuxRadio(Radio):
         self._peers.observe(heard, now_s)
         kind = self._plan.observe(heard, covered_mhz, usable_mhz, now_s)
         time_s = max((bss.time_s for bss in heard), default=now_s)
+        if self._site and any(time_s - bss.time_s > MAX_SWEEP_S for bss in heard):
+            kind = PARTIAL  # the localizer drops readings so old, and must not think them absent
         return Scan(time_s, kind, [bss.reading() for bss in heard], now_s - started_s)
 
     def _bursts(self, until_s: float) -> Iterator[Scan]:

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import zlib
-from typing import IO, Any, Dict, Iterator, List, Sequence, Set, Tuple
+from typing import Any, Dict, Iterator, List, Sequence, Set, Tuple
 
 from edge.errors import InputError
 from edge.scan import FULL, PARTIAL, Reading, Scan
@@ -21,7 +21,7 @@ _RADIOTAP = 127
 _SCAN_S = 1.0
 
 
-def _open(path: str) -> IO[bytes]:
+def _open(path: str) -> Any:
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     return opener(path, "rb")
 
@@ -69,7 +69,7 @@ def _packets(path: str) -> Iterator[Tuple[bytes, float]]:
     logging.getLogger("scapy.runtime").setLevel(logging.ERROR)
     # On damage, scapy lets through whatever its parsers raise.
     with _open(path) as stream, contextlib.suppress(Exception):
-        reader: Any = RawPcapReader(stream)  # type: ignore[call-overload,arg-type,unused-ignore]
+        reader: Any = RawPcapReader(stream)
         for packet, facts in reader:
             if hasattr(facts, "tsresol"):  # pcapng
                 if facts.linktype == _RADIOTAP and facts.tshigh is not None:

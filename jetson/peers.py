@@ -21,6 +21,7 @@ _MAX_RSS_CHANGE_DB = 25.0
 class _State:
     def __init__(self, bss: Bss) -> None:
         self.bss = bss
+        self.scanned_s = bss.time_s  # when the last scan that heard it ended
         self.responder = False  # it advertises FTM or has answered, here or in the survey
         self.failures = 0
         self.rests_until_s = -math.inf
@@ -41,12 +42,12 @@ class Peers:
         for bss in heard:
             if self._site is None or self._site[bss.bssid].ranging:
                 state = self._states.setdefault(bss.bssid, _State(bss))
-                state.bss = bss
+                state.bss, state.scanned_s = bss, now_s
                 state.responder = state.responder or bool(self._site) or advertises_ftm(bss)
         self._states = {
             bssid: state
             for bssid, state in self._states.items()
-            if now_s - state.bss.time_s < 2 * _STRANGER_REST_S
+            if now_s - state.scanned_s < 2 * _STRANGER_REST_S
         }
 
     def batches(self, initiator: Initiator, now_s: float) -> List[List[Peer]]:
@@ -67,7 +68,7 @@ class Peers:
         ready = [
             state
             for state in sorted(self._states.values(), key=lambda state: -state.bss.rss_dbm)
-            if now_s - state.bss.time_s < _REMEMBER_S
+            if now_s - state.scanned_s < _REMEMBER_S
             and state.bss.rss_dbm >= _FAINTEST_DBM
             and now_s >= state.rests_until_s
         ]
