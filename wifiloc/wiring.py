@@ -10,11 +10,15 @@ from edge.engine import Inference, start_inference
 from edge.errors import InputError
 from edge.onnx_backend import OnnxRuntime
 from edge.radio import Radio
+from wifiloc.jetson_path import extend_jetson_path
 from wifiloc.printing import say
 
 
 def runtimes() -> List[Runtime]:
-    return [OnnxRuntime()]
+    extend_jetson_path()
+    from jetson.tensorrt_backend import TensorRtRuntime
+
+    return [OnnxRuntime(), TensorRtRuntime(say)]
 
 
 def open_inference(bundle: Bundle, options: Namespace) -> Inference:
