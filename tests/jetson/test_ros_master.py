@@ -1,0 +1,190 @@
+"""The nodes against a real ROS master of the test's own, on the loopback interface."""
+
+import contextlib
+import json
+import os
+import queue
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from edge.clock import SystemClock
+from edge.fix import Fix
+from jetson.ros.bridge import DEFAULT_MAX_AGE_S
+from tests.support import WIFILOC, need
+from tests.trained import ROOT
+
+ROS_PYTHON = "/usr/bin/python3"
+ROS_PACKAGES = Path("/usr/lib/python3/dist-packages")
+PYTHON27 = os.environ.get("WIFILOC_PYTHON27", str(ROOT / ".venv27" / "bin" / "python"))
+PEER = str(Path(__file__).with_name("ros_peer.py"))
+PATIENCE_S = 60  # only ends a test that would hang
+# A stamp is read on two clocks, twice; a busy machine may pause between the readings.
+SLACK_S = 0.25
+
+
+class Process:
+    def __init__(self, command, env, stdin=subprocess.PIPE):
+        self.popen = subprocess.Popen(
+            command, env=env, cwd=str(ROOT), stdin=stdin, stdout=subprocess.PIPE
+        )
+        self._lines = None
+
+    def _read(self):
+        for line in self.popen.stdout:
+            self._lines.put(line)
+
+    def hear(self, poke=lambda: None, **wanted):
+        """The next line with these fields. `poke` is repeated, since ROS connects unannounced."""
+        if self._lines is None:
+            self._lines = queue.Queue()
+            threading.Thread(target=self._read, daemon=True).start()
+        end_s = time.monotonic() + PATIENCE_S
+        while time.monotonic() < end_s:
+            try:
+                fields = json.loads(self._lines.get(timeout=0.1).decode())
+            except queue.Empty:
+                poke()
+                continue
+            if all(fields.get(name) == value for name, value in wanted.items()):
+                return fields
+        pytest.fail(f"never heard {wanted}")
+
+    def close(self):
+        self.popen.kill()
+        self.popen.wait()
+
+
+@pytest.fixture
+def start(tmp_path):
+    present = all((ROS_PACKAGES / name).is_dir() for name in ("rospy", "tf2_ros"))
+    need(present and shutil.which("rosmaster"), "Debian's ROS packages (see docs/ros.md)")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    env = {
+        "PATH": os.defpath,
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "ROS_HOME": str(tmp_path),
+        "ROS_IP": "127.0.0.1",
+        "ROS_MASTER_URI": f"http://127.0.0.1:{port}",
+    }
+    with contextlib.ExitStack() as stack:
+
+        def start(*command, stdin=subprocess.PIPE, **extra_env):
+            process = Process(list(map(str, command)), dict(env, **extra_env), stdin)
+            return stack.enter_context(contextlib.closing(process))
+
+        master = start(shutil.which("rosmaster"), "--core", "-p", port).popen
+        while master.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.05)
+        assert master.poll() is None
+        yield start
+
+
+@pytest.fixture(params=["3", "2.7"])
+def start_node(request, start, tmp_path):
+    if request.param == "3":
+        return lambda *arguments: start(ROS_PYTHON, "-m", "jetson.ros.node", *arguments)
+    need(
+        Path(PYTHON27).exists(),
+        "Melodic's rospy on Python 2.7 (see docs/ros.md)",
+    )
+    # These generated message classes suit both Pythons, so Debian's will do.
+    borrowed = tmp_path / "python27"
+    borrowed.mkdir()
+    for name in "diagnostic_msgs", "geometry_msgs":
+        (borrowed / name).symlink_to(ROS_PACKAGES / name)
+    env = {
+        "PYTHONPATH": str(borrowed),
+        "ROS_PACKAGE_PATH": str(Path(PYTHON27).parents[1] / "share"),
+    }
+    return lambda *arguments: start(PYTHON27, "-m", "jetson.ros.node", *arguments, **env)
+
+
+def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node, tmp_path):
+    floors = tmp_path / "floors.json"
+    floors.write_text('[{"floor": "\\u00c9tage 2", "x_m": 10, "y_m": 20, "yaw_deg": 90}]')
+    node, listener = start_node("--floors", floors).popen, start(ROS_PYTHON, PEER, "listen")
+    times_s = []
+
+    def send(status="ok", reason=None):
+        # x names the fix. It claims to be new, but has spent two seconds in the pipe.
+        times_s.append(SystemClock().now_s() - 2)
+        place = (len(times_s) - 1, 2.0, (4.0, 0.5, 1.0), None, "\xc9tage 2", 0.9)
+        fix = Fix(times_s[-1], status, reason, *place, 6, 0.0, 1.0)
+        node.stdin.write(b"not a fix\n" * (len(times_s) == 1) + fix.to_json().encode() + b"\n")
+        node.stdin.flush()
+
+    pose = listener.hear(send, topic="pose")
+    x_m, y_m, z_m = pose["position_m"]
+    assert (pose["frame"], x_m, z_m, pose["w"]) == ("map", pytest.approx(8), 0, 1)
+    assert pose["time_s"] == pytest.approx(times_s[round(y_m - 20)], abs=SLACK_S)
+    assert [pose["covariance"][at] for at in (0, 1, 6, 7)] == pytest.approx([1, -0.5, -0.5, 4])
+    assert listener.hear(send, topic="diagnostics", level=0)["values"]["aps"] == "6"
+
+    # The floor does not change from here on, so only a latched message can reach a newcomer.
+    assert start(ROS_PYTHON, PEER, "listen").hear(send, topic="floor")["floor"] == "\xc9tage 2"
+    listener.hear(lambda: send("degraded", "few APs"), level=1, text="few APs")
+    node.stdin.close()
+    listener.hear(level=2, text="the localizer has ended")
+    assert node.wait(PATIENCE_S) == 0
+
+
+def test_the_node_ends_on_a_signal_while_the_pipe_is_silent(start, start_node):
+    node = start_node().popen
+    start(ROS_PYTHON, PEER, "listen").hear(text="waiting for the localizer")
+    node.send_signal(signal.SIGTERM)
+    assert node.wait(PATIENCE_S) == 0
+
+
+def test_a_replayed_walk_reaches_a_subscriber(start, trained, localizer, walk):
+    listener = start(ROS_PYTHON, PEER, "listen")
+    site, log = trained / "room.wifiloc", trained / "room_walk.csv"
+    locate = start(*WIFILOC, "locate", site, "--replay", log)
+    start(ROS_PYTHON, "-m", "jetson.ros.node", "--replay", stdin=locate.popen.stdout)
+    x_m, y_m, _ = listener.hear(topic="pose")["position_m"]
+    fixes = (localizer.update([scan], scan.time_s) for scan in walk)
+    assert any(abs(fix.x_m - x_m) + abs(fix.y_m - y_m) < 1e-3 for fix in fixes)
+
+
+def test_the_robots_poses_come_on_the_boot_clock(start):
+    start(ROS_PYTHON, PEER, "drive")
+    poses = start(ROS_PYTHON, "-m", "jetson.ros.poses", "--floor", "2").popen
+    lines = [json.loads(poses.stdout.readline().decode()) for _ in range(5)]
+    for pose in lines:
+        assert sorted(pose) == ["floor", "time_s", "x_m", "y_m"]
+        assert (pose["floor"], pose["y_m"]) == ("2", 7)
+        assert pose["time_s"] == pytest.approx(pose["x_m"], abs=SLACK_S)
+    assert all(a["time_s"] < b["time_s"] for a, b in zip(lines, lines[1:]))
+    poses.stdout.close()
+    assert poses.wait(PATIENCE_S) == 0
+
+
+def test_the_pose_source_starts_on_python_27():
+    need(
+        Path(PYTHON27).exists(),
+        "Melodic's rospy on Python 2.7 (see docs/ros.md)",
+    )
+    command = [PYTHON27, "-B", "-m", "jetson.ros.poses", "--help"]
+    assert b"--base-frame" in subprocess.check_output(command, cwd=str(ROOT))
+
+
+def test_the_sample_filter_fuses_x_and_y_and_waits_for_the_oldest_pose():
+    need((ROS_PACKAGES / "yaml").is_dir(), "Debian's python3-yaml")
+    script = "import json, sys, yaml; print(json.dumps(yaml.safe_load(sys.stdin)))"
+    text = (ROOT / "jetson" / "ros" / "ekf_map.yaml").read_bytes()
+    config = json.loads(subprocess.check_output([ROS_PYTHON, "-c", script], input=text).decode())
+    assert (config["pose0"], config["world_frame"]) == ("/wifiloc/pose", "map")
+    assert config["pose0_config"] == [True] * 2 + [False] * 13
+    assert len(config["odom0_config"]) == 15 and len(config["initial_estimate_covariance"]) == 225
+    assert config["smooth_lagged_data"] and config["history_length"] > DEFAULT_MAX_AGE_S
