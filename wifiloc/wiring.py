@@ -10,11 +10,17 @@ from edge.engine import Inference, start_inference
 from edge.onnx_backend import OnnxRuntime
 from edge.radio import Radio
 from edge.replay import ReplayRadio, replay_radios
+from wifiloc.jetson_path import extend_jetson_path
 from wifiloc.printing import say
 
 
+extend_jetson_path()
+
+
 def runtimes() -> List[Runtime]:
-    return [OnnxRuntime()]
+    from jetson.tensorrt_backend import TensorRtRuntime
+
+    return [OnnxRuntime(), TensorRtRuntime(say)]
 
 
 def open_inference(bundle: Bundle, options: Namespace) -> Inference:
