@@ -117,5 +117,6 @@ def test_the_doctor_scans_and_ranges_beside_a_connection(lab, trained):
     assert [remedy for _, remedy in checks.values()] == [None] * 6
     assert checks["FTM"][0] == "wlan0 ranges 5 APs at once, at 20, 40, 80, 160 MHz"
     assert checks["site APs"][0] == "5 of the bundle's 6 APs heard here"
-    assert checks["ranging"][0].startswith("4 of 5 ") and lab.site.bssids[1] in checks["ranging"][0]
+    # hostapd is the sixth. The second AP answers without advertising.
+    assert checks["ranging"][0].startswith("4 of 6 ") and lab.site.bssids[1] in checks["ranging"][0]
     assert "STA-CONNECTED" in hostapd.output() and "STA-DISCONNECTED" not in hostapd.output()
