@@ -2,9 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PY36 := .venv36
-DEVICE_TESTS := tests/edge tests/wifiloc/test_device_commands.py
+PY27 := .venv27
+DEVICE_TESTS := tests/edge tests/wifiloc/test_device_commands.py tests/jetson \
+	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*lab.py *rtx.py *ros_master.py)))
 
-.PHONY: setup demo test lint test-py36
+.PHONY: setup demo test lint test-py36 benchmarks
 
 setup: $(VENV)/.installed
 
@@ -12,25 +14,40 @@ $(VENV)/.installed: setup.cfg constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 	  "Training needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train]'
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,jetson,android,dev]'
 	touch $@
 
 demo: setup
 	$(BIN)/wifiloc demo
 
-test: setup
-	$(BIN)/pytest
+test: $(VENV)/.dev
+	$(BIN)/python -m tests.trained
+	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: setup
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Needs the public data in WIFILOC_DATA, and over an hour. Run it again to resume.
+benchmarks: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.run
+
 # The Jetson Nano's Python, numpy and ONNX Runtime. Needs micromamba.
 $(PY36)/.installed:
 	micromamba create --quiet -y -p $(CURDIR)/$(PY36) -c conda-forge python=3.6 'numpy=1.19' pip
-	$(PY36)/bin/python -m pip install --quiet onnxruntime==1.10.0 pytest hypothesis
+	$(PY36)/bin/python -m pip install --quiet onnxruntime==1.10.0 pytest hypothesis \
+	  pywifi==1.1.12 scapy==2.5.0
+	touch $@
+
+# ROS Melodic's Python and rospy. `make test` uses them where they are present.
+$(PY27)/.installed:
+	micromamba create --quiet -y -p $(CURDIR)/$(PY27) -c conda-forge python=2.7 ros-rospy
 	touch $@
 
 test-py36: setup $(PY36)/.installed

@@ -6,10 +6,8 @@ import numpy as np
 
 from calibration.floor_scores import floor_scores
 from calibration.survey import Survey
-from edge.fix import NO_FIX, OK, Fix
+from edge.fix import CHI2_95, NO_FIX, OK, Fix
 from edge.localizer import Localizer
-
-CHI2_95 = 5.991  # of the squared Mahalanobis distance, in two dimensions
 
 
 def localize(localizer: Localizer, survey: Survey) -> list[Fix]:

@@ -1,15 +1,21 @@
 """The scored scans behind a report: a test's, or those of the places that training held out."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibration.evaluation import score
-from calibration.report import Evidence
-from calibration.site_model import SiteModel
 from calibration.survey import XY, Survey
 from edge.fix import OK, Fix
+
+
+@dataclass(frozen=True)
+class Evidence:
+    method: str  # which scans were scored, in a sentence
+    scans: pd.DataFrame  # floor, x_m, y_m, fix_x_m, fix_y_m
+    scores: dict[str, Any]  # as `evaluation.score` gives them
 
 
 def scored_evidence(fixes: list[Fix], survey: Survey, method: str) -> Evidence:
@@ -18,20 +24,20 @@ def scored_evidence(fixes: list[Fix], survey: Survey, method: str) -> Evidence:
     return Evidence(method, scans, score(fixes, survey))
 
 
-def held_out_evidence(model: SiteModel) -> Evidence:
+def held_out_evidence(
+    tracked: list[pd.DataFrame], rssi: pd.DataFrame | None, survey: Survey
+) -> Evidence:
     """Positions are the GTCN's on floors that have one. Floors are always the HeteroGNN's."""
-    tracked = [gtcn.held_out for gtcn in model.gtcns]
     parts = list(tracked)
-    if model.rssi:
-        rows = model.rssi.held_out
-        parts.append(rows[~rows["floor"].isin([gtcn.spec.floor for gtcn in model.gtcns])])
+    if rssi is not None:
+        parts.append(rssi[~rssi["floor"].isin([rows["floor"].iloc[0] for rows in tracked])])
     method = (
         "Scored on a fifth of the survey's places, held out of the first half of training. "
         "The finished bundle also trained on them, and is usually a little better."
     )
-    evidence = _evidence(pd.concat(parts, ignore_index=True), model.survey, method)
-    if model.rssi:
-        floors = _evidence(model.rssi.held_out, model.survey, method).scores
+    evidence = _evidence(pd.concat(parts, ignore_index=True), survey, method)
+    if rssi is not None:
+        floors = _evidence(rssi, survey, method).scores
         keys = floors.keys() & {"floors", "confusion", "floor_accuracy"}
         evidence.scores.update({key: floors[key] for key in keys})
     return evidence

@@ -4,18 +4,16 @@ import base64
 import io
 import math
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from calibration.evidence import Evidence
 from calibration.report_data import FloorReport, floor_reports
 from calibration.survey import XY, Survey
 from edge.bundle import Bundle
@@ -27,13 +25,6 @@ _MAX_LABELLED_APS = 20
 _MAX_DRAWN_SCANS = 5000
 # AP names come from the air: a dollar sign in one must not start a formula.
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-
-
-@dataclass(frozen=True)
-class Evidence:
-    method: str  # which scans were scored, in a sentence
-    scans: pd.DataFrame  # floor, x_m, y_m, fix_x_m, fix_y_m
-    scores: dict[str, Any]  # as `evaluation.score` gives them
 
 
 def write_report(path: str, name: str, bundle: Bundle, survey: Survey, evidence: Evidence) -> None:
@@ -82,7 +73,9 @@ def _plan(floor: FloorReport) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(9, float(np.clip(8 * height_m / width_m, 2.5, 8))))
     axes = figure.subplots(subplot_kw={"aspect": "equal", "xlabel": "x, m", "ylabel": "y, m"})
     axes.ticklabel_format(useOffset=False, style="plain")
-    axes.scatter(*floor.surveyed_m.T, s=8, color="0.7", label="survey point")
+    axes.scatter(
+        floor.surveyed_m[:, 0], floor.surveyed_m[:, 1], s=8, color="0.7", label="survey point"
+    )
     return figure, axes
 
 
@@ -94,7 +87,13 @@ def _map(floor: FloorReport) -> Figure:
     figure, axes = _plan(floor)
     places = floor.scans.groupby("place")[[*XY, "error_m"]].mean()
     dots = axes.scatter(
-        *places[XY].to_numpy().T, c=places["error_m"], cmap="YlOrRd", vmin=0, s=55, edgecolors="0.3"
+        places["x_m"],
+        places["y_m"],
+        c=places["error_m"],
+        cmap="YlOrRd",
+        vmin=0,
+        s=55,
+        edgecolors="0.3",
     )
     figure.colorbar(dots, ax=axes, label="mean error, m", shrink=0.7, pad=0.02)
     aps = floor.aps.dropna(subset=XY)
@@ -115,8 +114,8 @@ def _track(floor: FloorReport) -> Figure:
     truth_m, fix_m = scans[XY].to_numpy(), scans[_FIX].to_numpy()
     links = list(np.stack([truth_m, fix_m], axis=1))
     axes.add_collection(LineCollection(links, colors="tab:orange", linewidths=0.4, alpha=0.3))
-    axes.scatter(*fix_m.T, s=5, color="tab:orange", label="fix")
-    axes.scatter(*truth_m.T, s=9, color="black", label="truth")
+    axes.scatter(fix_m[:, 0], fix_m[:, 1], s=5, color="tab:orange", label="fix")
+    axes.scatter(truth_m[:, 0], truth_m[:, 1], s=9, color="black", label="truth")
     _legend(axes)
     return figure
 

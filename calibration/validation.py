@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calibration.evaluation import CHI2_95, squared_mahalanobis
+from calibration.evaluation import squared_mahalanobis
+from edge.fix import CHI2_95
 
 HELD_OUT_SHARE = 0.2
 # With few held-out places their 95th percentile is itself noisy, so the gain is pulled towards

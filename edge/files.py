@@ -23,8 +23,8 @@ def check_output(path: str, *inputs: str) -> None:
         raise InputError(f"{path}: is not a plain file, so it cannot be the output")
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: its folder is missing or cannot be written to")
-    if os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
-        raise InputError(f"{path}: is also an input; choose another output")
+    if os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise InputError(f"{path}: is also an input or another output; choose another name")
 
 
 @contextlib.contextmanager

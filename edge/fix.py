@@ -8,6 +8,8 @@ DEGRADED = "degraded"
 STALE = "stale"
 NO_FIX = "no_fix"
 
+CHI2_95 = 5.991  # the squared Mahalanobis distance of the 95% ellipse
+
 
 class Fix(NamedTuple):
     """docs/formats.md describes the fields. What is unknown is None, never NaN."""

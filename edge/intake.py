@@ -3,7 +3,7 @@
 import math
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
-from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, Scan, ap_key
+from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, Scan, ap_key
 from edge.site import RANGE, RSS, AccessPoint
 
 # No sweep takes longer, so an older entry comes from a cache and from somewhere else.
@@ -34,11 +34,16 @@ class Intake:
 
     def reset(self) -> None:
         self._range_times_s = [-math.inf] * self._count
-        self._rss_times_s = [-math.inf] * self._count
+        # A sweep arrives late, after bursts that measured the same APs more recently.
+        self._swept_times_s = [-math.inf] * self._count
+        self._burst_times_s = [-math.inf] * self._count
 
     def accept(self, scan: Scan, now_s: float) -> Fresh:
         ranges_m, rss_dbm, newest_s, known = [], [], -math.inf, False
-        range_times_s, rss_times_s = self._range_times_s, self._rss_times_s
+        range_times_s = self._range_times_s
+        rss_times_s, other_times_s = self._swept_times_s, self._burst_times_s
+        if scan.kind == RANGING:
+            rss_times_s, other_times_s = other_times_s, rss_times_s
         # A reading from the future would make all that follow it look cached.
         earliest_s, latest_s = scan.time_s - MAX_SWEEP_S, now_s + MAX_SWEEP_S
         for time_s, bssid, rss, distance_m, _, _ in scan.readings:
@@ -54,7 +59,7 @@ class Intake:
                     ranges_m.append((ap, distance_m))
             if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM:
                 known = True
-                if time_s > rss_times_s[ap]:
+                if time_s > rss_times_s[ap] and time_s != other_times_s[ap]:
                     rss_times_s[ap], new = time_s, True
                     rss_dbm.append((ap, rss))
             if new and time_s > newest_s:

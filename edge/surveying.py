@@ -27,12 +27,10 @@ class _Freshness:
 
     def filter(self, scan: Scan) -> Optional[Scan]:
         """None if nothing new was measured."""
-        kept = []
+        kept, oldest_s = [], scan.time_s - MAX_SWEEP_S - (scan.duration_s or 0)
         for reading in scan.readings:
             key = (ap_key(reading.bssid), scan.kind == RANGING)
-            if reading.time_s > max(
-                self._times_s.get(key, self._since_s), scan.time_s - MAX_SWEEP_S
-            ):
+            if reading.time_s > max(self._times_s.get(key, self._since_s), oldest_s):
                 self._times_s[key] = reading.time_s
                 kept.append(reading)
         heard = any(r.rss_dbm is not None or r.range_m is not None for r in kept)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from calibration.ap_file import ApFile
 from calibration.demo_site import DemoSite, write_labelled_log
-from calibration.evaluation import score
+from calibration.evidence import Evidence, scored_evidence
 from calibration.readers import read_survey
 from calibration.site_model import Recipe
+from calibration.survey import Survey
 from edge.bundle import save_bundle
 from edge.clock import MonotonicClock
 from edge.feeds import Replay
@@ -19,6 +19,7 @@ from edge.session import Session
 from export.pipeline import train_bundle
 
 SURVEY, WALK, BUNDLE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
+REPORT = "report.html"
 _UPDATES = 400  # a small part of the usual training, to be quick
 
 
@@ -31,10 +32,11 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     save_bundle(bundle, str(folder / BUNDLE))
 
 
-def follow_walk(folder: Path, session: Session) -> dict[str, Any]:
+def follow_walk(folder: Path, session: Session) -> tuple[Survey, Evidence]:
     """Replays the walk in real time, and scores each fix against the truth at its time."""
     feed = Replay(next(replay_radios(str(folder / WALK))))
     fixes = {fix.time_s: fix for fix in session.fixes(feed, MonotonicClock())}
     walk = read_survey([folder / WALK])
     walk = walk.select(np.array([time_s in fixes for time_s in walk.scans["time_s"]]))
-    return score([fixes[time_s] for time_s in walk.scans["time_s"]], walk)
+    method = "A simulated walk through a simulated office, replayed through the loop."
+    return walk, scored_evidence([fixes[time_s] for time_s in walk.scans["time_s"]], walk, method)

@@ -17,8 +17,8 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-def new_localizer(bundle, precision="fp32"):
-    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, precision)))
+def new_localizer(bundle, precision="fp32", **options):
+    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, precision)), **options)
 
 
 def follow(localizer, scans):

@@ -4,18 +4,21 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
-from typing import Iterator
 
 from edge.bench import BenchPlan, run_bench
 from edge.bundle import load_bundle
 from edge.clock import MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.feeds import Capture, Replay
-from edge.fix import Fix
+from edge.files import check_output
+from edge.log_writer import LogWriter
+from edge.profile_file import load_profile
+from edge.radio import Radio
+from edge.recording import RecordedRadio
 from edge.report_text import bench_text, loop_text
 from edge.session import Session
 from edge.summary import describe
-from wifiloc.printing import info_text, say, show
+from wifiloc.printing import StatusLine, fix_text, info_text, say, show
 from wifiloc.wiring import open_inference, open_radio, open_replay, runtimes
 
 
@@ -29,23 +32,39 @@ def locate(options: Namespace) -> None:
         raise InputError("--fast needs --replay")
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         bundle = load_bundle(options.site)
+        profile = load_profile(options.profile) if options.profile else None
         # The source is opened first, so that its refusal is the only line printed.
-        radios = open_replay(bundle, options.replay) if options.replay else None
-        live = None if radios else stack.enter_context(Capture(open_radio(bundle, options)))
+        if options.replay:
+            radios = open_replay(bundle, options.replay)
+        else:
+            radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
+        if options.record:
+            check_output(options.record, options.site, *filter(None, [options.replay]))
         inference = stack.enter_context(open_inference(bundle, options))
-        session = Session(bundle, inference, options.rate, options.budget_ms)
+        session = Session(bundle, inference, options.rate, options.budget_ms, profile)
         stack.callback(lambda: say(loop_text(session.statistics.summary())))
-        if live:
-            _print(session.fixes(live, SystemClock()))
-        for radio in radios or []:
+        for radio in radios:
+            _follow(session, radio, options)
+
+
+def _follow(session: Session, radio: Radio, options: Namespace) -> None:
+    with contextlib.ExitStack() as stack:
+        status = stack.enter_context(StatusLine(sys.stdout))
+        if options.record:
+            log = stack.enter_context(LogWriter(options.record, sync=False))
+            radio = RecordedRadio(radio, log, status.say)
+        if options.replay:
             clock = VirtualClock() if options.fast else MonotonicClock()
-            _print(session.fixes(Replay(radio), clock, options.fast))
-
-
-def _print(fixes: Iterator[Fix]) -> None:
-    for fix in fixes:
-        sys.stdout.write(fix.to_json() + "\n")
-        sys.stdout.flush()
+            fixes = session.fixes(Replay(radio), clock, options.fast)
+        else:
+            fixes = session.fixes(stack.enter_context(Capture(radio)), SystemClock())
+        for_people = sys.stdout.isatty() and not options.json
+        for fix in fixes:
+            if for_people:
+                status.update(fix_text(fix))
+            else:
+                sys.stdout.write(fix.to_json() + "\n")
+                sys.stdout.flush()
 
 
 def bench(options: Namespace) -> int:

@@ -7,7 +7,9 @@ import wifiloc
 from edge.bench import BenchPlan
 from edge.bundle import FP32, PRECISIONS
 from edge.errors import InputError
+from edge.log_writer import checked_label
 from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.surveying import DEFAULT_SCANS_PER_POINT
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,14 +66,32 @@ def _inference(parser: argparse.ArgumentParser) -> None:
 def _radio(parser: argparse.ArgumentParser) -> None:
     radios = ["auto", "nl80211", "pywifi", "scapy"]
     parser.add_argument("--radio", choices=radios, default="auto", help="default: auto")
+    _interface(parser)
+
+
+def _interface(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--interface", metavar="NAME", help="default: the most capable one")
+
+
+def _fast(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fast", action="store_true", help="replay on a virtual clock")
+
+
+def _profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", metavar="FILE", help="this device's offsets, from calibrate")
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="write maps and tables to a page")
+
+
+def _replay(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--replay", metavar="LOG", help="play a recording instead of the radio")
 
 
 def _loop(parser: argparse.ArgumentParser) -> None:
     _radio(parser)
-    parser.add_argument(
-        "--replay", metavar="LOG", help="play a scan log, pcap or pcapng instead of the radio"
-    )
+    _replay(parser)
     parser.add_argument(
         "--rate",
         type=_within(float, 0.01, 1000),
@@ -102,7 +122,42 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     sub = command("demo", "workstation", "simulate a site, train, and follow a walk", _training)
-    sub.add_argument("--keep", metavar="FOLDER", help="leave the survey, walk and bundle here")
+    sub.add_argument(
+        "-o",
+        "--output",
+        default="wifiloc-demo",
+        metavar="FOLDER",
+        help="for the survey, walk, bundle and report (default: %(default)s)",
+    )
+
+    sub = command("survey", "field", "record a survey from the radio", _radio, _replay, _fast)
+    _output(sub, "LOG", "the scan log to create or add to")
+    way = sub.add_mutually_exclusive_group()
+    way.add_argument(
+        "--at",
+        nargs=2,
+        type=_within(float, -1e9, 1e9),
+        metavar=("X", "Y"),
+        help="record this one point, in metres (default: read points from standard input)",
+    )
+    way.add_argument("--poses", action="store_true", help="follow JSON poses on standard input")
+    for name in "floor", "building":
+        sub.add_argument(f"--{name}", type=checked_label, metavar="NAME")
+    sub.add_argument("--device", metavar="NAME", help="default: this computer's name")
+    sub.add_argument(
+        "--scans",
+        type=_within(int, 1, 1e5),
+        default=DEFAULT_SCANS_PER_POINT,
+        metavar="N",
+        help="fresh scans at each point (default: %(default)s)",
+    )
+
+    sub = command("calibrate", "field", "fit this device's offsets", _site, _scale)
+    sub.add_argument("log", metavar="LOG", help="a scan log from a few known places")
+    _output(sub, "PROFILE", "the profile to write, for locate --profile")
+
+    sub = command("doctor", "field", "say what this device can do", _interface, _json)
+    sub.add_argument("site", nargs="?", metavar="SITE", help="a bundle to check against")
 
     sub = command("train", "workstation", "train on a survey; write a bundle", _scale, _training)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
@@ -114,10 +169,13 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="AP[,AP...]",
         help="APs to leave out, by name or address; * matches anything; may be repeated",
     )
+    _report(sub)
     _output(sub, "SITE", "the bundle to write")
 
     sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
     sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
+    _profile(sub)
+    _report(sub)
     sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
     sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
 
@@ -141,5 +199,8 @@ def build_parser() -> argparse.ArgumentParser:
     command("info", "device", "describe a bundle", _site, _json)
 
     sub = command("locate", "device", "print one JSON fix per tick", _site, _loop, _inference)
-    sub.add_argument("--fast", action="store_true", help="replay on a virtual clock")
+    _fast(sub)
+    _profile(sub)
+    sub.add_argument("--record", metavar="LOG", help="add what the radio hears to this scan log")
+    sub.add_argument("--json", action="store_true", help="print JSON lines on a terminal too")
     return parser

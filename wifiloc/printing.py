@@ -1,9 +1,14 @@
 """Results as text for people. Results go to standard output, messages to standard error."""
 
 import json
+import math
+import shutil
 import sys
-from typing import Any, Dict, Sequence
+from typing import IO, Any, Dict, Sequence
 
+from edge.calibrate import Calibration
+from edge.checks import Check
+from edge.fix import CHI2_95, Fix
 from edge.report_text import number, table
 from edge.site import Floor
 
@@ -14,7 +19,10 @@ def say(message: str) -> None:
 
 def printable(text: str) -> str:
     """Names come from files and from the air; they must not drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    # Python 3.6 writes ASCII alone where no locale is set, as under systemd.
+    encoding = sys.stdout.encoding or "ascii"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def show(result: Dict[str, Any], as_json: bool, text: str) -> None:
@@ -72,3 +80,60 @@ def export_text(info: Dict[str, Any], precision: str, trials: Sequence[Any]) -> 
         errors.append([trial.name, trial.scans, *(number(s.rmse_m, "{:.3f} m") for s in scores)])
         errors[-1] += [f"{score.floor_accuracy:.1%}" for score in scores]
     return f"{table(sizes)}\n\n{table(errors)}"
+
+
+def calibration_text(result: Calibration) -> str:
+    return "\n".join(
+        f"{name}: {offset.value:+.2f} +/- {offset.deviation:.2f} {unit}, "
+        f"from {offset.comparisons} comparisons"
+        if offset
+        else f"{name}: too few readings to fit"
+        for name, unit, offset in zip(("range", "RSS"), ("m", "dB"), result)
+    )
+
+
+def checks_text(checks: Sequence[Check]) -> str:
+    return "\n".join(
+        f"FIX  {check.topic}: {check.finding}\n     -> {check.remedy}"
+        if check.remedy
+        else f"ok   {check.topic}: {check.finding}"
+        for check in checks
+    )
+
+
+def fix_text(fix: Fix) -> str:
+    parts = [fix.status.upper()]
+    if fix.cov_m2:
+        xx, xy, yy = fix.cov_m2
+        longest_m2 = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
+        parts.append(f"x {fix.x_m:.1f} y {fix.y_m:.1f} +/- {math.sqrt(CHI2_95 * longest_m2):.1f} m")
+    if fix.floor_probability is not None:
+        parts.append(f"{Floor(fix.building, fix.floor)} ({fix.floor_probability:.0%})")
+    return " | ".join([*parts, fix.reason or f"{fix.aps} APs, {fix.latency_ms:.1f} ms"])
+
+
+class StatusLine:
+    """One line that a terminal rewrites in place. Anywhere else, `update` writes nothing."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream, self._shown = stream, False
+
+    def __enter__(self) -> "StatusLine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._shown:
+            self._stream.write("\n")
+
+    def update(self, text: str) -> None:
+        if self._stream.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            self._stream.write("\r\x1b[K" + printable(text).replace("\n", " ")[:width])
+            self._stream.flush()
+            self._shown = True
+
+    def say(self, message: str) -> None:
+        if self._shown:
+            self.update("")
+        self._shown = False
+        say(message)

@@ -1,18 +1,17 @@
 """Which runtimes and radios this device has."""
 
 from argparse import Namespace
-from typing import Iterator, List
+from typing import Iterator, List, Optional
 
 from edge.backend import Runtime
 from edge.bundle import Bundle
 from edge.clock import MonotonicClock
-from edge.engine import Inference, start_inference
+from edge.engine import Inference, Say, start_inference
 from edge.onnx_backend import OnnxRuntime
 from edge.radio import Radio
 from edge.replay import ReplayRadio, replay_radios
 from wifiloc.jetson_path import extend_jetson_path
 from wifiloc.printing import say
-
 
 extend_jetson_path()
 
@@ -23,15 +22,15 @@ def runtimes() -> List[Runtime]:
     return [OnnxRuntime(), TensorRtRuntime(say)]
 
 
-def open_inference(bundle: Bundle, options: Namespace) -> Inference:
+def open_inference(bundle: Bundle, options: Namespace, note: Say = say) -> Inference:
     clock = MonotonicClock()
-    return start_inference(bundle, runtimes(), options.backend, options.precision, clock, say)
+    return start_inference(bundle, runtimes(), options.backend, options.precision, clock, note)
 
 
-def open_radio(bundle: Bundle, options: Namespace) -> Radio:
+def open_radio(bundle: Optional[Bundle], options: Namespace) -> Radio:
     from jetson import radios
 
-    return radios.open_radio(options.radio, options.interface, bundle.aps)
+    return radios.open_radio(options.radio, options.interface, bundle.aps if bundle else None)
 
 
 def open_replay(bundle: Bundle, path: str) -> Iterator[Radio]:

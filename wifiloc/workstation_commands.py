@@ -1,18 +1,21 @@
 """The commands that need the training extra."""
 
-import tempfile
 from argparse import Namespace
 from pathlib import Path
 
 from calibration.ap_file import ApFile, read_ap_file
-from calibration.evaluation import localize, score
+from calibration.evaluation import localize
+from calibration.evidence import Evidence, held_out_evidence, scored_evidence
 from calibration.log_export import write_scan_log
 from calibration.readers import read_survey
+from calibration.survey import Survey
+from calibration.unit_checks import check_test_scale
 from edge.bundle import FP32, Bundle, load_bundle, save_bundle
 from edge.engine import AUTO
 from edge.files import check_output
 from edge.localizer import Localizer
 from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.profile_file import load_profile
 from edge.report_text import loop_text
 from edge.session import Session
 from edge.site import RANGE
@@ -23,27 +26,56 @@ from wifiloc.wiring import open_inference
 
 
 def train(options: Namespace) -> None:
-    from calibration.site_model import Recipe  # torch takes seconds to import
-    from export.pipeline import train_bundle
-
     survey = read_survey(options.surveys, options.scale)
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
-    check_output(options.output, *options.surveys, *filter(None, [options.aps]))
+    inputs = [*options.surveys, *filter(None, [options.aps])]
+    check_output(options.output, *inputs)
+    _check_report(options.report, options.output, *inputs)
+
+    from calibration.site_model import Recipe, train_site  # torch takes seconds to import
+    from export.pipeline import to_bundle
+
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
-    recipe = Recipe(options.seed, options.steps, exclude)
-    save_bundle(train_bundle(survey, ap_file, recipe, say), options.output)
+    model = train_site(survey, ap_file, Recipe(options.seed, options.steps, exclude), say)
+    bundle = to_bundle(model)
+    save_bundle(bundle, options.output)
     say(f"wrote {options.output}")
+    if options.report:
+        rssi_rows = model.rssi.held_out if model.rssi else None
+        evidence = held_out_evidence([gtcn.held_out for gtcn in model.gtcns], rssi_rows, survey)
+        _write_report(options.report, options.output, bundle, model.survey, evidence)
 
 
 def evaluate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
+    profile = load_profile(options.profile) if options.profile else None
     survey = read_survey(options.tests, options.scale)
+    _check_report(options.report, options.site, *options.tests)
     if options.no_ranges:
         survey = survey.without(RANGE)
-    with open_inference(bundle, options) as inference:
-        localizer = Localizer(bundle, inference.load, refine=not options.network_only)
-        scores = score(localize(localizer, survey), survey)
-    show(scores, options.json, scores_text(scores))
+    notes: list[str] = []
+    with open_inference(bundle, options, notes.append) as inference:
+        fixes = localize(
+            Localizer(bundle, inference.load, profile, not options.network_only), survey
+        )
+    evidence = scored_evidence(fixes, survey, f"Scored on {', '.join(options.tests)}.")
+    check_test_scale(survey.xy_m, evidence.scans[["fix_x_m", "fix_y_m"]].to_numpy())
+    say("\n".join(notes))
+    show(evidence.scores, options.json, scores_text(evidence.scores))
+    if options.report:
+        _write_report(options.report, options.site, bundle, survey, evidence)
+
+
+def _check_report(path: str | None, *others: str) -> None:
+    if path:
+        check_output(path, *others)
+
+
+def _write_report(path: str, site: str, bundle: Bundle, survey: Survey, evidence: Evidence) -> None:
+    from calibration.report import write_report  # matplotlib is slow to import
+
+    write_report(path, Path(site).name, bundle, survey, evidence)
+    say(f"wrote {path}")
 
 
 def convert(options: Namespace) -> None:
@@ -54,21 +86,21 @@ def convert(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    from export.demo import BUNDLE, build_demo, follow_walk
+    from export.demo import BUNDLE, REPORT, build_demo, follow_walk
 
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(options.keep or scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
-        build_demo(folder, say, options.seed, options.steps)
+    folder = Path(options.output)
+    folder.mkdir(parents=True, exist_ok=True)
+    say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
+    build_demo(folder, say, options.seed, options.steps)
+    bundle = load_bundle(str(folder / BUNDLE))
+    with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
         say("Following a simulated walk through the loop, in real time.")
-        bundle = load_bundle(str(folder / BUNDLE))
-        with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
-            session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
-            scores = follow_walk(folder, session)
-        print("Simulated site and readings; the latency is this computer's.\n")
-        print(f"{scores_text(scores)}\n\n{loop_text(session.statistics.summary())}\n")
-        info(Namespace(site=str(folder / BUNDLE), json=False))
+        session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
+        walk, evidence = follow_walk(folder, session)
+    print("Simulated site and readings; the latency is this computer's.\n")
+    print(f"{scores_text(evidence.scores)}\n\n{loop_text(session.statistics.summary())}\n")
+    info(Namespace(site=str(folder / BUNDLE), json=False))
+    _write_report(str(folder / REPORT), BUNDLE, bundle, walk, evidence)
 
 
 def export(options: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""A simulated site of 1,500 BSSIDs, trained with default settings."""
+"""A simulated site of 1,500 BSSIDs."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,9 @@ from tests.support import follow, new_localizer
 
 @pytest.fixture(scope="module")
 def bundle():
-    return train_bundle(simulated_survey(Campus().survey(900, 2)), ApFile(), Recipe(), print)
+    return train_bundle(
+        simulated_survey(Campus().survey(900, 2)), ApFile(), Recipe(updates=1500), print
+    )
 
 
 @pytest.fixture

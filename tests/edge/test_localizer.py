@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.intake import Intake
 from edge.sample import retimed
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan
 from tests.support import follow, new_localizer
@@ -81,6 +82,13 @@ def test_a_cached_reading_is_never_used_twice(room, walk):
     assert follow(new_localizer(room), echoing) == follow(new_localizer(room), walk)
 
 
+def test_a_slow_sweep_keeps_the_aps_that_bursts_measured_meanwhile(room, walk):
+    intake = Intake(room.aps)
+    intake.accept(walk[10]._replace(kind=RANGING), 2.0)
+    assert len(intake.accept(walk[5], 2.1).rss_dbm) == len(walk[5].readings)
+    assert intake.accept(walk[10], 2.2).rss_dbm == []
+
+
 def test_a_frozen_radio_goes_stale(localizer, walk):
     last = follow(localizer, walk[:10])[-1]
     fix = localizer.update([walk[9]._replace(time_s=3.0)], 3.0)
@@ -107,7 +115,8 @@ def test_nothing_is_remembered_after_long_silence(room, localizer, walk):
 def test_ranges_that_come_one_by_one_join_one_step(room, walk):
     single = [Scan(s.time_s, RANGING, [reading]) for s in walk[:20] for reading in s.readings]
     whole = [scan._replace(kind=RANGING) for scan in walk[:20]]
-    assert follow(new_localizer(room), single)[-1] == follow(new_localizer(room), whole)[-1]
+    one, other = (follow(new_localizer(room, refine=False), s)[-1] for s in (single, whole))
+    assert one == other
 
 
 def test_a_reading_from_the_future_does_not_block_the_rest(localizer, walk):

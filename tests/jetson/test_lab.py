@@ -1,12 +1,15 @@
 """The radios against a real kernel, wpa_supplicant and hostapd. Levels and ranges are simulated."""
 
+import itertools
 import json
 import math
+import statistics
 import sys
 
 import pytest
 
 from tests.jetson.lab.host import simulated_ap
+from tests.support import run
 
 PROBE = [sys.executable, "-m", "tests.jetson.lab.probe"]
 CROWD = {f"02:aa:00:00:00:{at:02x}": simulated_ap(2412, [-60 - at % 30]) for at in range(120)}
@@ -120,3 +123,24 @@ def test_the_doctor_scans_and_ranges_beside_a_connection(lab, trained):
     # hostapd is the sixth. The second AP answers without advertising.
     assert checks["ranging"][0].startswith("4 of 6 ") and lab.site.bssids[1] in checks["ranging"][0]
     assert "STA-CONNECTED" in hostapd.output() and "STA-DISCONNECTED" not in hostapd.output()
+
+
+def test_survey_train_and_locate_with_no_file_edited(lab):
+    log, site, points = (lab.folder / name for name in ("survey.csv", "site.wifiloc", "points"))
+    points.write_text("")
+    command = f"tail -f {points} | {sys.executable} -m wifiloc survey -o {log} --scans 4"
+    job = lab.start("sh", "-c", command)
+    for done, (x_m, y_m) in enumerate(itertools.product((8, 11, 14), (3, 6, 9)), 1):
+        lab.move_to(x_m, y_m)
+        lab.shell(f"echo {x_m} {y_m} >> {points}")
+        lab.await_(lambda done=done: job.errors().count("recorded") == done, job)
+    lab.shell(f"echo quit >> {points}")
+    lab.shell("kill $(pidof tail)")
+    job.wait()
+
+    run("train", log, "--steps", 300, "-o", site)
+    lab.move_to(12, 6)
+    job = lab.start(sys.executable, "-m", "wifiloc", "locate", site)
+    fixes = [job.until(lambda fix: fix["status"] == "ok") for _ in range(10)]
+    assert statistics.median(math.hypot(fix["x_m"] - 12, fix["y_m"] - 6) for fix in fixes) < 1.5
+    assert job.stop() == 0

@@ -1,11 +1,16 @@
 import json
+import os
+import pty
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from edge.fix import Fix
-from tests.support import refusal, run, start
+from edge.scan_log import read_labelled, read_scan_log
+from tests.support import WIFILOC, refusal, run, start
+from tests.trained import ROOT
 from wifiloc.cli import main
 
 
@@ -83,3 +88,38 @@ def test_onnx_runtime_keeps_no_telemetry(tmp_path, monkeypatch, locate):
     monkeypatch.setenv("HOME", str(tmp_path))
     run(*locate, "--fast")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_recorded_run_replays_to_the_same_fixes(tmp_path, locate):
+    first = run(*locate, "--fast", "--record", tmp_path / "run.csv")
+    assert run(*locate[:3], tmp_path / "run.csv", "--fast") == first
+
+
+def test_a_terminal_gets_a_status_line(locate):
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*WIFILOC, *map(str, locate)], stdout=theirs, cwd=str(ROOT)) as process:
+        shown = os.read(ours, 60).decode()
+        process.terminate()
+    os.close(ours)
+    os.close(theirs)
+    assert shown.startswith("\r\x1b[KOK | x ") and "floor 1" in shown
+
+
+def test_survey_takes_points_from_a_script(trained, tmp_path):
+    survey = ["survey", "-o", tmp_path / "log.csv", "--replay", trained / "room_walk.csv", "--fast"]
+    run(*survey, "--at", -1, 2, "--floor", "G", "--scans", 3)
+    command = [*WIFILOC, *map(str, survey), "--scans", "2"]
+    script = subprocess.run(
+        command, input=b"3 4 G\noops\n5 6\n", cwd=str(ROOT), stderr=subprocess.PIPE
+    )
+    assert script.returncode == 2 and b"line 2" in script.stderr
+    labels = {place[:3] for place, _ in read_labelled(str(tmp_path / "log.csv"))}
+    assert labels == {(-1, 2, "G"), (3, 4, "G")}
+    assert len(list(read_scan_log(str(tmp_path / "log.csv")))) == 5
+
+
+def test_doctor_gives_each_problem_a_remedy(trained):
+    checks = json.loads(run("doctor", trained / "room.wifiloc", "--json", "--interface", "none0"))
+    by_topic = {check["topic"]: check for check in checks["checks"]}
+    assert "known answers" in by_topic["onnxruntime"]["finding"]
+    assert by_topic["onnxruntime"]["remedy"] is None and by_topic["interfaces"]["remedy"]

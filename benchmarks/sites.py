@@ -1,0 +1,90 @@
+"""The public data sets, and bundles trained on them with default settings."""
+
+import functools
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.store import FOLDER, kept
+from calibration.ap_file import ApFile, read_ap_file
+from calibration.readers import read_survey
+from calibration.survey import Survey
+from edge.bundle import Bundle, load_bundle
+
+DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
+SEEDS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    survey_files: tuple[Path, ...]
+    test_file: Path
+    aps_file: Path | None = None
+    scale_m: float = 1.0
+
+    @functools.cached_property
+    def survey(self) -> Survey:
+        return read_survey(self.survey_files, self.scale_m)
+
+    @functools.cached_property
+    def test(self) -> Survey:
+        return read_survey([self.test_file], self.scale_m)
+
+    @property
+    def ap_file(self) -> ApFile:
+        return read_ap_file(self.aps_file, self.survey, self.scale_m) if self.aps_file else ApFile()
+
+    def bundle_path(self, seed: int) -> Path:
+        return FOLDER / f"{self.name}-{seed}.wifiloc"
+
+    def training_cost(self, seed: int) -> dict[str, float]:
+        options = ["--scale", self.scale_m, "--seed", seed, "-o", self.bundle_path(seed)]
+        options += ["--aps", self.aps_file] if self.aps_file else []
+        return kept(f"train-{self.name}-{seed}", lambda: train(*self.survey_files, *options))
+
+    def bundle(self, seed: int = 0) -> Bundle:
+        self.training_cost(seed)
+        return load_bundle(str(self.bundle_path(seed)))
+
+
+def train(*arguments: object) -> dict[str, float]:
+    """Runs `wifiloc train` in a process of its own, to measure it."""
+    start_s = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "wifiloc", "train", *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"training failed: {arguments}")
+    return {
+        "wall_s": time.perf_counter() - start_s,
+        "cpu_s": usage.ru_utime + usage.ru_stime,
+        "peak_mb": usage.ru_maxrss * 1024 / 1e6,
+    }
+
+
+def _room(name: str, suffix: str = ".csv") -> Site:
+    train_file, test_file = (
+        DATA / f"rtt-rooms/{name}_{part}{suffix}" for part in ("train", "test")
+    )
+    return Site(name, (train_file,), test_file, DATA / f"rtt-rooms/{name}_aps.csv", 0.6)
+
+
+ROOMS = (_room("lecture_theatre"), _room("office"), _room("corridor"))
+RTT_SITES = (*ROOMS, _room("building_quarter", ".csv.gz"))
+WALKS = Site(
+    "office-walks",
+    tuple(DATA / f"office-walks/survey_{run}.csv" for run in (1, 2, 3)),
+    DATA / "office-walks/test.csv",
+    DATA / "office-walks/aps.csv",
+)
+UJI = Site(
+    "UJIIndoorLoc",
+    (DATA / "ujiindoorloc/trainingData.csv.gz",),
+    DATA / "ujiindoorloc/validationData.csv.gz",
+)
+CETC = Site(
+    "CETC331", (DATA / "cetc331/Training_CETC331.csv",), DATA / "cetc331/Testing_CETC331.csv"
+)

@@ -1,0 +1,104 @@
+"""The README's commands on a real room, and the installs that it describes."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.scenarios import outcomes_text, run_scenarios
+from calibration.readers import read_survey
+from edge.bundle import load_bundle
+from tests.support import run
+from tests.trained import ROOT
+
+
+def shell(script, folder, programs, **environment):
+    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(
+        ["bash", "-euc", script],
+        cwd=folder,
+        env={**os.environ, "PATH": path, "PYTHONPATH": "", **environment},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def office(data, tmp_path_factory):
+    """The folder in which the README's real-data commands ran, and what they printed."""
+    folder = tmp_path_factory.mktemp("readme")
+    (folder / "data").symlink_to(data)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (script,) = (block for block in blocks if "office_train.csv" in block)
+    return folder, shell(script, folder, os.path.dirname(sys.executable))
+
+
+def test_a_real_room_from_end_to_end(office, data):
+    folder, printed = office
+    test = [data / "rtt-rooms/office_test.csv", "--scale", 0.6, "--json"]
+    scores = json.loads(run("evaluate", folder / "office.wifiloc", *test))
+    assert scores["rmse_m"] <= 0.80 and f"{scores['rmse_m']:.3f} m" in printed
+    assert (scores["scans"], scores["fix_share"]) == (1620, 1.0)
+    assert 0.88 <= scores["ellipse_share"] <= 0.99
+
+    fixes = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    offset_m = [[fix["x_m"], fix["y_m"]] for fix in fixes] - read_survey(test[:1], 0.6).xy_m
+    assert np.sqrt((offset_m**2).sum(axis=1).mean()) == pytest.approx(scores["rmse_m"], abs=1e-6)
+
+    site = folder / "both.wifiloc"
+    run("export", folder / "office.wifiloc", "--target", "jetson", "-o", site)
+    run("export", site, "--target", "android", "-o", site)
+    for precision, rise in ("fp16", 1.01), ("int8", 1.05):
+        variant = json.loads(run("evaluate", site, *test, "--precision", precision))
+        assert scores["rmse_m"] != variant["rmse_m"] <= rise * scores["rmse_m"]
+
+
+def test_the_field_scenarios_on_that_room(office, data):
+    test, survey = (
+        read_survey([data / f"rtt-rooms/office_{n}.csv"], 0.6) for n in ("test", "train")
+    )
+    outcomes = list(run_scenarios(load_bundle(str(office[0] / "office.wifiloc")), test, survey))
+    assert all(outcome.passed for outcome in outcomes), outcomes_text(outcomes)
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A repository of the working tree as it is now, so that nothing is built inside ours."""
+    folder = tmp_path_factory.mktemp("checkout")
+    script = f"""git ls-files -z --cached --others --exclude-standard |
+        tar -c --null --ignore-failed-read -T - | tar -x -C '{folder}'
+    cd '{folder}'; git init -q; git add .
+    git -c user.name=test -c user.email=test@example.invalid commit -qm test"""
+    shell(script, ROOT, "")
+    return folder
+
+
+def fresh(tmp_path, script, **environment):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    return shell(script, tmp_path, tmp_path / "venv/bin", **environment)
+
+
+def test_the_wheel_runs_on_a_device_without_torch_and_then_runs_the_demo(
+    checkout, trained, tmp_path
+):
+    script = """pip -q wheel --no-deps "$SOURCE"; pip -q install wifiloc-*.whl
+    pip list --format freeze; wifiloc locate "$T/room.wifiloc" --replay "$T/room_walk.csv" --fast
+    echo TRAINING; pip -q install -c "$SOURCE/constraints.txt" "$(ls wifiloc-*.whl)[train]"
+    wifiloc demo"""
+    device, demo = fresh(tmp_path, script, SOURCE=str(checkout), T=str(trained)).split("TRAINING")
+    assert '"status": "ok"' in device and not re.search("torch|pandas|scipy", device)
+    assert all(word in demo for word in ("Simulated", "tick to fix", "parameters", "FLOPs"))
+    assert float(demo.split("2-D RMSE")[1].split()[0]) < 1.5
+    assert (tmp_path / "wifiloc-demo/report.html").exists()
+
+
+def test_the_demo_runs_from_a_git_url(checkout, tmp_path):
+    script = """pip -q install -c "$SOURCE/constraints.txt" "wifiloc[train] @ git+file://$SOURCE"
+    wifiloc demo --steps 20"""
+    assert "2-D RMSE" in fresh(tmp_path, script, SOURCE=str(checkout))
