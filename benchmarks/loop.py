@@ -20,6 +20,7 @@ from edge.histogram import Histogram
 from edge.loop import DEFAULT_BUDGET_MS
 from edge.onnx_backend import OnnxRuntime
 from edge.replay import ReplayRadio
+from edge.report_text import timing_table
 from edge.sample import read_sample
 from edge.session import Session
 
@@ -29,7 +30,7 @@ _SCANS, _MAX_MB, _MAX_GROWTH_MB = 1_000_000, 100, 1
 
 def _open(site: str, clock: Clock) -> tuple[Session, Iterator[Fix]]:
     bundle = load_bundle(site)
-    inference = start_inference(bundle, [OnnxRuntime()], AUTO, FP32, clock, print)
+    inference = start_inference(bundle, [OnnxRuntime()], AUTO, FP32, clock, lambda _: None)
     session = Session(bundle, inference, _RATE_HZ, DEFAULT_BUDGET_MS)
     scans = [scan for sequence in read_sample(bundle).sequences for scan in sequence]
     return session, session.fixes(Replay(ReplayRadio(endless_scans(scans, 1 / _RATE_HZ))), clock)
@@ -50,8 +51,11 @@ def latency(site: str) -> bool:
         session, fixes = _open(site, MonotonicClock())
         for fix in itertools.islice(fixes, _TICKS):
             fix.to_json()
-        print("empty loop, wake-up lateness:", empty.result().summary())
-    print("scheduled tick to fix:", session.statistics.tick_to_fix.summary())
+        timings = {
+            "empty loop's wake-up": empty.result(),
+            "tick to fix": session.statistics.tick_to_fix,
+        }
+    print(timing_table({name: histogram.summary() for name, histogram in timings.items()}))
     return (session.statistics.tick_to_fix.percentile_ms(99) or 0) <= _MAX_P99_MS
 
 
@@ -62,7 +66,7 @@ def memory(site: str) -> bool:
         fix.to_json()
         if count % (_SCANS // 10) == 0:
             sizes_mb.append(memory_mb("VmRSS") or float("nan"))
-            print(f"{count:9,} scans: {sizes_mb[-1]:.1f} MB resident")
+    print(f"resident MB after each {_SCANS // 10:,} scans:", *(f"{mb:.1f}" for mb in sizes_mb))
     return max(sizes_mb) <= _MAX_MB and sizes_mb[-1] - sizes_mb[0] <= _MAX_GROWTH_MB
 
 

@@ -1,20 +1,14 @@
-"""What the field does to a survey's clean readings, and how the fixes take it.
+"""What the field does to a survey's clean readings, and how the fixes take it."""
 
-python -m benchmarks.scenarios SITE TEST --survey SURVEY [--scale M]
-"""
-
-import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from calibration.demo_site import DemoSite, simulated_survey
 from calibration.evaluation import localize, offsets_m, score
-from calibration.readers import read_survey
 from calibration.survey import Survey
-from edge.bundle import FP32, Bundle, load_bundle
+from edge.bundle import FP32, Bundle
 from edge.calibrate import calibrate
 from edge.fix import OK
 from edge.localizer import Localizer
@@ -85,8 +79,10 @@ class Outcome:
         )
 
 
-def new_localizer(bundle: Bundle, profile: Profile | None = None, refine: bool = True) -> Localizer:
-    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)), profile, refine)
+def new_localizer(
+    bundle: Bundle, profile: Profile | None = None, refine: bool = True, precision: str = FP32
+) -> Localizer:
+    return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, refine)
 
 
 def fit_profile(bundle: Bundle, survey: Survey) -> Profile:
@@ -143,16 +139,3 @@ def motion(bundle: Bundle, site: DemoSite, laps: int = 6) -> tuple[float, float,
 
 def _errors_m(bundle: Bundle, survey: Survey) -> np.ndarray:
     return np.hypot(*offsets_m(localize(new_localizer(bundle), survey), survey).T)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("site")
-    parser.add_argument("test", type=Path)
-    parser.add_argument("--survey", type=Path, required=True)
-    parser.add_argument("--scale", type=float, default=1.0)
-    options = parser.parse_args()
-    surveys = (read_survey([path], options.scale) for path in (options.test, options.survey))
-    results = list(run_scenarios(load_bundle(options.site), *surveys))
-    print(outcomes_text(results))
-    raise SystemExit(not all(result.passed for result in results))

@@ -38,7 +38,9 @@ def median_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 def main() -> int:
     site = DemoSite()
-    model = train_site(simulated_survey(site.survey()), ApFile(), Recipe(updates=300), print)
+    model = train_site(
+        simulated_survey(site.survey()), ApFile(), Recipe(updates=300), lambda _: None
+    )
     bundle, network = to_bundle(model), model.gtcns[0].network
     # The baseline gets its weight normalisation folded too, as any deployment would have it.
     for module in network.modules():

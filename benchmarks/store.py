@@ -11,11 +11,11 @@ from edge.files import replacing
 FOLDER = Path(os.environ.get("WIFILOC_RESULTS", "build/benchmarks"))
 
 
-def kept(name: str, measure: Callable[[], Any]) -> Any:
+def kept(name: str, measure: Callable[..., Any], *arguments: Any) -> Any:
     path = FOLDER / f"{name}.json"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        content = json.dumps(measure()).encode()
+        content = json.dumps(measure(*arguments)).encode()
         with replacing(str(path)) as stream:
             stream.write(content)
     return json.loads(path.read_text())

@@ -21,7 +21,7 @@ from edge.site import RANGE, GtcnSpec
 DEFAULT_UPDATES = 3000
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
-_USUAL_GAIN = 1.05
+_USUAL_GAIN = 1.2
 _VALIDATION_STEPS = 512  # at a time
 
 
@@ -67,7 +67,7 @@ def train_floor(
     first = round(_FIRST_STAGE_SHARE * updates)
     trainer.train(kept, radio_map, first, _FIRST_RATE, advance)
     floor = int(survey.scans["floor"].iloc[0])
-    held_out = _predict(trainer, steps.select(held), floor)
+    held_out = predict(trainer, steps.select(held), floor)
     validation = validate(held_out, len(np.unique(steps.place[held])), _USUAL_GAIN)
 
     radio_map = fit_radio_map(steps, given_ap_xy_m)
@@ -85,7 +85,7 @@ def train_floor(
 
 
 @torch.no_grad()
-def _predict(trainer: GtcnTrainer, steps: Steps, floor: int) -> pd.DataFrame:
+def predict(trainer: GtcnTrainer, steps: Steps, floor: int) -> pd.DataFrame:
     values = normalise(steps.values, trainer.quantities)
     starts = np.diff(steps.stretch, prepend=-1) != 0
     starts[::_VALIDATION_STEPS] = True

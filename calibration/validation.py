@@ -10,9 +10,9 @@ from edge.fix import CHI2_95
 
 HELD_OUT_SHARE = 0.2
 # With few held-out places their 95th percentile is itself noisy, so the gain is pulled towards
-# the network's usual one, as if so many more places had shown that.
+# the network's usual one, as if so many more places had shown that. It never goes below the usual
+# one: a few lucky places must not make the fixes overconfident.
 _USUAL_GAIN_PLACES = 30
-_MIN_GAIN_SHARE = 0.75
 _FIX_COLUMNS = ["fix_x_m", "fix_y_m", "xx_m2", "xy_m2", "yy_m2"]
 
 
@@ -47,5 +47,5 @@ def validate(rows: pd.DataFrame, places: int, usual_gain: float) -> Validation:
     error_m = np.linalg.norm(offset_m, axis=1)
     measured = np.percentile(squared_mahalanobis(offset_m, cov_m2), 95) / CHI2_95
     trust = places / (places + _USUAL_GAIN_PLACES)
-    gain = max(float(measured**trust * usual_gain ** (1 - trust)), _MIN_GAIN_SHARE * usual_gain)
+    gain = max(float(measured**trust * usual_gain ** (1 - trust)), usual_gain)
     return Validation(places, float(np.sqrt(np.mean(error_m**2))), float(error_m.mean()), gain)

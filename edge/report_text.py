@@ -20,7 +20,7 @@ def number(value: Optional[float], pattern: str) -> str:
     return "-" if value is None else pattern.format(value)
 
 
-def _timing_table(timings: Dict[str, Dict[str, Any]]) -> str:
+def timing_table(timings: Dict[str, Dict[str, Any]]) -> str:
     rows: List[List[object]] = [["ms", *_TIMES, "samples"]]
     for name, timing in timings.items():
         times = [number(timing[f"{key}_ms"], "{:.3f}") for key in _TIMES]
@@ -34,7 +34,7 @@ def loop_text(loop: Dict[str, Any]) -> str:
     return (
         f"{loop['ticks']:,} ticks, {loop['skipped_ticks']:,} skipped, "
         f"{loop['missed_deadlines']:,} over the {loop['budget_ms']:g} ms budget\n"
-        + _timing_table({name.replace("_", " "): loop[name] for name in names})
+        + timing_table({name.replace("_", " "): loop[name] for name in names})
     )
 
 
@@ -49,7 +49,7 @@ def _backend_text(row: Dict[str, Any]) -> str:
     return (
         f"{row['backend']} {row['version']}, {row['precision']}: load {row['load_ms']:.1f} ms, "
         f"first inference {row['first_inference_ms']:.2f} ms, "
-        f"peak memory so far {number(row['peak_memory_mb'], '{:.0f} MB')}\n{_timing_table(timings)}"
+        f"peak memory so far {number(row['peak_memory_mb'], '{:.0f} MB')}\n{timing_table(timings)}"
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.campus import HOTSPOT, Campus
+from benchmarks.campus import CHANGES, HOTSPOT, Campus, floor_accuracy
 from calibration.airwaves import access_points, unfit_aps
 from calibration.ap_file import ApFile
 from calibration.demo_site import simulated_survey
@@ -48,19 +48,9 @@ def test_bssids_of_one_ap_count_as_one(bundle, campus):
     assert (fix.status, fix.aps) == ("degraded", 1)
 
 
-@pytest.mark.parametrize("change", ["a third gone, one AP moved here", "2.4 GHz only"])
+@pytest.mark.parametrize("change", CHANGES)
 def test_the_floor_survives_changed_airwaves(bundle, campus, change):
-    gone = np.repeat(campus.rng.random(375) < 1 / 3, 4)
-    campus.audible = campus.freq_mhz < 4000 if change == "2.4 GHz only" else ~gone
-    moved = [] if change == "2.4 GHz only" else [Reading(0, campus.bssids[0], -45.0)]
-    localizer, right = new_localizer(bundle), []
-    for _ in range(500):
-        item = campus.scan(0, *campus.anywhere(), hotspot=True)
-        localizer.reset()
-        fix = localizer.update([item.scan._replace(readings=item.scan.readings + moved)], 0)
-        right.append(fix.floor == str(item.floor))
-    print(f"{change}: floor right {np.mean(right):.1%}")
-    assert np.mean(right) >= 0.95
+    assert floor_accuracy(new_localizer(bundle), campus, change) >= 0.95
 
 
 @pytest.mark.parametrize("interval_s", [0.2, 4, 30])

@@ -63,6 +63,7 @@ def test_bursts_alone_find_and_follow_the_floor(office, office_walk):
         for scan in office_walk
     ]
     fixes = follow(new_localizer(office), bursts)
-    assert [(fix.floor, fix.status) for fix in (fixes[0], fixes[-1])] == [("1", "ok"), ("2", "ok")]
+    assert (fixes[0].floor, fixes[-1].floor) == ("1", "2")
+    assert np.mean([fix.status == "ok" for fix in fixes]) > 0.85
     wrong = [fix for fix in fixes[len(fixes) // 2 :] if fix.floor == "1"]
     assert all(fix.status != "ok" or fix.age_s > 0 for fix in wrong) and len(wrong) < 15

@@ -1,0 +1,145 @@
+"""The first paper's comparisons, on networks alone, with one seed and short equal training."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.headline import scores
+from benchmarks.sites import RTT_SITES, Site
+from benchmarks.store import kept
+from benchmarks.tables import markdown
+from calibration.floor_model import predict, usable_aps
+from calibration.gtcn import RECEPTIVE_STEPS, Estimate
+from calibration.gtcn_training import GtcnTrainer, normalise
+from calibration.optimisation import minimise
+from calibration.radio_map import fit_radio_map
+from calibration.steps import Steps, to_steps
+from edge.features import sequence_features
+from edge.site import RANGE, RSS
+from export.counts import count_parameters
+
+UPDATES = 700
+_RATE = 0.012
+_PAPER_WINDOWS, _PAPER_WINDOW_STEPS = 64, 10
+# Its Table 4, which is almost certainly per axis.
+_PAPER_M = {"lecture_theatre": 0.449, "office": 0.560, "corridor": 0.529}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "GTCN": {},
+    "GCN alone": {"without": "blocks"},
+    "TCN alone": {"without": "graph_layers"},
+    "GTCN, RTT only": {"quantities": (RANGE,)},
+    "GTCN, RSS only": {"quantities": (RSS,)},
+    "GTCN, the paper's recipe": {"paper": True},
+}
+
+
+def _run(
+    site: Site,
+    without: str = "",
+    quantities: tuple[str, ...] = (RANGE, RSS),
+    paper: bool = False,
+    ap_count: int = 0,
+) -> dict[str, Any]:
+    aps = np.sort(usable_aps(site.survey, RANGE))
+    aps = aps[np.linspace(0, len(aps) - 1, ap_count or len(aps)).round().astype(int)]
+    steps, test = (to_steps(survey, aps, quantities) for survey in (site.survey, site.test))
+    given_m = np.array([site.ap_file.position_m(site.survey.aps[ap], None) for ap in aps])
+    radio_map = fit_radio_map(steps, given_m)
+    trainer = GtcnTrainer(steps, radio_map, 0)
+    if without:
+        setattr(trainer.network, without, nn.Sequential())
+    if paper:
+        _train_as_the_paper(trainer, steps)
+    else:
+        trainer.train(steps, radio_map, UPDATES, _RATE, lambda: None)
+    rows = predict(trainer, test, 0)
+    errors_m = np.hypot(rows["fix_x_m"] - rows["x_m"], rows["fix_y_m"] - rows["y_m"])
+    window = torch.zeros(1, RECEPTIVE_STEPS, len(aps), trainer.network.embed.in_features)
+    with FlopCounterMode(display=False) as counter:
+        trainer.network(window)
+    return {
+        "rmse_m": float(np.sqrt(np.mean(errors_m**2))),
+        "cdf_m": np.percentile(errors_m, range(100)).tolist(),
+        "parameters": count_parameters(trainer.network),
+        "flops": counter.get_total_flops() // RECEPTIVE_STEPS,
+    }
+
+
+def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps) -> None:
+    """Real windows alone, a linear regression head, and the paper's loss and learning rate."""
+    network, rng = trainer.network, np.random.default_rng(0)
+    scale_m = torch.tensor(steps.xy_m.std(axis=0), dtype=torch.float32)
+    network.anchor_head = nn.Linear(network.anchor_head.in_features, 2)
+
+    def temporal(pooled: Tensor) -> Estimate:
+        h = network.blocks(pooled.transpose(1, 2)).transpose(1, 2)
+        return Estimate(network.anchor_head(h) * scale_m, network.spread_head(h), h)
+
+    network.temporal = temporal  # type: ignore[method-assign]
+    values = normalise(steps.values, trainer.quantities)
+    starts = np.flatnonzero(
+        steps.stretch[:-_PAPER_WINDOW_STEPS] == steps.stretch[_PAPER_WINDOW_STEPS:]
+    )
+
+    def losses() -> Iterator[Tensor]:
+        while True:
+            rows = rng.choice(starts, (_PAPER_WINDOWS, 1)) + np.arange(_PAPER_WINDOW_STEPS)
+            xy_m = network(
+                torch.from_numpy(sequence_features(values[rows], steps.time_s[rows]))
+            ).xy_m
+            truth_m = torch.tensor(steps.xy_m[rows] - trainer.origin_m, dtype=torch.float32)
+            huber = functional.huber_loss(xy_m / scale_m, truth_m / scale_m)
+            yield huber + 0.5 * (xy_m - truth_m).norm(dim=-1).mean()
+
+    minimise(network, losses(), UPDATES, 1e-3, 1e-4, lambda: None)
+
+
+def _result(site: Site, name: str, **options: Any) -> dict[str, Any]:
+    return kept(f"gtcn-{site.name}-{name}", lambda: _run(site, **options))
+
+
+def variants() -> str:
+    rows = []
+    for name, options in VARIANTS.items():
+        results = [_result(site, name, **options) for site in RTT_SITES]
+        costs = [f"{results[0][key]:,}" for key in ("parameters", "flops")]
+        rows.append([name, *(f"{result['rmse_m']:.2f}" for result in results), *costs])
+    printed_m = [_PAPER_M.get(site.name) for site in RTT_SITES]
+    for name, factor in ("The paper's figure, as printed", 1), ("The same, as 2-D", 2**0.5):
+        rows.append([name, *(f"{m * factor:.3f}" if m else "" for m in printed_m), "", ""])
+    names = [site.name for site in RTT_SITES]
+    return markdown(["2-D RMSE, m", *names, "Parameters, 5 APs", "FLOPs per step"], rows)
+
+
+def ap_counts() -> str:
+    rows = []
+    for site in RTT_SITES:
+        total = len(usable_aps(site.survey, RANGE))
+        fewer = [count for count in (3, 4) if count < total] if total <= 5 else [3, 5, 8]
+        results = {count: _result(site, f"{count} APs", ap_count=count) for count in fewer}
+        results[total] = _result(site, "GTCN")
+        rows.append(
+            [site.name, ", ".join(f"{n} APs: {r['rmse_m']:.2f}" for n, r in results.items())]
+        )
+    return markdown(["Site", "2-D RMSE, m"], rows)
+
+
+def error_cdfs() -> str:
+    figure = Figure(figsize=(11, 3), layout="constrained")
+    for axes, site in zip(figure.subplots(1, 4, sharey=True), RTT_SITES, strict=True):
+        shares = np.arange(100) / 100
+        for name, options in VARIANTS.items():
+            axes.plot(_result(site, name, **options)["cdf_m"], shares, linewidth=1, label=name)
+        axes.plot(scores(site)["cdf_m"], shares, color="black", label="wifiloc, default")
+        axes.set(title=site.name, xlabel="error, m", xlim=(0, 3))
+        axes.grid(alpha=0.3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig("docs/error-cdfs.png", dpi=90, metadata={"Software": None})
+    return "![Cumulative distribution of the error on each site](error-cdfs.png)"

@@ -1,0 +1,142 @@
+"""The default model on the public data: accuracy, cost, quantization and the field scenarios."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.scenarios import SCENARIOS, motion, new_localizer, run_scenarios
+from benchmarks.sites import CETC, ROOMS, RTT_SITES, SEEDS, UJI, WALKS, Site
+from benchmarks.store import kept
+from benchmarks.tables import markdown, spread
+from calibration.ap_file import ApFile
+from calibration.demo_site import DemoSite, simulated_survey
+from calibration.evaluation import localize, offsets_m, score
+from calibration.site_model import Recipe
+from edge.bundle import Bundle
+from edge.site import RANGE
+from edge.summary import describe
+from export.gate import export_bundle
+from export.pipeline import train_bundle
+
+
+def scores(site: Site, seed: int = 0, refine: bool = True) -> dict[str, Any]:
+    def measure() -> dict[str, Any]:
+        fixes = localize(new_localizer(site.bundle(seed), refine=refine), site.test)
+        errors_m = np.hypot(*offsets_m(fixes, site.test).T)
+        return score(fixes, site.test) | {"cdf_m": np.nanpercentile(errors_m, range(100)).tolist()}
+
+    return kept(f"score-{site.name}-{seed}-{'refined' if refine else 'network'}", measure)
+
+
+def over_seeds(site: Site, key: str, pattern: str, refine: bool = True) -> str:
+    seeds = SEEDS[:1] if site is WALKS else SEEDS
+    return spread([scores(site, seed, refine)[key] for seed in seeds], pattern)
+
+
+def _cost(site: Site) -> str:
+    cost = site.training_cost(0)
+    return f"{cost['wall_s']:.0f} s, {cost['peak_mb']:.0f} MB"
+
+
+def _without_ranges_m(site: Site) -> float:
+    return score(localize(new_localizer(site.bundle()), site.test.without(RANGE)), site.test)[
+        "rmse_m"
+    ]
+
+
+def ranging() -> str:
+    header = ["Site", "2-D RMSE, m", "Network alone", "p95, m", "`ok`", "In the 95% ellipse"]
+    rows = [
+        [
+            site.name,
+            over_seeds(site, "rmse_m", ".3f"),
+            over_seeds(site, "rmse_m", ".3f", refine=False),
+            over_seeds(site, "p95_m", ".2f").split()[0],
+            over_seeds(site, "ok_share", ".1%").split()[0],
+            over_seeds(site, "ellipse_share", ".1%"),
+            "" if site is WALKS else f"{kept(f'rss-{site.name}', _without_ranges_m, site):.2f}",
+            _cost(site),
+        ]
+        for site in (*RTT_SITES, WALKS)
+    ]
+    return markdown([*header, "RMSE without ranges", "Training"], rows)
+
+
+def rssi() -> str:
+    rows = [
+        [
+            site.name + ("" if refine else ", network alone"),
+            over_seeds(site, "floor_accuracy", ".1%", refine),
+            over_seeds(site, "mean_m", ".2f", refine),
+            over_seeds(site, "ellipse_share", ".1%", refine).split()[0],
+            f"{describe(site.bundle())['parameters']:,}",
+            _cost(site),
+        ]
+        for site in (UJI, CETC)
+        for refine in (True, False)
+    ]
+    header = ["Site", "Building and floor right", "Mean error", "In the 95% ellipse"]
+    return markdown([*header, "Parameters", "Training"], rows)
+
+
+def _quantized(site: Site) -> dict[str, Any]:
+    bundle: Bundle = site.bundle()
+    result = {}
+    for target, precision in ("jetson", "fp16"), ("android", "int8"):
+        bundle = export_bundle(bundle, target, lambda *figures: None)
+        found = score(localize(new_localizer(bundle, precision=precision), site.test), site.test)
+        shares = [
+            len(bundle.graph(n, precision)) / len(bundle.graph(n, "fp32")) for n in bundle.networks
+        ]
+        result[precision] = found | {"bytes_share": max(shares)}
+    return result
+
+
+def quantization() -> str:
+    rows = []
+    for site in (*RTT_SITES, UJI):
+        fp32, row = scores(site), [site.name]
+        for variant in kept(f"quantized-{site.name}", _quantized, site).values():
+            change = f"{variant['rmse_m'] / fp32['rmse_m'] - 1:+.2%}"
+            if "floor_accuracy" in fp32:
+                points = 100 * (variant["floor_accuracy"] - fp32["floor_accuracy"])
+                change += f"; floor {points:+.2f} points"
+            row += [change, f"{variant['bytes_share']:.0%}"]
+        rows.append(row)
+    return markdown(["Site", "FP16 RMSE", "FP16 bytes", "INT8 RMSE", "INT8 bytes"], rows)
+
+
+def _outcomes(site: Site) -> list[dict[str, Any]]:
+    outcomes = run_scenarios(site.bundle(), site.test, site.survey)
+    return [vars(one) | {"scenario": one.scenario.name} for one in outcomes]
+
+
+def field() -> str:
+    results = [kept(f"field-{site.name}", _outcomes, site) for site in ROOMS]
+    rows = []
+    for scenario, outcomes in zip(SCENARIOS, zip(*results, strict=True), strict=True):
+        if scenario.min_ok:
+            limit, pattern = f"`ok` at least {scenario.min_ok:.0%}", "{ok:.1%}"
+        elif scenario.max_ok_and_wrong < 1:
+            limit = f"`ok` and over 3 m wrong, under {scenario.max_ok_and_wrong:.0%}"
+            pattern = "{ok_and_wrong:.1%} (RMSE x{rmse_ratio:.2f})"
+        else:
+            limit, pattern = f"RMSE at most x{scenario.max_rmse_ratio}", "x{rmse_ratio:.2f}"
+            pattern += " (worst AP x{worst_ratio:.2f})" * ("AP" in scenario.name)
+        rows.append([scenario.name, limit, *(pattern.format(**one) for one in outcomes)])
+    return markdown(["Scenario", "Aim", *(site.name for site in ROOMS)], rows)
+
+
+def moving() -> str:
+    def measure() -> tuple[float, float, float]:
+        site = DemoSite()
+        return motion(
+            train_bundle(simulated_survey(site.survey()), ApFile(), Recipe(), print), site
+        )
+
+    standing_m, walking_m, recovery_s = kept("motion", measure)
+    return (
+        f"On the simulated office, RMSE is {standing_m:.2f} m standing and {walking_m:.2f} m at "
+        f"1.4 m/s (x{walking_m / standing_m:.2f}).\nAfter a 20 m jump the fix is back within 2 m "
+        f"in {recovery_s:.1f} s."
+    )

@@ -1,0 +1,73 @@
+"""Regenerates the figures in docs/results.md, each between its two marker comments.
+
+python -m benchmarks.run [SECTION...]
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks import baselines, gtcn_paper, headline, heterognn_paper
+from benchmarks.sites import DATA, ROOMS
+from benchmarks.store import kept
+from edge.device_facts import device_facts
+
+_PAGE = Path("docs/results.md")
+
+
+def _printed(module: str, *arguments: object) -> str:
+    """In a process of its own, so that this one's libraries do not weigh on it."""
+    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
+    name = "-".join(map(str, [module, *arguments[:1]]))
+    text = kept(name, lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout)
+    return f"```\n{text}```"
+
+
+def _loop(measure: str) -> str:
+    ROOMS[1].bundle()
+    return _printed("loop", measure, ROOMS[1].bundle_path(0))
+
+
+SECTIONS: dict[str, Callable[[], str]] = {
+    "hardware": lambda: "{model}, {cores} cores, Python {python}.".format(**device_facts()),
+    "ranging": headline.ranging,
+    "rssi": headline.rssi,
+    "field": headline.field,
+    "moving": headline.moving,
+    "quantization": headline.quantization,
+    "baselines": baselines.baselines,
+    "variants": gtcn_paper.variants,
+    "ap-counts": gtcn_paper.ap_counts,
+    "cdfs": gtcn_paper.error_cdfs,
+    "floors": heterognn_paper.floors,
+    "sweeps": heterognn_paper.sweeps,
+    "airwaves": heterognn_paper.airwaves,
+    "growth": heterognn_paper.growth,
+    "speed": lambda: _printed("speed"),
+    "latency": lambda: _loop("latency"),
+    "memory": lambda: _loop("memory"),
+    "bridge": lambda: _printed("bridge"),
+}
+
+
+def main(names: list[str]) -> None:
+    if not (DATA / "rtt-rooms").is_dir():
+        raise SystemExit("set WIFILOC_DATA to the folder of public data; see docs/results.md")
+    if not set(names) <= set(SECTIONS):
+        raise SystemExit(f"the sections are: {' '.join(SECTIONS)}")
+    torch.set_num_threads(1)
+    for name in names or SECTIONS:
+        with threadpool_limits(1):
+            text = SECTIONS[name]()
+        print(text, end="\n\n")
+        before, _, after = re.split(rf"<!-- /?{name} -->", _PAGE.read_text())
+        _PAGE.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
