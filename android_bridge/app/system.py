@@ -1,0 +1,83 @@
+"""What the screen asks of the system: permissions and the document picker."""
+
+import abc
+from typing import Any, Callable, Dict, Tuple
+
+from android_bridge.phone import app_context, java_class
+from edge.errors import InputError
+
+# Copies between the picked document and the app's own file at this path.
+Copy = Callable[[str], object]
+# Runs a function on the screen's thread.
+Later = Callable[[Callable[[], None]], None]
+
+FINE_LOCATION = "android.permission.ACCESS_FINE_LOCATION"
+# Android 12 ignores a request for fine location without coarse.
+_PERMISSIONS = {
+    FINE_LOCATION: 0,
+    "android.permission.ACCESS_COARSE_LOCATION": 0,
+    "android.permission.NEARBY_WIFI_DEVICES": 33,
+    "android.permission.POST_NOTIFICATIONS": 33,
+}
+_RESULT_OK = -1
+_OPEN, _CREATE = 7301, 7302
+
+
+class System(abc.ABC):
+    @abc.abstractmethod
+    def ask_permission(self, then: Callable[[bool], None]) -> None:
+        """Tells `then` whether the radio may be used."""
+
+    @abc.abstractmethod
+    def pick_source(self, then: Callable[[Copy], None]) -> None:
+        """`then` is not called if the user cancels."""
+
+    @abc.abstractmethod
+    def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
+        """Suggests this file name."""
+
+
+class AndroidSystem(System):
+    def __init__(self, later: Later) -> None:
+        from android import activity, permissions
+
+        self._later, self._permissions, self._activity = later, permissions, app_context()
+        self._documents = java_class("org.wifiloc.Documents")
+        level = java_class("android.os.Build$VERSION").SDK_INT
+        self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]
+        self._waiting: Dict[int, Tuple[Any, Callable[[Copy], None]]] = {}
+        activity.bind(on_activity_result=self._picked)
+
+    def ask_permission(self, then: Callable[[bool], None]) -> None:
+        granted = self._permissions.check_permission
+        if all(map(granted, self._needed)):
+            return then(True)
+        # From Android 14, a location service that starts without the permission crashes.
+        self._permissions.request_permissions(
+            self._needed, lambda *_: self._later(lambda: then(granted(FINE_LOCATION)))
+        )
+
+    def pick_source(self, then: Callable[[Copy], None]) -> None:
+        self._waiting[_OPEN] = self._documents.read, then
+        self._activity.startActivityForResult(self._documents.openIntent(), _OPEN)
+
+    def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
+        self._waiting[_CREATE] = self._documents.write, then
+        self._activity.startActivityForResult(self._documents.createIntent(name), _CREATE)
+
+    def _picked(self, request: int, result: int, intent: Any) -> None:
+        """Android calls this on its own thread."""
+        from jnius import JavaException
+
+        waiting = self._waiting.pop(request, None)
+        if not waiting or result != _RESULT_OK or intent is None:
+            return
+        transfer, then = waiting
+
+        def copy(path: str) -> None:
+            try:
+                transfer(self._activity, intent, path)
+            except JavaException as error:
+                raise InputError(f"the document cannot be used: {error.innermessage}") from None
+
+        self._later(lambda: then(copy))

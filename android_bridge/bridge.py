@@ -1,0 +1,140 @@
+"""What an app calls: open a bundle, start, receive fixes, stop, check the latency."""
+
+import contextlib
+import threading
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
+
+from android_bridge.host import Host
+from android_bridge.phone import Phone
+from android_bridge.stopping import StoppableClock, Stopped
+from edge.bench import BenchPlan, run_bench
+from edge.bundle import FP32, load_bundle
+from edge.clock import Clock
+from edge.engine import AUTO, start_inference
+from edge.errors import InputError
+from edge.feeds import Feed
+from edge.fix import NO_FIX, Fix
+from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.session import Session
+
+_PLAN = BenchPlan()
+
+
+class Bridge:
+    """One site on one host. A context manager; call it from one thread, or `stop` from `on_fix`."""
+
+    def __init__(
+        self,
+        path: str,
+        host: Optional[Host] = None,
+        backend: str = AUTO,
+        precision: str = FP32,
+        rate_hz: float = DEFAULT_RATE_HZ,
+        budget_ms: float = DEFAULT_BUDGET_MS,
+    ) -> None:
+        if not (0 < rate_hz <= 1000 and budget_ms > 0):
+            raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
+        self.bundle = bundle = load_bundle(path)
+        self.notes: List[str] = []  # which backend runs, and why not the others
+        self._host = host = host or Phone()
+        self._plan = BenchPlan(backend, precision, rate_hz, budget_ms)
+        self._runtimes = runtimes = host.runtimes()
+        if backend == AUTO:
+            # NNAPI runs FP16 from the FP32 graph, even where the CPU has no graph for it.
+            able = [r for r in runtimes if r.graphs.get(precision) in bundle.precisions]
+            self._runtimes = able or runtimes
+        self._inference = start_inference(
+            bundle, self._runtimes, backend, precision, host.clock, self.notes.append
+        )
+        self._resources = contextlib.ExitStack()
+        self._resources.enter_context(self._inference)
+        self._session = Session(bundle, self._inference, rate_hz, budget_ms)
+        self._thread: Optional[threading.Thread] = None
+        self._clock = StoppableClock(host.clock)
+        self._failure: Optional[Exception] = None
+        self._closed = False
+
+    def __enter__(self) -> "Bridge":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def backend(self) -> str:
+        """The one that is running now: `auto` leaves an accelerator that fails or is late."""
+        return self._inference.engine.runtime.name
+
+    def start(self, on_fix: Callable[[Fix], None]) -> None:
+        """Calls `on_fix` each tick, on the bridge's thread. Each start is from a reset."""
+        if self._in_callback():
+            raise InputError("on_fix may stop the bridge, but not start it")
+        feed = self._new_feed()
+        self._clock = StoppableClock(self._host.clock)
+        self._thread = threading.Thread(
+            target=self._run, args=(feed, on_fix), name="wifiloc-loop", daemon=True
+        )
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Releases the radio. Raises what ended the loop early, if anything did."""
+        self._clock.stop()
+        if self._thread and not self._in_callback():
+            self._thread.join()
+            self._thread, failure, self._failure = None, self._failure, None
+            if failure:
+                raise failure
+
+    def close(self) -> None:
+        if self._in_callback():
+            raise InputError("on_fix may stop the bridge, but not close it")
+        with self._resources:
+            self._closed = True
+            self.stop()
+
+    def fixes(self, clock: Optional[Clock] = None) -> Iterator[Fix]:
+        """As `start`, but on the caller's thread, until the iterator is closed."""
+        return self._fixes(self._new_feed(), clock or self._host.clock)
+
+    def check_latency(
+        self, duration_s: float = _PLAN.duration_s, clock: Optional[Clock] = None
+    ) -> Dict[str, Any]:
+        """Stops the bridge, and blocks. `edge.report_text.bench_text` formats the result."""
+        plan, host = self._plan._replace(duration_s=duration_s), self._host
+        say, clock = self.notes.append, clock or host.clock
+        with self._new_feed() as feed:
+            return run_bench(self.bundle, self._runtimes, plan, clock, say, feed, host.source)
+
+    def _in_callback(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def _new_feed(self) -> ContextManager[Feed]:
+        if self._closed:
+            raise InputError("the bridge is closed")
+        self.stop()
+        return self._host.feed(self.bundle)
+
+    def _fixes(self, feed: ContextManager[Feed], clock: Clock) -> Iterator[Fix]:
+        with feed as scans:
+            yield from self._session.fixes(scans, clock)
+
+    def _run(self, feed: ContextManager[Feed], on_fix: Callable[[Fix], None]) -> None:
+        # Freeing a Java object attaches the thread again, so none may live in this frame.
+        try:
+            self._deliver(feed, on_fix)
+        finally:
+            self._host.leave_thread()
+
+    def _deliver(self, feed: ContextManager[Feed], on_fix: Callable[[Fix], None]) -> None:
+        try:
+            with feed as scans:
+                for fix in self._session.fixes(scans, self._clock):
+                    on_fix(fix)
+            on_fix(Fix(None, NO_FIX, "the scans have ended"))
+        except Stopped:
+            pass
+        except Exception as error:
+            self._failure = error
+            # Otherwise the app would go on showing the last position.
+            with contextlib.suppress(Exception):
+                on_fix(Fix(None, NO_FIX, f"the loop has stopped: {error}"))

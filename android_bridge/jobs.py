@@ -1,0 +1,137 @@
+"""What the service does, one job at a time: locate, record a survey point, check the latency."""
+
+import contextlib
+import queue
+import threading
+import traceback
+from typing import Any, Callable, Dict, Optional, Sequence, Tuple
+
+from android_bridge.bridge import Bridge
+from android_bridge.host import Host
+from android_bridge.state import CHECK, LOCATE, RECORD, UNDO, State
+from android_bridge.stopping import StoppableClock, Stopped
+from edge.clock import Clock
+from edge.errors import InputError
+from edge.features import STEP_S
+from edge.fix import NO_FIX, Fix
+from edge.log_writer import LogWriter
+from edge.report_text import bench_text
+from edge.surveying import Place, PointRecorder
+
+_MAX_FIX_AGE_S = 2.0
+
+_Job = Tuple[str, Dict[str, Any], StoppableClock]
+
+
+class Jobs:
+    """Runs them on its own thread, so that the service always answers. A context manager."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._work: Dict[str, Callable[..., None]] = {
+            LOCATE: self._locate,
+            RECORD: self._record,
+            UNDO: self._undo,
+            CHECK: self._check,
+        }
+        self._waiting: "queue.SimpleQueue[Optional[_Job]]" = queue.SimpleQueue()
+        self._clock = StoppableClock(host.clock)
+        self._lock = threading.Lock()
+        self._state, self._updated_s = State(), 0.0
+        self._log: Optional[LogWriter] = None
+        self._point: Optional[PointRecorder] = None
+        self._thread = threading.Thread(target=self._run, name="wifiloc-jobs", daemon=True)
+
+    def __enter__(self) -> "Jobs":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._clock.stop()
+        self._waiting.put(None)
+        self._thread.join()
+        if self._log:
+            self._log.close()
+
+    def submit(self, job: str, arguments: Dict[str, Any]) -> None:
+        """Ends the present job, and starts this one."""
+        with self._lock:
+            self._clock.stop()
+            self._clock = StoppableClock(self._host.clock)
+            self._state = State(job, message="starting")
+            self._waiting.put((job, arguments, self._clock))
+
+    def state(self) -> State:
+        with self._lock:
+            if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
+                return self._state._replace(fix=Fix(None, NO_FIX, "the loop has stalled"))
+            return self._state
+
+    def _show(self, clock: Clock, **fields: Any) -> None:
+        with self._lock:
+            if clock is self._clock:  # a job that was replaced has no say
+                self._state = self._state._replace(**fields)
+                self._updated_s = self._host.clock.now_s()
+
+    def _run(self) -> None:
+        try:
+            for job in iter(self._waiting.get, None):
+                self._do(*job)
+        finally:
+            self._host.leave_thread()
+
+    def _do(self, job: str, arguments: Dict[str, Any], clock: Clock) -> None:
+        try:
+            if job not in self._work:
+                raise InputError(f"no job is named {job!r}")
+            self._work[job](clock, **arguments)
+        except Stopped:
+            pass
+        except (InputError, OSError) as error:
+            self._show(clock, message=str(error))
+        except Exception as error:
+            traceback.print_exc()
+            self._show(clock, message=f"{job} failed: {error}")
+        self._show(clock, job=None, fix=None)
+
+    def _locate(self, clock: Clock, bundle: str, **options: Any) -> None:
+        with Bridge(bundle, self._host, **options) as bridge:
+            fixes: Any = bridge.fixes(clock)
+            with contextlib.closing(fixes):
+                for fix in fixes:
+                    self._show(clock, fix=fix, message=bridge.notes[-1])
+        self._show(clock, message="the scans have ended")
+
+    def _check(self, clock: Clock, bundle: str, duration_s: float, **options: Any) -> None:
+        with Bridge(bundle, self._host, **options) as bridge:
+            self._show(clock, message=f"timing each backend, then the loop for {duration_s:g} s")
+            report = bench_text(bridge.check_latency(duration_s, clock))
+        self._show(clock, report=report, message=report.splitlines()[-1])
+
+    def _record(self, clock: Clock, log: str, place: Sequence[Any], scans: int) -> None:
+        if self._log and self._log.path != log:
+            self._log.close()
+            self._log = None
+        self._log = self._log or LogWriter(log, self._host.device)
+        self._point = None
+        with self._host.feed(None) as feed:
+            start_s = clock.now_s()
+            now_s, heard = feed.take(0.0, start_s)
+            self._point = point = PointRecorder(self._log, Place(*place), scans, now_s)
+            while True:
+                point.add(heard, now_s, needs_sweep=True)
+                if point.done or feed.finished:
+                    break
+                progress = f"stand still: {point.count} of {scans} scans"
+                waiting = "waiting for a Wi-Fi scan" if point.count >= scans else None
+                reason = feed.outage or waiting
+                self._show(clock, message=f"{progress}; {reason}" if reason else progress)
+                clock.sleep_until(clock.now_s() + STEP_S)
+                tick_s = clock.now_s()
+                now_s, heard = feed.take(tick_s - start_s, tick_s)
+        self._show(clock, message=f"recorded {point.count} scans")
+
+    def _undo(self, clock: Clock) -> None:
+        point, self._point = self._point, None
+        message = f"removed {point.undo()} scans" if point else "there is no point to undo"
+        self._show(clock, message=message)

@@ -1,0 +1,65 @@
+"""The screen's handle on the service. It has no thread: call `state` from the screen's timer."""
+
+import json
+import math
+import os
+import socket
+from typing import Any, Callable, Dict, Optional, Tuple
+
+from android_bridge.phone import app_context, java_class
+from android_bridge.state import STOP, TIMEOUT_S, State, unpack_state
+from edge.clock import Clock, MonotonicClock
+
+_RELAUNCH_S = 2.0  # Android ignores a start while the last service is still ending
+_GIVE_UP_S = 30.0
+
+
+class Remote:
+    def __init__(
+        self, socket_path: str, launch: Callable[[str], None], clock: Optional[Clock] = None
+    ) -> None:
+        """`launch` starts a service on the socket, unless one is running."""
+        self._path, self._launch, self._clock = socket_path, launch, clock or MonotonicClock()
+        self._request: Optional[Tuple[str, Dict[str, Any]]] = None
+        self._sent_s = self._launched_s = -math.inf
+        self._state = State()
+
+    def send(self, job: str, **arguments: Any) -> None:
+        """Replaces the service's job. If the service must start first, `state` sees to it."""
+        self._request, self._sent_s = (job, arguments), self._clock.now_s()
+        self.state()
+
+    def state(self) -> State:
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
+            connection.settimeout(TIMEOUT_S)
+            try:
+                connection.connect(self._path)
+                connection.sendall(json.dumps(self._request or (None, {})).encode() + b"\n")
+                self._state, self._request = unpack_state(stream.read()), None
+            except TimeoutError:
+                # It has the request and will come to it; a second would record a point twice.
+                self._request = None
+                self._state = State(self._state.job, message="the service does not answer")
+            except (OSError, ValueError):
+                self._state = self._without_service()
+        return self._state
+
+    def _without_service(self) -> State:
+        if not self._request:
+            return State(message="the service has stopped") if self._state.job else self._state
+        job, now_s = self._request[0], self._clock.now_s()
+        if job == STOP or now_s - self._sent_s > _GIVE_UP_S:
+            self._request = None
+            return State(message="stopped" if job == STOP else "the service did not start")
+        if now_s - self._launched_s >= _RELAUNCH_S:
+            self._launched_s = now_s
+            self._launch(self._path)
+        return State(job, message="starting the service")
+
+
+def android_remote() -> Remote:
+    """For the service that buildozer.spec names `wifiloc`. Call it on the main thread."""
+    context = app_context()
+    service = java_class(f"{context.getPackageName()}.ServiceWifiloc")
+    path = os.path.join(context.getFilesDir().getAbsolutePath(), "wifiloc.socket")
+    return Remote(path, lambda argument: service.start(context, argument))
