@@ -115,10 +115,10 @@ class AndroidRadio(Radio):
         # On a grid, so that late wake-ups do not slow the rate; after a stall the grid moves.
         due_s = self._burst_due_s + self._ranging_interval_s
         self._burst_due_s = due_s if due_s > now_s else now_s + self._ranging_interval_s
-        addresses = self._peers.choose(self._max_peers, now_s)
+        addresses = ",".join(self._peers.choose(self._max_peers, now_s))
         if not addresses:
             self._burst_due_s = now_s + RANGING_INTERVAL_S
-        elif self._shim.startRanging(",".join(addresses)):
+        elif self._shim.startRanging(addresses):
             self._answer_due_s = now_s + _BURST_TIMEOUT_S
         else:
             self._burst_failed(RANGING_FORBIDDEN, now_s)
@@ -129,7 +129,10 @@ class AndroidRadio(Radio):
         self._burst_due_s = now_s + _RETRY_BURST_S
 
     def _receive(self, wait_s: float) -> Optional[Scan]:
-        packed = self._shim.poll(math.ceil(1000 * wait_s))
+        # pyjnius shares one method object among all shims, and binds it at look-up. Arguments are
+        # computed first, so that no other radio's thread can run between look-up and call.
+        timeout_ms = math.ceil(1000 * wait_s)
+        packed = self._shim.poll(timeout_ms)
         if packed is None:
             return None
         record = records.unpack(packed.tostring())

@@ -38,8 +38,8 @@ class Remote:
                 self._state, self._request = unpack_state(stream.read()), None
             except TimeoutError:
                 # It has the request and will come to it; a second would record a point twice.
-                self._request = None
-                self._state = State(self._state.job, message="the service does not answer")
+                job, self._request = self._request[0] if self._request else self._state.job, None
+                self._state = State(job, message="the service does not answer")
             except (OSError, ValueError):
                 self._state = self._without_service()
         return self._state

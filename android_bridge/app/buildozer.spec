@@ -17,7 +17,7 @@ android.ndk_api = 28
 android.api = 34
 android.archs = arm64-v8a
 android.add_src = java
-# Later packages add INTERNET and a telemetry provider to the manifest; see docs/android.md.
+# Read Privacy in docs/android.md before raising this: later packages bring telemetry.
 android.gradle_dependencies = com.microsoft.onnxruntime:onnxruntime-android:1.24.2
 # A survey tells where its owner has been.
 android.allow_backup = False

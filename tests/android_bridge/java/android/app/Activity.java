@@ -1,0 +1,9 @@
+package android.app;
+
+import android.content.Context;
+import android.content.Intent;
+
+public abstract class Activity extends Context {
+    public static final int RESULT_OK = -1;
+    public abstract void startActivityForResult(Intent intent, int requestCode);
+}

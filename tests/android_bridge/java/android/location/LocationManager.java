@@ -1,0 +1,5 @@
+package android.location;
+
+public abstract class LocationManager {
+    public abstract boolean isLocationEnabled();
+}

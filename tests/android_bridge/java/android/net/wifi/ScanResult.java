@@ -1,0 +1,9 @@
+package android.net.wifi;
+
+public abstract class ScanResult {
+    public String BSSID;
+    public int level;
+    public int frequency;
+    public long timestamp;
+    public abstract boolean is80211mcResponder();
+}

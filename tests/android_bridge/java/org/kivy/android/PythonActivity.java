@@ -1,0 +1,5 @@
+package org.kivy.android;
+
+public class PythonActivity {
+    public static android.app.Activity mActivity;
+}

@@ -1,0 +1,5 @@
+package org.kivy.android;
+
+public class PythonService {
+    public static android.content.Context mService;
+}

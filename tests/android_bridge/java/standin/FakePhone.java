@@ -1,0 +1,168 @@
+package standin;
+
+import android.app.Activity;
+import android.content.BroadcastReceiver;
+import android.content.ContentResolver;
+import android.content.Context;
+import android.content.Intent;
+import android.content.IntentFilter;
+import android.content.pm.PackageManager;
+import android.location.LocationManager;
+import android.net.Uri;
+import android.os.PowerManager;
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.FileNotFoundException;
+import java.io.FileOutputStream;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.WeakHashMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/** A phone's settings and services, as an app's context shows them. */
+public final class FakePhone extends Activity {
+    public final Timeline timeline;
+    public final Wifi wifi = new Wifi(this);
+    public final Rtt rtt = new Rtt(this);
+    public final AtomicInteger wakeLocks = new AtomicInteger();
+    public volatile boolean permitted = true, locationOn = true, dozing, hasRtt = true;
+    public volatile String filesDir = "";
+    public volatile Intent started;
+    public volatile int requestCode, registrations;
+    final List<Ap> aps = new CopyOnWriteArrayList<>();
+    private final Map<BroadcastReceiver, IntentFilter> receivers = new ConcurrentHashMap<>();
+    private final Map<BroadcastReceiver, Boolean> everRegistered =
+            Collections.synchronizedMap(new WeakHashMap<>());
+
+    public FakePhone(long offsetMs, boolean virtual) throws Exception {
+        timeline = new Timeline(offsetMs, virtual);
+    }
+
+    public Ap addAp(String bssid) {
+        Ap ap = new Ap(bssid);
+        aps.add(ap);
+        return ap;
+    }
+
+    // Not from Python: pyjnius deletes its reference to an object that it stores in a field.
+    public void becomeActivity() { org.kivy.android.PythonActivity.mActivity = this; }
+    public void becomeService() { org.kivy.android.PythonService.mService = this; }
+
+    public int receiverCount() { return receivers.size(); }
+
+    /** Each keeps its shim alive, and is kept alive by it. */
+    public int uncollectedReceivers() {
+        System.gc();
+        return new ArrayList<>(everRegistered.keySet()).size();
+    }
+
+    public int threadCount() { return Thread.getAllStackTraces().size(); }
+
+    /** What the picker returns for this file. */
+    public Intent picked(String path) {
+        return new Intent("").setData(new Uri() {
+            @Override public String getPath() { return path; }
+        });
+    }
+
+    boolean radioUsable() { return locationOn && !dozing && (wifi.enabled || wifi.alwaysAvailable); }
+
+    void broadcast(Intent intent) {
+        receivers.forEach((receiver, filter) -> {
+            if (filter.hasAction(intent.getAction())) {
+                receiver.onReceive(this, intent);
+            }
+        });
+    }
+
+    @Override public Context getApplicationContext() { return this; }
+    @Override public File getFilesDir() { return new File(filesDir); }
+    @Override public String getPackageName() { return "org.wifiloc.app"; }
+
+    @Override
+    public void startActivityForResult(Intent intent, int code) {
+        started = intent;
+        requestCode = code;
+    }
+
+    @Override
+    public int checkSelfPermission(String permission) {
+        return permitted ? PackageManager.PERMISSION_GRANTED : PackageManager.PERMISSION_DENIED;
+    }
+
+    @Override
+    public Intent registerReceiver(BroadcastReceiver receiver, IntentFilter filter) {
+        receivers.put(receiver, filter);
+        everRegistered.put(receiver, true);
+        registrations++;
+        return null;
+    }
+
+    @Override
+    public void unregisterReceiver(BroadcastReceiver receiver) {
+        if (receivers.remove(receiver) == null) {
+            throw new IllegalArgumentException("the receiver is not registered");
+        }
+    }
+
+    @Override
+    public PackageManager getPackageManager() {
+        return new PackageManager() {
+            @Override
+            public boolean hasSystemFeature(String name) {
+                return hasRtt && name.equals(FEATURE_WIFI_RTT);
+            }
+        };
+    }
+
+    @Override
+    public ContentResolver getContentResolver() {
+        return new ContentResolver() {
+            @Override
+            public InputStream openInputStream(Uri uri) throws FileNotFoundException {
+                return new FileInputStream(uri.getPath());
+            }
+
+            @Override
+            public OutputStream openOutputStream(Uri uri, String mode) throws FileNotFoundException {
+                return new FileOutputStream(uri.getPath(), !mode.contains("t"));
+            }
+        };
+    }
+
+    @Override
+    public Object getSystemService(String name) {
+        switch (name) {
+            case WIFI_SERVICE:
+                return wifi;
+            case WIFI_RTT_RANGING_SERVICE:
+                return hasRtt ? rtt : null;
+            case LOCATION_SERVICE:
+                return new LocationManager() {
+                    @Override public boolean isLocationEnabled() { return locationOn; }
+                };
+            case POWER_SERVICE:
+                return new Power();
+            default:
+                return null;
+        }
+    }
+
+    private final class Power extends PowerManager {
+        @Override public boolean isDeviceIdleMode() { return dozing; }
+
+        @Override
+        public WakeLock newWakeLock(int level, String tag) {
+            return new WakeLock() {
+                @Override public void acquire() { wakeLocks.incrementAndGet(); }
+                @Override public void release() { wakeLocks.decrementAndGet(); }
+            };
+        }
+    }
+}

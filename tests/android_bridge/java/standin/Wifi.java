@@ -1,0 +1,80 @@
+package standin;
+
+import android.content.Intent;
+import android.net.wifi.ScanResult;
+import android.net.wifi.WifiManager;
+import android.os.Build;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+
+/** Scanning, with Android's throttle, cache and silent failures. */
+public final class Wifi extends WifiManager {
+    public volatile boolean enabled = true, alwaysAvailable, throttled = true, sweepsFail;
+    public volatile int sweepMs = 2000, refusals;
+    public final List<Long> grantedMs = new CopyOnWriteArrayList<>();
+    private final FakePhone phone;
+
+    Wifi(FakePhone phone) { this.phone = phone; }
+
+    @Override public boolean isWifiEnabled() { return enabled; }
+    @Override public boolean isScanAlwaysAvailable() { return alwaysAvailable; }
+
+    @Override
+    public boolean isScanThrottleEnabled() {
+        if (Build.VERSION.SDK_INT < 30) {
+            throw new NoSuchMethodError("isScanThrottleEnabled");
+        }
+        return throttled;
+    }
+
+    @Override
+    public boolean startScan() {
+        long nowMs = phone.timeline.nowMs();
+        boolean spent = grantedMs.stream().filter(ms -> nowMs - ms <= 120_000).count() >= 4;
+        if (!phone.permitted || !phone.radioUsable() || throttled && spent) {
+            refusals++;
+            phone.timeline.at(nowMs, () -> announce(false));
+            return false;
+        }
+        grantedMs.add(nowMs);
+        phone.timeline.at(nowMs + sweepMs, this::finishSweep);
+        return true;
+    }
+
+    public void finishSweep() {
+        for (Ap ap : phone.aps) {
+            if (ap.heard && !sweepsFail) {
+                ap.sweptUs = 1000 * phone.timeline.nowMs();
+            }
+        }
+        announce(!sweepsFail);
+    }
+
+    public void announce(boolean updated) {
+        phone.broadcast(
+                new Intent(SCAN_RESULTS_AVAILABLE_ACTION).putExtra(EXTRA_RESULTS_UPDATED, updated));
+    }
+
+    /** Every AP that was ever heard, each with the time when it last was. */
+    @Override
+    public List<ScanResult> getScanResults() {
+        if (!phone.permitted) {
+            throw new SecurityException("no location permission");
+        }
+        List<ScanResult> results = new ArrayList<>();
+        for (Ap ap : phone.aps) {
+            if (ap.sweptUs >= 0 && phone.locationOn) {
+                ScanResult result = new ScanResult() {
+                    @Override public boolean is80211mcResponder() { return ap.responder; }
+                };
+                result.BSSID = ap.bssid;
+                result.level = ap.rssDbm;
+                result.frequency = 5180;
+                result.timestamp = ap.sweptUs;
+                results.add(result);
+            }
+        }
+        return results;
+    }
+}

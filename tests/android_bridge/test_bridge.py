@@ -1,0 +1,148 @@
+"""The bridge with its real threads, on the stand-in phone."""
+
+import gc
+import os
+import queue
+import re
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+from android_bridge import radio
+from android_bridge.bridge import Bridge
+from android_bridge.host import ReplayHost
+from android_bridge.phone import Phone, java_class
+from edge.bundle import Bundle, save_bundle
+from edge.errors import InputError
+from edge.fix import NO_FIX, OK
+from tests.android_bridge.test_ort import nnapi_stand_in
+from tests.android_bridge.waiting import until
+from tests.trained import ROOT
+
+
+@pytest.fixture
+def bridge(site, live_phone):
+    with Bridge(site, Phone(live_phone)) as bridge:
+        yield bridge
+
+
+def wait_for(fixes, accept):
+    return until(lambda: fixes.get(timeout=120), accept)
+
+
+def test_fixes_stop_with_a_reason_and_come_back(bridge, live_phone):
+    fixes = queue.Queue()
+    bridge.start(fixes.put)
+    fix = wait_for(fixes, lambda fix: fix.status == OK)
+    assert np.hypot(fix.x_m - 4, fix.y_m - 2) < 4  # the walk starts at (4, 2)
+    assert live_phone.wakeLocks.get() == 1 and bridge.backend == "onnxruntime"
+    live_phone.locationOn = False
+    assert wait_for(fixes, lambda fix: fix.reason == radio.LOCATION_OFF).status != OK
+    live_phone.locationOn = True
+    wait_for(fixes, lambda fix: fix.status == OK)
+
+
+def test_a_resumed_bridge_does_not_repeat_where_it_was(bridge, live_phone):
+    before, after = queue.Queue(), queue.Queue()
+    bridge.start(before.put)
+    wait_for(before, lambda fix: fix.status == OK)
+    bridge.stop()
+    live_phone.dozing = True
+    bridge.start(after.put)
+    assert after.get(timeout=120).status == NO_FIX
+    live_phone.dozing = False
+    wait_for(after, lambda fix: fix.status == OK)
+
+
+def test_a_thousand_cycles_leak_nothing(bridge, live_phone):
+    def cycle(count):
+        for _ in range(count):
+            ticked = threading.Event()
+            bridge.start(lambda fix, ticked=ticked: ticked.set())
+            assert ticked.wait(120)
+            bridge.stop()
+
+    def held():
+        until(lambda: not any(t.name.startswith("wifiloc") for t in threading.enumerate()))
+        gc.collect()
+        return live_phone.threadCount(), len(os.listdir("/proc/self/fd")), len(gc.get_objects())
+
+    cycle(20)
+    threads, files, objects = held()
+    cycle(1000)
+    after = held()
+    print("JVM threads, files, Python objects:", (threads, files, objects), "->", after)
+    assert live_phone.registrations == 1020
+    assert after[0] <= threads and after[1] <= files and after[2] < objects + 100
+    # Each of the shim's nine methods keeps, in pyjnius, the last object it was called on.
+    until(live_phone.uncollectedReceivers, lambda count: count <= 9, patience_s=20)
+
+
+def test_a_failure_reaches_the_callback_and_then_stop(bridge):
+    fixes = queue.Queue()
+
+    def faulty(fix):
+        fixes.put(fix)
+        raise ZeroDivisionError("the app's bug")
+
+    bridge.start(faulty)
+    assert wait_for(fixes, lambda fix: "the app's bug" in (fix.reason or "")).status == NO_FIX
+    with pytest.raises(ZeroDivisionError):
+        bridge.stop()
+
+
+def test_the_callback_may_stop_it_and_a_closed_bridge_stays_closed(bridge, live_phone):
+    fixes = []
+    bridge.start(lambda fix: (fixes.append(fix), bridge.stop()))
+    until(lambda: live_phone.registrations and not live_phone.wakeLocks.get() and fixes)
+    bridge.close()
+    assert len(fixes) == 1
+    with pytest.raises(InputError, match="closed"):
+        bridge.start(print)
+
+
+def test_a_bundle_without_addresses_is_refused(room, live_phone, tmp_path):
+    aps = [dict(ap, address=None) for ap in room.manifest["aps"]]
+    save_bundle(Bundle(dict(room.manifest, aps=aps), room.files), str(tmp_path / "site"))
+    with Bridge(str(tmp_path / "site"), Phone(live_phone)) as bridge:  # noqa: SIM117
+        with pytest.raises(InputError, match="holds no AP addresses"):
+            bridge.start(print)
+
+
+def test_an_old_android_and_a_missing_shim_are_refused(phone):
+    java_class("android.os.Build$VERSION").SDK_INT = 27
+    with pytest.raises(InputError, match="Android 9"):
+        Phone(phone)
+    with pytest.raises(InputError, match="not in this app"):
+        java_class("org.wifiloc.Missing")
+
+
+def test_relaxed_fp16_needs_no_fp16_graph(room, trained, tmp_path):
+    files = {name: content for name, content in room.files.items() if "fp16" not in name}
+    save_bundle(Bundle(room.manifest, files), str(tmp_path / "site"))
+    host = ReplayHost(str(trained / "room_walk.csv"))
+    runtimes = [host.runtimes()[0], nnapi_stand_in(takes_graphs=True)[0]]
+    host.runtimes = lambda: runtimes
+    with Bridge(str(tmp_path / "site"), host, precision="fp16") as bridge:
+        assert bridge.backend == "nnapi"
+
+
+def test_the_documented_example_runs(site, live_phone, tmp_path, monkeypatch, capsys):
+    example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/android.md").read_text())[1]
+    assert len(example.splitlines()) <= 10
+    shutil.copy(site, tmp_path / "site.wifiloc")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHON_SERVICE_ARGUMENT", "")
+    monkeypatch.setattr("edge.bench._RUNS", 20)
+    live_phone.becomeService()
+    printed = []
+
+    def work():
+        until(lambda: printed.append(capsys.readouterr().out) or " ok " in "".join(printed))
+
+    exec(example.replace("duration_s=20", "duration_s=1"), {"do_your_work": work})
+    report = capsys.readouterr().out
+    assert re.search(r"\d parameters, [\d,]+ FLOPs", report) and "on the live radio" in report
+    assert "nnapi, int8: not usable" in report and re.search("PASS|FAIL", report)

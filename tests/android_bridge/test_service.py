@@ -1,0 +1,131 @@
+"""The service and the screen's handle on it, over a real socket."""
+
+import socket
+import tempfile
+import threading
+
+import pytest
+
+from android_bridge import radio
+from android_bridge.host import ReplayHost
+from android_bridge.jobs import Jobs
+from android_bridge.phone import Phone
+from android_bridge.remote import Remote
+from android_bridge.service import serve
+from android_bridge.state import LOCATE, RECORD, STOP, UNDO
+from calibration.readers import read_survey
+from edge.clock import SystemClock, VirtualClock
+from edge.fix import NO_FIX, OK
+from edge.scan import FULL, RANGING
+from edge.scan_log import read_scan_log
+from edge.surveying import Place
+from tests.android_bridge.waiting import until
+
+
+@pytest.fixture
+def socket_path():
+    with tempfile.TemporaryDirectory() as folder:  # tmp_path can be too long for a socket
+        yield folder + "/socket"
+
+
+@pytest.fixture
+def remote(live_phone, socket_path):
+    host, threads = Phone(live_phone), []
+
+    def launch(path):
+        if not any(thread.is_alive() for thread in threads):
+            threads.append(threading.Thread(target=serve, args=(path, host), daemon=True))
+            threads[-1].start()
+
+    remote = Remote(socket_path, launch)
+    yield remote
+    remote.send(STOP)
+    until(lambda: not any(thread.is_alive() for thread in threads))
+
+
+def located(state):
+    return state.fix and state.fix.status == OK
+
+
+def finished(state):
+    return state.job is None
+
+
+def test_it_runs_on_without_a_screen_and_a_new_screen_gets_the_present(
+    remote, site, live_phone, socket_path
+):
+    remote.send(LOCATE, bundle=site)
+    until(remote.state, located)
+    with socket.socket(socket.AF_UNIX) as killed:
+        killed.connect(socket_path)
+        killed.sendall(b'["loc')
+    paused_s, requests = SystemClock().now_s(), live_phone.rtt.requests
+    until(lambda: live_phone.rtt.requests > requests + 5)
+    state = until(Remote(socket_path, print).state, located)
+    assert state.fix.time_s > paused_s and state.message.startswith("backend: onnxruntime in fp32")
+
+
+def test_it_can_be_started_again_straight_after_a_stop(remote, site):
+    for _ in range(2):
+        remote.send(LOCATE, bundle=site)
+        until(remote.state, located)
+        remote.send(STOP)
+        assert remote.state().fix is None
+
+
+def test_a_service_that_dies_takes_its_position_with_it(remote, site, socket_path):
+    remote.send(LOCATE, bundle=site)
+    until(remote.state, located)
+    Remote(socket_path, print).send(STOP)
+    assert until(remote.state, finished)[1:3] == (None, "the service has stopped")
+
+
+def test_a_service_that_never_starts_is_given_up(socket_path):
+    clock, launches = VirtualClock(), []
+    remote = Remote(socket_path, launches.append, clock)
+    remote.send(LOCATE, bundle="")
+    while remote.state().job:
+        clock.sleep_until(clock.now_s() + 0.5)
+    assert remote.state().message == "the service did not start" and len(launches) == 16
+
+
+def test_a_stalled_loop_shows_no_position(site, trained):
+    host = ReplayHost(str(trained / "room_walk.csv"))
+    with Jobs(host) as jobs:
+        jobs.submit(LOCATE, {"bundle": site})
+        until(jobs.state, located)
+        stalled, release = threading.Event(), threading.Event()
+        jobs._clock.sleep_until = lambda _: (stalled.set(), release.wait(120))
+        assert stalled.wait(120)
+        host.clock = VirtualClock(host.clock.now_s() + 3)
+        fix = jobs.state().fix
+        release.set()
+    assert (fix.status, fix.reason, fix.x_m) == (NO_FIX, "the loop has stalled", None)
+
+
+def test_bad_jobs_get_one_line_and_the_service_goes_on(remote, site):
+    for job, arguments, cause in [
+        (LOCATE, {"bundle": "missing.wifiloc"}, "missing.wifiloc: No such file or directory"),
+        (LOCATE, {"bundle": site, "backend": "gpu"}, "no backend is named 'gpu'"),
+        (UNDO, {}, "no point to undo"),
+        ("dance", {}, "no job is named 'dance'"),
+    ]:
+        remote.send(job, **arguments)
+        assert cause in until(remote.state, finished).message
+
+
+def test_survey_points_are_recorded_and_the_last_can_be_undone(remote, live_phone, tmp_path):
+    log, live_phone.locationOn = str(tmp_path / "survey.csv"), False
+    remote.send(RECORD, log=log, place=Place(1.5, 2.0, "02"), scans=3)
+    until(remote.state, lambda state: radio.LOCATION_OFF in state.message)
+    live_phone.locationOn = True
+    assert until(remote.state, finished).message.startswith("recorded")
+    first = list(read_scan_log(log))
+    assert len(first) >= 3 and {scan.kind for _, scan in first} == {FULL, RANGING}
+
+    remote.send(RECORD, log=log, place=Place(9.0, 2.0, "02"), scans=3)
+    until(remote.state, finished)
+    assert set(read_survey([tmp_path / "survey.csv"]).scans["x_m"]) == {1.5, 9.0}
+    remote.send(UNDO)
+    until(remote.state, finished)
+    assert list(read_scan_log(log)) == first
