@@ -15,6 +15,7 @@ from edge.errors import InputError
 from edge.feeds import Feed
 from edge.fix import NO_FIX, Fix
 from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.profile_file import load_profile
 from edge.session import Session
 
 _PLAN = BenchPlan()
@@ -31,10 +32,12 @@ class Bridge:
         precision: str = FP32,
         rate_hz: float = DEFAULT_RATE_HZ,
         budget_ms: float = DEFAULT_BUDGET_MS,
+        profile: Optional[str] = None,
     ) -> None:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
         self.bundle = bundle = load_bundle(path)
+        offsets = load_profile(profile) if profile else None
         self.notes: List[str] = []  # which backend runs, and why not the others
         self._host = host = host or Phone()
         self._plan = BenchPlan(backend, precision, rate_hz, budget_ms)
@@ -48,7 +51,7 @@ class Bridge:
         )
         self._resources = contextlib.ExitStack()
         self._resources.enter_context(self._inference)
-        self._session = Session(bundle, self._inference, rate_hz, budget_ms)
+        self._session = Session(bundle, self._inference, rate_hz, budget_ms, offsets)
         self._thread: Optional[threading.Thread] = None
         self._clock = StoppableClock(host.clock)
         self._failure: Optional[Exception] = None

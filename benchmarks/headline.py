@@ -35,7 +35,7 @@ def over_seeds(site: Site, key: str, pattern: str, refine: bool = True) -> str:
 
 def _cost(site: Site) -> str:
     cost = site.training_cost(0)
-    return f"{cost['wall_s']:.0f} s, {cost['peak_mb']:.0f} MB"
+    return f"{cost['cpu_s']:.0f} s, {cost['peak_mb']:.0f} MB"
 
 
 def _without_ranges_m(site: Site) -> float:

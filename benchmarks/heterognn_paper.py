@@ -44,7 +44,7 @@ def _few_rows(count: int) -> Survey:
 
 def _homogeneous(survey: Survey, tests: list[Survey]) -> dict[str, Any]:
     """MAC nodes joined by being heard together; an MLP reads a scan and its propagation."""
-    start_s = time.perf_counter()
+    start_s = time.process_time()
 
     def dense(one: Survey) -> tuple[Tensor, Tensor]:
         prints = to_fingerprints(one)
@@ -68,11 +68,11 @@ def _homogeneous(survey: Survey, tests: list[Survey]) -> dict[str, Any]:
             yield nn.functional.cross_entropy(mlp(features[rows]), floor[rows])
 
     minimise(mlp, losses(), _UPDATES, 3e-3, 1e-4, lambda: None)
-    wall_s, right = time.perf_counter() - start_s, []
+    cpu_s, right = time.process_time() - start_s, []
     for x, floor in map(dense, tests):
         guesses = mlp(torch.cat([x, x @ adjacency], dim=1)).argmax(dim=1)
         right.append(float((guesses == floor).float().mean()))
-    return {"right": right, "wall_s": wall_s}
+    return {"right": right, "cpu_s": cpu_s}
 
 
 def floors() -> str:
@@ -107,7 +107,7 @@ def sweeps() -> str:
     names = [f"{count} rows per floor" for count in _ROWS_PER_FLOOR]
     names += [f"All rows, {noise_db} dB of test noise" for noise_db in _NOISE_DB]
     rows = [[name, *(f"{v:.1%}" for v in pair)] for name, pair in zip(names, pairs, strict=True)]
-    times_s = UJI.training_cost(0)["wall_s"], noise["homogeneous"]["wall_s"]
+    times_s = UJI.training_cost(0)["cpu_s"], noise["homogeneous"]["cpu_s"]
     rows.append(["Training time, all rows", *(f"{time_s:.0f} s" for time_s in times_s)])
     return markdown(["Building and floor right", "wifiloc", "Homogeneous GNN"], rows)
 

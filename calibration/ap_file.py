@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from calibration.sheets import open_sheet
+from calibration.sheets import open_sheets
 from calibration.survey import Survey
 from edge.errors import InputError
 from edge.scan import ap_key, is_address
@@ -28,7 +28,9 @@ class ApFile:
 
 
 def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
-    sheet = open_sheet(path, lambda names: {"ap", "x", "y"} <= set(names), "the columns ap, x, y")
+    sheet, *others = open_sheets(path, {"ap", "x", "y"}.issubset, "the columns ap, x, y")
+    if others:
+        raise InputError(f"{path}: has APs on several sheets; put them on one")
     rows = pd.concat(list(sheet.chunks(["ap", "bssid", "building"])))
     xy_m = np.column_stack([sheet.numbers(rows, axis) for axis in "xy"]) * scale_m
     labels = (sheet.labels(rows, column) for column in ("ap", "bssid", "building"))

@@ -12,7 +12,6 @@ from calibration.heterognn import Edges
 from calibration.places import scan_places
 from calibration.survey import Survey
 from edge.edge_weights import edge_weights, rss_from_range_dbm
-from edge.place_map import PlaceMap
 from edge.rssi_picture import PICTURE_S
 from edge.scan import FULL
 from edge.site import RANGE, RSS
@@ -45,21 +44,6 @@ class Fingerprints:
         rows = self.rss_dbm.tocoo()
         return to_edges(rows.row, rows.col, rows.data, unit, len(self.floor))
 
-    def place_map(self, unit: np.ndarray) -> PlaceMap:
-        edges = self.edges(unit)
-        _, first, place = np.unique(self.place, return_index=True, return_inverse=True)
-        of_edge = place[edges.rp.numpy()]
-        shares = (edges.weight.numpy() / np.bincount(place)[of_edge]).astype(np.float32)
-        means = sparse.csr_array((shares, (edges.mac.numpy(), of_edge)), (len(unit), len(first)))
-        return PlaceMap(
-            means.indptr.astype(np.int32),
-            means.indices.astype(np.int32),
-            means.data,
-            means.sum(axis=0),
-            self.floor[first].astype(np.int32),
-            self.xy_m[first],
-        )
-
 
 def to_edges(
     row: np.ndarray, mac: np.ndarray, rss_dbm: np.ndarray, unit: np.ndarray, rows: int
@@ -72,6 +56,9 @@ def to_fingerprints(survey: Survey) -> Fingerprints:
     """Each full scan is one. Bursts and partial scans are pooled over a few seconds first."""
     scans, readings = survey.scans, survey.readings
     full = (scans["kind"] == FULL).to_numpy()
+    # A log with a time for each reading, and no scan column, has one AP in each "full" scan.
+    if len(readings) < 1.5 * len(scans):
+        full = full & False
     moment = np.where(full, np.arange(len(scans)), scans["time_s"] // PICTURE_S)
     keys = [scans["sequence"], scans["floor"], full, moment]
     row_of = pd.Series(0, scans.index).groupby(keys).ngroup().to_numpy()

@@ -15,10 +15,12 @@ from calibration.radio_map import RadioMap, fit_radio_map
 from calibration.steps import Steps, to_steps
 from calibration.survey import Survey
 from calibration.validation import Validation, held_out_rows, hold_out, validate
+from edge.errors import InputError
 from edge.features import sequence_features
 from edge.site import RANGE, GtcnSpec
 
 DEFAULT_UPDATES = 3000
+MIN_PLACES = 8
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
 _USUAL_GAIN = 1.2
@@ -56,6 +58,8 @@ def train_floor(
     """Trains without the held-out places and validates on them, then finishes on every place."""
     assert len(aps) <= MAX_APS and RANGE not in quantities[1:]
     steps = to_steps(survey, aps, quantities)
+    if steps.place.max() + 1 < MIN_PLACES:
+        raise InputError("the survey's places share their time_s, so they count as one scan")
     # A moving survey's places are wider here than the site's: each follows its first scan.
     first_step = np.unique(steps.place, return_index=True)[1]
     held = held_scans[steps.scan[first_step]][steps.place]

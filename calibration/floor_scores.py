@@ -11,9 +11,15 @@ from edge.site import Floor
 
 
 def floor_scores(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
-    truths = [survey.floors[index] for index in survey.scans["floor"]]
-    # A label that the test file lacks cannot be compared.
-    has_building, has_floor = map(bool, truths[0])
+    # A label that the test file or the bundle lacks cannot be compared.
+    answered = next((fix for fix in fixes if fix.status != NO_FIX), None)
+    theirs = (answered.building, answered.floor) if answered else survey.floors[0]
+    has_building, has_floor = (bool(a and b) for a, b in zip(survey.floors[0], theirs, strict=True))
+    labels = [
+        Floor(building if has_building else None, floor if has_floor else None)
+        for building, floor in survey.floors
+    ]
+    truths = [labels[index] for index in survey.scans["floor"]]
     guesses = [
         Floor(fix.building if has_building else None, fix.floor if has_floor else None)
         if fix.status != NO_FIX

@@ -21,6 +21,7 @@ _OWN_PARAMETER_DEVIATION = 0.3
 _MAX_FITTING_PLACES = 130
 _MAX_POOLED_APS = 12
 _OUTLIER_DEVIATIONS = 5.0
+_MIN_DEVIATION = 0.02  # m or dB; a driver may report one constant
 
 
 @dataclass(frozen=True)
@@ -150,5 +151,8 @@ def _predict(
         weights = precision @ between
         means.append(residual @ weights)
         variances.append(kernel.prior_variance(theta) - (weights * between).sum(axis=0))
-    mean, deviation = cell_trend + np.concatenate(means), np.sqrt(np.concatenate(variances))
+    mean, deviation = (
+        cell_trend + np.concatenate(means),
+        np.sqrt(np.concatenate(variances).clip(_MIN_DEVIATION**2)),
+    )
     return Field(mean, deviation, sample_deviation, sample_error)

@@ -14,6 +14,7 @@ from torch.nn import functional
 from calibration.fingerprints import Fingerprints, FingerprintSampler
 from calibration.heterognn import HeteroGnn
 from calibration.optimisation import minimise
+from calibration.place_map import place_map
 from calibration.validation import Validation, held_out_rows, validate
 from edge.fingerprinter import LogitReader
 from edge.place_map import PlaceMap
@@ -120,7 +121,8 @@ class HeteroGnnTrainer:
         floor_logits, cell_logits = (logits.numpy() for logits in self.network(edges))
         floors, positions = [], []
         for row in range(edges.rps):
-            floors.append(int(reader.floors(floor_logits[row], macs[row], weights[row]).argmax()))
+            unlikeness = places.unlikeness(macs[row], weights[row])
+            floors.append(int(reader.floors(floor_logits[row], unlikeness).argmax()))
             if self._spec.cells_m:
                 positions.append(reader.position(cell_logits[row], floors[-1]))
         answers = np.array(positions) if positions else np.full((edges.rps, 5), np.nan)
@@ -144,7 +146,7 @@ def train_heterognn(
     first = round(_FIRST_STAGE_SHARE * updates)
     kept = prints.select(~held)
     trainer.train(kept, first, advance)
-    held_out = trainer.predict(prints.select(held), kept.place_map(trainer.unit))
+    held_out = trainer.predict(prints.select(held), place_map(kept, trainer.unit))
     trainer.train(prints, updates - first, advance)
     validation = None
     if spec.cells_m:
@@ -153,5 +155,5 @@ def train_heterognn(
     accuracy = (
         float(np.mean(held_out["floor"] == held_out["fix_floor"])) if len(floors) > 1 else None
     )
-    places = prints.place_map(trainer.unit)
+    places = place_map(prints, trainer.unit)
     return RssiModel(trainer.network, spec, places, validation, accuracy, held_out)

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from calibration import limits
-from calibration.sheets import Sheet, open_sheet
+from calibration.sheets import Sheet, open_sheets
 from calibration.survey import MEASUREMENTS, XY, Survey, combine
 from edge import scan
 from edge.errors import InputError
 from edge.features import STEP_S
 from edge.intake import SANE
-from edge.scan_log import is_log_header
+from edge.scan_log import MAX_TIME_S, REUSED_S, is_log_header, reused_label
 from edge.site import RANGE, RSS, Floor
 
 _LABELS = ["building", "floor", "location"]
+_EXPECTED = "a scan log (time_s, bssid, and rss_dbm or range_m) or a survey table (docs/formats.md)"
 _LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run", "device"]
 
 
@@ -26,13 +27,12 @@ _LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run", "device"]
 class _Layout:
     """A table with one scan per row."""
 
-    required: tuple[str, ...]  # keys of `columns`
-    columns: dict[str, str]  # our name to a pattern for the file's
+    required: tuple[str, ...]  # keys of _COLUMNS
     quantities: dict[str, str]  # quantity to a pattern whose first group is the AP's name
     decode: Callable[[str, np.ndarray], np.ndarray]  # cells to metres or dBm, NaN if not heard
 
     def column(self, ours: str, names: list[str]) -> str:
-        pattern = self.columns.get(ours, ours)
+        pattern = _COLUMNS[ours]
         return next((name for name in names if re.fullmatch(pattern, name)), "")
 
     def channels(self, header: list[str]) -> list[tuple[str, str, str]]:
@@ -62,51 +62,57 @@ def _decode_dbm(quantity: str, cells: np.ndarray) -> np.ndarray:
 
 def _decode_workbook(quantity: str, cells: np.ndarray) -> np.ndarray:
     """100 - |dBm|, and 0 for not heard. A negative cell can only be in dBm already."""
-    return np.select([cells == 0, cells > 0], [np.nan, cells - 100], cells)
+    return np.select([(cells == 0) | (cells == 100), cells > 0], [np.nan, cells - 100], cells)
 
 
-_FLOOR_COLUMNS = {"floor": r"floor[ _]?(id|labels?)?", "building": r"building[ _]?(id)?"}
-_NUMBERED_AP = r"(?:WAP|MAC|AP)[ _]?\d+"
+# Our name for a label, to a pattern for the file's.
+_COLUMNS = {
+    "x_m": "x|x_m|longitude|ecoord",
+    "y_m": "y|y_m|latitude|ncoord",
+    "time_s": "timestamp|time_s",
+    "floor": r"floor[ _]?(id|labels?)?",
+    "building": r"building[ _]?(id)?",
+    "location": r"(location|rp)[ _]?(id|labels?)?",
+}
+_RSSI_COLUMNS = {RSS: rf"((?:WAP|MAC|AP)[ _]?\d+|{scan.ADDRESS_PATTERN})"}
 _LAYOUTS = (
     # Feng, Nguyen and Luo's RTT and RSS tables.
     _Layout(
         ("x_m", "y_m"),
-        {"x_m": "x", "y_m": "y", **_FLOOR_COLUMNS},
         {RANGE: r"(.+?)[ _]*RTT *\(mm\)", RSS: r"(.+?)[ _]*RSS *\(dBm\)"},
         _decode_ranging_table,
     ),
-    # UJIIndoorLoc and CETC331.
-    _Layout(
-        ("x_m", "y_m"),
-        {
-            "x_m": "longitude|ecoord",
-            "y_m": "latitude|ncoord",
-            "time_s": "timestamp",
-            **_FLOOR_COLUMNS,
-        },
-        {RSS: f"({_NUMBERED_AP}|{scan.ADDRESS_PATTERN})"},
-        _decode_dbm,
-    ),
     # The HeteroGNN paper's workbook.
-    _Layout(
-        ("floor", "location"),
-        {"location": r"(location|rp)[ _]?(id|labels?)?", **_FLOOR_COLUMNS},
-        {RSS: f"({_NUMBERED_AP}|{scan.ADDRESS_PATTERN})"},
-        _decode_workbook,
-    ),
+    _Layout(("floor", "location"), _RSSI_COLUMNS, _decode_workbook),
+    # UJIIndoorLoc and CETC331.
+    _Layout(("x_m", "y_m"), _RSSI_COLUMNS, _decode_dbm),
 )
 
 
 def read_survey(paths: Sequence[Path], scale_m: float = 1.0) -> Survey:
     """`scale_m` is the length of one unit of the files' coordinates."""
-    parts = [_read_file(Path(path), scale_m) for path in paths]
-    for path, part in zip(paths, parts, strict=True):
+    sheets = [sheet for path in paths for sheet in open_sheets(Path(path), _is_header, _EXPECTED)]
+    parts = [_read_sheet(sheet, scale_m) for sheet in sheets]
+    for sheet, part in zip(sheets, parts, strict=True):
         if _columns_held(part) != _columns_held(parts[0]):
             held, first = (", ".join(_columns_held(one)) for one in (part, parts[0]))
-            raise InputError(f"{path}: is labelled with {held}, but {paths[0]} with {first}")
+            raise InputError(
+                f"{sheet.name}: is labelled with {held}, but {sheets[0].name} with {first}"
+            )
     survey = combine(parts)
+    _check_spelling(survey)
     limits.check_survey(survey, ", ".join(map(str, paths)))
     return survey
+
+
+def _check_spelling(survey: Survey) -> None:
+    seen: dict[str, Floor] = {}
+    for floor in survey.floors:
+        other = seen.setdefault(str(floor).lower(), floor)
+        if other != floor:
+            raise InputError(
+                f"'{other}' and '{floor}' differ only in letter case; use one spelling"
+            )
 
 
 def _columns_held(survey: Survey) -> list[str]:
@@ -114,12 +120,11 @@ def _columns_held(survey: Survey) -> list[str]:
     return ["positions"] * survey.has_positions + labels
 
 
-def _read_file(path: Path, scale_m: float) -> Survey:
-    sheet = open_sheet(
-        path,
-        lambda names: is_log_header(names) or any(layout.fits(names) for layout in _LAYOUTS),
-        "a scan log (time_s, bssid, and rss_dbm or range_m) or a survey table (docs/formats.md)",
-    )
+def _is_header(names: list[str]) -> bool:
+    return is_log_header(names) or any(layout.fits(names) for layout in _LAYOUTS)
+
+
+def _read_sheet(sheet: Sheet, scale_m: float) -> Survey:
     if is_log_header(sheet.columns):
         aps, scans, readings = _read_log(sheet)
     else:
@@ -130,8 +135,8 @@ def _read_file(path: Path, scale_m: float) -> Survey:
     scans[XY] *= scale_m
     codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
     floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
-    limits.check_count(path, len(floors), limits.MAX_FLOORS, "floors")
-    runs = scans["run"].map({run: f"{path} {run}".strip() for run in scans["run"].unique()})
+    limits.check_count(sheet.name, len(floors), limits.MAX_FLOORS, "floors")
+    runs = scans["run"].map({run: f"{sheet.name} {run}".strip() for run in scans["run"].unique()})
     scans = scans.assign(floor=codes, run=runs).drop(columns=["building", "line"])
     return Survey(aps, floors, scans, readings)
 
@@ -139,7 +144,7 @@ def _read_file(path: Path, scale_m: float) -> Survey:
 def _check_labels(sheet: Sheet, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
     if missing.all(axis=None):
-        raise InputError(f"{sheet.path}: has no positions and no floors, so it is not a survey")
+        raise InputError(f"{sheet.name}: has no positions and no floors, so it is not a survey")
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):
@@ -154,7 +159,7 @@ def _drop_absurd(sheet: Sheet, readings: pd.DataFrame) -> None:
         sane = values.between(low, high, inclusive="neither")
         if sane.sum() < 0.2 * np.isfinite(values).sum():
             typical = values[~sane].median()
-            raise InputError(f"{sheet.path}: {quantity} is typically {typical:g}; expected {unit}")
+            raise InputError(f"{sheet.name}: {quantity} is typically {typical:g}; expected {unit}")
         readings[quantity] = values.where(sane)
 
 
@@ -162,8 +167,13 @@ def _read_table(
     sheet: Sheet, layout: _Layout
 ) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
     channels = layout.channels(sheet.header)
+    read = {column for column, _, _ in channels}
+    for name in sheet.header:
+        if re.search(r"(?<![a-z])(rtt|rssi?)(?![a-z])", name.lower()) and name.lower() not in read:
+            cause = f"{name!r} is not understood; such columns are 'AP RTT(mm)' and 'AP RSS(dBm)'"
+            raise sheet.error(sheet.header_line, cause)
     names = {scan.ap_key(name): name for _, name, _ in channels}
-    limits.check_count(sheet.path, len(names), limits.MAX_APS, "APs")
+    limits.check_count(sheet.name, len(names), limits.MAX_APS, "APs")
     ap_of = {key: index for index, key in enumerate(names)}
     theirs = {ours: layout.column(ours, sheet.columns) for ours in ["time_s", *XY, *_LABELS]}
     scan_parts, reading_parts, count = [], [], 0
@@ -200,7 +210,9 @@ def _read_log(sheet: Sheet) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame
     rows["sequence"] = pd.factorize(rows["run"])[0]
     rows["burst"] = rows["time_s"].where(rows["scan"] == "", 0.0)
     by_scan = rows.groupby(["sequence", "scan", "burst"], observed=True)
+    rows["label"] = rows["scan"]
     rows["scan_time_s"], rows["scan"] = by_scan["time_s"].transform("max"), by_scan.ngroup()
+    _check_scan_labels(sheet, rows)
     rows = rows.sort_values(["sequence", "scan_time_s", "scan", "time_s"], kind="stable")
     rows["scan"] = pd.factorize(rows["scan"])[0]
 
@@ -219,6 +231,16 @@ def _read_log(sheet: Sheet) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame
     return aps, scans, readings[["scan", "ap", "time_s", *MEASUREMENTS]].reset_index(drop=True)
 
 
+def _check_scan_labels(sheet: Sheet, rows: pd.DataFrame) -> None:
+    if rows["label"].ne("").any():
+        first_s = rows.groupby(["scan", "bssid"])["time_s"].transform("first")
+        first_m = rows.groupby(["scan", "time_s"])[XY].transform("first")
+        moved = (rows[XY] - first_m).abs().max(axis=1) > 0
+        reused = rows[((rows["time_s"] - first_s).abs() > REUSED_S) | moved]
+        if len(reused):
+            raise sheet.error(reused["line"].iloc[0], reused_label(reused["label"].iloc[0]))
+
+
 def _log_rows(sheet: Sheet, chunk: pd.DataFrame) -> pd.DataFrame:
     numbers = {name: sheet.numbers(chunk, name) for name in MEASUREMENTS + XY}
     labels = {name: pd.Series(sheet.labels(chunk, name), dtype=object) for name in _LOG_TEXT}
@@ -227,6 +249,7 @@ def _log_rows(sheet: Sheet, chunk: pd.DataFrame) -> pd.DataFrame:
     kind = rows["kind"].map({text: text.lower() for text in rows["kind"].unique()})
     rows["kind"] = kind.mask(kind == "").astype(object)
     for wrong, cause in (
+        (rows["time_s"].abs() >= MAX_TIME_S, "time_s needs a number of seconds"),
         (~kind.isin(["", *scan.KINDS]), f"kind must be one of {', '.join(scan.KINDS)}"),
         ((rows["bssid"] == "") & rows[[RSS, RANGE]].notna().any(axis=1), "bssid is missing"),
     ):

@@ -18,7 +18,7 @@ _MIN_DEVICE_PAIRS, _MIN_RUN_PAIRS = 8, 5
 _LOUD_DBM = -82.0  # a fainter AP is only heard when it fades up, which would hide an offset
 # The usual difference between two runs, at one place, beyond which an AP has moved.
 _MOVED = {RANGE: 3.0, RSS: 9.0}
-_DATED_RUN = r"\d{8}T\d{6}Z"
+_DATED_RUN = r"\d{8}(T\d{6}Z|$)"
 _FLOOR_APART_M = 1e6
 
 Say = Callable[[str], None]
@@ -86,10 +86,15 @@ def _oldest_first(runs: list[str]) -> list[str]:
 
 def prefer_newest(survey: Survey, say: Say) -> Survey:
     """Drops an AP's readings from each run that a newer run contradicts."""
-    runs = _oldest_first(list(survey.scans["run"].unique()))
-    if len(runs) == 1 or not survey.has_positions:
+    if survey.scans["run"].nunique() == 1 or not survey.has_positions:
         return survey
-    age = pd.Index(runs[::-1]).get_indexer(survey.scans["run"])
+    # `survey --at` makes a run of each point; such small runs are compared day by day.
+    run = survey.scans["run"]
+    small = pd.Series(scan_places(survey)).groupby(run).transform("nunique") < _MIN_RUN_PAIRS
+    day = run.str.extract(r"^(.*\d{8})T\d{6}Z")[0]
+    run = run.mask(small & day.notna(), day)
+    runs = _oldest_first(list(run.unique()))
+    age = pd.Index(runs[::-1]).get_indexer(run)
     levels = _levels(survey, age)
     outdated_from = np.full(len(survey.aps), len(runs))
     for one, ours in levels.groupby("group"):

@@ -6,7 +6,8 @@ import itertools
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ class Sheet:
     """A file whose header was found. Columns are addressed by their lower-case name."""
 
     path: Path
+    name: str  # the path, and the sheet's title in a workbook of several
     header: list[str]  # as spelt in the file
     header_line: int
     delimiter: str
@@ -36,7 +38,7 @@ class Sheet:
         return [name.lower() or f"column {at + 1}" for at, name in enumerate(self.header)]
 
     def error(self, line: object, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {line}: {cause}")
+        return InputError(f"{self.name}, line {line}: {cause}")
 
     def chunks(self, text_columns: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """The rows below the header that hold anything, indexed by line number."""
@@ -47,16 +49,36 @@ class Sheet:
                     text = chunk[name].astype("str").str.strip()
                     chunk[name] = text.mask(text == "")
                 chunk = chunk.dropna(how="all")
+                self._check_decimal_marks(chunk, text_columns)
                 if len(chunk):
                     found = True
                     yield chunk
         if not found:
-            raise InputError(f"{self.path}: no rows below the header")
+            raise InputError(f"{self.name}: no rows below the header")
+
+    def _check_decimal_marks(self, chunk: pd.DataFrame, text_columns: Sequence[str]) -> None:
+        """Beside decimal commas, 12.285 may be twelve thousand."""
+        if self.delimiter != ";":
+            return
+        cells = chunk.drop(columns=list(text_columns), errors="ignore").astype("str").stack()
+        dotted = cells.str.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
+        if dotted.any() and cells.str.fullmatch(r"-?\d+,\d+").any():
+            (line, name), value = dotted.idxmax(), cells[dotted].iloc[0]
+            raise self.error(line, f"{name} is {value}, but other numbers have a decimal comma")
+
+    def _check_last_row(self) -> None:
+        """pandas fills a short row with blanks, which would hide a file that was cut off."""
+        with open_log(str(self.path)) as stream:
+            ((line, text),) = deque(enumerate(stream, 1), maxlen=1)
+        cells = next(csv.reader([text], delimiter=self.delimiter), [])
+        if text.strip() and text[-1] not in "\r\n" and len(cells) < len(self.header) - 1:
+            raise self.error(line, "the file ends in the middle of this row")
 
     def _raw_chunks(self, text_columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         if self.cells is not None:
-            yield self.cells.set_axis(self.columns, axis=1).infer_objects()
+            yield self.cells.mask(self.cells == "").set_axis(self.columns, axis=1).infer_objects()
             return
+        self._check_last_row()
         with open_log(str(self.path)) as stream:
             for _ in range(self.header_line):
                 stream.readline()
@@ -101,32 +123,50 @@ class Sheet:
         return np.array([whole_label(text) for text in texts], object)[codes]
 
 
-def open_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Sheet:
-    """Finds the first line that `is_header` accepts, given its cells in lower case."""
+def open_sheets(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> list[Sheet]:
+    """The file's table, or each in a workbook, from the first line that `is_header` accepts."""
+    sheets = []
     with _reading(path):
         check_file_size(path)
-        for line, delimiter, cells, below in _first_rows(path):
-            header = [cell.strip() for cell in cells]
-            if is_header([name.lower() for name in header]):
-                sheet = Sheet(path, header, line, delimiter, below)
+        for candidates in _candidates(path):
+            sheet = next((one for one in candidates if is_header(one.columns)), None)
+            if sheet:
                 repeated = pd.Index(sheet.columns).duplicated()
                 if repeated.any():
-                    raise sheet.error(line, f"two columns are named {header[repeated.argmax()]!r}")
-                return sheet
-    raise InputError(f"{path}: no header found; expected {expected}")
+                    name = sheet.header[repeated.argmax()]
+                    raise sheet.error(sheet.header_line, f"two columns are named {name!r}")
+                sheets.append(sheet)
+    if not sheets:
+        raise InputError(f"{path}: no header found; expected {expected}")
+    return sheets
 
 
-def _first_rows(path: Path) -> Iterator[tuple[int, str, list[str], pd.DataFrame | None]]:
-    if path.suffix.lower() == ".xlsx":
-        for cells in pd.read_excel(path, None, header=None, keep_default_na=False).values():
-            cells = cells.set_axis(cells.index + 1).mask(lambda frame: frame == "")
-            for line in cells.index[:MAX_TITLE_LINES]:
-                yield line, ",", list(cells.loc[line].fillna("").astype("str")), cells.iloc[line:]
+def _candidates(path: Path) -> Iterator[Iterator[Sheet]]:
+    """For each table of the file, every way in which it might begin."""
+    if path.suffix.lower() != ".xlsx":
+        with open_log(str(path)) as stream:
+            yield (
+                Sheet(
+                    path, str(path), _stripped(csv.reader([text], delimiter=mark)), line, mark, None
+                )
+                for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1)
+                for mark in ",;\t"
+            )
         return
-    with open_log(str(path)) as stream:
-        for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1):
-            for delimiter in ",;\t":
-                yield line, delimiter, next(csv.reader([text], delimiter=delimiter), []), None
+    book = pd.read_excel(path, None, header=None, keep_default_na=False)
+    for title, cells in book.items():
+        name = f"{path}, sheet {title!r}" if len(book) > 1 else str(path)
+        cells = cells.set_axis(cells.index + 1)
+        yield iter(
+            [
+                Sheet(path, name, _stripped([cells.loc[line]]), line, ",", cells.iloc[line:])
+                for line in cells.index[:MAX_TITLE_LINES]
+            ]
+        )
+
+
+def _stripped(rows: Iterable[Iterable[object]]) -> list[str]:
+    return [str(cell).strip() for row in rows for cell in row]
 
 
 @contextmanager

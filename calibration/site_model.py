@@ -12,7 +12,7 @@ from calibration import floor_model
 from calibration.airwaves import access_points, unfit_aps
 from calibration.ap_file import ApFile
 from calibration.fingerprints import to_fingerprints
-from calibration.floor_model import FloorModel, train_floor, usable_aps
+from calibration.floor_model import MIN_PLACES, FloorModel, train_floor, usable_aps
 from calibration.gtcn import MAX_APS
 from calibration.heterognn_training import RssiModel, default_updates, train_heterognn
 from calibration.places import scan_places
@@ -23,7 +23,6 @@ from calibration.validation import hold_out
 from edge.errors import InputError
 from edge.site import RANGE, RSS, AccessPoint
 
-MIN_PLACES = 8
 _MIN_RANGING_APS = 2
 _SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and seldom better
 _QUANTITY_WORDS = {RANGE: "ranges", RSS: "RSS"}

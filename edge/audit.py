@@ -7,13 +7,13 @@ import numpy as np
 
 from edge.floor_map import FloorMap
 from edge.offsets import DEVICE_DEVIATION, Visit
+from edge.rssi_audit import MIN_APS_TO_ACCUSE
 from edge.site import RANGE, GtcnSpec
 
 _CELLS = 1200
 # A lying AP may read anything within these spans, of range in m and of RSS in dB.
 _ANY_SPAN = np.array([40.0, 50.0])
 _OFFSET_LOG_ODDS = 3.0
-_MIN_APS_TO_ACCUSE = 4
 _MISFIT_DEVIATIONS = 3.5
 
 
@@ -72,9 +72,7 @@ class Auditor:
         log_odds = np.zeros_like(needed)
         log_odds[suspects] = evidence[1:] - evidence[0]
         odds = (log_odds - needed)[suspects]
-        row = (
-            int(odds.argmax()) + 1 if odds.max() > 0 and len(suspects) >= _MIN_APS_TO_ACCUSE else 0
-        )
+        row = int(odds.argmax()) + 1 if odds.max() > 0 and len(suspects) >= MIN_APS_TO_ACCUSE else 0
 
         visit, shifted = self._fit_offsets(channels, errors, sharpness, offsets)
         if row and shifted - evidence[0] - _OFFSET_LOG_ODDS > odds[row - 1]:

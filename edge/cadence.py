@@ -17,7 +17,7 @@ _ROUNDING_S = 1e-6
 
 class Cadence:
     def __init__(self, expected_s: float) -> None:
-        self._gaps_s: Deque[float] = collections.deque(maxlen=9)
+        self._gaps_s: Deque[float] = collections.deque(maxlen=13)
         self._last_s = -math.inf
         self._set(expected_s)
 
@@ -33,5 +33,5 @@ class Cadence:
         self._last_s = time_s
         if gap_s <= _SLOWEST_INTERVAL_S:
             self._gaps_s.append(gap_s)
-            # The lower median, so that one outage among two gaps is not taken for the habit.
-            self._set(sorted(self._gaps_s)[(len(self._gaps_s) - 1) // 2])
+            # The upper quartile: gaps within long bursts lie below it, and rare outages above.
+            self._set(sorted(self._gaps_s)[3 * (len(self._gaps_s) - 1) // 4])

@@ -16,7 +16,7 @@ def open_text(path: str) -> IO[str]:
     return open(path, encoding="utf-8-sig", newline="")
 
 
-def check_output(path: str, *inputs: str) -> None:
+def check_output(path: str, *inputs: str, keep_tables: bool = True) -> None:
     """Refuses an output path before the long work that would fill it."""
     folder = os.path.dirname(os.path.abspath(path))
     if os.path.exists(path) and not os.path.isfile(path):
@@ -25,6 +25,8 @@ def check_output(path: str, *inputs: str) -> None:
         raise InputError(f"{path}: its folder is missing or cannot be written to")
     if os.path.realpath(path) in map(os.path.realpath, inputs):
         raise InputError(f"{path}: is also an input or another output; choose another name")
+    if keep_tables and os.path.exists(path) and path.lower().endswith((".csv", ".gz", ".xlsx")):
+        raise InputError(f"{path}: exists and may be a survey, so it is not overwritten")
 
 
 @contextlib.contextmanager

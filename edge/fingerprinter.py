@@ -3,10 +3,11 @@
 The survey places that the picture is most like refine both, since they err in other ways.
 """
 
-from typing import Dict, Optional, Sequence
+from typing import Dict, Optional, Sequence, Tuple
 
 import numpy as np
 
+from edge import rssi_audit
 from edge.backend import Backend
 from edge.edge_weights import edge_weights
 from edge.errors import BackendError
@@ -37,9 +38,9 @@ class LogitReader:
         self._cells = [np.array(cells, np.intp) for cells in spec.floor_cells]
         self._cells_m = [np.reshape(spec.cells_m, (-1, 2))[cells] for cells in self._cells]
 
-    def floors(self, logits: np.ndarray, aps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def floors(self, logits: np.ndarray, unlikeness: np.ndarray) -> np.ndarray:
         if self._places:
-            self._likeness = _softmax(self._places.unlikeness(aps, weights) / -_UNLIKENESS_SCALE)
+            self._likeness = _softmax(unlikeness / -_UNLIKENESS_SCALE)
             votes = np.bincount(self._places.floor, self._likeness, len(logits))
             logits = logits + _MAP_FLOOR_SHARE * (np.log(votes + 1e-6) - logits)
         return _softmax(logits)
@@ -68,21 +69,36 @@ class Fingerprinter:
         spec: HeteroGnnSpec,
         aps: Sequence[AccessPoint],
         backend: Backend,
-        places: Optional[PlaceMap] = None,
+        places: PlaceMap,
+        refine: bool = True,
     ) -> None:
-        self._backend = backend
+        self._backend, self._aps, self._places = backend, aps, places
         self._units = np.array([ap.unit for ap in aps])
-        self._reader = LogitReader(spec, places)
+        self._reader = LogitReader(spec, places if refine else None)
+        self.doubt: Optional[str] = None  # about the picture last classified
+        self.aps = 0  # physical APs behind it
 
     def classify(self, rss_dbm: Dict[int, float]) -> np.ndarray:
         """The probability of each floor, from RSS by AP index."""
         aps, levels_dbm = np.array(list(rss_dbm)), np.array(list(rss_dbm.values()))
-        weights = edge_weights(np.zeros_like(aps), self._units[aps], levels_dbm)
+        weights, unlikeness = self._weigh(aps, levels_dbm)
+        found = rssi_audit.misfit(self._places, aps, levels_dbm, unlikeness)
+        self.doubt, units = rssi_audit.doubt(found, self._places), self._units[aps]
+        if rssi_audit.accused(found, self._places, units):
+            self.doubt = rssi_audit.left_out(self._aps, units[found.loudest])
+            kept = units != units[found.loudest]
+            aps, units = aps[kept], units[kept]
+            weights, unlikeness = self._weigh(aps, levels_dbm[kept])
+        self.aps = len(set(units.tolist()))
         vector = self._backend.inputs[EDGE_WEIGHTS][0]
         vector.fill(0)
         vector[aps] = weights
         self._backend.run()
-        return self._reader.floors(self._backend.outputs[FLOOR_LOGITS][0], aps, weights)
+        return self._reader.floors(self._backend.outputs[FLOOR_LOGITS][0], unlikeness)
+
+    def _weigh(self, aps: np.ndarray, rss_dbm: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+        weights = edge_weights(np.zeros_like(aps), self._units[aps], rss_dbm)
+        return weights, self._places.unlikeness(aps, weights)
 
     def position(self, floor: int) -> Position:
         """Of the picture last classified, if it was taken on this floor."""

@@ -14,6 +14,7 @@ from edge.fix import Position
 from edge.floor_map import FloorMap
 from edge.offsets import DeviceOffsets
 from edge.refiner import Refiner
+from edge.rssi_audit import MIN_APS_TO_ACCUSE, NO_PLACE, left_out
 from edge.site import AccessPoint, GtcnSpec
 
 # A little under five and three steps.
@@ -21,6 +22,8 @@ _AUDIT_S, _REFINE_S = 0.9, 0.5
 _RESTART_CHANGE = np.array([0.5, 4.0])  # of the offsets, in m and dB
 _AGREEMENT_M, _AGREEMENT_CHANCE = 2.0, 0.05
 _MIN_CHANNELS = 3
+# With too few APs to single one out, a liar fits by chance now and then.
+_FEW_APS_DOUBT_S = 8.0
 _SPAN_SHARE, _MAX_SPAN_M = 0.35, 15.0  # of the floor, over which offsets must hold
 # Log odds against "all is well" at which an AP is left out, and at which it is let back in.
 _ACCUSE, _ACQUIT, _THIN_EVIDENCE = 4.0, 1.5, 3.0
@@ -49,7 +52,7 @@ class Integrity:
         self.reset()
 
     def reset(self) -> None:
-        self._audited_s = self._refined_s = -math.inf
+        self._audited_s = self._refined_s = self._doubted_s = -math.inf
         self._finding: Optional[Finding] = None
         self.liar: Optional[int] = None
         self.doubt: Optional[str] = None
@@ -73,7 +76,13 @@ class Integrity:
             channels = np.flatnonzero((features.shares > 0) & self._mapped)
             if len(channels) >= _MIN_CHANNELS:
                 self._audited_s, liar = step_s, self.liar
+                doubt = self.doubt
                 self._audit(channels, features)
+                if self.doubt:
+                    self._doubted_s = step_s
+                elif step_s - self._doubted_s < _FEW_APS_DOUBT_S:
+                    few = len(set(self._channel_units[channels].tolist())) < MIN_APS_TO_ACCUSE
+                    self.doubt = doubt if few else None
                 change = np.abs(self._offsets.values - self._applied)
                 restart = self.liar != liar or bool((change > _RESTART_CHANGE).any())
         if restart:
@@ -104,17 +113,14 @@ class Integrity:
         self._log_odds = finding.log_odds
         self._finding, self.liar, self.doubt = finding, finding.liar, None
         if finding.liar is not None:
-            name = self._aps[finding.liar].name
-            self.doubt = (
-                f"{name} does not fit the survey and is left out; was it moved or replaced?"
-            )
+            self.doubt = left_out(self._aps, finding.liar)
         elif not offsets.settled:
             self.doubt = (
                 "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
                 "or the receiver is outside the surveyed area"
             ).format(*offsets.values)
         elif not finding.fits:
-            self.doubt = "the readings fit no surveyed place; is the receiver outside the area?"
+            self.doubt = NO_PLACE
 
     def after(
         self, position: Position, features: FeatureStream, step_s: float, gap_s: float

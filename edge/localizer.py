@@ -40,17 +40,18 @@ class Localizer:
     ) -> None:
         """Without `refine`, the radio maps check fixes but do not move them."""
         self._floors = bundle.floors
-        self._units = [ap.unit for ap in bundle.aps]
+        units = [ap.unit for ap in bundle.aps]
         self._intake = Intake(bundle.aps)
         self.offsets = DeviceOffsets(profile or Profile())
         self._trackers = {}
         for name, spec in bundle.gtcns.items():
             floor_map = read_floor_map(bundle, name)
             integrity = Integrity(spec, bundle.aps, floor_map, self.offsets, refine)
-            self._trackers[spec.floor] = Tracker(spec, self._units, load(name), integrity)
+            self._trackers[spec.floor] = Tracker(spec, units, load(name), integrity)
         self._rssi = rssi = bundle.heterognn
-        places = read_place_map(bundle) if rssi and refine else None
-        self._fingerprinter = rssi and Fingerprinter(rssi, bundle.aps, load(HETEROGNN), places)
+        self._fingerprinter = rssi and Fingerprinter(
+            rssi, bundle.aps, load(HETEROGNN), read_place_map(bundle), refine
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -136,8 +137,8 @@ class Localizer:
             # A scan that disputes the floor must not drag the next ones with it.
             if self._floor.sure and not self._pictured.doubt:
                 position = self._pictured.smoothed(picture.time_s, position)
-        aps = len({self._units[ap] for ap in picture.rss_dbm})
-        doubt = _too_few(aps) or self._floor_doubt()
+        aps = self._fingerprinter.aps
+        doubt = _too_few(aps) or self._fingerprinter.doubt or self._floor_doubt()
         if max(picture.rss_dbm.values()) < _FAINT_DBM:
             doubt = doubt or f"every known AP is below {_FAINT_DBM:g} dBm"
         elif picture.kind == RANGING and position:

@@ -21,6 +21,12 @@ def _csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
+def _filled(row: Sequence[object]) -> str:
+    """Which labels a row has. `train` needs the same ones on every row of a file."""
+    names = [name for name, cell in zip(COLUMNS[8:12], row[8:12]) if cell not in (None, "")]
+    return ", ".join(names) or "no labels"
+
+
 def checked_label(text: str) -> str:
     """Refuses a name that a spreadsheet would run as a formula, or that would break a row."""
     if not text.isprintable() or re.match(r"\s*([=@]|[+-](?!\d+$))", text):
@@ -35,7 +41,7 @@ class LogWriter:
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
         """Without `sync` a scan survives a kill but perhaps not a power cut, and costs no wait."""
-        check_output(path)
+        check_output(path, keep_tables=False)
         if path.lower().endswith((".gz", ".xlsx")):
             raise InputError(f"{path}: a log is recorded as plain CSV; name it .csv")
         self.path, self._sync = path, sync
@@ -53,6 +59,8 @@ class LogWriter:
             if not (content.startswith(HEADER) or HEADER.startswith(content)):
                 raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
             whole = content.rfind(b"\n") + 1
+            first = content[len(HEADER) : whole].partition(b"\n")[0].decode(errors="replace")
+            self._filled = _filled(next(csv.reader([first]))) if first else None
             if content[whole:].count(b",") >= len(COLUMNS) - 1 and whole and content[-1]:
                 self._append(b"\n")
             else:
@@ -77,7 +85,15 @@ class LogWriter:
     ) -> None:
         """Labels are any of x_m, y_m, building and floor: for all readings, or by their time."""
         labels = {**labels, "run": self.run, "device": self.device}
-        self._append(_csv_bytes(log_rows(scan, self.scans, labels, by_time)))
+        rows = list(log_rows(scan, self.scans, labels, by_time))
+        filled = _filled(rows[0])
+        if self._filled not in (None, filled):
+            raise InputError(
+                f"{self.path}: its scans have {self._filled}, but this one has {filled}; "
+                "label it alike, or record to another file"
+            )
+        self._append(_csv_bytes(rows))
+        self._filled = filled
         self.scans += 1
 
     def _append(self, content: bytes) -> None:

@@ -24,7 +24,7 @@ from typing import (
 
 from edge.errors import InputError
 from edge.files import open_text
-from edge.scan import FULL, KINDS, RANGING, Reading, Scan
+from edge.scan import FULL, KINDS, MAX_RANGE_M, RANGING, Reading, Scan
 from edge.site import Place
 
 COLUMNS = (
@@ -35,11 +35,17 @@ HEADER = (",".join(COLUMNS) + "\n").encode()
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 MAX_TITLE_LINES = 30
 _MEASUREMENTS = Reading._fields[2:]
+REUSED_S = 5.0  # one scan does not measure an AP twice, this far apart
+_MIN_UNIT_EVIDENCE = 10  # different values
 _MAX_COORDINATE = 1e10
-_MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
+MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
 
+_WRONG_UNITS = {
+    "range_m": (MAX_RANGE_M, 1000 * MAX_RANGE_M, "seems to be in cm or mm; expected metres"),
+    "rss_dbm": (1, 120, "is positive; expected dBm, which is negative"),
+}
 Labels = Mapping[str, object]
-_Parsed = TypeVar("_Parsed")
+_Parsed = TypeVar("_Parsed", "_Row", Tuple[Place, Reading])
 
 
 class _Row(NamedTuple):
@@ -51,6 +57,13 @@ class _Row(NamedTuple):
 
 def is_log_header(names: List[str]) -> bool:
     return "time_s" in names and "bssid" in names and ("rss_dbm" in names or "range_m" in names)
+
+
+def reused_label(scan: object) -> str:
+    return (
+        f"scan {scan!r} names two different scans; give each recording its own run, "
+        "or remove the scan column"
+    )
 
 
 def open_log(path: str) -> IO[str]:
@@ -79,7 +92,11 @@ def read_scan_log(path: str) -> Iterator[Tuple[str, Scan]]:
     rows = list(_rows(path))
     runs: Dict[str, int] = {}
     ends_s: Dict[Tuple[str, Union[str, float]], float] = {}
+    heard_s: Dict[Tuple[object, ...], float] = {}
     for row in rows:
+        time_s = row.reading.time_s
+        if abs(heard_s.setdefault((*row[:2], row.reading.bssid), time_s) - time_s) > REUSED_S:
+            raise InputError(f"{path}: {reused_label(row.scan)}")
         runs.setdefault(row.run, len(runs))
         ends_s[row[:2]] = max(ends_s.get(row[:2], -math.inf), row.reading.time_s)
     rows.sort(key=lambda row: (runs[row.run], ends_s[row[:2]], str(row.scan)))
@@ -122,7 +139,7 @@ def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Read
         place = Place(x_m * scale_m, y_m * scale_m, floor or None, building or None)
         return place, _parse(cells, delimiter).reading
 
-    return _parsed(path, parse)
+    return _with_unit_check(path, _parsed(path, parse))
 
 
 def whole_label(text: str) -> str:
@@ -131,7 +148,24 @@ def whole_label(text: str) -> str:
 
 
 def _rows(path: str) -> Iterator[_Row]:
-    return _parsed(path, _parse)
+    return _with_unit_check(path, _parsed(path, _parse))
+
+
+def _with_unit_check(path: str, rows: Iterator[_Parsed]) -> Iterator[_Parsed]:
+    """A few absurd readings are missing ones. Nearly all, and of every size, is a wrong unit."""
+    counts = {name: [0, 0] for name in _WRONG_UNITS}
+    values: Dict[str, Set[float]] = {name: set() for name in _WRONG_UNITS}
+    for row in rows:
+        for name, (low, high, _) in _WRONG_UNITS.items():
+            value = getattr(row[-1], name)
+            if value is not None:
+                counts[name][low <= value < high] += 1
+                if low <= value < high and len(values[name]) < _MIN_UNIT_EVIDENCE:
+                    values[name].add(value)
+        yield row
+    for name, (right, wrong) in counts.items():
+        if wrong > 4 * right and len(values[name]) == _MIN_UNIT_EVIDENCE:
+            raise InputError(f"{path}: {name} {_WRONG_UNITS[name][2]}")
 
 
 def _parsed(path: str, parse: Callable[[Dict[str, str], str], _Parsed]) -> Iterator[_Parsed]:
@@ -173,7 +207,7 @@ def _find_header(path: str, lines: Iterator[str]) -> Tuple[int, str, List[str]]:
 
 def _parse(cells: Dict[str, str], delimiter: str) -> _Row:
     time_s = _number(cells, "time_s", delimiter)
-    if time_s is None or not abs(time_s) < _MAX_TIME_S:
+    if time_s is None or not abs(time_s) < MAX_TIME_S:
         raise ValueError("time_s needs a number of seconds")
     kind, bssid = cells.get("kind", "").lower(), cells.get("bssid", "")
     if kind and kind not in KINDS:

@@ -78,6 +78,8 @@ class SurveySession:
     def _parse(self, words: List[str]) -> Place:
         if words and words[0].lower() == "here" and len(words) <= 2:
             place, floor = self._place._replace(x_m=None, y_m=None), words[1:]
+        elif len(words) == 2 and "," in words[0] and "," not in words[1]:
+            raise ValueError("that could be X,Y FLOOR or a decimal comma; use spaces and points")
         elif len(words) in (2, 3):
             x_m, y_m = (_finite(float(word.replace(",", "."))) for word in words[:2])
             place, floor = self._place._replace(x_m=x_m, y_m=y_m), words[2:]

@@ -21,6 +21,8 @@ ANCHOR_WEIGHTS, SPREAD, NEXT_STATE = "anchor_weights", "spread", "next_state"
 MIN_DEVIATION_M = 0.05
 MAX_CORRELATION = 0.95
 MAX_LOG_DEVIATION = 6.0
+# An AP absent from a full scan is gone, but a log may stamp one scan's rows a little apart.
+_FULL_SCAN_S = STEP_S - 0.001
 
 
 class Tracker:
@@ -83,19 +85,18 @@ class Tracker:
                     integrity.reset()
             else:
                 self._state[...] = self._next_state
-            if fresh.kind == FULL:
-                self._heard_s.clear()
             self._step_s = fresh.time_s
             self._channels = self._features.open_step(fresh.time_s, gap_s)
         channels, heard_s, units = self._channels, self._heard_s, self._channel_units
         for channel, value in values:
             channels[channel] = value
-            heard_s[units[channel]] = self._step_s
+            heard_s[units[channel]] = fresh.time_s
         self._features.compute()
         if integrity and integrity.before(self._features, self._step_s):
             self._state.fill(0)
         self._run()
-        position, liar, since_s = self._position(), None, self._step_s - WINDOW_S
+        position, liar = self._position(), None
+        since_s = fresh.time_s - (_FULL_SCAN_S if fresh.kind == FULL else WINDOW_S)
         if integrity:
             opened_s = gap_s if gap_s >= MIN_STEP_S else 0.0
             position = integrity.after(position, self._features, self._step_s, opened_s)

@@ -39,7 +39,7 @@ def locate(options: Namespace) -> None:
         else:
             radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
         if options.record:
-            check_output(options.record, options.site, *filter(None, [options.replay]))
+            check_output(options.record, options.site, options.replay or "", keep_tables=False)
         inference = stack.enter_context(open_inference(bundle, options))
         session = Session(bundle, inference, options.rate, options.budget_ms, profile)
         stack.callback(lambda: say(loop_text(session.statistics.summary())))

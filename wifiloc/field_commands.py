@@ -30,7 +30,7 @@ def survey(options: Namespace) -> None:
         clock: Clock = SystemClock()
         if options.replay:
             feed = Replay(next(replay_radios(options.replay)))
-            check_output(options.output, options.replay)
+            check_output(options.output, options.replay, keep_tables=False)
             clock = VirtualClock() if options.fast else MonotonicClock()
         else:
             feed = stack.enter_context(Capture(wiring.open_radio(None, options)))

@@ -80,7 +80,7 @@ def _write_report(path: str, site: str, bundle: Bundle, survey: Survey, evidence
 
 def convert(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale)
-    check_output(options.output, *options.surveys)
+    check_output(options.output, *options.surveys, keep_tables=False)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")
 

@@ -44,6 +44,17 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert survey.scans["sequence"].tolist() == [0, 0, 1]
 
 
+def test_a_workbook_with_a_sheet_for_each_floor(tmp_path):
+    with pd.ExcelWriter(tmp_path / "s.xlsx") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="Notes")
+        for floor in 1, 2:
+            row = {"Floor": floor, "Location": 1, "X": 3, "Y": 4, "MAC1": 40}
+            pd.DataFrame([row]).to_excel(book, sheet_name=f"F{floor}", index=False)
+    survey = read_survey([tmp_path / "s.xlsx"])
+    assert survey.floors == ((None, "1"), (None, "2")) and survey.xy_m.tolist() == [[3, 4]] * 2
+    assert survey.readings["rss_dbm"].tolist() == [-60, -60]
+
+
 def test_a_workbook(tmp_path):
     read(tmp_path, TABLE)
     pd.read_csv(tmp_path / "survey.csv").to_excel(tmp_path / "s.xlsx", index=False, startrow=2)
@@ -64,6 +75,10 @@ def test_logs_read_as_on_the_device(tmp_path, form):
         (TABLE.replace("-51.0", "weak"), r"line 3: ap1 rss\(dbm\) is 'weak'"),
         (TABLE.replace("-5", "5").replace("-7", "7"), "expected dBm"),
         ("time_s,bssid,range_m,x_m,y_m\n1,a,5300,0,0\n", "expected metres"),
+        (TABLE.replace("AP1 RTT(mm)", "AP1 RTT(m)"), "not understood"),
+        (TABLE + "1.0,0.0,22", "line 5: the file ends"),
+        (TABLE.replace(",", ";").replace(".", ",").replace("2500,0", "2.500"), "decimal comma"),
+        ("time_s,bssid,rss_dbm,floor\n1,a,-50,G\n2,a,-50,g\n", "letter case"),
         (HEADER + "\n1,1,,a,-50,,r\n", "not a survey"),
     ],
 )

@@ -89,3 +89,13 @@ def test_a_floor_column_that_holds_something_else_is_refused(tmp_path):
     rows = "".join(f"{n},a,-50,{n}\n" for n in range(201))
     with pytest.raises(InputError, match="201 floors"):
         read(tmp_path, "time_s,bssid,rss_dbm,floor\n" + rows)
+
+
+def test_runs_of_one_point_each_are_compared_day_by_day(runs):
+    def by_point(survey, day):
+        names = [f"log {day}T{point:06}Z-ab" for point in survey.scans.index // 4]
+        return labelled(survey, run=names)
+
+    said, moved = [], shifted(runs[1], 7, -12, ap=2)
+    prefer_newest(combine([by_point(runs[0], 20260101), by_point(moved, 20260301)]), said.append)
+    assert len(said) == 1 and moved.aps[2] in said[0]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -65,3 +66,18 @@ def test_a_real_rssi_site_from_end_to_end(data, tmp_path):
     assert scores["floor_accuracy"] >= 0.995 and scores["mean_m"] <= 3.0
     assert np.sum(scores["confusion"]) == 840
     assert "precision" in run(*arguments)
+
+
+def test_a_driver_that_reports_one_constant_rss(trained):
+    survey = read_survey([trained / "room_survey.csv"])
+    survey = replace(survey, readings=survey.readings.assign(rss_dbm=-60.0))
+    bundle = train_bundle(survey, ApFile(), Recipe(0, 4), print)
+    assert score(localize(new_localizer(bundle), survey), survey)["fix_share"] == 1
+
+
+def test_a_clock_that_never_advances_is_refused(trained):
+    survey = read_survey([trained / "room_survey.csv"])
+    with pytest.raises(InputError, match="time_s"):
+        train_site(
+            replace(survey, scans=survey.scans.assign(time_s=0.0)), ApFile(), Recipe(0, 2), print
+        )

@@ -146,3 +146,29 @@ def test_a_bad_profile_is_refused(tmp_path, old, new, cause):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         load_profile(str(path))
+
+
+def by_rss(scans, change):
+    return [
+        scan._replace(readings=[r._replace(range_m=None, rss_dbm=change(r)) for r in scan.readings])
+        for scan in scans
+    ]
+
+
+def test_rssi_fixes_from_another_floor_are_not_ok(room, walk):
+    assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm)) >= 0.95
+    assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 8)) >= 0.9
+    assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 20)) <= 0.05
+
+
+def test_an_ap_that_was_moved_next_to_the_receiver_is_named_from_rss_alone(office, office_walk):
+    name = office.aps[-1].name
+    scans = by_rss(office_walk[:40], lambda r: -35.0 if r.bssid == name else r.rss_dbm)
+    heard = [any(r.bssid == name for r in scan.readings) for scan in scans]
+    fixes = [fix for fix, loud in zip(follow(new_localizer(office), scans), heard) if loud]
+    assert np.mean([name in (fix.reason or "") for fix in fixes]) > 0.8
+    assert {fix.floor for fix in fixes} == {"1"}
+
+
+def ok_share(bundle, scans):
+    return np.mean([fix.status == "ok" for fix in follow(new_localizer(bundle), scans)])

@@ -141,3 +141,18 @@ def test_any_input_gives_strict_json_and_a_proper_covariance(localizer, room, ev
         if fix["cov_m2"]:
             xx, xy, yy = fix["cov_m2"]
             assert xx > 0 and xx * yy > xy * xy
+
+
+def test_a_radio_of_long_bursts_is_not_stale_between_them(localizer, walk):
+    times_s = [0.8 * burst + within_s for burst in range(12) for within_s in (0, 0.16)]
+    follow(localizer, [retimed(walk[0], time_s) for time_s in times_s])
+    assert localizer.update([], times_s[-1] + 0.63).status == "ok"
+
+
+def test_a_scan_whose_rows_have_their_own_times_counts_all_its_aps(localizer, walk):
+    for scan in walk[:10]:
+        rows = [
+            retimed(scan._replace(readings=[reading]), scan.time_s + 0.003 * at)
+            for at, reading in enumerate(scan.readings)
+        ]
+        assert localizer.update(rows, scan.time_s + 0.1).aps >= len(rows)

@@ -34,6 +34,16 @@ FAULTS = [
     ("time_s,bssid,range_m\n1,a,2,5\n", "header"),
     ('time_s,bssid,range_m\n1,a,"2,500"\n', "line 2: range_m"),
     ("a,b\n1,2\n", "header"),
+    ("time_s,bssid,rss_dbm\n1700000000000,a,-50\n", "line 2: time_s"),
+    ("time_s,scan,bssid,rss_dbm\n1,0,a,-50\n2,1,a,-50\n60,0,a,-50\n", "two different scans"),
+    (
+        "time_s,bssid,range_m,floor\n" + "".join(f"{n},a,{5300 + n},1\n" for n in range(12)),
+        "expected metres",
+    ),
+    (
+        "time_s,bssid,rss_dbm,floor\n" + "".join(f"{n},a,{50 + n},1\n" for n in range(12)),
+        "expected dBm",
+    ),
 ]
 
 

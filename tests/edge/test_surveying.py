@@ -67,7 +67,7 @@ def session(log, scans):
 
 def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
     first = session(log, map(sweep, range(100)))
-    for line in "building North", "1 2 G", "3,5 4", "9 9", "undo", "-5, 6 1":
+    for line in "building North", "1 2 G", "3,5 4,0", "9 9", "undo", "-5, 6 1":
         first.obey(line, 1, print)
     assert [place[:3] for place in places(log)] == [(1, 2, "G"), (3.5, 4, "G"), (-5, 6, "1")]
     with LogWriter(log.path) as resumed:
@@ -78,7 +78,9 @@ def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
     assert len({run for run, _ in read_scan_log(log.path)}) == 2
 
 
-@pytest.mark.parametrize("line", ["1", "1 nan", "a b", "1 2 3 4", "here", "1 2 =A1", '1 2 "x'])
+@pytest.mark.parametrize(
+    "line", ["1", "1 nan", "1,2 3", "a b", "1 2 3 4", "here", "1 2 =A1", '1 2 "x']
+)
 def test_a_slip_records_nothing(log, line):
     with pytest.raises(ValueError):
         session(log, map(sweep, range(9))).obey(line, 1, print)
@@ -118,3 +120,12 @@ def test_someone_else_s_file_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a log that wifiloc recorded"):
         LogWriter(str(tmp_path / "notes.csv"))
     assert (tmp_path / "notes.csv").read_text() == "a,b\n1,2"
+
+
+def test_a_scan_with_other_labels_cannot_spoil_a_survey(log):
+    log.write(sweep(0), Place(1.0, 2.0, "G")._asdict())
+    with LogWriter(log.path) as resumed:
+        for labels in {}, Place(1.0, 2.0)._asdict():
+            with pytest.raises(InputError, match="its scans have x_m, y_m, floor"):
+                resumed.write(sweep(1), labels)
+    assert logged(log) == [sweep(0)]

@@ -1,8 +1,10 @@
 import numpy as np
 import torch
+from scipy import sparse
 
-from calibration.fingerprints import to_edges
+from calibration.fingerprints import Fingerprints, to_edges
 from calibration.heterognn import HeteroGnn
+from calibration.place_map import place_map
 from edge.fingerprinter import Fingerprinter
 from edge.onnx_backend import OnnxBackend
 from edge.site import AccessPoint, HeteroGnnSpec
@@ -46,7 +48,10 @@ def test_the_graph_equals_message_passing_with_the_scan_attached():
     graph = heterognn_graph(network)
     backend = OnnxBackend(graph.SerializeToString())
     aps = [AccessPoint(str(ap), None, unit, False, None) for ap, unit in enumerate(UNITS)]
-    fingerprinter = Fingerprinter(HeteroGnnSpec([], [[]] * 3, 0, 1, False), aps, backend)
+    levels = sparse.csr_array((rss_dbm[old], (row[old], mac[old])), (RPS, MACS))
+    prints = Fingerprints(levels, np.arange(RPS) % 3, np.full((RPS, 2), np.nan), np.arange(RPS))
+    places = place_map(prints, UNITS)._replace(limits_db=np.full(3, np.inf))
+    fingerprinter = Fingerprinter(HeteroGnnSpec([], [[]] * 3, 0, 1, False), aps, backend, places)
     fingerprinter.classify(dict(zip(mac[~old], rss_dbm[~old])))
 
     floor, cell = message_passing(network, to_edges(row, mac, rss_dbm, UNITS, RPS + 1), RPS)

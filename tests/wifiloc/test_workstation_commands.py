@@ -40,5 +40,6 @@ def test_bad_input_is_refused_before_training(capsys, trained, tmp_path):
     assert "No such file" in refusal(capsys, "train", "absent.csv", "-o", site)
     assert "folder is missing" in refusal(capsys, "train", survey, "-o", site / "deeper")
     assert "also an input" in refusal(capsys, "train", survey, "-o", survey)
+    assert "may be a survey" in refusal(capsys, "train", survey, "-o", trained / "room_walk.csv")
     (tmp_path / "few.csv").write_text("\n".join(survey.read_text().splitlines()[:200]))
     assert "places" in refusal(capsys, "train", tmp_path / "few.csv", "-o", site)
