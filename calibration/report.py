@@ -99,7 +99,10 @@ def _map(floor: FloorReport) -> Figure:
     aps = floor.aps.dropna(subset=XY)
     axes.scatter(aps["x_m"], aps["y_m"], marker="^", s=60, color="tab:blue", label="AP")
     for ap in aps.head(_MAX_LABELLED_APS).itertuples():
-        axes.annotate(ap.name[:20], (ap.x_m, ap.y_m), (4, 5), textcoords="offset points", size=7)
+        side = "right" if ap.x_m > np.mean(axes.get_xlim()) else "left"
+        axes.annotate(
+            ap.name[:20], (ap.x_m, ap.y_m), (0, 6), textcoords="offset points", size=7, ha=side
+        )
     spots = floor.suggestions
     if len(spots):
         ring = {"s": 220, "facecolors": "none", "edgecolors": "tab:green", "linewidths": 1.8}

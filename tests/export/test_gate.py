@@ -7,7 +7,7 @@ import pytest
 from onnx import numpy_helper
 
 from edge.bench import endless_scans
-from edge.bundle import Bundle
+from edge.bundle import Bundle, array_files
 from edge.errors import InputError
 from edge.sample import retimed
 from export import gate
@@ -76,13 +76,15 @@ def test_a_far_origin_costs_no_precision(office, office_walk, precision):
     for network in manifest["networks"].values():
         key = "anchors_m" if network["kind"] == "gtcn" else "cells_m"
         network["spec"][key] = (network["spec"][key] + shift_m).tolist()
+    arrays = {name: office.array(name) + shift_m for name in ("places/xy_m", "gtcn-0/map/xy_m")}
+    arrays["gtcn-0/map/grid_m"] = office.array("gtcn-0/map/grid_m") + np.append(shift_m, 0)
     scans = office_walk[:20] + [
         s._replace(readings=[r._replace(range_m=None) for r in s.readings])
         for s in office_walk[20:60]
     ]
     near_m, far_m = (
         np.array([(fix.x_m, fix.y_m) for fix in follow(new_localizer(bundle, precision), scans)])
-        for bundle in (office, Bundle(manifest, office.files))
+        for bundle in (office, Bundle(manifest, office.files | array_files(arrays)))
     )
     assert np.abs(far_m - shift_m - near_m).max() < 1e-6
 
