@@ -33,6 +33,7 @@ def median_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
                 start_s = time.perf_counter()
                 call()
                 samples[name].append(time.perf_counter() - start_s)
+    print(f"scan to fix, mean {1e6 * statistics.mean(samples['Localizer, scan to fix']):14.1f} us")
     return {name: 1e6 * statistics.median(times_s) for name, times_s in samples.items()}
 
 

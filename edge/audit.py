@@ -10,11 +10,21 @@ from edge.offsets import DEVICE_DEVIATION, Visit
 from edge.rssi_audit import MIN_APS_TO_ACCUSE
 from edge.site import RANGE, GtcnSpec
 
-_CELLS = 1200
+_CELLS = 900
 # A lying AP may read anything within these spans, of range in m and of RSS in dB.
 _ANY_SPAN = np.array([40.0, 50.0])
 _OFFSET_LOG_ODDS = 3.0
 _MISFIT_DEVIATIONS = 3.5
+
+
+class Evidence(NamedTuple):
+    channels: np.ndarray
+    errors: np.ndarray  # [channel, cell], in deviations
+    densities: np.ndarray  # their logarithmic densities
+    suspects: np.ndarray  # the units heard
+    believed: np.ndarray  # [hypothesis, channel]
+    chances: np.ndarray  # [hypothesis, cell]
+    log_likelihoods: np.ndarray  # [hypothesis]
 
 
 class Finding(NamedTuple):
@@ -56,20 +66,24 @@ class Auditor:
         variance = (density * floor_map.log_density**2).sum(axis=1) - usual**2
         self._usual, self._variance = (np.repeat(a, len(spec.aps)) for a in (usual, variance))
 
-    def audit(
-        self, channels: np.ndarray, medians: np.ndarray, offsets: np.ndarray, needed: np.ndarray
-    ) -> Finding:
-        """`medians` are less `offsets`. `needed` is the log odds that accuse each unit."""
+    def weigh(self, channels: np.ndarray, medians: np.ndarray) -> Evidence:
+        """The first half of an audit. `medians` have had the device's offsets taken off."""
         sharpness, units = self._sharpness[channels], self._units[channels]
         errors = (medians[:, None] - self._mean[channels]) * sharpness
         densities = self._map.log_densities(channels, errors)
         terms = densities + self._log_sharpness[channels]
-        suspects = np.unique(units)
+        suspects = np.array(sorted(set(units.tolist())))
         # Row 0 believes every AP, and each further row all but one.
-        believed = np.vstack([np.ones(len(units)), units != suspects[:, None]]).astype(np.float32)
+        believed = np.ones((1 + len(suspects), len(units)), np.float32)
+        believed[1:] = units != suspects[:, None]
         doubted = (1 - believed).dot(self._log_any[channels])
         chances, evidence = _normalised(believed.dot(terms) + doubted[:, None] + self._log_prior)
-        log_odds = np.zeros_like(needed)
+        return Evidence(channels, errors, densities, suspects, believed, chances, evidence)
+
+    def decide(self, weighed: Evidence, offsets: np.ndarray, needed: np.ndarray) -> Finding:
+        """The second half. `needed` is the log odds at which each unit stands accused."""
+        channels, errors, densities, suspects, believed, chances, evidence = weighed
+        sharpness, log_odds = self._sharpness[channels], np.zeros_like(needed)
         log_odds[suspects] = evidence[1:] - evidence[0]
         odds = (log_odds - needed)[suspects]
         row = int(odds.argmax()) + 1 if odds.max() > 0 and len(suspects) >= MIN_APS_TO_ACCUSE else 0

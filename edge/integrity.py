@@ -8,7 +8,7 @@ from typing import Optional, Sequence
 
 import numpy as np
 
-from edge.audit import Auditor, Finding
+from edge.audit import Auditor, Evidence, Finding
 from edge.features import STEP_S, WINDOW_STEPS, FeatureStream
 from edge.fix import Position
 from edge.floor_map import FloorMap
@@ -17,8 +17,8 @@ from edge.refiner import Refiner
 from edge.rssi_audit import MIN_APS_TO_ACCUSE, NO_PLACE, left_out
 from edge.site import AccessPoint, GtcnSpec
 
-# A little under five and three steps.
-_AUDIT_S, _REFINE_S = 0.9, 0.5
+# Seven steps: one to weigh and refine, one to decide, and five with nothing to do.
+_CYCLE_S, _URGENT_S = 1.3, 1.9
 _RESTART_CHANGE = np.array([0.5, 4.0])  # of the offsets, in m and dB
 _AGREEMENT_M, _AGREEMENT_CHANCE = 2.0, 0.05
 _MIN_CHANNELS = 3
@@ -52,7 +52,9 @@ class Integrity:
         self.reset()
 
     def reset(self) -> None:
-        self._audited_s = self._refined_s = self._doubted_s = -math.inf
+        self._audited_s = self._doubted_s = -math.inf
+        self._refine_due = False
+        self._evidence: Optional[Evidence] = None
         self._finding: Optional[Finding] = None
         self.liar: Optional[int] = None
         self.doubt: Optional[str] = None
@@ -72,44 +74,57 @@ class Integrity:
     def before(self, features: FeatureStream, step_s: float) -> bool:
         """Mends the network's input. True if what it remembers is now out of date."""
         restart = False
-        if step_s - self._audited_s >= _AUDIT_S:
+        if step_s - self._audited_s >= _CYCLE_S and not self._evidence:
             channels = np.flatnonzero((features.shares > 0) & self._mapped)
             if len(channels) >= _MIN_CHANNELS:
-                self._audited_s, liar = step_s, self.liar
-                doubt = self.doubt
-                self._audit(channels, features)
-                if self.doubt:
-                    self._doubted_s = step_s
-                elif step_s - self._doubted_s < _FEW_APS_DOUBT_S:
-                    few = len(set(self._channel_units[channels].tolist())) < MIN_APS_TO_ACCUSE
-                    self.doubt = doubt if few else None
-                change = np.abs(self._offsets.values - self._applied)
-                restart = self.liar != liar or bool((change > _RESTART_CHANGE).any())
+                # A first fix must not wait for its check, nor must a slow radio's.
+                urgent = step_s - self._audited_s > _URGENT_S
+                self._evidence = self._auditor.weigh(channels, self._medians(features)[channels])
+                self._audited_s = -math.inf if urgent else step_s
+                self._refine_due = True
+        if self._evidence and step_s > self._audited_s:
+            liar, doubt, few = (
+                self.liar,
+                self.doubt,
+                len(self._evidence.suspects) < MIN_APS_TO_ACCUSE,
+            )
+            self._decide(self._evidence, features)
+            self._evidence = None
+            if self._audited_s == -math.inf:
+                self._audited_s = step_s
+            if self.doubt:
+                self._doubted_s = step_s
+            elif few and step_s - self._doubted_s < _FEW_APS_DOUBT_S:
+                self.doubt = doubt
+            change = np.abs(self._offsets.values - self._applied)
+            restart = self.liar != liar or bool((change > _RESTART_CHANGE).any())
         if restart:
             self._refiner.reset()
-            self._refined_s = -math.inf
+            self._refine_due = True
         self._applied = values = self._offsets.values
-        if values[0] or values[1]:
+        if any(values.tolist()):
             features.shift(values[self._auditor.quantity] / self._auditor.spread)
         if self.liar is not None:
             features.silence(self._node_units == self.liar)
         return restart
 
-    def _audit(self, channels: np.ndarray, features: FeatureStream) -> None:
-        offsets, audit = self._offsets, self._auditor.audit
+    def _decide(self, evidence: Evidence, features: FeatureStream) -> None:
+        offsets, auditor = self._offsets, self._auditor
         before, needed = offsets.values, _ACCUSE - self._suspicion
         # The median of a reading or two is no ground for an accusation.
         thin = features.shares[: len(self._node_units)] * WINDOW_STEPS < 3
         needed[self._node_units[thin]] += _THIN_EVIDENCE
         if self.liar is not None:
             needed[self.liar] -= _ACCUSE - _ACQUIT
-        finding = audit(channels, self._medians(features)[channels], before, needed)
+        finding = auditor.decide(evidence, before, needed)
         if finding.liar is not None and offsets.learned and needed[finding.liar] < 0:
             offsets.start_over()  # they were probably learned from that AP's lies
         if offsets.observe(finding.visit, self._span_m):
             self._leave()
         if (np.abs(offsets.values - before) > _RESTART_CHANGE).any():
-            finding = audit(channels, self._medians(features)[channels], offsets.values, needed)
+            channels = np.flatnonzero((features.shares > 0) & self._mapped)
+            evidence = auditor.weigh(channels, self._medians(features)[channels])
+            finding = auditor.decide(evidence, offsets.values, needed)
         self._log_odds = finding.log_odds
         self._finding, self.liar, self.doubt = finding, finding.liar, None
         if finding.liar is not None:
@@ -122,14 +137,12 @@ class Integrity:
         elif not finding.fits:
             self.doubt = NO_PLACE
 
-    def after(
-        self, position: Position, features: FeatureStream, step_s: float, gap_s: float
-    ) -> Position:
+    def after(self, position: Position, features: FeatureStream, gap_s: float) -> Position:
         """`gap_s` is 0 when a step runs again with more readings."""
         if gap_s:
             self._refiner.follow(position, gap_s / STEP_S)
-        if self._refine and gap_s and step_s - self._refined_s >= _REFINE_S:
-            self._refined_s = step_s
+        if self._refine and gap_s and self._refine_due:
+            self._refine_due = False
             heard = (features.shares > 0) & self._mapped & (self._channel_units != self.liar)
             channels = np.flatnonzero(heard)
             self._refiner.measure(position, channels, self._medians(features)[channels])

@@ -12,7 +12,7 @@ _REACH_DEVIATIONS = 3.0
 # The network has seen the same readings, so its estimate is only a wide prior here.
 _PRIOR_DEVIATIONS = 3.0
 _MAP_SHARE = 0.5
-_CORRECTION_WEIGHT = 0.4
+_CORRECTION_WEIGHT = 0.7
 # The rolling medians trail a moving receiver. So does this average of the network's positions,
 # and by as much, so the difference between the two carries no lag.
 _TRAIL_WEIGHT = 0.25

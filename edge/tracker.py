@@ -99,7 +99,7 @@ class Tracker:
         since_s = fresh.time_s - (_FULL_SCAN_S if fresh.kind == FULL else WINDOW_S)
         if integrity:
             opened_s = gap_s if gap_s >= MIN_STEP_S else 0.0
-            position = integrity.after(position, self._features, self._step_s, opened_s)
+            position = integrity.after(position, self._features, opened_s)
             self.doubt, liar = integrity.doubt, integrity.liar
         self.aps = len([u for u, time_s in heard_s.items() if time_s >= since_s and u != liar])
         return position

@@ -96,6 +96,6 @@ def test_errors_do_not_build_up_over_100_000_steps(room, walk, precision):
         localizer.update([scan], scan.time_s)
     lap = [retimed(one, scan.time_s + 0.2 * (at + 1)) for at, one in enumerate(there_and_back)]
     old, new = (follow(one, lap)[-1] for one in (localizer, new_localizer(room, precision)))
-    # The radio map's correction is measured every third step, and the two runs are out of phase.
+    # The radio map's correction is measured once in seven steps, and the two runs are out of phase.
     assert (old.x_m, old.y_m) == pytest.approx((new.x_m, new.y_m), abs=0.25)
     assert old.cov_m2 == pytest.approx(new.cov_m2, rel=1e-3)
