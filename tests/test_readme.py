@@ -12,7 +12,7 @@ import pytest
 from benchmarks.scenarios import outcomes_text, run_scenarios
 from calibration.readers import read_survey
 from edge.bundle import load_bundle
-from tests.support import run
+from tests.support import need, run
 from tests.trained import ROOT
 
 
@@ -71,6 +71,7 @@ def test_the_field_scenarios_on_that_room(office, data):
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A repository of the working tree as it is now, so that nothing is built inside ours."""
+    need((ROOT / ".git").exists(), "a git checkout")
     folder = tmp_path_factory.mktemp("checkout")
     script = f"""git ls-files -z --cached --others --exclude-standard |
         tar -c --null --ignore-failed-read -T - | tar -x -C '{folder}'
@@ -100,6 +101,6 @@ def test_the_wheel_runs_on_a_device_without_torch_and_then_runs_the_demo(
 
 
 def test_the_demo_runs_from_a_git_url(checkout, tmp_path):
-    script = """pip -q install -c "$SOURCE/constraints.txt" "wifiloc[train] @ git+file://$SOURCE"
+    script = """pip -q install -c "$SOURCE/constraints.txt" "wifiloc[train] @ git+file://localhost$SOURCE"
     wifiloc demo --steps 20"""
     assert "2-D RMSE" in fresh(tmp_path, script, SOURCE=str(checkout))

@@ -81,3 +81,12 @@ def test_a_clock_that_never_advances_is_refused(trained):
         train_site(
             replace(survey, scans=survey.scans.assign(time_s=0.0)), ApFile(), Recipe(0, 2), print
         )
+
+
+def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained, monkeypatch):
+    monkeypatch.setattr("calibration.site_model._worth_keeping", lambda *models: True)
+    survey = read_survey([trained / "room_survey.csv"]).without("range_m")
+    bundle = train_bundle(survey, ApFile(), Recipe(0, 150), print)
+    walk = simulated_survey(DemoSite().walk(speed_m_s=0.2, interval_s=4.0)).without("range_m")
+    scores = score(localize(new_localizer(bundle), walk), walk)
+    assert bundle.gtcns and scores["rmse_m"] < 3.5 and scores["ok_share"] > 0.8

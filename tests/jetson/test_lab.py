@@ -64,6 +64,8 @@ def test_a_survey_ranges_whatever_answers(lab):
 
     heard = job.until(lambda scan: ranged(scan) == {close, *lab.site.bssids})["heard"]
     assert heard[close]["range_m"] == pytest.approx(-0.5, abs=1e-3)
+    # An AP that keeps failing is rested, so it is not in every burst.
+    heard = job.until(lambda scan: scan["kind"] == "ranging" and mute in scan["heard"])["heard"]
     assert heard[mute]["range_m"] is None and heard[mute]["rss_dbm"] is None
 
 
