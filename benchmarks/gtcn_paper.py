@@ -1,4 +1,4 @@
-"""The first paper's comparisons, on networks alone, with one seed and short equal training."""
+"""The first paper's comparisons, on networks alone, with one seed and short training."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -36,7 +36,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "TCN alone": {"without": "graph_layers"},
     "GTCN, RTT only": {"quantities": (RANGE,)},
     "GTCN, RSS only": {"quantities": (RSS,)},
-    "GTCN, the paper's recipe": {"paper": True},
+    "GTCN, the paper's recipe": {"paper_updates": UPDATES},
+    "That recipe, five times as long": {"paper_updates": 5 * UPDATES},
 }
 
 
@@ -44,7 +45,7 @@ def _run(
     site: Site,
     without: str = "",
     quantities: tuple[str, ...] = (RANGE, RSS),
-    paper: bool = False,
+    paper_updates: int = 0,
     ap_count: int = 0,
 ) -> dict[str, Any]:
     aps = np.sort(usable_aps(site.survey, RANGE))
@@ -55,8 +56,8 @@ def _run(
     trainer = GtcnTrainer(steps, radio_map, 0)
     if without:
         setattr(trainer.network, without, nn.Sequential())
-    if paper:
-        _train_as_the_paper(trainer, steps)
+    if paper_updates:
+        _train_as_the_paper(trainer, steps, paper_updates)
     else:
         trainer.train(steps, radio_map, UPDATES, _RATE, lambda: None)
     rows = predict(trainer, test, 0)
@@ -72,7 +73,7 @@ def _run(
     }
 
 
-def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps) -> None:
+def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps, updates: int) -> None:
     """Real windows alone, a linear regression head, and the paper's loss and learning rate."""
     network, rng = trainer.network, np.random.default_rng(0)
     scale_m = torch.tensor(steps.xy_m.std(axis=0), dtype=torch.float32)
@@ -98,7 +99,7 @@ def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps) -> None:
             huber = functional.huber_loss(xy_m / scale_m, truth_m / scale_m)
             yield huber + 0.5 * (xy_m - truth_m).norm(dim=-1).mean()
 
-    minimise(network, losses(), UPDATES, 1e-3, 1e-4, lambda: None)
+    minimise(network, losses(), updates, 1e-3, 1e-4, lambda: None)
 
 
 def _result(site: Site, name: str, **options: Any) -> dict[str, Any]:

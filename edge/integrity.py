@@ -41,7 +41,8 @@ class Integrity:
         refine: bool,
     ) -> None:
         units = [ap.unit for ap in aps]
-        self._auditor, self._refiner = Auditor(spec, units, floor_map), Refiner(floor_map)
+        self._auditor = Auditor(spec, units, floor_map)
+        self._refiner = Refiner(floor_map, spec.variance_gain)
         self._aps, self._offsets, self._refine = aps, offsets, refine
         self._node_units = np.array([units[ap] for ap in spec.aps])
         self._channel_units = np.tile(self._node_units, len(spec.quantities))
