@@ -24,8 +24,15 @@ def _printed(module: str, *arguments: object) -> str:
     """In a process of its own, so that this one's libraries do not weigh on it."""
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
     name = "-".join(map(str, [module, *arguments[:1]]))
-    text = kept(name, lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout)
-    return f"```\n{text}```"
+    return f"```\n{kept(name, _output, command)}```"
+
+
+def _output(command: list[str]) -> str:
+    # A missed aim exits with 1 too, but its figures must still be published.
+    text = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+    if not text:
+        raise SystemExit(f"no figures came from {' '.join(command[1:])}")
+    return text
 
 
 def _loop(measure: str) -> str:

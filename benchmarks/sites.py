@@ -1,10 +1,10 @@
 """The public data sets, and bundles trained on them with default settings."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,16 +53,9 @@ class Site:
 
 def train(*arguments: object) -> dict[str, float]:
     """Runs `wifiloc train` in a process of its own, to measure it."""
-    start_s = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "wifiloc", "train", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"training failed: {arguments}")
-    return {
-        "wall_s": time.perf_counter() - start_s,
-        "cpu_s": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss * 1024 / 1e6,
-    }
+    command = [sys.executable, "-m", "benchmarks.training_cost", *map(str, arguments)]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return json.loads(output.splitlines()[-1])
 
 
 def _room(name: str, suffix: str = ".csv") -> Site:
