@@ -99,7 +99,7 @@ def _measure(site: Site) -> dict[str, dict[str, float]]:
     aps = np.sort(usable_aps(site.survey, RANGE))
     steps, test = (to_steps(survey, aps, (RANGE, RSS)) for survey in (site.survey, site.test))
     rows = slice(4, None, np.bincount(steps.place).max() // _ROWS_PER_PLACE)
-    ap_xy_m = np.array([site.ap_file.position_m(site.survey.aps[ap], None) for ap in aps])
+    ap_xy_m = np.array([site.ap_file.position_m(site.survey.aps[ap]) for ap in aps])
     x, test_x, results = _history(steps)[rows], _history(test), {}
     for name, (estimator, grid) in _candidates(ap_xy_m).items():
         search = GridSearchCV(estimator, grid, scoring="neg_mean_squared_error", cv=GroupKFold(5))

@@ -51,7 +51,7 @@ def _run(
     aps = np.sort(usable_aps(site.survey, RANGE))
     aps = aps[np.linspace(0, len(aps) - 1, ap_count or len(aps)).round().astype(int)]
     steps, test = (to_steps(survey, aps, quantities) for survey in (site.survey, site.test))
-    given_m = np.array([site.ap_file.position_m(site.survey.aps[ap], None) for ap in aps])
+    given_m = np.array([site.ap_file.position_m(site.survey.aps[ap]) for ap in aps])
     radio_map = fit_radio_map(steps, given_m)
     trainer = GtcnTrainer(steps, radio_map, 0)
     if without:

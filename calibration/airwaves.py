@@ -76,7 +76,7 @@ def _travelling(survey: Survey, levels: pd.DataFrame) -> np.ndarray:
 def access_points(survey: Survey, ap_file: ApFile) -> list[AccessPoint]:
     levels = _place_levels(survey)
     addresses = [address_of(name, ap_file) for name in survey.aps]
-    xy_m = np.array([ap_file.position_m(name, None) for name in survey.aps])
+    xy_m = np.array([ap_file.position_m(name) for name in survey.aps])
     units = _units(levels.dropna(subset=[RSS]), addresses, xy_m)
     ranged = set(levels.dropna(subset=[RANGE])["ap"])
     freq_mhz = survey.readings.dropna(subset=["freq_mhz"]).groupby("ap")["freq_mhz"].last()
@@ -105,7 +105,7 @@ def _units(levels: pd.DataFrame, addresses: list[str | None], xy_m: np.ndarray) 
     units = list(range(count))
     for ap in range(count):
         apart_m = np.linalg.norm(xy_m[:ap] - xy_m[ap], axis=1)
-        # The AP file has no floors in its positions, so one spot may hold an AP on each floor.
+        # A shared spot alone proves nothing: it may hold an AP on each floor.
         candidates = [other for other in alike[ap] if not apart_m[other] > _SAME_SPOT_M]
         leaders = [other for other in candidates if units[other] == other]
         units[ap] = min(leaders, default=ap)

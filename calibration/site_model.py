@@ -146,7 +146,7 @@ def _train_gtcn(
         return None
 
     nodes = np.sort(nodes)
-    given_m = np.array([ap_file.position_m(aps[ap].name, floor.building) for ap in nodes])
+    given_m = np.array([ap_file.position_m(aps[ap].name, floor) for ap in nodes])
     updates = recipe.updates or floor_model.DEFAULT_UPDATES
     with tqdm(total=updates, desc="GTCN", mininterval=1) as bar:
         model = train_floor(

@@ -52,12 +52,8 @@ class Bundle:
         ]
 
     def find_floor(self, label: Floor) -> Optional[int]:
-        """The one floor that the label can mean; a part that either side lacks matches anything."""
-        found = [
-            index
-            for index, floor in enumerate(self.floors)
-            if all(ours == theirs or not ours or not theirs for ours, theirs in zip(floor, label))
-        ]
+        """The one floor that the label can mean."""
+        found = [index for index, floor in enumerate(self.floors) if floor.matches(label)]
         return found[0] if len(found) == 1 else None
 
     def graph(self, network: str, precision: str) -> bytes:

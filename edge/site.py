@@ -16,6 +16,10 @@ class Floor(NamedTuple):
         labels = zip(self._fields, self)
         return ", ".join(f"{name} {label}" for name, label in labels if label) or "the site"
 
+    def matches(self, other: "Floor") -> bool:
+        """A part that either lacks matches anything."""
+        return all(ours == theirs or not ours or not theirs for ours, theirs in zip(self, other))
+
 
 class Place(NamedTuple):
     x_m: Optional[float] = None  # None in a survey of floors alone

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -7,6 +10,7 @@ from calibration.readers import read_survey
 from edge.errors import InputError
 from edge.scan import Reading, Scan
 from edge.scan_log import read_scan_log
+from edge.site import Floor
 from tests.edge.test_scan_log import AS_SAVED, FAULTS, HEADER, SCANS
 
 TABLE = """X,Y,AP1 RTT(mm),AP2 RTT(mm),AP1 RSS(dBm),AP2 RSS(dBm),LOS APs
@@ -107,7 +111,42 @@ def read_aps(tmp_path, text):
 
 def test_the_ap_file_gives_positions_and_addresses(tmp_path):
     aps = read_aps(tmp_path, "AP,X,Y,bssid\nap1,2,4,AA-BB-CC-00-11-22\nAP2,,,\n")
-    assert (aps.xy_m, aps.address) == ({"ap1": (1, 2)}, {"ap1": "aa:bb:cc:00:11:22"})
+    assert aps.position_m("AP1") == (1, 2) and np.isnan(aps.position_m("AP2")).all()
+    assert aps.address == {"ap1": "aa:bb:cc:00:11:22"}
+
+
+def read_floor_aps(tmp_path, rows):
+    (tmp_path / "aps.csv").write_text("ap,x,y,building,floor,bssid\n" + rows)
+    floors = (Floor("A", "1"), Floor("A", "2"), Floor("B", "1"))
+    return read_ap_file(tmp_path / "aps.csv", replace(read(tmp_path, TABLE), floors=floors))
+
+
+def test_an_ap_s_position_holds_only_in_the_frame_that_it_was_given_in(tmp_path):
+    aps = read_floor_aps(tmp_path, "AP1,1,2,A,1.0,\nAP1,31,42,A,2,\nAP2,5,6,A,,\n")
+    assert aps.position_m("AP1", Floor("A", "1")) == (1, 2)
+    assert aps.position_m("AP1", Floor("A", "2")) == (31, 42)
+    assert aps.position_m("AP2", Floor("A", "2")) == (5, 6)
+    assert np.isnan(aps.position_m("AP1", Floor("A", "3"))).all()
+    assert np.isnan(aps.position_m("AP2", Floor("B", "1"))).all()
+
+
+@pytest.mark.parametrize(
+    "rows, cause",
+    [
+        ("AP1,1,1,A,1,\nAP1,2,2,A,,", "line 3: 'ap1' is listed twice"),
+        ("AP1,1,1,A,1,aa:bb:cc:00:11:22\nAP1,2,2,B,1,aa:bb:cc:00:11:33", "line 3: .* two addr"),
+        ("AP1,1,1,A,1,aa:bb:cc:00:11:22\nAP2,2,2,B,1,aa:bb:cc:00:11:22", "line 3: .* twice"),
+        ("AP1,1,1,A,Ground,", "no AP is on a surveyed floor, such as 'building A, floor 1'"),
+    ],
+)
+def test_faults_in_the_ap_file_s_floors(tmp_path, rows, cause):
+    with pytest.raises(InputError, match=cause):
+        read_floor_aps(tmp_path, rows)
+
+
+def test_rows_for_two_floors_are_ambiguous_in_a_survey_without_floors(tmp_path):
+    with pytest.raises(InputError, match="line 3: 'ap1' is listed twice"):
+        read_aps(tmp_path, "ap,x,y,floor\nAP1,1,1,1\nAP1,2,2,2")
 
 
 @pytest.mark.parametrize(
