@@ -108,8 +108,7 @@ class Localizer:
         if not picture or not self._fingerprinter:
             return None
         offset_db, before = float(self.offsets.values[1]), self._floor.floor
-        levels_dbm = {ap: level_dbm - offset_db for ap, level_dbm in picture.rss_dbm.items()}
-        chance = self._fingerprinter.classify(levels_dbm)
+        chance = self._fingerprinter.classify(picture.rss_dbm, offset_db, picture.kind != RANGING)
         if picture.votes:
             self._floor.vote(chance)
             if self._floor.floor != before:

@@ -25,6 +25,7 @@ class Misfit(NamedTuple):
     faintness_db: float  # how much fainter they are in common
     excess_db: float  # of the reading that is most too loud
     loudest: int  # that reading's index
+    place: int
 
 
 def misfit(
@@ -32,7 +33,8 @@ def misfit(
 ) -> Misfit:
     count = min(_CANDIDATES, int(np.isfinite(unlikeness).sum()))
     column = np.full(len(unlikeness), -1)
-    column[np.argpartition(unlikeness, count - 1)[:count]] = np.arange(count)
+    candidates = np.argpartition(unlikeness, count - 1)[:count]
+    column[candidates] = np.arange(count)
     row, entries = places.entries(aps)
     columns = column[places.places[entries]]
     near = columns >= 0
@@ -50,11 +52,18 @@ def misfit(
     best = int((squares / 25 + (offset_db / _DEVICE_DB) ** 2).argmin())
     loudest = int(errors_db[:, best].argmax())
     scatter_db = float(np.sqrt(squares[best] / max(len(aps) - 1, 1)))
-    return Misfit(scatter_db, float(-offset_db[best]), float(errors_db[loudest, best]), loudest)
+    excess_db = float(errors_db[loudest, best])
+    return Misfit(scatter_db, float(-offset_db[best]), excess_db, loudest, int(candidates[best]))
 
 
 def accused(found: Misfit, places: PlaceMap, units: np.ndarray) -> bool:
     return found.excess_db > places.limits_db[2] and len(set(units.tolist())) >= MIN_APS_TO_ACCUSE
+
+
+def measures_offset(found: Misfit, places: PlaceMap, units: np.ndarray) -> bool:
+    """True if the scan has its place's pattern, however loud it is."""
+    fits = found.scatter_db <= places.limits_db[0] and found.excess_db <= places.limits_db[2]
+    return bool(fits) and len(set(units.tolist())) >= MIN_APS_TO_ACCUSE
 
 
 def doubt(found: Misfit, places: PlaceMap) -> Optional[str]:

@@ -161,6 +161,17 @@ def test_rssi_fixes_from_another_floor_are_not_ok(room, walk):
     assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 20)) <= 0.05
 
 
+@pytest.mark.parametrize("offset_db", [-9, 9])
+def test_an_rss_offset_is_learned_from_rss_alone_and_outlasts_a_reset(room, laps, offset_db):
+    clean, other = (by_rss(laps, lambda r, db=db: r.rss_dbm + db) for db in (0, offset_db))
+    right = follow(new_localizer(room), clean[:1])
+    localizer = new_localizer(room)
+    before = follow(localizer, other)[:1]
+    localizer.reset()
+    after = follow(localizer, other[:1])
+    assert after[0].status == "ok" and apart_m(after, right) < 0.3 * apart_m(before, right)
+
+
 def test_an_ap_that_was_moved_next_to_the_receiver_is_named_from_rss_alone(office, office_walk):
     name = office.aps[-1].name
     scans = by_rss(office_walk[:40], lambda r: -35.0 if r.bssid == name else r.rss_dbm)
