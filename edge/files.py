@@ -8,6 +8,9 @@ from typing import IO, Iterator
 
 from edge.errors import InputError
 
+SURVEY, BUNDLE, PROFILE = "survey", "bundle", "profile"
+_SUFFIXES = {SURVEY: (".csv", ".gz", ".xlsx"), BUNDLE: (".wifiloc",), PROFILE: (".json",)}
+
 
 def open_text(path: str) -> IO[str]:
     """A UTF-8 text file, gzipped if its name says so."""
@@ -16,8 +19,11 @@ def open_text(path: str) -> IO[str]:
     return open(path, encoding="utf-8-sig", newline="")
 
 
-def check_output(path: str, *inputs: str, keep_tables: bool = True) -> None:
-    """Refuses an output path before the long work that would fill it."""
+def check_output(path: str, *inputs: str, may_be: str = "") -> None:
+    """Refuses an output path before the long work that would fill it.
+
+    Of the files that users keep, it spares all but the kind that it `may_be`.
+    """
     folder = os.path.dirname(os.path.abspath(path))
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path}: is not a plain file, so it cannot be the output")
@@ -25,8 +31,9 @@ def check_output(path: str, *inputs: str, keep_tables: bool = True) -> None:
         raise InputError(f"{path}: its folder is missing or cannot be written to")
     if os.path.realpath(path) in map(os.path.realpath, inputs):
         raise InputError(f"{path}: is also an input or another output; choose another name")
-    if keep_tables and os.path.exists(path) and path.lower().endswith((".csv", ".gz", ".xlsx")):
-        raise InputError(f"{path}: exists and may be a survey, so it is not overwritten")
+    for kind, suffixes in _SUFFIXES.items():
+        if kind != may_be and os.path.exists(path) and path.lower().endswith(suffixes):
+            raise InputError(f"{path}: exists and may be a {kind}, so it is not overwritten")
 
 
 @contextlib.contextmanager

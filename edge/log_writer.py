@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from typing import Callable, Dict, Iterable, Mapping, Optional, Sequence
 
 from edge.errors import InputError
-from edge.files import check_output, replacing
+from edge.files import SURVEY, check_output, replacing
 from edge.scan import Scan
 from edge.scan_log import COLUMNS, HEADER, Labels, log_rows, open_log
 
@@ -41,7 +41,7 @@ class LogWriter:
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
         """Without `sync` a scan survives a kill but perhaps not a power cut, and costs no wait."""
-        check_output(path, keep_tables=False)
+        check_output(path, may_be=SURVEY)
         if path.lower().endswith((".gz", ".xlsx")):
             raise InputError(f"{path}: a log is recorded as plain CSV; name it .csv")
         self.path, self._sync = path, sync

@@ -1,13 +1,10 @@
 """The RSSI radio map: each survey place's mean edge weights, and how like them a scan is."""
 
-import math
-from typing import Hashable, NamedTuple, Tuple
+from typing import NamedTuple, Tuple
 
 import numpy as np
 
 from edge.bundle import Bundle
-
-_SPOT_M = 3.0
 
 
 class PlaceMap(NamedTuple):
@@ -27,11 +24,6 @@ class PlaceMap(NamedTuple):
         counts = self.starts[aps + 1] - self.starts[aps]
         row = np.repeat(np.arange(len(aps)), counts)
         return row, (self.starts[aps] - counts.cumsum() + counts)[row] + np.arange(len(row))
-
-    def spot(self, place: int) -> Hashable:
-        """The same for places so near that they share their errors."""
-        x, y = np.floor(self.xy_m[place] / _SPOT_M).tolist()
-        return place if math.isnan(x) else (int(self.floor[place]), x, y)
 
     def unlikeness(self, aps: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The Sorensen distance to each place: 0 if equal, 1 if they share no AP."""

@@ -18,7 +18,7 @@ from edge.replay import replay_radios
 from edge.session import Session
 from export.pipeline import train_bundle
 
-SURVEY, WALK, BUNDLE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
+SURVEY, WALK, SITE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
 REPORT = "report.html"
 _UPDATES = 400  # a small part of the usual training, to be quick
 
@@ -29,7 +29,7 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     write_labelled_log(folder / WALK, site.walk(speed_m_s=1.4))
     recipe = Recipe(seed, updates or _UPDATES)
     bundle = train_bundle(read_survey([folder / SURVEY]), ApFile(), recipe, say)
-    save_bundle(bundle, str(folder / BUNDLE))
+    save_bundle(bundle, str(folder / SITE))
 
 
 def follow_walk(folder: Path, session: Session) -> tuple[Survey, Evidence]:

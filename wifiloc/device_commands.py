@@ -10,7 +10,7 @@ from edge.bundle import load_bundle
 from edge.clock import MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.feeds import Capture, Replay
-from edge.files import check_output
+from edge.files import SURVEY, check_output
 from edge.log_writer import LogWriter
 from edge.profile_file import load_profile
 from edge.radio import Radio
@@ -39,7 +39,7 @@ def locate(options: Namespace) -> None:
         else:
             radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
         if options.record:
-            check_output(options.record, options.site, options.replay or "", keep_tables=False)
+            check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
         inference = stack.enter_context(open_inference(bundle, options))
         session = Session(bundle, inference, options.rate, options.budget_ms, profile)
         stack.callback(lambda: say(loop_text(session.statistics.summary())))

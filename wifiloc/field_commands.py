@@ -11,7 +11,7 @@ from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.doctor import device_checks
 from edge.errors import InputError
 from edge.feeds import Capture, Feed, Replay
-from edge.files import check_output
+from edge.files import PROFILE, SURVEY, check_output
 from edge.log_writer import LogWriter
 from edge.profile_file import check_profile, save_profile
 from edge.replay import replay_radios
@@ -30,7 +30,7 @@ def survey(options: Namespace) -> None:
         clock: Clock = SystemClock()
         if options.replay:
             feed = Replay(next(replay_radios(options.replay)))
-            check_output(options.output, options.replay, keep_tables=False)
+            check_output(options.output, options.replay, may_be=SURVEY)
             clock = VirtualClock() if options.fast else MonotonicClock()
         else:
             feed = stack.enter_context(Capture(wiring.open_radio(None, options)))
@@ -68,7 +68,7 @@ def _converse(session: SurveySession, scans: int, status: StatusLine) -> None:
 def calibrate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     result = fit_offsets(bundle, read_labelled(options.log, options.scale), options.log)
-    check_output(options.output, options.site, options.log)
+    check_output(options.output, options.site, options.log, may_be=PROFILE)
     save_profile(check_profile(result.profile, options.log), options.output)
     print(calibration_text(result))
 

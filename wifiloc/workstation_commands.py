@@ -12,7 +12,7 @@ from calibration.survey import Survey
 from calibration.unit_checks import check_test_scale
 from edge.bundle import FP32, Bundle, load_bundle, save_bundle
 from edge.engine import AUTO
-from edge.files import check_output
+from edge.files import BUNDLE, check_output
 from edge.localizer import Localizer
 from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
 from edge.profile_file import load_profile
@@ -29,7 +29,7 @@ def train(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale)
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     inputs = [*options.surveys, *filter(None, [options.aps])]
-    check_output(options.output, *inputs)
+    check_output(options.output, *inputs, may_be=BUNDLE)
     _check_report(options.report, options.output, *inputs)
 
     from calibration.site_model import Recipe, train_site  # torch takes seconds to import
@@ -80,27 +80,27 @@ def _write_report(path: str, site: str, bundle: Bundle, survey: Survey, evidence
 
 def convert(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale)
-    check_output(options.output, *options.surveys, keep_tables=False)
+    check_output(options.output, *options.surveys)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")
 
 
 def demo(options: Namespace) -> None:
-    from export.demo import BUNDLE, REPORT, build_demo, follow_walk
+    from export.demo import REPORT, SITE, build_demo, follow_walk
 
     folder = Path(options.output)
     folder.mkdir(parents=True, exist_ok=True)
     say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
     build_demo(folder, say, options.seed, options.steps)
-    bundle = load_bundle(str(folder / BUNDLE))
+    bundle = load_bundle(str(folder / SITE))
     with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
         say("Following a simulated walk through the loop, in real time.")
         session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
         walk, evidence = follow_walk(folder, session)
     print("Simulated site and readings; the latency is this computer's.\n")
     print(f"{scores_text(evidence.scores)}\n\n{loop_text(session.statistics.summary())}\n")
-    info(Namespace(site=str(folder / BUNDLE), json=False))
-    _write_report(str(folder / REPORT), BUNDLE, bundle, walk, evidence)
+    info(Namespace(site=str(folder / SITE), json=False))
+    _write_report(str(folder / REPORT), SITE, bundle, walk, evidence)
 
 
 def export(options: Namespace) -> None:
@@ -110,6 +110,6 @@ def export(options: Namespace) -> None:
         print(export_text(describe(bundle), precision, trials))
 
     bundle = load_bundle(options.site)
-    check_output(options.output)
+    check_output(options.output, may_be=BUNDLE)
     save_bundle(export_bundle(bundle, options.target, report), options.output)
     say(f"wrote {options.output}")

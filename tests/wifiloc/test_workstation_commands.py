@@ -43,3 +43,22 @@ def test_bad_input_is_refused_before_training(capsys, trained, tmp_path):
     assert "may be a survey" in refusal(capsys, "train", survey, "-o", trained / "room_walk.csv")
     (tmp_path / "few.csv").write_text("\n".join(survey.read_text().splitlines()[:200]))
     assert "places" in refusal(capsys, "train", tmp_path / "few.csv", "-o", site)
+
+
+@pytest.mark.parametrize(
+    "command, kept",
+    [
+        ("convert {log} -o", "survey.csv"),
+        ("convert {log} -o", "site.wifiloc"),
+        ("train {log} -o", "profile.json"),
+        ("evaluate {site} {log} --report", "site.wifiloc"),
+        ("calibrate {site} {log} -o", "site.wifiloc"),
+        ("export {site} --target jetson -o", "survey.CSV"),
+    ],
+)
+def test_no_output_replaces_a_file_of_another_kind(capsys, trained, tmp_path, command, kept):
+    paths = {"site": trained / "room.wifiloc", "log": trained / "room_walk.csv"}
+    (tmp_path / kept).write_text("a day's work")
+    words = [word.format(**paths) for word in command.split()]
+    assert "not overwritten" in refusal(capsys, *words, tmp_path / kept)
+    assert (tmp_path / kept).read_text() == "a day's work"
