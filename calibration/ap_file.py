@@ -13,6 +13,7 @@ from edge.scan import ap_key, is_address
 from edge.site import Floor
 
 _LABELS = ["ap", "bssid", *Floor._fields]
+_MAX_APART_M = 300.0  # no AP is heard from so far
 _ANYWHERE = Floor(None, None)
 
 
@@ -54,6 +55,9 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
             if key_of.setdefault(alias, key) != key or any(_meet(label, o, survey) for o in given):
                 raise sheet.error(line, f"{alias!r} is listed twice")
         given[label] = (x_m, y_m)
+        if key in surveyed and (apart_m := _apart_m(survey, label, x_m, y_m)) > _MAX_APART_M:
+            cause = f"{name!r} is {apart_m:,.0f} m from the survey; give it in the survey's frame"
+            raise sheet.error(line, cause)
         if bssid and result.address.setdefault(key, ap_key(bssid)) != ap_key(bssid):
             raise sheet.error(line, f"{name!r} has two addresses")
     if not surveyed & set(key_of):
@@ -67,3 +71,10 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
 def _meet(one: Floor, other: Floor, survey: Survey) -> bool:
     """True if some floor could take its position from either row."""
     return any(one.matches(floor) and other.matches(floor) for floor in (one, *survey.floors))
+
+
+def _apart_m(survey: Survey, label: Floor, x_m: float, y_m: float) -> float:
+    """From the nearest scan on the label's floors; NaN where either has no position."""
+    on_floor = np.array([label.matches(floor) for floor in survey.floors])[survey.scans["floor"]]
+    apart_m = np.hypot(*(survey.xy_m[on_floor] - (x_m, y_m)).T)
+    return float(apart_m.min()) if len(apart_m) else np.nan

@@ -17,6 +17,7 @@ from calibration.gtcn import MAX_APS
 from calibration.heterognn_training import RssiModel, default_updates, train_heterognn
 from calibration.places import scan_places
 from calibration.reconcile import align_devices, prefer_newest
+from calibration.stray_places import drop_stray_places
 from calibration.survey import Survey
 from calibration.unit_checks import check_scale
 from calibration.validation import hold_out
@@ -39,7 +40,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class SiteModel:
-    survey: Survey  # less the APs that were dropped
+    survey: Survey  # less the APs and places that were dropped
     aps: list[AccessPoint]
     gtcns: list[FloorModel]
     rssi: RssiModel | None
@@ -48,6 +49,7 @@ class SiteModel:
 
 
 def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> SiteModel:
+    survey = drop_stray_places(survey, say)
     place = scan_places(survey)
     if place.max() + 1 < MIN_PLACES:
         raise InputError(f"the survey has {place.max() + 1} places; training needs {MIN_PLACES}")

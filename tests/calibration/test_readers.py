@@ -154,6 +154,7 @@ def test_rows_for_two_floors_are_ambiguous_in_a_survey_without_floors(tmp_path):
     [
         ("AP1,1,1,\nap1,2,2,", "line 3: 'ap1' is listed twice"),
         ("AP1,1,,", "line 2: x and y"),
+        ("AP1,1,1,\nAP2,500000,5400000,", "line 3: 'AP2' is 2,711,5.. m from the survey"),
         ("AP1,1,1,router", "not a MAC address"),
         ("AP9,1,1,", "none of the survey's APs"),
     ],
