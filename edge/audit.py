@@ -19,8 +19,8 @@ _MISFIT_DEVIATIONS = 3.5
 
 class Evidence(NamedTuple):
     channels: np.ndarray
+    readings: np.ndarray  # [channel], behind its median
     errors: np.ndarray  # [channel, cell], in deviations
-    densities: np.ndarray  # their logarithmic densities
     suspects: np.ndarray  # the units heard
     believed: np.ndarray  # [hypothesis, channel]
     chances: np.ndarray  # [hypothesis, cell]
@@ -66,23 +66,22 @@ class Auditor:
         variance = (density * floor_map.log_density**2).sum(axis=1) - usual**2
         self._usual, self._variance = (np.repeat(a, len(spec.aps)) for a in (usual, variance))
 
-    def weigh(self, channels: np.ndarray, medians: np.ndarray) -> Evidence:
+    def weigh(self, channels: np.ndarray, medians: np.ndarray, readings: np.ndarray) -> Evidence:
         """The first half of an audit. `medians` have had the device's offsets taken off."""
         sharpness, units = self._sharpness[channels], self._units[channels]
         errors = (medians[:, None] - self._mean[channels]) * sharpness
-        densities = self._map.log_densities(channels, errors)
-        terms = densities + self._log_sharpness[channels]
+        terms = self._map.log_densities(channels, errors) + self._log_sharpness[channels]
         suspects = np.array(sorted(set(units.tolist())))
         # Row 0 believes every AP, and each further row all but one.
         believed = np.ones((1 + len(suspects), len(units)), np.float32)
         believed[1:] = units != suspects[:, None]
         doubted = (1 - believed).dot(self._log_any[channels])
         chances, evidence = _normalised(believed.dot(terms) + doubted[:, None] + self._log_prior)
-        return Evidence(channels, errors, densities, suspects, believed, chances, evidence)
+        return Evidence(channels, readings, errors, suspects, believed, chances, evidence)
 
     def decide(self, weighed: Evidence, offsets: np.ndarray, needed: np.ndarray) -> Finding:
         """The second half. `needed` is the log odds at which each unit stands accused."""
-        channels, errors, densities, suspects, believed, chances, evidence = weighed
+        channels, readings, errors, suspects, believed, chances, evidence = weighed
         sharpness, log_odds = self._sharpness[channels], np.zeros_like(needed)
         log_odds[suspects] = evidence[1:] - evidence[0]
         odds = (log_odds - needed)[suspects]
@@ -94,11 +93,14 @@ class Auditor:
         kept = believed[row] > 0
         if row:
             visit, _ = self._fit_offsets(channels[kept], errors[kept], sharpness[kept], offsets)
-        shortfall = self._usual[channels[kept]].sum() - densities[kept, chances[row].argmax()].sum()
-        fits = shortfall < _MISFIT_DEVIATIONS * math.sqrt(self._variance[channels[kept]].sum())
-        return Finding(
-            int(suspects[row - 1]) if row else None, bool(fits), visit, log_odds, chances[row]
-        )
+        fits = self._fits(channels[kept], readings[kept], errors[kept, chances[row].argmax()])
+        return Finding(int(suspects[row - 1]) if row else None, fits, visit, log_odds, chances[row])
+
+    def _fits(self, channels: np.ndarray, readings: np.ndarray, errors: np.ndarray) -> bool:
+        errors = errors / self._map.widening(channels, readings)
+        density = self._map.log_densities(channels, errors[:, None]).sum()
+        shortfall = self._usual[channels].sum() - density
+        return bool(shortfall < _MISFIT_DEVIATIONS * math.sqrt(self._variance[channels].sum()))
 
     def _fit_offsets(
         self, channels: np.ndarray, errors: np.ndarray, sharpness: np.ndarray, offsets: np.ndarray

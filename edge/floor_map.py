@@ -9,6 +9,7 @@ from edge.bundle import Bundle
 # The table of errors spans this many deviations each way, in this many bins to a deviation.
 ERROR_SPAN, ERROR_BINS = 16, 8
 ERROR_TABLE = 2 * ERROR_SPAN * ERROR_BINS + 1
+MEDIAN_READINGS = 5  # the table is for a median of so many
 
 
 class FloorMap(NamedTuple):
@@ -21,6 +22,7 @@ class FloorMap(NamedTuple):
     mean: np.ndarray  # [channel, cell]; NaN for a channel that the survey never heard
     deviation: np.ndarray  # [channel, cell]
     log_density: np.ndarray  # [quantity, ERROR_TABLE], of an error in those deviations
+    scan_variance: np.ndarray  # [quantity], of one reading about its place's median, likewise
 
     def cells_at(self, x_m: float, y_m: float, reach: int = 0, stride: int = 1) -> np.ndarray:
         """Those of a square with `reach` cells on each side, `stride` apart."""
@@ -32,6 +34,11 @@ class FloorMap(NamedTuple):
             max(y - span, y % stride) : max(y + span + 1, 0) : stride,
         ]
         return cells[cells >= 0]
+
+    def widening(self, channels: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        """How much farther than the table says a median strays, when it is of so few readings."""
+        variance = self.scan_variance[channels * len(self.log_density) // len(self.mean)]
+        return np.sqrt(1 + variance * np.maximum(1 / readings - 1 / MEDIAN_READINGS, 0))
 
     def log_densities(self, channels: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """`errors` is [channel, cell], in deviations."""

@@ -9,7 +9,7 @@ from typing import Optional, Sequence
 import numpy as np
 
 from edge.audit import Auditor, Evidence, Finding
-from edge.features import STEP_S, WINDOW_STEPS, FeatureStream
+from edge.features import WINDOW_STEPS, FeatureStream
 from edge.fix import Position
 from edge.floor_map import FloorMap
 from edge.offsets import DeviceOffsets
@@ -72,6 +72,10 @@ class Integrity:
         shifts = self._offsets.values[self._auditor.quantity] / self._auditor.spread
         return (features.medians - shifts).astype(np.float32)
 
+    def _weigh(self, channels: np.ndarray, features: FeatureStream) -> Evidence:
+        readings = features.shares[channels] * WINDOW_STEPS
+        return self._auditor.weigh(channels, self._medians(features)[channels], readings)
+
     def before(self, features: FeatureStream, step_s: float) -> bool:
         """Mends the network's input. True if what it remembers is now out of date."""
         restart = False
@@ -80,7 +84,7 @@ class Integrity:
             if len(channels) >= _MIN_CHANNELS:
                 # A first fix must not wait for its check, nor must a slow radio's.
                 urgent = step_s - self._audited_s > _URGENT_S
-                self._evidence = self._auditor.weigh(channels, self._medians(features)[channels])
+                self._evidence = self._weigh(channels, features)
                 self._audited_s = -math.inf if urgent else step_s
                 self._refine_due = True
         if self._evidence and step_s > self._audited_s:
@@ -124,7 +128,7 @@ class Integrity:
             self._leave()
         if (np.abs(offsets.values - before) > _RESTART_CHANGE).any():
             channels = np.flatnonzero((features.shares > 0) & self._mapped)
-            evidence = auditor.weigh(channels, self._medians(features)[channels])
+            evidence = self._weigh(channels, features)
             finding = auditor.decide(evidence, offsets.values, needed)
         self._log_odds = finding.log_odds
         self._finding, self.liar, self.doubt = finding, finding.liar, None
@@ -138,15 +142,17 @@ class Integrity:
         elif not finding.fits:
             self.doubt = NO_PLACE
 
-    def after(self, position: Position, features: FeatureStream, gap_s: float) -> Position:
-        """`gap_s` is 0 when a step runs again with more readings."""
-        if gap_s:
-            self._refiner.follow(position, gap_s / STEP_S)
-        if self._refine and gap_s and self._refine_due:
+    def after(
+        self, position: Position, features: FeatureStream, step_s: Optional[float]
+    ) -> Position:
+        """`step_s` is None when a step runs again with more readings."""
+        if step_s is not None:
+            self._refiner.follow(position, step_s)
+        if self._refine and step_s is not None and self._refine_due:
             self._refine_due = False
             heard = (features.shares > 0) & self._mapped & (self._channel_units != self.liar)
             channels = np.flatnonzero(heard)
-            self._refiner.measure(position, channels, self._medians(features)[channels])
+            self._refiner.measure(channels, self._medians(features)[channels])
         position = self._refiner.corrected(position)
         if self._finding:
             apart_m = np.hypot(*(self._auditor.xy_m - position[:2]).T)

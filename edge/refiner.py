@@ -1,10 +1,12 @@
 """Corrects the GTCN's position and covariance by the radio map's posterior around it."""
 
+import collections
 import math
-from typing import Tuple
+from typing import Deque, Tuple
 
 import numpy as np
 
+from edge.features import WINDOW_S, WINDOW_STEPS
 from edge.fix import Position
 from edge.floor_map import FloorMap
 
@@ -14,9 +16,6 @@ _REACH_DEVIATIONS = 3.0
 _PRIOR_DEVIATIONS = 3.0
 _MAP_SHARE = 0.5
 _CORRECTION_WEIGHT = 0.7
-# The rolling medians trail a moving receiver. So does this average of the network's positions,
-# and by as much, so the difference between the two carries no lag.
-_TRAIL_WEIGHT = 0.25
 
 
 def _positive_part(xx: float, xy: float, yy: float) -> Tuple[float, float, float]:
@@ -35,19 +34,21 @@ class Refiner:
         self.reset()
 
     def reset(self) -> None:
-        self._steps = 0
-        self._trail_x_m = self._trail_y_m = self._dx_m = self._dy_m = 0.0
+        self._trail: Deque[Tuple[float, Position]] = collections.deque(maxlen=WINDOW_STEPS)
+        self._dx_m = self._dy_m = 0.0
         self._widening_m2 = (0.0, 0.0, 0.0)
 
-    def follow(self, position: Position, gap_steps: float) -> None:
+    def follow(self, position: Position, step_s: float) -> None:
         """Once for each step."""
-        self._steps += 1
-        weight = min(1.0, max(_TRAIL_WEIGHT * gap_steps, 1 / self._steps))
-        self._trail_x_m += weight * (position.x_m - self._trail_x_m)
-        self._trail_y_m += weight * (position.y_m - self._trail_y_m)
+        self._trail.append((step_s, position))
 
-    def measure(self, position: Position, channels: np.ndarray, medians: np.ndarray) -> None:
-        floor_map, x_m, y_m = self._map, self._trail_x_m, self._trail_y_m
+    def measure(self, channels: np.ndarray, medians: np.ndarray) -> None:
+        """At the step last followed."""
+        floor_map, (now_s, position) = self._map, self._trail[-1]
+        # The rolling medians trail a moving receiver. So does the network's mean over their
+        # window, and by as much, so the difference between the two carries no lag.
+        window = [past for step_s, past in self._trail if now_s - step_s <= WINDOW_S]
+        x_m, y_m = (sum(past[axis] for past in window) / len(window) for axis in (0, 1))
         variance_m2 = max(position.xx_m2, position.yy_m2)
         reach_m = _REACH_DEVIATIONS * math.sqrt(variance_m2)
         cell_m = float(floor_map.grid_m[2])
@@ -65,7 +66,7 @@ class Refiner:
         chance = np.exp(log_chance - log_chance.max())
         chance /= chance.sum()
         dx_m, dy_m = chance.dot(offsets_m).tolist()
-        weight = 1.0 if self._steps == 1 else _CORRECTION_WEIGHT
+        weight = 1.0 if len(self._trail) == 1 else _CORRECTION_WEIGHT
         self._dx_m += weight * (_MAP_SHARE * dx_m - self._dx_m)
         self._dy_m += weight * (_MAP_SHARE * dy_m - self._dy_m)
 

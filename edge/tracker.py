@@ -98,7 +98,7 @@ class Tracker:
         position, liar = self._position(), None
         since_s = fresh.time_s - (_FULL_SCAN_S if fresh.kind == FULL else WINDOW_S)
         if integrity:
-            opened_s = gap_s if gap_s >= MIN_STEP_S else 0.0
+            opened_s = fresh.time_s if gap_s >= MIN_STEP_S else None
             position = integrity.after(position, self._features, opened_s)
             self.doubt, liar = integrity.doubt, integrity.liar
         self.aps = len([u for u, time_s in heard_s.items() if time_s >= since_s and u != liar])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from calibration.radio_map import Errors, RadioMap
-from edge.floor_map import ERROR_SPAN, ERROR_TABLE, FloorMap
+from edge.floor_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, FloorMap
 from edge.site import GtcnSpec
 
 _CELL_M = 0.2
@@ -32,13 +32,14 @@ def device_map(radio_map: RadioMap, spec: GtcnSpec) -> FloorMap:
         np.ascontiguousarray(mean.reshape(len(cells), -1).T, np.float16),
         np.ascontiguousarray(deviation.reshape(len(cells), -1).T, np.float16),
         np.array([_log_density(errors) for errors in radio_map.errors], np.float32),
+        np.array([np.median(errors.of_scan.var(axis=1)) for errors in radio_map.errors]),
     )
 
 
 def _log_density(errors: Errors) -> np.ndarray:
     """Of a rolling median's error: the survey's own, smoothed, over a heavy-tailed floor."""
     step = len(errors.of_place) // _MAX_SAMPLES + 1
-    samples = (errors.of_place + np.median(errors.of_scan[:, :5], axis=1))[::step]
+    samples = (errors.of_place + np.median(errors.of_scan[:, :MEDIAN_READINGS], axis=1))[::step]
     grid = np.linspace(-ERROR_SPAN, ERROR_SPAN, ERROR_TABLE)
     seen = stats.norm.pdf(grid[:, None], np.sqrt(1 - _BANDWIDTH**2) * samples, _BANDWIDTH)
     return np.log((1 - _WILD_SHARE) * seen.mean(axis=1) + _WILD_SHARE * stats.t.pdf(grid, 3))

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.features import WINDOW_S, WINDOW_STEPS
 from edge.fix import Position
 from edge.floor_map import ERROR_SPAN, ERROR_TABLE, FloorMap
 from edge.refiner import Refiner
@@ -10,7 +11,7 @@ from edge.refiner import Refiner
 ROUND = Position(5.0, 5.0, 0.1, 0.0, 0.1)
 
 
-def refined(position, reading, deviation=0.1, gain=1.0):
+def new_refiner(deviation=0.1, gain=1.0):
     """On a 10 m square whose one channel reads x, and so says nothing of y."""
     xy_m = 0.2 * np.indices((51, 51)).reshape(2, -1).T
     floor_map = FloorMap(
@@ -21,10 +22,15 @@ def refined(position, reading, deviation=0.1, gain=1.0):
         xy_m.T[:1].copy(),
         np.full((1, len(xy_m)), deviation),
         -0.5 * np.linspace(-ERROR_SPAN, ERROR_SPAN, ERROR_TABLE)[None] ** 2,
+        np.zeros(1),
     )
-    refiner = Refiner(floor_map, gain)
+    return Refiner(floor_map, gain)
+
+
+def refined(position, reading, deviation=0.1, gain=1.0):
+    refiner = new_refiner(deviation, gain)
     refiner.follow(position, 1.0)
-    refiner.measure(position, np.array([0]), np.array([reading]))
+    refiner.measure(np.array([0]), np.array([reading]))
     return refiner.corrected(position)
 
 
@@ -50,3 +56,14 @@ def test_the_ellipse_never_narrows_in_any_direction(x_m, variance_m2, reading, d
     position = Position(x_m, 5.0, variance_m2, 0.9 * variance_m2, variance_m2)
     added_m2 = np.subtract(refined(position, reading, deviation), position)
     assert np.linalg.eigvalsh(added_m2[[2, 3, 3, 4]].reshape(2, 2)).min() > -1e-9
+
+
+@pytest.mark.parametrize("gap_s", [0.2, 0.35, 0.5, 1, 2, 3, 5])
+def test_trailing_medians_do_not_drag_a_moving_fix_back(gap_s):
+    refiner, times_s = new_refiner(), np.arange(0, 7, gap_s)
+    for time_s in times_s:
+        position = ROUND._replace(x_m=1.5 + time_s)
+        refiner.follow(position, time_s)
+    window_s = times_s[times_s >= time_s - WINDOW_S][-WINDOW_STEPS:]
+    refiner.measure(np.array([0]), np.array([1.5 + np.median(window_s)]))
+    assert refiner.corrected(position).x_m == pytest.approx(position.x_m, abs=0.02)
