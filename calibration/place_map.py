@@ -9,8 +9,8 @@ from edge.rssi_audit import misfit
 
 _TRIALS = 600
 _APART_M = 1.0
-# For scatter, faintness and excess: what another day and device may add, and the least limit.
-_MARGINS, _MIN_LIMITS_DB = np.array([1.3, 1.0, 1.15]), np.array([5.0, 13.0, 14.0])
+# For scatter, faintness and excess: what another day may add, and the least limit.
+_MARGINS, _MIN_LIMITS_DB = np.array([1.3, 1.15, 1.15]), np.array([5.0, 6.0, 14.0])
 
 
 def place_map(prints: Fingerprints, unit: np.ndarray) -> PlaceMap:

@@ -76,7 +76,7 @@ class Fingerprinter:
         self._backend, self._aps, self._places = backend, aps, places
         self._units = np.array([ap.unit for ap in aps])
         self._reader = LogitReader(spec, places if refine else None)
-        self._offset = RssiOffset()
+        self._offset = RssiOffset(places)
         self.doubt: Optional[str] = None  # about the picture last classified
         self.aps = 0  # physical APs behind it
 
@@ -90,7 +90,7 @@ class Fingerprinter:
         weights, unlikeness = self._weigh(aps, levels_dbm)
         found = rssi_audit.misfit(self._places, aps, levels_dbm, unlikeness)
         if sweep and rssi_audit.measures_offset(found, self._places, self._units[aps]):
-            self._offset.observe(self._places.spot(found.place), offset_db - found.faintness_db)
+            self._offset.observe(found.place, offset_db - found.faintness_db)
         self.doubt, units = rssi_audit.doubt(found, self._places), self._units[aps]
         if rssi_audit.accused(found, self._places, units):
             self.doubt = rssi_audit.left_out(self._aps, units[found.loudest])

@@ -3,6 +3,8 @@
 import math
 from typing import Optional, Sequence
 
+import numpy as np
+
 from edge.backend import NetworkLoader
 from edge.bundle import HETEROGNN, Bundle
 from edge.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
@@ -22,6 +24,7 @@ from edge.tracker import Tracker
 MIN_APS = 3
 _FAINT_DBM = -88.0
 _FORGET_S = 180.0
+_VAGUE_M = 30.0
 
 
 def _too_few(aps: int) -> Optional[str]:
@@ -61,7 +64,8 @@ class Localizer:
 
     def _forget(self, reason: str) -> None:
         self._floor = FloorFilter(len(self._floors))
-        self._pictures = RssiPictures()
+        self._swept_floor: Optional[int] = None
+        self._pictures, self._bursts = RssiPictures(), RssiPictures()
         self._tracked, self._pictured = Track(), Track()
         self._newest_s = math.inf
         self._forget_position(reason)
@@ -104,16 +108,41 @@ class Localizer:
         self._reason = "the survey has no readings of the kind that this radio gives"
 
     def _look(self, heard: Sequence[Fresh]) -> Optional[Picture]:
-        picture = self._pictures.add(heard)
-        if not picture or not self._fingerprinter:
+        fingerprinter, picture = self._fingerprinter, self._pictures.add(heard)
+        if not fingerprinter:
             return None
-        offset_db, before = float(self.offsets.values[1]), self._floor.floor
-        chance = self._fingerprinter.classify(picture.rss_dbm, offset_db, picture.kind != RANGING)
+        if not picture:
+            self._appeal(heard, fingerprinter)
+            return None
+        sweep = picture.kind != RANGING
+        chance = fingerprinter.classify(picture.rss_dbm, float(self.offsets.values[1]), sweep)
+        if sweep:
+            self._swept_floor = int(chance.argmax())
         if picture.votes:
-            self._floor.vote(chance)
-            if self._floor.floor != before:
-                self._forget_position("the floor has just changed")
+            self._vote(chance)
         return picture
+
+    def _appeal(self, heard: Sequence[Fresh], fingerprinter: Fingerprinter) -> None:
+        """Lets bursts vote when their ranges do not fit this floor: a sweep may be 30 s away.
+
+        A burst hears only the APs that it asks, so its levels must fit a surveyed place, and it
+        may not outvote a sweep that names a third floor.
+        """
+        ranging = len(self._floors) > 1 and self._floor.floor in self._trackers
+        if not ranging or self._tracked.sound(heard[-1].time_s):
+            return
+        burst = self._bursts.add([fresh for fresh in heard if fresh.kind == RANGING])
+        if burst and burst.votes:
+            chance = fingerprinter.classify(burst.rss_dbm, float(self.offsets.values[1]))
+            fits = not fingerprinter.doubt and fingerprinter.aps >= MIN_APS
+            if fits and self._swept_floor in (self._floor.floor, chance.argmax()):
+                self._vote(chance)
+
+    def _vote(self, chance: np.ndarray) -> None:
+        before = self._floor.floor
+        self._floor.vote(chance)
+        if self._floor.floor != before:
+            self._forget_position("the floor has just changed")
 
     def _follow(self, tracker: Tracker, heard: Sequence[Fresh]) -> bool:
         followed = False
@@ -142,6 +171,8 @@ class Localizer:
             doubt = doubt or f"every known AP is below {_FAINT_DBM:g} dBm"
         elif picture.kind == RANGING and position:
             doubt = doubt or "placed by the RSS of a ranging burst alone"
+        if position and max(position.xx_m2, position.yy_m2) > _VAGUE_M**2:
+            doubt = doubt or "the readings fit places that are far apart"
         self._pictured.put(picture.time_s, position, aps, doubt, SWEEP_INTERVAL_S)
 
     def _floor_doubt(self) -> Optional[str]:

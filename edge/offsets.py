@@ -12,6 +12,8 @@ import numpy as np
 
 # Each is (range in m, RSS in dB).
 DEVICE_DEVIATION = np.array([2.5, 6.0])  # between one device and another
+# More than this is another floor's doing, or the outdoors', and must never pass for a device's.
+MAX_OFFSET = np.array([6.5, 12.0])
 _SAME_DEVIATION = np.array([0.15, 1.0])  # of one device, between one day and another
 _LOG_ODDS_OF_ANOTHER = -3.0
 _VISITS = 30
@@ -81,7 +83,8 @@ class DeviceOffsets:
             self.values = self._expected + shift * DEVICE_DEVIATION**2 / another
             spanned_m = math.hypot(*np.ptp([one.xy_m for one in visits], axis=0))
             enough = len(visits) >= _VISITS_TO_TRUST and (self._trusted or spanned_m >= span_m)
-            self.settled = self._trusted = enough and bool(scatter.max() < _MAX_SCATTER)
+            plausible = scatter.max() < _MAX_SCATTER and (np.abs(shift) < MAX_OFFSET).all()
+            self.settled = self._trusted = enough and bool(plausible)
         else:
             self.values, self.settled = self._expected, True
         return moved

@@ -69,8 +69,8 @@ def measures_offset(found: Misfit, places: PlaceMap, units: np.ndarray) -> bool:
 def doubt(found: Misfit, places: PlaceMap) -> Optional[str]:
     if found.faintness_db > places.limits_db[1]:
         return (
-            f"signals are {found.faintness_db:.0f} dB fainter than in the survey; "
-            "is the receiver on another floor, or outside the area?"
+            f"signals are {found.faintness_db:.0f} dB fainter than in the survey: the device's "
+            "offset is not learned yet, or the receiver is on another floor or outside the area"
         )
     if found.scatter_db > places.limits_db[0]:
         return NO_PLACE

@@ -10,6 +10,7 @@ _DRIFT_M_S = 1.0  # on each axis, for a receiver that may be walking
 _WANDER_M2_S = 2.0
 # Beyond this, one of the two is wrong, and their blend would be too.
 _JUMP_CHI2 = 6.0
+_MAX_LAG_S = 0.8
 
 
 class Track:
@@ -44,12 +45,14 @@ class Track:
     def lost(self, now_s: float) -> bool:
         return not self._cadence or now_s - self.time_s > self._cadence.lost_after_s
 
+    def sound(self, now_s: float) -> bool:
+        return not self.doubt and not self.stale(now_s)
+
     def leads(self, other: "Track", now_s: float) -> bool:
-        """A sound, fresh estimate always does; otherwise the more certain one."""
+        """A sound estimate always does; otherwise the more certain one."""
         if self.lost(now_s):
             return False
-        sound = not self.doubt and not self.stale(now_s)
-        return sound or self._variance_m2(now_s) <= other._variance_m2(now_s)
+        return self.sound(now_s) or self._variance_m2(now_s) <= other._variance_m2(now_s)
 
     def drift_m2(self, now_s: float) -> float:
         return (_DRIFT_M_S * max(0.0, now_s - self.time_s)) ** 2
@@ -69,12 +72,14 @@ class Track:
         drift_m2 = self.drift_m2(time_s)
         old = self.position
         prior_m2 = min(self._filter_m2, (old.xx_m2 + old.yy_m2) / 2)
-        prior_m2 += drift_m2 + _WANDER_M2_S * max(0.0, time_s - self.time_s)
+        gap_s = max(0.0, time_s - self.time_s)
+        prior_m2 += drift_m2 + _WANDER_M2_S * gap_s
         apart_m2 = (new.x_m - old.x_m) ** 2 + (new.y_m - old.y_m) ** 2
         if apart_m2 > _JUMP_CHI2 * (prior_m2 + new_m2):
             self._filter_m2 = new_m2
             return new
-        gain = prior_m2 / (prior_m2 + new_m2)
+        # Blending cannot remove a place's error, however wide, so it must not buy lag with it.
+        gain = max(prior_m2 / (prior_m2 + new_m2), gap_s / (gap_s + _MAX_LAG_S))
         self._filter_m2 = gain * new_m2
         old = old._replace(xx_m2=old.xx_m2 + drift_m2, yy_m2=old.yy_m2 + drift_m2)
         return Position(*(was + gain * (now - was) for was, now in zip(old, new)))

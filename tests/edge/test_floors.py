@@ -67,3 +67,29 @@ def test_bursts_alone_find_and_follow_the_floor(office, office_walk):
     assert np.mean([fix.status == "ok" for fix in fixes]) > 0.85
     wrong = [fix for fix in fixes[len(fixes) // 2 :] if fix.floor == "1"]
     assert all(fix.status != "ok" or fix.age_s > 0 for fix in wrong) and len(wrong) < 15
+
+
+def bursts_between_sweeps(sweeps, bursts):
+    """Each burst asks only the APs that range where it was recorded."""
+    bursts = [
+        scan._replace(kind="ranging", readings=[r for r in scan.readings if r.range_m is not None])
+        for scan in bursts
+    ]
+    swept = [retimed(without_ranges(scan), 30.0 * at) for at, scan in enumerate(sweeps)]
+    return swept + [retimed(scan, swept[-1].time_s + 0.2 * n) for n, scan in enumerate(bursts, 1)]
+
+
+def test_a_phone_that_ranges_does_not_wait_for_two_more_sweeps(office, office_walk):
+    half = len(office_walk) // 2
+    scans = bursts_between_sweeps(office_walk[half - 33 : half - 30], office_walk[half - 30 :])
+    floors = [fix.floor for fix in follow(new_localizer(office), scans)]
+    assert set(floors[:33]) == {"1"} and set(floors[33 + 25 :]) == {"2"}
+
+
+def test_faint_bursts_to_another_floor_do_not_change_the_floor(office, office_walk):
+    upstairs = [
+        scan._replace(readings=[r._replace(rss_dbm=r.rss_dbm - 18) for r in scan.readings])
+        for scan in office_walk[-60:]
+    ]
+    scans = bursts_between_sweeps(office_walk[:3], office_walk[3:30] + upstairs)
+    assert {fix.floor for fix in follow(new_localizer(office), scans)} == {"1"}

@@ -4,10 +4,12 @@ import json
 import numpy as np
 import pytest
 
+from edge.bundle import array_files
 from edge.calibrate import calibrate
 from edge.errors import InputError
 from edge.offsets import Profile
 from edge.profile_file import load_profile, save_profile
+from edge.rssi_audit import NO_PLACE
 from edge.sample import retimed
 from edge.scan_log import read_labelled
 from tests.support import follow, new_localizer, run
@@ -157,8 +159,32 @@ def by_rss(scans, change):
 
 def test_rssi_fixes_from_another_floor_are_not_ok(room, walk):
     assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm)) >= 0.95
-    assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 8)) >= 0.9
     assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 20)) <= 0.05
+
+
+def test_faint_signals_at_one_spot_are_not_taken_for_a_device_s_offset(room, walk):
+    """Just outside the area looks the same."""
+    standing = [retimed(walk[40 + at % 4], 0.2 * at) for at in range(100)]
+    assert ok_share(room, by_rss(standing, lambda r: r.rss_dbm - 10)) <= 0.05
+
+
+def test_the_loss_through_a_floor_is_not_learned_as_a_device_s_offset(room, laps):
+    assert ok_share(room, misread(laps, 0.8, -16)) == 0
+
+
+def test_single_noisy_readings_are_not_taken_for_misfit(room, walk):
+    slow = [retimed(scan, 12.0 * at) for at, scan in enumerate(walk)]
+    noisy = dict(room.files, **array_files({"gtcn-0/map/scan_variance": np.full(2, 9.0)}))
+    rng = np.random.default_rng(0)
+    slow = [
+        scan._replace(readings=[shifted(r, *rng.normal(0, (0.6, 5))) for r in scan.readings])
+        for scan in slow
+    ]
+    allowed, strict = (
+        np.mean([fix.reason == NO_PLACE for fix in follow(new_localizer(bundle), slow)])
+        for bundle in (type(room)(room.manifest, noisy), room)
+    )
+    assert allowed < 0.02 and strict > 0.1
 
 
 @pytest.mark.parametrize("offset_db", [-9, 9])
