@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.scenarios import SCENARIOS, motion, new_localizer, run_scenarios
+from benchmarks.scenarios import (
+    SCENARIOS,
+    jump_recovery_s,
+    motion_rmse_m,
+    new_localizer,
+    run_scenarios,
+)
 from benchmarks.sites import CETC, ROOMS, RTT_SITES, SEEDS, UJI, WALKS, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown, spread
@@ -128,15 +134,18 @@ def field() -> str:
 
 
 def moving() -> str:
-    def measure() -> tuple[float, float, float]:
-        site = DemoSite()
-        return motion(
-            train_bundle(simulated_survey(site.survey()), ApFile(), Recipe(), print), site
-        )
+    radios = {"Ranges, 5 Hz": (0.2, True), "Ranges, 1 Hz": (1, True), "RSSI, every 2 s": (2, False)}
 
-    standing_m, walking_m, recovery_s = kept("motion", measure)
-    return (
-        f"On the simulated office, RMSE is {standing_m:.2f} m standing and {walking_m:.2f} m at "
-        f"1.4 m/s (x{walking_m / standing_m:.2f}).\nAfter a 20 m jump the fix is back within 2 m "
-        f"in {recovery_s:.1f} s."
-    )
+    def measure() -> tuple[list[tuple[float, float]], float]:
+        site = DemoSite()
+        bundle = train_bundle(simulated_survey(site.survey()), ApFile(), Recipe(), print)
+        rmse_m = [motion_rmse_m(bundle, site, *radio, laps=20) for radio in radios.values()]
+        return rmse_m, jump_recovery_s(bundle, site)
+
+    rmse_m, recovery_s = kept("motion", measure)
+    rows = [
+        [name, f"{standing_m:.2f}", f"{walking_m:.2f} (x{walking_m / standing_m:.2f})"]
+        for name, (standing_m, walking_m) in zip(radios, rmse_m, strict=True)
+    ]
+    text = markdown(["RMSE on the simulated office, m", "Standing", "At 1.4 m/s"], rows)
+    return f"{text}\n\nAfter a 20 m jump the fix is back within 2 m in {recovery_s:.1f} s."

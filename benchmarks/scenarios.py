@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration.demo_site import DemoSite, simulated_survey
+from calibration.demo_site import DemoSite, Labelled, simulated_survey
 from calibration.evaluation import localize, offsets_m, score
 from calibration.survey import Survey
 from edge.bundle import FP32, Bundle
@@ -121,20 +121,30 @@ def outcomes_text(outcomes: list[Outcome]) -> str:
     return table(rows)
 
 
-def motion(bundle: Bundle, site: DemoSite, laps: int = 6) -> tuple[float, float, float]:
-    """On the simulated site: RMSE standing, RMSE at 1.4 m/s, and seconds to recover from a jump."""
-    walks = [list(site.walk(1.4)) for _ in range(laps)]
-    stands = [[site.scan(0.2 * n, item.xy_m, 1) for n in range(30)] for item in walks[0][::2]]
-    rmse_m = []
-    for runs in stands, walks:
-        errors_m = [_errors_m(bundle, simulated_survey(run)) for run in runs]
-        rmse_m.append(float(np.sqrt(np.mean(np.concatenate(errors_m) ** 2))))
+def motion_rmse_m(
+    bundle: Bundle, site: DemoSite, interval_s: float = 0.2, ranges: bool = True, laps: int = 6
+) -> tuple[float, float]:
+    """On the simulated site: standing, and at 1.4 m/s."""
+    walks = [list(site.walk(1.4, interval_s)) for _ in range(laps)]
+    spots_m = [item.xy_m for item in site.walk(1.4, 0.4)]
+    stands = [[site.scan(interval_s * n, xy_m, 1) for n in range(30)] for xy_m in spots_m]
+
+    def rmse_m(runs: list[list[Labelled]]) -> float:
+        surveys = map(simulated_survey, runs)
+        errors_m = [_errors_m(bundle, one if ranges else one.without(RANGE)) for one in surveys]
+        return float(np.sqrt(np.mean(np.concatenate(errors_m) ** 2)))
+
+    return rmse_m(stands), rmse_m(walks)
+
+
+def jump_recovery_s(bundle: Bundle, site: DemoSite) -> float:
+    """Until the fix is within 2 m again."""
     recovery_s = 0.0
     for ends_m in np.array([[[2, 6], [22, 6]], [[22, 3], [2, 9]], [[3, 2], [21, 10.5]]], float):
         jump = [site.scan(0.2 * n, ends_m[n // 50], 1) for n in range(100)]
         far = np.flatnonzero(_errors_m(bundle, simulated_survey(jump))[50:] > 2.0)
         recovery_s = max(recovery_s, 0.2 * (far.max(initial=-1) + 1))
-    return rmse_m[0], rmse_m[1], recovery_s
+    return recovery_s
 
 
 def _errors_m(bundle: Bundle, survey: Survey) -> np.ndarray:

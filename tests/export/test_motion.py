@@ -1,7 +1,14 @@
-from benchmarks.scenarios import motion
+import pytest
+
+from benchmarks.scenarios import jump_recovery_s, motion_rmse_m
 from calibration.demo_site import DemoSite
 
 
-def test_walking_is_tracked_and_a_jump_is_recovered_from(room):
-    standing_m, walking_m, recovery_s = motion(room, DemoSite(), laps=2)
-    assert walking_m <= 1.5 * standing_m and recovery_s <= 3
+@pytest.mark.parametrize("interval_s, ranges", [(0.2, True), (2, False)])
+def test_walking_is_tracked(room, interval_s, ranges):
+    standing_m, walking_m = motion_rmse_m(room, DemoSite(), interval_s, ranges, laps=3)
+    assert walking_m <= 1.5 * standing_m
+
+
+def test_a_jump_is_recovered_from(room):
+    assert jump_recovery_s(room, DemoSite()) <= 3
