@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibration.sheets import open_sheets
-from calibration.survey import Survey
+from calibration.survey import XY, Survey
 from edge.errors import InputError
 from edge.scan import ap_key, is_address
 from edge.site import Floor
@@ -38,6 +38,7 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     xy_m = np.column_stack([sheet.numbers(rows, axis) for axis in "xy"]) * scale_m
     labels = (sheet.labels(rows, column) for column in _LABELS)
     surveyed = {ap_key(name) for name in survey.aps}
+    spots = survey.scans[["floor", *XY]].drop_duplicates().to_numpy(float)
     result, key_of = ApFile(), dict[str, str]()
     for line, (x_m, y_m), name, bssid, *where in zip(rows.index, xy_m, *labels, strict=True):
         if not name:
@@ -55,7 +56,7 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
             if key_of.setdefault(alias, key) != key or any(_meet(label, o, survey) for o in given):
                 raise sheet.error(line, f"{alias!r} is listed twice")
         given[label] = (x_m, y_m)
-        if key in surveyed and (apart_m := _apart_m(survey, label, x_m, y_m)) > _MAX_APART_M:
+        if key in surveyed and (apart_m := _apart_m(survey, spots, label, x_m, y_m)) > _MAX_APART_M:
             cause = f"{name!r} is {apart_m:,.0f} m from the survey; give it in the survey's frame"
             raise sheet.error(line, cause)
         if bssid and result.address.setdefault(key, ap_key(bssid)) != ap_key(bssid):
@@ -73,8 +74,8 @@ def _meet(one: Floor, other: Floor, survey: Survey) -> bool:
     return any(one.matches(floor) and other.matches(floor) for floor in (one, *survey.floors))
 
 
-def _apart_m(survey: Survey, label: Floor, x_m: float, y_m: float) -> float:
-    """From the nearest scan on the label's floors; NaN where either has no position."""
-    on_floor = np.array([label.matches(floor) for floor in survey.floors])[survey.scans["floor"]]
-    apart_m = np.hypot(*(survey.xy_m[on_floor] - (x_m, y_m)).T)
+def _apart_m(survey: Survey, spots: np.ndarray, label: Floor, x_m: float, y_m: float) -> float:
+    """From the nearest (floor, x, y) on the label's floors; NaN where either has no position."""
+    floors = [index for index, floor in enumerate(survey.floors) if label.matches(floor)]
+    apart_m = np.hypot(*(spots[np.isin(spots[:, 0], floors), 1:] - (x_m, y_m)).T)
     return float(apart_m.min()) if len(apart_m) else np.nan

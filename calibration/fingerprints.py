@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 from calibration.heterognn import Edges
 from calibration.places import scan_places
 from calibration.survey import Survey
-from edge.edge_weights import edge_weights, rss_from_range_dbm
+from edge.edge_weights import edge_weights
 from edge.rssi_picture import PICTURE_S
 from edge.scan import FULL
-from edge.site import RANGE, RSS
+from edge.site import RSS
 
 _NEIGHBOURS = 6
 _BLEND_SHARE = 0.8
@@ -62,7 +62,7 @@ def to_fingerprints(survey: Survey) -> Fingerprints:
     moment = np.where(full, np.arange(len(scans)), scans["time_s"] // PICTURE_S)
     keys = [scans["sequence"], scans["floor"], full, moment]
     row_of = pd.Series(0, scans.index).groupby(keys).ngroup().to_numpy()
-    rss_dbm = readings[RSS].fillna(pd.Series(rss_from_range_dbm(readings[RANGE].to_numpy())))
+    rss_dbm = survey.levels_dbm()
     heard = pd.DataFrame({"row": row_of[readings["scan"]], "ap": readings["ap"], RSS: rss_dbm})
     heard = heard.dropna().drop_duplicates(["row", "ap"], keep="last")
     rows, row = np.unique(heard["row"], return_inverse=True)

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN
 
 from calibration.places import scan_places
 from calibration.reconcile import Say
 from calibration.survey import Survey
-from edge.edge_weights import rss_from_range_dbm
-from edge.site import RANGE, RSS
 
 _MIN_GAP_M, _GAP_SPACINGS = 20.0, 5.0
 _MAX_ISLAND_SHARE = 0.05
@@ -59,11 +56,9 @@ def _twins(
     """Each remote place that reads like one of the rest, with that one."""
     if not len(remote) or not len(rest):
         return
-    rows = survey.readings.assign(place=place[survey.readings["scan"]])
+    rows = survey.readings.assign(place=place[survey.readings["scan"]], dbm=survey.levels_dbm())
     rows = rows[rows["place"].isin([*remote, *rest])]
-    from_range_dbm = pd.Series(rss_from_range_dbm(rows[RANGE].to_numpy()), rows.index)
-    levels_dbm = rows[RSS].fillna(from_range_dbm).groupby([rows["place"], rows["ap"]]).mean()
-    table = levels_dbm.unstack().reindex([*remote, *rest])
+    table = rows.groupby(["place", "ap"])["dbm"].mean().unstack().reindex([*remote, *rest])
     for one in remote:
         heard_dbm = table.loc[one].dropna()
         others_dbm = table.loc[rest, heard_dbm.index].fillna(_UNHEARD_DBM)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from edge.edge_weights import rss_from_range_dbm
 from edge.scan import Reading, Scan, ap_key
 from edge.site import RANGE, RSS, Floor
 
@@ -32,6 +33,11 @@ class Survey:
 
     def has(self, quantity: str) -> bool:
         return bool(self.readings[quantity].notna().any())
+
+    def levels_dbm(self) -> pd.Series:
+        """Each reading's RSS, or where it has none, the RSS that its range suggests."""
+        from_range_dbm = rss_from_range_dbm(self.readings[RANGE].to_numpy())
+        return self.readings[RSS].fillna(pd.Series(from_range_dbm))
 
     def select(self, keep: np.ndarray) -> "Survey":
         """The scans where `keep` is true. AP and floor numbers stay as they are."""

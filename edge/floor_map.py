@@ -35,9 +35,12 @@ class FloorMap(NamedTuple):
         ]
         return cells[cells >= 0]
 
+    def _quantity(self, channels: np.ndarray) -> np.ndarray:
+        return channels * len(self.log_density) // len(self.mean)
+
     def widening(self, channels: np.ndarray, readings: np.ndarray) -> np.ndarray:
         """How much farther than the table says a median strays, when it is of so few readings."""
-        variance = self.scan_variance[channels * len(self.log_density) // len(self.mean)]
+        variance = self.scan_variance[self._quantity(channels)]
         return np.sqrt(1 + variance * np.maximum(1 / readings - 1 / MEDIAN_READINGS, 0))
 
     def log_densities(self, channels: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -46,7 +49,7 @@ class FloorMap(NamedTuple):
         bins += ERROR_SPAN * ERROR_BINS + 0.5
         np.minimum(np.maximum(bins, 0, out=bins), ERROR_TABLE - 1, out=bins)
         index = bins.astype(np.intp)
-        index += (channels * len(self.log_density) // len(self.mean) * ERROR_TABLE)[:, None]
+        index += (self._quantity(channels) * ERROR_TABLE)[:, None]
         return self.log_density.take(index)
 
 

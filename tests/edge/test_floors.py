@@ -33,6 +33,12 @@ def without_ranges(scan):
     return scan._replace(readings=[r._replace(range_m=None) for r in scan.readings])
 
 
+def as_burst(scan):
+    """It asks only the APs that range where it was recorded."""
+    readings = [r for r in scan.readings if r.range_m is not None]
+    return scan._replace(kind="ranging", readings=readings)
+
+
 def test_a_floor_change_resets_the_position_history(office, office_walk):
     fixes = follow(new_localizer(office), office_walk)
     change = [fix.floor for fix in fixes].index("2")
@@ -58,11 +64,7 @@ def test_rssi_takes_over_when_ranging_stops_and_hands_back(office, office_walk):
 
 
 def test_bursts_alone_find_and_follow_the_floor(office, office_walk):
-    bursts = [
-        scan._replace(kind="ranging", readings=[r for r in scan.readings if r.range_m is not None])
-        for scan in office_walk
-    ]
-    fixes = follow(new_localizer(office), bursts)
+    fixes = follow(new_localizer(office), map(as_burst, office_walk))
     assert (fixes[0].floor, fixes[-1].floor) == ("1", "2")
     assert np.mean([fix.status == "ok" for fix in fixes]) > 0.85
     wrong = [fix for fix in fixes[len(fixes) // 2 :] if fix.floor == "1"]
@@ -70,11 +72,7 @@ def test_bursts_alone_find_and_follow_the_floor(office, office_walk):
 
 
 def bursts_between_sweeps(sweeps, bursts):
-    """Each burst asks only the APs that range where it was recorded."""
-    bursts = [
-        scan._replace(kind="ranging", readings=[r for r in scan.readings if r.range_m is not None])
-        for scan in bursts
-    ]
+    bursts = map(as_burst, bursts)
     swept = [retimed(without_ranges(scan), 30.0 * at) for at, scan in enumerate(sweeps)]
     return swept + [retimed(scan, swept[-1].time_s + 0.2 * n) for n, scan in enumerate(bursts, 1)]
 
