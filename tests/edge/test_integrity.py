@@ -162,6 +162,20 @@ def test_rssi_fixes_from_another_floor_are_not_ok(room, walk):
     assert ok_share(room, by_rss(walk, lambda r: r.rss_dbm - 20)) <= 0.05
 
 
+def test_a_deaf_device_s_rssi_fixes_are_ok_once_it_has_crossed_the_site(localizer, walk):
+    scans = by_rss(walk, lambda r: r.rss_dbm - 8)
+    assert any("not learned yet" in (fix.reason or "") for fix in follow(localizer, scans))
+    localizer.reset()
+    assert np.mean([fix.status == "ok" for fix in follow(localizer, scans)]) >= 0.9
+
+
+def test_a_very_vague_rssi_fix_is_not_ok(room, walk):
+    vague = type(room)(room.manifest, room.files)
+    vague.heterognn = room.heterognn._replace(variance_gain=1e5)
+    fix = follow(new_localizer(vague), by_rss(walk[:1], lambda r: r.rss_dbm))[0]
+    assert fix.status == "degraded" and "far apart" in fix.reason
+
+
 def test_faint_signals_at_one_spot_are_not_taken_for_a_device_s_offset(room, walk):
     """Just outside the area looks the same."""
     standing = [retimed(walk[40 + at % 4], 0.2 * at) for at in range(100)]
