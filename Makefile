@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PY36 := .venv36
 PY27 := .venv27
-DEVICE_TESTS := tests/edge tests/wifiloc/test_device_commands.py tests/jetson \
+DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/test_device_commands.py tests/jetson \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*lab.py *rtx.py *ros_master.py)))
 
 .PHONY: setup demo test lint test-py36 benchmarks
