@@ -119,10 +119,15 @@ def make_tensorrt(version, cudart):
             return types.SimpleNamespace(desc=lambda: self._errors[index])
 
     class Config:
-        __slots__ = ("_flags", "_workspace")
+        __slots__ = ("_flags", "_tactic_sources", "_workspace")
 
         def __init__(self):
             self._flags, self._workspace = {BuilderFlag.TF32}, 0 if major == 8 else 2**33
+            self._tactic_sources = 0b111 if major == 8 else 0  # cuBLAS, cuBLASLt and cuDNN
+
+        def set_tactic_sources(self, tactic_sources):
+            self._tactic_sources = tactic_sources
+            return True
 
         def set_flag(self, flag):
             self._flags.add(BuilderFlag[flag.name])
@@ -163,6 +168,9 @@ def make_tensorrt(version, cudart):
                 return error("a strongly typed network takes no precision flag")
             if state.fault == "build" or not config._workspace:
                 return error("Could not find any implementation for node")
+            if state.fault == "needs cuBLAS" and not config._tactic_sources & 1:
+                return error("Could not find any implementation for node")
+            state.tactic_sources = config._tactic_sources
             build = {"flags": flags, "typed": typed, "workspace_bytes": config._workspace}
             state.builds.append(build)
             header = json.dumps([version, state.patch, cudart["major"]])
