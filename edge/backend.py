@@ -5,6 +5,10 @@ from typing import Callable, Dict
 
 import numpy as np
 
+# ONNX Runtime's ORT_DISABLE_ALL. At any other level it folds transposes into products that NNAPI
+# refuses. The phone loads graphs at this level, and export checks them at it.
+NNAPI_OPTIMIZATION_LEVEL = 0
+
 
 class Backend(abc.ABC):
     """One fixed-shape graph, loaded.

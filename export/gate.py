@@ -56,9 +56,10 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
     files, broken = {}, []
     for name in bundle.networks:
         model = onnx.load_from_string(bundle.graph(name, FP32))
-        broken += [f"{name} {FP32}: {line}" for line in violations(model, target)]
         variant = to_int8(model, inputs[name]) if inputs else to_fp16(model)
-        broken += [f"{name} {target.precision}: {line}" for line in violations(variant, target)]
+        for precision, graph in (FP32, model), (target.precision, variant):
+            lines = violations(target.shown(graph), target)
+            broken += [f"{name} {precision}: {line}" for line in lines]
         files[graph_file(name, target.precision)] = variant.SerializeToString()
     if broken:
         raise InputError(f"{target.runtime} would refuse: {'; '.join(broken)}")

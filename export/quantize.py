@@ -8,7 +8,8 @@ from pathlib import Path
 
 import onnx
 from onnxruntime import quantization
-from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 from export.counts import tensor_shapes
 from export.sampling import Tensors
@@ -20,14 +21,26 @@ _HALF_MAX = 65504.0
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Clip stays in FP32: TensorRT 8.0 to 8.4 read its bounds as float32 whatever their type."""
     with warnings.catch_warnings(action="ignore"):
-        half = convert_float_to_float16(model, max_finite_val=_HALF_MAX, keep_io_types=True)
-    # The converter appends its casts, and TensorRT 8.2 wants nodes in order.
-    inputs = {tensor.name for tensor in half.graph.input}
-    nodes = sorted(half.graph.node, key=lambda node: not inputs & set(node.input))
-    half.graph.ClearField("node")
-    half.graph.node.extend(nodes)
-    return half
+        half = OnnxModel(
+            convert_float_to_float16(
+                model,
+                max_finite_val=_HALF_MAX,
+                keep_io_types=True,
+                op_block_list=[*DEFAULT_OP_BLOCK_LIST, "Clip"],
+            )
+        )
+    # The converter casts an input to FP16 and back for the Clip that reads it.
+    inputs, producers = half.get_graphs_input_names(), half.output_name_to_node()
+    for clip in half.get_nodes_by_op_type("Clip"):
+        casts = half.match_parent_path(clip, ["Cast", "Cast"], [0, 0], producers)
+        if casts and casts[-1].input[0] in inputs:
+            clip.input[0] = casts[-1].input[0]
+    half.prune_graph()
+    half.topological_sort(is_deterministic=True)  # the converter appends its casts
+    half.model.graph.ClearField("value_info")
+    return half.model
 
 
 class _Reader(quantization.CalibrationDataReader):

@@ -10,7 +10,7 @@ from edge.bench import endless_scans
 from edge.bundle import Bundle, array_files
 from edge.errors import InputError
 from edge.sample import retimed
-from export import gate
+from export import gate, nnapi_view
 from export.gate import Score, Trial, add_variant, export_bundle, run_trials
 from export.targets import TARGETS
 from tests.support import follow, new_localizer
@@ -56,6 +56,12 @@ def test_a_variant_that_loses_accuracy_is_reported_and_refused(room, monkeypatch
     with pytest.raises(InputError, match="int8 is refused: as surveyed, RMSE"):
         export_bundle(room, "android", lambda *figures: reported.append(figures))
     assert len(reported) == 1
+
+
+def test_export_checks_what_the_runtime_is_shown(room, monkeypatch):
+    monkeypatch.setattr(nnapi_view, "NNAPI_OPTIMIZATION_LEVEL", 1)
+    with pytest.raises(InputError, match=r"NNAPI would refuse: gtcn-0 fp32: .*transA.*gtcn-0 int8"):
+        add_variant(room, TARGETS["android"])
 
 
 def test_half_arithmetic_catches_an_overflow_that_the_cpu_runtime_hides(room, walk):

@@ -1,11 +1,20 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from calibration.fingerprints import to_edges
+from calibration.gtcn import MAX_APS
+from calibration.heterognn import HeteroGnn
+from export.counts import tensor_shapes
+from export.gtcn_graph import gtcn_step_graph
+from export.heterognn_graph import heterognn_graph
+from export.quantize import to_fp16, to_int8
 from export.targets import TARGETS, violations
+from tests.export.test_gtcn_graph import random_network
 
-F = np.float32
+F, H = np.float32, np.float16
 
 
 def graph(operator, shape, *operands, opset=13, dtype=TensorProto.FLOAT, **attributes):
@@ -38,6 +47,19 @@ def graph(operator, shape, *operands, opset=13, dtype=TensorProto.FLOAT, **attri
         ("android", graph("Relu", [4], dtype=TensorProto.FLOAT16), "float16"),
         ("android", graph("QuantizeLinear", [4], F(1), np.int8(0)), "uint8"),
         ("android", graph("Relu", ["batch", 4]), "static"),
+        ("android", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones(1, F)), "each output"),
+        ("android", graph("Gather", [4], np.int32([-1])), "negative"),
+        ("android", graph("Softmax", [2, 3, 4]), "axis"),
+        ("android", graph("Transpose", [2, 3], perm=[1, 0]), "perm"),
+        ("android", graph("Gather", [4], np.int32([1]), dtype=TensorProto.UINT8), "uint8"),
+        ("jetson", graph("Clip", [4], H(-1), H(1), dtype=TensorProto.FLOAT16), "float32"),
+        ("jetson", graph("Gemm", [4, 4], np.ones((4, 4), F)), "needs a bias"),
+        ("jetson", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones(1, F)), "each output"),
+        ("jetson", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones(4, F), transA=1), "transA"),
+        ("jetson", graph("Gemm", [4, 1], [1, 4]), "column"),
+        ("jetson", graph("MatMul", [4, 4], [4, 4], dtype=TensorProto.INT32), "floats"),
+        ("jetson", graph("Gather", [4], np.int32([0]), dtype=TensorProto.BOOL), "bool"),
+        ("jetson", graph("Gather", [4], np.int32([-1])), "negative"),
         ("jetson", graph("Relu", ["batch", 4]), "static"),
         ("jetson", graph("LayerNormalization", [4], np.ones(4, F), opset=17), "no such operator"),
         ("jetson", graph("QuantizeLinear", [4], F(1), np.uint8(3)), "no such operator"),
@@ -47,6 +69,39 @@ def graph(operator, shape, *operands, opset=13, dtype=TensorProto.FLOAT, **attri
 )
 def test_the_node_that_breaks_a_rule_is_named(target, model, cause):
     assert any("culprit" in line and cause in line for line in violations(model, TARGETS[target]))
+
+
+def quantized(nodes):
+    """`a` is the input, dequantized; `b` and `c` are dequantized weights and their bias."""
+    return onnx.parser.parse_model(
+        """<ir_version: 7, opset_import: ["": 13]> g (float[1, 2] x) => (float[1, 2] y)
+        <float s = {0.5}, float ss = {0.25}, uint8 z = {0}, uint8[2, 2] w = {1, 2, 3, 4},
+        int32[2] bias = {1, 2}> {
+        q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = DequantizeLinear(w, s, z)
+        """
+        + nodes.replace("ROUND", "r = QuantizeLinear(t, s, z)  y = DequantizeLinear(r, s, z)")
+        + "}"
+    )
+
+
+@pytest.mark.parametrize(
+    "nodes, cause",
+    [
+        ("c = DequantizeLinear(bias, ss)  t = Gemm(a, b, c)  ROUND", None),
+        ("t = MatMul(a, b)  ROUND", None),
+        ("c = DequantizeLinear(bias, s)  t = Gemm(a, b, c)  ROUND", "product of"),
+        ("c = DequantizeLinear(bias, ss)  y = Gemm(a, b, c)", "result must be quantized"),
+        ("c = DequantizeLinear(bias, ss)  y = Add(x, c)", "must read uint8"),
+        ("y = MatMul(a, b)", "constant 2-D"),
+        ("t = MatMul(x, b)  ROUND", "constant 2-D"),
+        ("t = Relu(a)  ROUND", "no quantized form"),
+        ("t = Div(a, a)  ROUND", "no quantized form"),
+        ("t = Softmax<axis = 1>(a)  ROUND", "1/256"),
+    ],
+)
+def test_nnapi_judges_a_node_with_its_quantizers(nodes, cause):
+    lines = violations(quantized(nodes), TARGETS["android"])
+    assert [cause in line for line in lines] == ([True] if cause else [])
 
 
 @pytest.mark.parametrize("target", TARGETS.values())
@@ -64,4 +119,29 @@ def test_our_graphs_obey(office, target):
         for precision in "fp32", target.precision:
             model = onnx.load_from_string(office.graph(name, precision))
             onnx.checker.check_model(model, full_check=True)
-            assert violations(model, target) == []
+            assert violations(target.shown(model), target) == []
+
+
+@pytest.mark.parametrize(
+    "size", [(1,), (MAX_APS,), (1, 1, 0), (12, 20, 7), (500, 2, 300), (500, 20, 300)], ids=str
+)
+def test_the_smallest_and_largest_sites_obey(size):
+    """A size is a GTCN's APs, or a HeteroGNN's MACs, floors and cells. It decides what is INT8."""
+    if len(size) == 1:
+        model = gtcn_step_graph(random_network(*size))
+    else:
+        model = heterognn_graph(surveyed_heterognn(*size))
+    rng, shapes = np.random.default_rng(0), tensor_shapes(model)
+    inputs = [{x.name: rng.random(shapes[x.name], F) for x in model.graph.input} for _ in range(4)]
+    for name, variant in ("jetson", to_fp16(model)), ("android", to_int8(model, inputs)):
+        for one in model, variant:
+            assert violations(TARGETS[name].shown(one), TARGETS[name]) == []
+
+
+def surveyed_heterognn(macs, floors, cells):
+    torch.manual_seed(0)
+    network, heard = HeteroGnn(macs, floors, cells), np.arange(macs)
+    edges = to_edges(np.zeros(macs, int), heard, np.full(macs, -60.0), heard, 1)
+    with torch.no_grad():
+        network.pass_survey(edges, edges.reverse(macs))
+    return network
