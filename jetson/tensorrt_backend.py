@@ -9,9 +9,11 @@ from edge.backend import Backend, Runtime
 from edge.errors import BackendError, InputError
 from jetson.cuda_runtime import Cuda
 from jetson.engine_cache import EngineCache, default_folder, engine_key
+from jetson.onnx_reader import half_clip_bounds
 from jetson.tensorrt_library import BUILD_RECIPE, Tensor, TensorRt, import_tensorrt
 
 _ALIGNMENT_BYTES = 256  # what TensorRT asks of each tensor's address
+_FIRST_TO_READ_HALF_BOUNDS = (8, 5)
 
 
 class _Block:
@@ -65,6 +67,17 @@ class TensorRtBackend(Backend):
         self._allocations.close()
 
 
+def _refuse_misread_graph(library: TensorRt, graph: bytes) -> None:
+    """Early parsers read a Clip's bounds as float32 whatever their type, and report nothing."""
+    with library.attempt("parse the graph"):
+        release = tuple(int(part) for part in library.version.split(".")[:2])
+        if release < _FIRST_TO_READ_HALF_BOUNDS and half_clip_bounds(graph):
+            raise BackendError(
+                f"TensorRT {library.version} misreads this bundle's FP16 graphs; on the "
+                "workstation, run `wifiloc export SITE --target jetson -o SITE` on it again"
+            )
+
+
 class TensorRtRuntime(Runtime):
     name = "tensorrt"
     accelerator = True
@@ -77,6 +90,7 @@ class TensorRtRuntime(Runtime):
         library, cuda = import_tensorrt(), Cuda()
         # CUDA is asked first, since it says plainly that there is no GPU.
         key = engine_key(graph, precision, library.version, cuda.describe_gpu(), BUILD_RECIPE)
+        _refuse_misread_graph(library, graph)
         cache = EngineCache(default_folder())
         plan = cache.read(key)
         if plan is not None:

@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from edge.onnx_backend import disable_telemetry
+from jetson.onnx_reader import fields, half_clip_bounds
 
 NANO = "8.2.1.9"
 RELEASES = (NANO, "10.3.0", "11.1.0")
+_TENSOR_RAW_DATA = 9  # its field number in onnx.proto
 
 disable_telemetry()
 
@@ -50,6 +52,16 @@ def _enum(name, members):
     # As with pybind11, a member converts with int() but is no integer.
     base = enum.Enum("Base", [], type=type("Convertible", (), {"__int__": lambda m: m.value}))
     return base(name, members)
+
+
+def _with_bounds_misread(model):
+    """8.2 takes four bytes from each bound of a Clip, as float32. A half has only the low two."""
+    for tensor in half_clip_bounds(model):
+        (half,) = fields(tensor)[_TENSOR_RAW_DATA]
+        misread = np.frombuffer(half + bytes(2), np.float32).astype(np.float16).tobytes()
+        assert tensor.endswith(half)
+        model = model.replace(tensor, tensor[:-2] + misread)
+    return model
 
 
 def make_tensorrt(version, cudart):
@@ -108,7 +120,7 @@ def make_tensorrt(version, cudart):
             try:
                 assert major > 8 or self._network._flags & 1, "needs an explicit batch dimension"
                 session_of(model)
-                self._network._graph = model
+                self._network._graph = _with_bounds_misread(model) if major == 8 else model
             except Exception as cause:
                 self._errors.append(str(cause))
             return not self._errors

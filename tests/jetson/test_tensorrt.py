@@ -10,16 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.bundle import load_bundle
 from edge.clock import MonotonicClock
 from edge.engine import Engine, Inference, start_inference
 from edge.errors import BackendError
 from edge.localizer import Localizer
 from edge.onnx_backend import OnnxRuntime
-from jetson import cuda_runtime
+from jetson import cuda_runtime, tensorrt_backend
 from jetson.engine_cache import EngineCache, engine_key
+from jetson.onnx_reader import half_clip_bounds
 from jetson.tensorrt_backend import TensorRtRuntime
 from tests.jetson.tensorrt_standin import NANO, RELEASES, Cudart, make_tensorrt
 from tests.support import follow, need, new_localizer, refusal
+from tests.test_released import SITE, WALK
 from wifiloc.cli import main
 
 
@@ -80,6 +83,52 @@ def test_each_release_gives_the_fixes_of_the_cpu(install, office, office_walk, v
     for build in state.builds:
         assert (build["flags"], build["typed"]) == (flags, version != NANO)
         assert build["workspace_bytes"] <= 2**28
+
+
+@pytest.mark.parametrize("version", ["8.0.1.6", NANO, "8.4.1.5"])
+def test_released_fp16_is_refused_with_the_remedy_where_it_is_misread(install, version, capsys):
+    state, locate = install(version), ["locate", SITE, "--replay", WALK, "--precision", "fp16"]
+    line = refusal(capsys, *locate, "--backend", "tensorrt")
+    assert "wifiloc export SITE --target jetson" in line and not state.builds
+    said, released = [], load_bundle(str(SITE))
+    runtimes = [TensorRtRuntime(print), OnnxRuntime()]
+    with start_inference(released, runtimes, "auto", "fp16", MonotonicClock(), said.append):
+        assert said[0].startswith("backend: onnxruntime in fp16") and "wifiloc export" in said[0]
+
+
+@pytest.mark.parametrize(
+    "version, precision", [(NANO, "fp32"), ("10.3.0", "fp16"), ("11.1.0", "fp16")]
+)
+def test_released_graphs_run_where_they_are_read_rightly(install, version, precision):
+    state = install(version)
+    with open_engine(load_bundle(str(SITE)), TensorRtRuntime(print), precision):
+        assert len(state.builds) == 3
+
+
+if sys.version_info >= (3, 11):  # a Nano's Python cannot export
+
+    def test_exported_again_the_released_fp16_runs_on_a_nano(install, tmp_path):
+        state, path = install(), str(tmp_path / "site.wifiloc")
+        assert main(["export", str(SITE), "--target", "jetson", "-o", path]) == 0
+        with open_engine(load_bundle(path), TensorRtRuntime(print), "fp16"):
+            assert len(state.builds) == 3
+
+
+def test_unrefused_the_released_fp16_gives_wrong_numbers_on_a_nano(install, monkeypatch):
+    install()
+    monkeypatch.setattr(tensorrt_backend, "half_clip_bounds", lambda graph: [])
+    with pytest.raises(BackendError, match="wrong numbers from gtcn-0 in fp16"):
+        open_engine(load_bundle(str(SITE)), TensorRtRuntime(print), "fp16")
+
+
+@given(st.binary(max_size=40), st.integers(0, 6000))
+def test_a_damaged_graph_is_read_or_refused_as_not_onnx(room, damage, at):
+    graph = room.graph("gtcn-0", "fp16")
+    for damaged in damage, graph[:at], graph[:at] + damage + graph[at + len(damage) :]:
+        try:
+            assert half_clip_bounds(damaged) == []
+        except ValueError as error:
+            assert "not ONNX" in str(error)
 
 
 def test_a_run_is_two_copies_and_no_allocation(install, cudart, graph):
