@@ -29,6 +29,7 @@ FUNCTIONS: Dict[str, Tuple[int, Tuple[Any, ...]]] = {
     "CreateSessionFromArray": (8, (_P, c_char_p, c_size_t, _P, _P)),
     "Run": (9, (_P, _P, _P, _P, c_size_t, _P, c_size_t, _P)),
     "CreateSessionOptions": (10, (_P,)),
+    "SetSessionGraphOptimizationLevel": (23, (_P, c_int)),
     "SetIntraOpNumThreads": (24, (_P, c_int)),
     "SessionGetInputCount": (30, (_P, _P)),
     "SessionGetOutputCount": (31, (_P, _P)),

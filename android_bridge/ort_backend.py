@@ -9,9 +9,9 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import numpy as np
 
-from android_bridge import ort_api
+from android_bridge import nnapi_devices, ort_api
 from android_bridge.ort_api import OrtApi, shared_api
-from edge.backend import Backend, Runtime
+from edge.backend import NNAPI_OPTIMIZATION_LEVEL, Backend, Runtime
 from edge.bundle import FP32, PRECISIONS
 from edge.errors import BackendError
 
@@ -41,6 +41,7 @@ class CApiBackend(Backend):
         options = api.own(stack, "SessionOptions", "CreateSessionOptions")
         api.call("SetIntraOpNumThreads", options, 1)
         if nnapi_flags is not None:
+            api.call("SetSessionGraphOptimizationLevel", options, NNAPI_OPTIMIZATION_LEVEL)
             # Otherwise what NNAPI refuses would run on the CPU, and be reported as NNAPI.
             api.call("AddSessionConfigEntry", options, NO_CPU_FALLBACK, b"1")
             api.append_nnapi(options, nnapi_flags)
@@ -127,10 +128,16 @@ class NnapiRuntime(CpuRuntime):
     name = "nnapi"
     accelerator = True
 
-    def __init__(self, api: Callable[[], OrtApi] = shared_api) -> None:
+    def __init__(
+        self,
+        api: Callable[[], OrtApi] = shared_api,
+        device_library: str = nnapi_devices.LIBRARY,
+    ) -> None:
         super().__init__(api)
+        self._device_library = device_library
         self.graphs["fp16"] = FP32  # NNAPI relaxes the arithmetic, and takes no FP16 tensors
 
     def load(self, graph: bytes, precision: str) -> Backend:
+        nnapi_devices.require_accelerator(self._device_library)
         relaxed = ort_api.NNAPI_FLAG_USE_FP16 if precision == "fp16" else 0
         return CApiBackend(self._api(), graph, ort_api.NNAPI_FLAG_CPU_DISABLED | relaxed)

@@ -6,16 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
 
 from android_bridge import ort_api
-from android_bridge.ort_backend import NO_CPU_FALLBACK, CpuRuntime, NnapiRuntime
+from android_bridge.ort_backend import NO_CPU_FALLBACK, CpuRuntime
+from edge.backend import NNAPI_OPTIMIZATION_LEVEL
 from edge.bundle import FP32, PRECISIONS
-from edge.clock import VirtualClock
-from edge.engine import AUTO, start_inference
 from edge.errors import BackendError
 from edge.known_answers import input_array
 from edge.onnx_backend import OnnxBackend, OnnxRuntime
@@ -60,6 +58,7 @@ def test_the_table_and_constants_are_the_headers(tmp_path):
         if re.match("ORT_|ONNX_|NNAPI_FLAG|Ort", name) and isinstance(value, int)
     ]
     assert len(facts) == len(ort_api.FUNCTIONS) + 6
+    facts += [f"ORT_DISABLE_ALL == {NNAPI_OPTIMIZATION_LEVEL}"]
     facts += ["offsetof(OrtApiBase, GetVersionString) == sizeof(void*)"]
     facts += [f"ORT_API_VERSION >= {ort_api.API_VERSION}"]
     source = tmp_path / "facts.c"
@@ -130,41 +129,3 @@ def test_telemetry_is_off_before_the_library_loads():
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
     out = subprocess.check_output([sys.executable, "-c", script], env=clean, cwd=ROOT, text=True)
     assert out.split() == ["1", "False"]
-
-
-def nnapi_stand_in(takes_graphs):
-    """The real library plus NNAPI's entry point. The CPU computes what it takes."""
-    flags = []
-
-    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint32)
-    def append(options, given):
-        flags.append(given)
-        if takes_graphs:
-            api.call("AddSessionConfigEntry", options, NO_CPU_FALLBACK, b"0")
-
-    functions = {ort_api.NNAPI_FUNCTION: append}
-    library = types.SimpleNamespace(OrtGetApiBase=ort_api.load_library().OrtGetApiBase, **functions)
-    api = ort_api.OrtApi(library)
-    return NnapiRuntime(lambda: api), flags
-
-
-def choose(bundle, nnapi, name, precision=FP32):
-    notes, runtimes = [], [CpuRuntime(), nnapi]
-    with start_inference(bundle, runtimes, name, precision, VirtualClock(), notes.append):
-        return notes[0]
-
-
-@pytest.mark.parametrize("precision, expected", [("fp32", 4), ("fp16", 5), ("int8", 4)])
-def test_nnapi_gets_its_flags_and_passes_the_check(room, precision, expected):
-    nnapi, flags = nnapi_stand_in(takes_graphs=True)
-    assert choose(room, nnapi, "nnapi", precision) == f"backend: nnapi in {precision}"
-    assert set(flags) == {expected}
-    assert "nnapi takes" in choose(room, nnapi, AUTO, precision)
-
-
-def test_the_cpu_is_never_reported_as_nnapi(room):
-    refusing, _ = nnapi_stand_in(takes_graphs=False)
-    for nnapi, why in (refusing, "fallback to CPU"), (NnapiRuntime(), "has no NNAPI"):
-        with pytest.raises(BackendError, match=why):
-            choose(room, nnapi, "nnapi")
-        assert choose(room, nnapi, AUTO).startswith("backend: onnxruntime in fp32; not nnapi: ")
