@@ -193,8 +193,10 @@ _FLOAT_ONLY: tuple[Rule, ...] = (
     ("it has no quantized form", lambda node: not node.in_unit),
     ("it must not read uint8", lambda node: node.types[0] != TensorProto.UINT8),
 )
+# To NNAPI, a tensor with no dimensions has an unknown rank.
+_NO_SCALAR: Rule = ("its first input must not be a scalar", lambda node: node.ranks()[0] > 0)
 _NNAPI = {
-    operator: rules if operator in _QUANTIZED.split() else rules + _FLOAT_ONLY
+    operator: (*rules, _NO_SCALAR, *(() if operator in _QUANTIZED.split() else _FLOAT_ONLY))
     for operator, rules in _NNAPI_NODES.items()
 }
 

@@ -49,6 +49,7 @@ def graph(operator, shape, *operands, opset=13, dtype=TensorProto.FLOAT, **attri
         ("android", graph("Relu", ["batch", 4]), "static"),
         ("android", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones(1, F)), "each output"),
         ("android", graph("Gather", [4], np.int32([-1])), "negative"),
+        ("android", graph("Sigmoid", []), "scalar"),
         ("android", graph("Softmax", [2, 3, 4]), "axis"),
         ("android", graph("Transpose", [2, 3], perm=[1, 0]), "perm"),
         ("android", graph("Gather", [4], np.int32([1]), dtype=TensorProto.UINT8), "uint8"),
