@@ -15,7 +15,7 @@ _SCOUTS = 2
 class _Peer:
     def __init__(self, address: str) -> None:
         self.address, self.rss_dbm = address, MIN_RSS_DBM
-        self.heard_s = self.answered_s = self.asked_s = -math.inf
+        self.heard_s = self.answered_s = self.asked_s = self.ready_s = -math.inf
 
 
 class Peers:
@@ -38,9 +38,21 @@ class Peers:
                 peer.heard_s = peer.answered_s = time_s
                 peer.rss_dbm = rss_dbm or peer.rss_dbm
 
+    def note_ready(self, ready_s: Dict[str, float]) -> None:
+        """Until these times, these 802.11az peers would only repeat their last result."""
+        for address, time_s in ready_s.items():
+            if address in self._peers:
+                self._peers[address].ready_s = time_s
+
+    def next_ready_s(self, now_s: float) -> float:
+        times_s = (peer.ready_s for peer in self._peers.values() if peer.ready_s > now_s)
+        return min(times_s, default=math.inf)
+
     def choose(self, limit: int, now_s: float) -> List[str]:
         near, far = [], []
         for peer in self._peers.values():
+            if now_s < peer.ready_s:
+                continue
             if now_s - peer.heard_s <= _NEAR_S:
                 near.append(peer)
             elif now_s - peer.asked_s >= _RETRY_FAR_S:

@@ -12,19 +12,21 @@ from edge.clock import Clock
 from edge.radio import Outage, Radio
 from edge.scan import Scan
 
+BAD_MANIFEST = "the app's manifest lacks ACCESS_WIFI_STATE or CHANGE_WIFI_STATE"
 NO_PERMISSION = "the app lacks the precise location permission; grant it in Settings"
 LOCATION_OFF = "Location is off; turn it on"
+IN_BACKGROUND = "Android withholds location from the app in the background; open the app"
 WIFI_OFF = "Wi-Fi is off; turn it on"
 DOZE = "the phone is in Doze; move it or wake it"
-OBSTACLES = (None, NO_PERMISSION, LOCATION_OFF, WIFI_OFF, DOZE)  # by WifiShim.obstacle()
+# Indexed by WifiShim.obstacle().
+OBSTACLES = (None, BAD_MANIFEST, NO_PERMISSION, LOCATION_OFF, IN_BACKGROUND, WIFI_OFF, DOZE)
 THROTTLED = "Android is throttling Wi-Fi scans; waiting for the next one allowed"
 SWEEP_FAILED = "the Wi-Fi scan failed; waiting for the next one"
-RANGING_FORBIDDEN = "ranging needs the Nearby devices permission; grant it in Settings"
 RANGING_FAILED = "Android refuses or fails ranging requests; retrying"
 RANGING_CACHED = "the phone returns only old ranges"
 WAITING = "waiting for the next Wi-Fi scan"
 
-_CHECK_S = 1.0  # a check is four calls into system services
+_CHECK_S = 1.0  # a check is several calls into system services
 _RETRY_SWEEP_S = 5.0
 _RETRY_BURST_S = 1.0
 _BURST_TIMEOUT_S = 6.0  # Android's own is 5 s
@@ -81,7 +83,7 @@ class AndroidRadio(Radio):
         if now_s >= self._sweep_due_s:
             self._ask_sweep(now_s)
         if self._answer_due_s is not None and now_s >= self._answer_due_s:
-            self._burst_failed(RANGING_FAILED, now_s)
+            self._burst_failed(now_s)
         if self._answer_due_s is None and now_s >= self._burst_due_s:
             self._ask_burst(now_s)
         ranging_s = self._burst_due_s if self._answer_due_s is None else self._answer_due_s
@@ -117,15 +119,15 @@ class AndroidRadio(Radio):
         self._burst_due_s = due_s if due_s > now_s else now_s + self._ranging_interval_s
         addresses = ",".join(self._peers.choose(self._max_peers, now_s))
         if not addresses:
-            self._burst_due_s = now_s + RANGING_INTERVAL_S
+            self._burst_due_s = min(now_s + RANGING_INTERVAL_S, self._peers.next_ready_s(now_s))
         elif self._shim.startRanging(addresses):
             self._answer_due_s = now_s + _BURST_TIMEOUT_S
         else:
-            self._burst_failed(RANGING_FORBIDDEN, now_s)
+            self._burst_failed(now_s)
 
-    def _burst_failed(self, reason: str, now_s: float) -> None:
+    def _burst_failed(self, now_s: float) -> None:
         self._check(now_s)  # the cause may be one with a better name
-        self._burst_trouble, self._answer_due_s = reason, None
+        self._burst_trouble, self._answer_due_s = RANGING_FAILED, None
         self._burst_due_s = now_s + _RETRY_BURST_S
 
     def _receive(self, wait_s: float) -> Optional[Scan]:
@@ -140,16 +142,17 @@ class AndroidRadio(Radio):
             scan = self._freshness.burst(record)
             self._burst_trouble, self._answer_due_s = None if scan else RANGING_CACHED, None
             self._peers.note_ranges(scan.readings if scan else ())
+            self._peers.note_ready(record.ready_s)
             return scan
         if record.kind == records.BURST_FAILED:
-            self._burst_failed(RANGING_FAILED, self._clock.now_s())
+            self._burst_failed(self._clock.now_s())
         elif record.kind == records.SWEEP_FAILED:
             self._sweep_trouble = self._sweep_trouble or SWEEP_FAILED
         self._peers.note_beacons(record.responders)
         return self._sweep(record) if record.kind == records.SWEEP else None
 
     def _sweep(self, record: records.Record) -> Optional[Scan]:
-        # With Location off the list is empty, which must not pass for a place without APs.
+        # Without access to location the list is empty, which must not pass for a place without APs.
         self._check(self._clock.now_s())
         scan = None if self._obstacle else self._freshness.sweep(record)
         if scan:

@@ -9,12 +9,18 @@ source.include_exts = py,kv,wifiloc
 source.exclude_dirs = bin,java
 requirements = python3,kivy,pyjnius,numpy,android
 orientation = portrait
-# foregroundServiceType needs a recent python-for-android, such as 2026.05.09.
 services = wifiloc:wifiloc_service.py:foreground:foregroundServiceType=location
 
+# Release 2026.05.09: Python 3.14, numpy 2.3 and pyjnius 1.7. Older ones lack foregroundServiceType.
+p4a.branch = master
+p4a.commit = 58d21141f17c889bf8585f5665921d72028f8831
+
 android.minapi = 28
+# At the default, 24, the build picks prebuilt Android wheels that it then cannot install
+# (https://github.com/kivy/buildozer/issues/2051).
 android.ndk_api = 28
-android.api = 34
+# The least that Google Play accepts.
+android.api = 36
 android.archs = arm64-v8a
 android.add_src = java
 # Read Privacy in docs/android.md before raising this: later packages bring telemetry.
@@ -26,7 +32,6 @@ android.permissions =
     android.permission.CHANGE_WIFI_STATE,
     android.permission.ACCESS_FINE_LOCATION,
     android.permission.ACCESS_COARSE_LOCATION,
-    android.permission.NEARBY_WIFI_DEVICES,
     android.permission.FOREGROUND_SERVICE,
     android.permission.FOREGROUND_SERVICE_LOCATION,
     android.permission.POST_NOTIFICATIONS,

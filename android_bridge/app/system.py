@@ -16,7 +16,6 @@ FINE_LOCATION = "android.permission.ACCESS_FINE_LOCATION"
 _PERMISSIONS = {
     FINE_LOCATION: 0,
     "android.permission.ACCESS_COARSE_LOCATION": 0,
-    "android.permission.NEARBY_WIFI_DEVICES": 33,
     "android.permission.POST_NOTIFICATIONS": 33,
 }
 _RESULT_OK = -1

@@ -156,7 +156,7 @@ def test_files_pass_through_the_picker(android, phone, tmp_path):
         copies.pop()(str(ours))
 
 
-@pytest.mark.parametrize("level, count", [(28, 2), (33, 4)])
+@pytest.mark.parametrize("level, count", [(28, 2), (33, 3)])
 def test_only_fine_location_decides(android, level, count):
     java_class("android.os.Build$VERSION").SDK_INT = level
     asker, answers = system.AndroidSystem(lambda action: action()), []

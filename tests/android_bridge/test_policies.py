@@ -12,7 +12,7 @@ ages = st.dictionaries(st.sampled_from("abcde"), st.integers(-30, 30), min_size=
 
 
 def sweep(now_s, **times_s):
-    return Record(SWEEP, 0, now_s, [Reading(t, ap, -50) for ap, t in times_s.items()], [], [])
+    return Record(SWEEP, 0, now_s, [Reading(t, ap, -50) for ap, t in times_s.items()], [], [], {})
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), ages), max_size=20))
@@ -22,7 +22,7 @@ def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
         for gap_s, ages_s in steps:
             now_s += gap_s
             readings = [Reading(now_s - age_s, ap, -50, 1) for ap, age_s in ages_s.items()]
-            scan = method(Record(BURST, now_s - 3, now_s, readings, [], []))
+            scan = method(Record(BURST, now_s - 3, now_s, readings, [], [], {}))
             new = scan.readings if scan else []
             assert all(now_s - 20 <= r.time_s <= scan.time_s <= now_s + 1 for r in new)
             seen += new

@@ -47,7 +47,7 @@ def test_units_and_clocks(phone):
     assert phone.rtt.callbackThread == "system"
 
 
-@pytest.mark.parametrize("level", [28, 34])
+@pytest.mark.parametrize("level", [28, 34, 35])
 def test_sweeps_are_even_and_never_refused_while_ranging_keeps_its_rate(phone, level):
     java_class("android.os.Build$VERSION").SDK_INT = level
     add_aps(phone, 4)
@@ -104,7 +104,7 @@ def test_only_the_sites_responders_are_ranged_and_the_strongest_always(phone):
     aps = add_aps(phone, 25)
     for number, ap in enumerate(aps):
         ap.rssDbm = -40 - 2 * number
-    aps[1].responder = False
+    aps[1].mcResponder = False
     bursts = scans_of(VirtualRadio(phone, set(map(address, range(1, 25)))).play(10), RANGING)
     asked = collections.Counter(r.bssid for burst in bursts for r in burst.readings)
     assert {len(burst.readings) for burst in bursts} == {10}
@@ -119,10 +119,73 @@ def test_a_survey_ranges_every_responder_equally(phone):
     assert len(asked) == 25 and min(asked.values()) >= len(bursts) // 3
 
 
+def range_times_s(events, number):
+    readings = [reading for burst in scans_of(events, RANGING) for reading in burst.readings]
+    return [r.time_s for r in readings if r.bssid == address(number) and r.range_m is not None]
+
+
+def use_android_15(phone):
+    java_class("android.os.Build$VERSION").SDK_INT = 35
+    phone.rtt.hasAz = True
+
+
+@pytest.mark.parametrize("level", [28, 34, 35])
+@pytest.mark.parametrize("has_az", [True, False])
+def test_an_ap_with_az_alone_is_ranged_only_by_a_phone_with_az(phone, level, has_az):
+    java_class("android.os.Build$VERSION").SDK_INT = level
+    phone.rtt.hasAz = has_az
+    both, az_alone, neither = add_aps(phone, 3)
+    both.azResponder = az_alone.azResponder = True
+    az_alone.mcResponder = neither.mcResponder = False
+    bursts = scans_of(VirtualRadio(phone).play(5), RANGING)
+    ranges_m = {(r.bssid, r.range_m) for burst in bursts for r in burst.readings}
+    # A one-sided range would be 300 m too long.
+    assert ranges_m == {(address(n), 5) for n in ([0, 1] if has_az and level >= 35 else [0])}
+
+
+def test_az_responders_are_asked_as_soon_as_they_allow(phone):
+    use_android_15(phone)
+    for ap in add_aps(phone, 4):
+        ap.azResponder = True
+    events = VirtualRadio(phone).play(20)
+    assert phone.rtt.tooSoon == 0
+    assert not any(isinstance(event, Outage) for _, event in events)
+    for number in range(4):
+        gaps_s = np.diff(range_times_s(events, number))
+        assert len(gaps_s) > 50 and np.allclose(gaps_s, 0.25 + 0.05, atol=0.002)  # and the burst
+
+
+def test_a_slow_az_responder_holds_no_other_ap_back(phone):
+    use_android_15(phone)
+    _, usual, slow = add_aps(phone, 3)
+    usual.azResponder = slow.azResponder = True
+    slow.minIntervalMs = 3000
+    events = VirtualRadio(phone).play(20)
+    assert phone.rtt.tooSoon == 0
+    for number, gap_s in enumerate([0.2, 0.4, 3.2]):
+        gaps_s = np.diff(range_times_s(events, number))
+        assert len(gaps_s) >= 5 and np.allclose(gaps_s, gap_s, atol=0.002)
+
+
+@pytest.mark.parametrize("mc_count, mute_count", [(0, 0), (1, 0), (0, 1)])
+def test_az_responders_give_steady_fixes(phone, walk, localizer, mc_count, mute_count):
+    use_android_15(phone)
+    for number, reading in enumerate(walk[0].readings):
+        ap = phone.addAp(reading.bssid)
+        ap.rssDbm, ap.rangeMm = round(reading.rss_dbm), round(1000 * reading.range_m)
+        ap.mcResponder, ap.azResponder = number < mc_count, number >= mc_count
+        ap.answers = number >= mute_count
+    fixes = follow(localizer, scans_of(VirtualRadio(phone).play(12), RANGING))[10:]
+    assert {fix.status for fix in fixes} == {OK}
+    assert max(np.hypot(fix.x_m - 4, fix.y_m - 2) for fix in fixes) < 4  # the walk's start
+
+
 @pytest.mark.parametrize("has_rtt", [True, False])
 @pytest.mark.parametrize(
     "part, field, bad, reason",
     [
+        (None, "declaresWifi", False, radio.BAD_MANIFEST),
+        (None, "inUse", False, radio.IN_BACKGROUND),
         (None, "permitted", False, radio.NO_PERMISSION),
         (None, "locationOn", False, radio.LOCATION_OFF),
         (None, "dozing", True, radio.DOZE),
@@ -148,7 +211,6 @@ def test_wifi_may_be_off_where_scanning_is_always_allowed(phone):
 @pytest.mark.parametrize(
     "field, bad, good, reason",
     [
-        ("nearbyPermitted", False, True, radio.RANGING_FORBIDDEN),
         ("fails", True, False, radio.RANGING_FAILED),
         ("silent", True, False, radio.RANGING_FAILED),
         ("frozenMs", 104_000, -1, radio.RANGING_CACHED),

@@ -8,9 +8,10 @@ import pytest
 from android_bridge import radio, records
 from android_bridge.app import system
 from android_bridge.phone import MIN_API, java_class
-from tests.android_bridge.jvm import address, classes
+from tests.android_bridge.jvm import ROOT, address, classes
 from tests.android_bridge.published import android_declarations
 
+STAND_INS = ROOT / "tests/android_bridge/java/standin"
 # The declarations are TypeScript, in which all of Java's numeric types are one.
 TYPES = {"int": "number", "long": "number", "byte[]": "androidNative.Array<number>"}
 TYPES.update({"java.lang.String": "string", "java.lang.Object": "any"})
@@ -70,8 +71,12 @@ def test_every_signature_and_constant_is_androids(published, members):
     members = [*members, ("android.net.wifi.rtt.RangingRequest.Builder", "constructor()")]
     assert len(members) > 70
     assert [(name, member) for name, member in members if member not in published[name]] == []
-    newer = [member for name, member in members if published[name][member] > MIN_API]
-    assert newer == ["isScanThrottleEnabled(): boolean"]  # the shim guards it
+    levels = {m.split("(")[0]: published[name][m] for name, m in members if "(" in m}
+    newer = {method: level for method, level in levels.items() if level > MIN_API}
+    # The shim must guard each method, and the stand-ins throw where it does not.
+    behaviour = "".join(path.read_text() for path in STAND_INS.glob("*.java"))
+    guarded = {name: int(level) for level, name in re.findall(r'since\((\d+), "(\w+)', behaviour)}
+    assert guarded == newer
 
 
 @pytest.mark.parametrize(
@@ -93,7 +98,14 @@ def test_pythons_constants_are_javas(jvm, published):
     shim = java_class("org.wifiloc.WifiShim")
     for name in "SWEEP", "CACHE", "SWEEP_FAILED", "BURST", "BURST_FAILED":
         assert getattr(shim, name) == getattr(records, name)
-    for name in "NO_PERMISSION", "LOCATION_OFF", "WIFI_OFF", "DOZE":
+    for name in (
+        "BAD_MANIFEST",
+        "NO_PERMISSION",
+        "LOCATION_OFF",
+        "IN_BACKGROUND",
+        "WIFI_OFF",
+        "DOZE",
+    ):
         assert radio.OBSTACLES[getattr(shim, name)] == getattr(radio, name)
     assert f"static RESULT_OK: {system._RESULT_OK}" in published["android.app.Activity"]
     for permission, since in system._PERMISSIONS.items():
@@ -104,7 +116,7 @@ def test_pythons_constants_are_javas(jvm, published):
 def test_the_stand_ins_refuse_what_android_refuses(phone):
     from jnius import JavaException
 
-    failed = java_class("standin.Rtt").result(address(0), None, 0)
+    failed = java_class("standin.Rtt").result(address(0), None, 0, -1)
     for getter in "DistanceMm", "DistanceStdDevMm", "Rssi", "RangingTimestampMillis":
         with pytest.raises(JavaException, match="IllegalStateException"):
             getattr(failed, "get" + getter)()
@@ -117,5 +129,8 @@ def test_the_stand_ins_refuse_what_android_refuses(phone):
     shim.readCache()
     with pytest.raises(JavaException, match="11 peers"):
         shim.startRanging(",".join(map(address, range(11))))
-    phone.permitted = False
-    assert not shim.startRanging(address(0))
+    for field in "permitted", "inUse":
+        setattr(phone, field, False)
+        assert not shim.startRanging(address(0)) and phone.wifi.getScanResults().isEmpty()
+        setattr(phone, field, True)
+        assert shim.startRanging(address(0)) and phone.wifi.getScanResults().size() == 11

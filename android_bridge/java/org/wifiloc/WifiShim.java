@@ -1,6 +1,7 @@
 package org.wifiloc;
 
 import android.Manifest;
+import android.app.AppOpsManager;
 import android.content.BroadcastReceiver;
 import android.content.Context;
 import android.content.Intent;
@@ -16,6 +17,7 @@ import android.net.wifi.rtt.RangingResultCallback;
 import android.net.wifi.rtt.WifiRttManager;
 import android.os.Build;
 import android.os.PowerManager;
+import android.os.Process;
 import android.os.SystemClock;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -33,14 +35,16 @@ import java.util.concurrent.TimeUnit;
  */
 public final class WifiShim {
     public static final int SWEEP = 1, CACHE = 2, SWEEP_FAILED = 3, BURST = 4, BURST_FAILED = 5;
-    public static final int READY = 0, NO_PERMISSION = 1, LOCATION_OFF = 2, WIFI_OFF = 3, DOZE = 4;
+    public static final int READY = 0, BAD_MANIFEST = 1, NO_PERMISSION = 2, LOCATION_OFF = 3,
+            IN_BACKGROUND = 4, WIFI_OFF = 5, DOZE = 6;
 
-    private static final int HEADER_BYTES = 17, ENTRY_BYTES = 31, MAX_WAITING_RECORDS = 64;
+    private static final int HEADER_BYTES = 17, ENTRY_BYTES = 39, MAX_WAITING_RECORDS = 64;
 
     private final Context context;
     private final WifiManager wifi;
     private final WifiRttManager rtt; // null on a phone that cannot range
     private final LocationManager location;
+    private final AppOpsManager appOps;
     private final PowerManager power;
     private final PowerManager.WakeLock awake;
     private final BlockingQueue<byte[]> records = new ArrayBlockingQueue<>(MAX_WAITING_RECORDS);
@@ -65,6 +69,7 @@ public final class WifiShim {
                 ? (WifiRttManager) context.getSystemService(Context.WIFI_RTT_RANGING_SERVICE)
                 : null;
         location = (LocationManager) context.getSystemService(Context.LOCATION_SERVICE);
+        appOps = (AppOpsManager) context.getSystemService(Context.APP_OPS_SERVICE);
         power = (PowerManager) context.getSystemService(Context.POWER_SERVICE);
         awake = power.newWakeLock(PowerManager.PARTIAL_WAKE_LOCK, "wifiloc:radio");
     }
@@ -83,12 +88,21 @@ public final class WifiShim {
 
     /** What stops both scanning and ranging. Android itself only fails silently. */
     public int obstacle() {
-        if (context.checkSelfPermission(Manifest.permission.ACCESS_FINE_LOCATION)
-                != PackageManager.PERMISSION_GRANTED) {
+        if (!granted(Manifest.permission.ACCESS_WIFI_STATE)
+                || !granted(Manifest.permission.CHANGE_WIFI_STATE)) {
+            return BAD_MANIFEST;
+        }
+        if (!granted(Manifest.permission.ACCESS_FINE_LOCATION)) {
             return NO_PERMISSION;
         }
         if (!location.isLocationEnabled()) {
             return LOCATION_OFF;
+        }
+        // A permission given "while using the app" stays granted in a pocket; only its app op
+        // changes. Location being off denies the op too, so that is checked first.
+        if (appOps.checkOpNoThrow(AppOpsManager.OPSTR_FINE_LOCATION, Process.myUid(),
+                context.getPackageName()) != AppOpsManager.MODE_ALLOWED) {
+            return IN_BACKGROUND;
         }
         if (!wifi.isWifiEnabled() && !wifi.isScanAlwaysAvailable()) {
             return WIFI_OFF;
@@ -160,13 +174,13 @@ public final class WifiShim {
                 }
                 // Every other getter throws on a failed result.
                 if (result.getStatus() != RangingResult.STATUS_SUCCESS) {
-                    put(record, address, false, 0, 0, 0, 0, 0);
+                    put(record, address, false, 0, 0, 0, 0, 0, 0);
                     continue;
                 }
                 ScanResult beacon = responders.get(address.toString());
                 put(record, address, true, result.getRangingTimestampMillis(), result.getRssi(),
                         beacon == null ? 0 : beacon.frequency,
-                        result.getDistanceMm(), result.getDistanceStdDevMm());
+                        result.getDistanceMm(), result.getDistanceStdDevMm(), minIntervalUs(result));
             }
             queue(record);
         }
@@ -191,14 +205,39 @@ public final class WifiShim {
             } catch (IllegalArgumentException | NullPointerException malformed) {
                 continue; // thrown from a receiver, it would end the process
             }
-            // Any other AP could only be ranged one-sidedly, which is off by up to hundreds of metres.
-            boolean responder = result.is80211mcResponder();
+            boolean responder = rangesTwoSided(result);
             if (responder) {
                 responders.put(address.toString(), result);
             }
-            put(record, address, responder, result.timestamp, result.level, result.frequency, 0, 0);
+            put(record, address, responder, result.timestamp, result.level, result.frequency,
+                    0, 0, 0);
         }
         queue(record);
+    }
+
+    private boolean granted(String permission) {
+        return context.checkSelfPermission(permission) == PackageManager.PERMISSION_GRANTED;
+    }
+
+    /**
+     * Android ranges any other AP one-sidedly, which is off by up to hundreds of metres. It does
+     * so to an AP that has 802.11az alone, too, unless the phone's chip has 802.11az.
+     */
+    private boolean rangesTwoSided(ScanResult ap) {
+        if (ap.is80211mcResponder()) {
+            return true;
+        }
+        // Asked each time, because the characteristics are empty until the chip is up.
+        return rtt != null && Build.VERSION.SDK_INT >= 35 && ap.is80211azNtbResponder()
+                && rtt.getRttCharacteristics()
+                        .getBoolean(WifiRttManager.CHARACTERISTICS_KEY_BOOLEAN_NTB_INITIATOR);
+    }
+
+    /** An 802.11az responder that is asked again sooner than this repeats its last result. */
+    private static long minIntervalUs(RangingResult result) {
+        return Build.VERSION.SDK_INT >= 35 && result.is80211azNtbMeasurement()
+                ? result.getMinTimeBetweenNtbMeasurementsMicros()
+                : 0;
     }
 
     private static ByteBuffer header(int kind, long askedMs, int entries) {
@@ -207,9 +246,10 @@ public final class WifiShim {
     }
 
     private static void put(ByteBuffer record, MacAddress address, boolean ranges, long timestamp,
-            int rssDbm, int freqMhz, int rangeMm, int deviationMm) {
+            int rssDbm, int freqMhz, int rangeMm, int deviationMm, long minIntervalUs) {
         record.put(address.toByteArray()).put((byte) (ranges ? 1 : 0)).putLong(timestamp)
-                .putInt(rssDbm).putInt(freqMhz).putInt(rangeMm).putInt(deviationMm);
+                .putInt(rssDbm).putInt(freqMhz).putInt(rangeMm).putInt(deviationMm)
+                .putLong(minIntervalUs);
     }
 
     private void queue(ByteBuffer record) {

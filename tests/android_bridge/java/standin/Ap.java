@@ -3,9 +3,10 @@ package standin;
 /** An access point, as the phone would measure it now. */
 public final class Ap {
     public final String bssid;
-    public volatile boolean heard = true, responder = true, answers = true;
+    public volatile boolean heard = true, mcResponder = true, azResponder, answers = true;
     public volatile int rssDbm = -60, rangeMm = 5000, deviationMm = 250;
-    long sweptUs = -1;
+    public volatile int minIntervalMs = 250; // between 802.11az measurements
+    long sweptUs = -1, azMeasuredMs = Integer.MIN_VALUE;
 
     Ap(String bssid) { this.bssid = bssid; }
 }

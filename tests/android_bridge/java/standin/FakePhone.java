@@ -1,6 +1,8 @@
 package standin;
 
+import android.Manifest;
 import android.app.Activity;
+import android.app.AppOpsManager;
 import android.content.BroadcastReceiver;
 import android.content.ContentResolver;
 import android.content.Context;
@@ -9,7 +11,9 @@ import android.content.IntentFilter;
 import android.content.pm.PackageManager;
 import android.location.LocationManager;
 import android.net.Uri;
+import android.os.Build;
 import android.os.PowerManager;
+import android.os.Process;
 import java.io.File;
 import java.io.FileInputStream;
 import java.io.FileNotFoundException;
@@ -32,6 +36,8 @@ public final class FakePhone extends Activity {
     public final Rtt rtt = new Rtt(this);
     public final AtomicInteger wakeLocks = new AtomicInteger();
     public volatile boolean permitted = true, locationOn = true, dozing, hasRtt = true;
+    public volatile boolean declaresWifi = true; // in the manifest
+    public volatile boolean inUse = true; // on the screen, or in a location foreground service
     public volatile String filesDir = "";
     public volatile Intent started;
     public volatile int requestCode, registrations;
@@ -71,6 +77,22 @@ public final class FakePhone extends Activity {
         });
     }
 
+    /** What calling a method of a later Android does. */
+    static void since(int level, String method) {
+        if (Build.VERSION.SDK_INT < level) {
+            throw new NoSuchMethodError(method);
+        }
+    }
+
+    void enforceWifiPermissions() {
+        if (!declaresWifi) {
+            throw new SecurityException("the manifest lacks the Wi-Fi permissions");
+        }
+    }
+
+    /** The app op of fine location. From Android 10 it is denied to an app that is not in use. */
+    boolean mayLocate() { return permitted && locationOn && (inUse || Build.VERSION.SDK_INT < 29); }
+
     boolean radioUsable() { return locationOn && !dozing && (wifi.enabled || wifi.alwaysAvailable); }
 
     void broadcast(Intent intent) {
@@ -93,7 +115,9 @@ public final class FakePhone extends Activity {
 
     @Override
     public int checkSelfPermission(String permission) {
-        return permitted ? PackageManager.PERMISSION_GRANTED : PackageManager.PERMISSION_DENIED;
+        boolean granted =
+                permission.equals(Manifest.permission.ACCESS_FINE_LOCATION) ? permitted : declaresWifi;
+        return granted ? PackageManager.PERMISSION_GRANTED : PackageManager.PERMISSION_DENIED;
     }
 
     @Override
@@ -147,10 +171,20 @@ public final class FakePhone extends Activity {
                 return new LocationManager() {
                     @Override public boolean isLocationEnabled() { return locationOn; }
                 };
+            case APP_OPS_SERVICE:
+                return new AppOps();
             case POWER_SERVICE:
                 return new Power();
             default:
                 return null;
+        }
+    }
+
+    private final class AppOps extends AppOpsManager {
+        @Override
+        public int checkOpNoThrow(String op, int uid, String name) {
+            boolean ours = uid == Process.myUid() && name.equals(getPackageName());
+            return ours && op.equals(OPSTR_FINE_LOCATION) && mayLocate() ? MODE_ALLOWED : MODE_IGNORED;
         }
     }
 

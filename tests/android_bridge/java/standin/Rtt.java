@@ -6,6 +6,8 @@ import android.net.wifi.rtt.RangingRequest;
 import android.net.wifi.rtt.RangingResult;
 import android.net.wifi.rtt.RangingResultCallback;
 import android.net.wifi.rtt.WifiRttManager;
+import android.os.Build;
+import android.os.Bundle;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -16,8 +18,11 @@ import java.util.stream.Collectors;
 
 /** Ranging: of the APs as they are, or as a script recorded them. */
 public final class Rtt extends WifiRttManager {
-    public volatile boolean nearbyPermitted = true, fails, silent, scripted;
+    private static final int ONE_SIDED_BIAS_MM = 300_000;
+
+    public volatile boolean hasAz, fails, silent, scripted;
     public volatile int burstMs = 50, requests;
+    public volatile int tooSoon; // times that an 802.11az peer was asked within its least interval
     public volatile long frozenMs = -1; // if set, every result is a cached one from then
     public volatile long callbackNs, requestNs; // time inside the app's callback, and inside here
     public volatile String lastPeers = "", callbackThread = "";
@@ -33,6 +38,17 @@ public final class Rtt extends WifiRttManager {
     }
 
     @Override
+    public Bundle getRttCharacteristics() {
+        FakePhone.since(34, "getRttCharacteristics");
+        return new Bundle() {
+            @Override
+            public boolean getBoolean(String key) {
+                return hasAz && key.equals(CHARACTERISTICS_KEY_BOOLEAN_NTB_INITIATOR);
+            }
+        };
+    }
+
+    @Override
     public void startRanging(
             RangingRequest request, Executor executor, RangingResultCallback callback) {
         long startNs = System.nanoTime(), nowMs = phone.timeline.nowMs();
@@ -40,8 +56,9 @@ public final class Rtt extends WifiRttManager {
         if (peers.isEmpty() || peers.size() > RangingRequest.getMaxPeers()) {
             throw new IllegalArgumentException(peers.size() + " peers");
         }
-        if (!phone.permitted || !nearbyPermitted) {
-            throw new SecurityException("no permission to range");
+        phone.enforceWifiPermissions();
+        if (phone.radioUsable() && !phone.mayLocate()) {
+            throw new SecurityException("no fine location permission");
         }
         requests++;
         lastPeers = peers.stream().map(peer -> peer.BSSID).collect(Collectors.joining(","));
@@ -53,7 +70,11 @@ public final class Rtt extends WifiRttManager {
             Map.Entry<Long, Map<String, int[]>> burst = script.pollFirstEntry();
             long endMs = burst == null ? nowMs + burstMs : burst.getKey();
             Map<String, int[]> answers = burst == null ? present() : burst.getValue();
-            phone.timeline.at(endMs, () -> answer(peers, answers, endMs, executor, callback));
+            List<RangingResult> results = new ArrayList<>();
+            for (ScanResult peer : peers) {
+                results.add(measure(peer.BSSID, answers.get(peer.BSSID), nowMs, endMs));
+            }
+            phone.timeline.at(endMs, () -> executor.execute(() -> answer(results, callback)));
         }
         requestNs += System.nanoTime() - startNs;
     }
@@ -61,30 +82,44 @@ public final class Rtt extends WifiRttManager {
     private Map<String, int[]> present() {
         Map<String, int[]> answers = new HashMap<>();
         for (Ap ap : phone.aps) {
-            if (ap.heard && ap.responder && ap.answers && !scripted) {
-                answers.put(ap.bssid, new int[] {ap.rangeMm, ap.deviationMm, ap.rssDbm});
+            if (ap.heard && ap.answers && !scripted) {
+                int biasMm = usesAz(ap) || ap.mcResponder ? 0 : ONE_SIDED_BIAS_MM;
+                answers.put(ap.bssid, new int[] {ap.rangeMm + biasMm, ap.deviationMm, ap.rssDbm});
             }
         }
         return answers;
     }
 
-    private void answer(List<ScanResult> peers, Map<String, int[]> answers, long timeMs,
-            Executor executor, RangingResultCallback callback) {
-        List<RangingResult> results = new ArrayList<>();
-        for (ScanResult peer : peers) {
-            results.add(result(
-                    peer.BSSID, answers.get(peer.BSSID), frozenMs < 0 ? timeMs : frozenMs));
+    /** Android prefers 802.11az by itself, wherever both ends have it. */
+    private boolean usesAz(Ap ap) { return hasAz && ap.azResponder && Build.VERSION.SDK_INT >= 35; }
+
+    private RangingResult measure(String bssid, int[] values, long askedMs, long endMs) {
+        for (Ap ap : phone.aps) {
+            if (values != null && usesAz(ap) && ap.bssid.equals(bssid)) {
+                if (askedMs < ap.azMeasuredMs + ap.minIntervalMs) {
+                    tooSoon++;
+                } else {
+                    ap.azMeasuredMs = endMs;
+                }
+                return result(bssid, values, ap.azMeasuredMs, 1000L * ap.minIntervalMs);
+            }
         }
-        executor.execute(() -> {
-            callbackThread = Thread.currentThread().getName();
-            long startNs = System.nanoTime();
-            callback.onRangingResults(results);
-            callbackNs += System.nanoTime() - startNs;
-        });
+        return result(bssid, values, frozenMs < 0 ? endMs : frozenMs, -1);
     }
 
-    /** Of range, deviation and RSS; a failure if they are null. */
-    public static RangingResult result(String bssid, int[] values, long timeMs) {
+    private void answer(List<RangingResult> results, RangingResultCallback callback) {
+        if (!phone.mayLocate()) {
+            callback.onRangingFailure(RangingResultCallback.STATUS_CODE_FAIL);
+            return;
+        }
+        callbackThread = Thread.currentThread().getName();
+        long startNs = System.nanoTime();
+        callback.onRangingResults(results);
+        callbackNs += System.nanoTime() - startNs;
+    }
+
+    /** Of range, deviation and RSS; a failure if they are null. The interval is -1 in 802.11mc. */
+    public static RangingResult result(String bssid, int[] values, long timeMs, long intervalUs) {
         MacAddress address = MacAddress.fromString(bssid);
         return new RangingResult() {
             @Override public int getStatus() { return values == null ? STATUS_FAIL : STATUS_SUCCESS; }
@@ -93,6 +128,19 @@ public final class Rtt extends WifiRttManager {
             @Override public int getDistanceStdDevMm() { return measured()[1]; }
             @Override public int getRssi() { return measured()[2]; }
             @Override public long getRangingTimestampMillis() { measured(); return timeMs; }
+
+            @Override
+            public boolean is80211azNtbMeasurement() {
+                FakePhone.since(35, "is80211azNtbMeasurement");
+                measured();
+                return intervalUs >= 0;
+            }
+
+            @Override
+            public long getMinTimeBetweenNtbMeasurementsMicros() {
+                FakePhone.since(35, "getMinTimeBetweenNtbMeasurementsMicros");
+                return intervalUs;
+            }
 
             private int[] measured() {
                 if (values == null) {

@@ -3,7 +3,6 @@ package standin;
 import android.content.Intent;
 import android.net.wifi.ScanResult;
 import android.net.wifi.WifiManager;
-import android.os.Build;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -17,22 +16,24 @@ public final class Wifi extends WifiManager {
 
     Wifi(FakePhone phone) { this.phone = phone; }
 
-    @Override public boolean isWifiEnabled() { return enabled; }
+    @Override public boolean isWifiEnabled() { phone.enforceWifiPermissions(); return enabled; }
     @Override public boolean isScanAlwaysAvailable() { return alwaysAvailable; }
 
     @Override
     public boolean isScanThrottleEnabled() {
-        if (Build.VERSION.SDK_INT < 30) {
-            throw new NoSuchMethodError("isScanThrottleEnabled");
-        }
+        FakePhone.since(30, "isScanThrottleEnabled");
         return throttled;
     }
 
     @Override
     public boolean startScan() {
+        phone.enforceWifiPermissions();
+        if (!phone.mayLocate()) {
+            return false; // and no broadcast follows
+        }
         long nowMs = phone.timeline.nowMs();
         boolean spent = grantedMs.stream().filter(ms -> nowMs - ms <= 120_000).count() >= 4;
-        if (!phone.permitted || !phone.radioUsable() || throttled && spent) {
+        if (!phone.radioUsable() || throttled && spent) {
             refusals++;
             phone.timeline.at(nowMs, () -> announce(false));
             return false;
@@ -56,17 +57,21 @@ public final class Wifi extends WifiManager {
                 new Intent(SCAN_RESULTS_AVAILABLE_ACTION).putExtra(EXTRA_RESULTS_UPDATED, updated));
     }
 
-    /** Every AP that was ever heard, each with the time when it last was. */
+    /** Every AP that was ever heard, each with the time when it last was; none without location. */
     @Override
     public List<ScanResult> getScanResults() {
-        if (!phone.permitted) {
-            throw new SecurityException("no location permission");
-        }
+        phone.enforceWifiPermissions();
         List<ScanResult> results = new ArrayList<>();
         for (Ap ap : phone.aps) {
-            if (ap.sweptUs >= 0 && phone.locationOn) {
+            if (ap.sweptUs >= 0 && phone.mayLocate()) {
                 ScanResult result = new ScanResult() {
-                    @Override public boolean is80211mcResponder() { return ap.responder; }
+                    @Override public boolean is80211mcResponder() { return ap.mcResponder; }
+
+                    @Override
+                    public boolean is80211azNtbResponder() {
+                        FakePhone.since(35, "is80211azNtbResponder");
+                        return ap.azResponder;
+                    }
                 };
                 result.BSSID = ap.bssid;
                 result.level = ap.rssDbm;

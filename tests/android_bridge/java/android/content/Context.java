@@ -4,6 +4,7 @@ import android.content.pm.PackageManager;
 import java.io.File;
 
 public abstract class Context {
+    public static final String APP_OPS_SERVICE = "appops";
     public static final String LOCATION_SERVICE = "location";
     public static final String POWER_SERVICE = "power";
     public static final String WIFI_SERVICE = "wifi";

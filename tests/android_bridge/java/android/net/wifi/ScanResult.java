@@ -6,4 +6,5 @@ public abstract class ScanResult {
     public int frequency;
     public long timestamp;
     public abstract boolean is80211mcResponder();
+    public abstract boolean is80211azNtbResponder();
 }

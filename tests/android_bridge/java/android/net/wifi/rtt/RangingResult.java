@@ -11,4 +11,6 @@ public abstract class RangingResult {
     public abstract int getDistanceStdDevMm();
     public abstract int getRssi();
     public abstract long getRangingTimestampMillis();
+    public abstract boolean is80211azNtbMeasurement();
+    public abstract long getMinTimeBetweenNtbMeasurementsMicros();
 }

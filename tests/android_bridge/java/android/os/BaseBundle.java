@@ -1,0 +1,5 @@
+package android.os;
+
+public abstract class BaseBundle {
+    public abstract boolean getBoolean(String key);
+}

@@ -1,0 +1,4 @@
+package android.os;
+
+public abstract class Bundle extends BaseBundle {
+}
