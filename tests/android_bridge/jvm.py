@@ -3,10 +3,11 @@
 In `java/`, the `android` package only declares; `standin` holds the behaviour.
 """
 
+import contextlib
 import functools
 import hashlib
-import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import AbstractSet, Any, Callable, List, Optional
 
@@ -25,12 +26,12 @@ def classes() -> Path:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     folder = ROOT / "build" / "java" / digest.hexdigest()[:16]
     if not folder.exists():
-        shutil.rmtree(folder.parent, ignore_errors=True)
-        unfinished = folder.with_name("unfinished")
-        unfinished.mkdir(parents=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = Path(tempfile.mkdtemp(dir=folder.parent))
         options = ["--release", "8", "-Xlint:all,-options", "-Werror", "-d", str(unfinished)]
         subprocess.run(["javac", *options, *map(str, sources)], check=True)
-        unfinished.rename(folder)
+        with contextlib.suppress(OSError):  # another test process finished first
+            unfinished.rename(folder)
     return folder
 
 

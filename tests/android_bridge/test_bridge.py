@@ -3,8 +3,6 @@
 import gc
 import os
 import queue
-import re
-import shutil
 import threading
 
 import numpy as np
@@ -19,7 +17,6 @@ from edge.errors import InputError
 from edge.fix import NO_FIX, OK
 from tests.android_bridge.test_ort import nnapi_stand_in
 from tests.android_bridge.waiting import until
-from tests.trained import ROOT
 
 
 @pytest.fixture
@@ -127,22 +124,3 @@ def test_relaxed_fp16_needs_no_fp16_graph(room, trained, tmp_path):
     host.runtimes = lambda: runtimes
     with Bridge(str(tmp_path / "site"), host, precision="fp16") as bridge:
         assert bridge.backend == "nnapi"
-
-
-def test_the_documented_example_runs(site, live_phone, tmp_path, monkeypatch, capsys):
-    example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/android.md").read_text())[1]
-    assert len(example.splitlines()) <= 10
-    shutil.copy(site, tmp_path / "site.wifiloc")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHON_SERVICE_ARGUMENT", "")
-    monkeypatch.setattr("edge.bench._RUNS", 20)
-    live_phone.becomeService()
-    printed = []
-
-    def work():
-        until(lambda: printed.append(capsys.readouterr().out) or " ok " in "".join(printed))
-
-    exec(example.replace("duration_s=20", "duration_s=1"), {"do_your_work": work})
-    report = capsys.readouterr().out
-    assert re.search(r"\d parameters, [\d,]+ FLOPs", report) and "on the live radio" in report
-    assert "nnapi, int8: not usable" in report and re.search("PASS|FAIL", report)

@@ -1,0 +1,100 @@
+"""An app made by the steps in docs/android.md, packed by Buildozer and python-for-android."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from android_bridge.app import system
+from android_bridge.stage import stage
+from tests.android_bridge import environments
+from tests.android_bridge.jvm import classes
+from tests.support import need
+from tests.trained import ROOT
+
+HERE = Path(__file__).parent
+DOCS = (ROOT / "docs/android.md").read_text()
+FRAMEWORK = Path("/usr/share/android-framework-res/framework-res.apk")
+
+
+def output(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def dist(trained, tmp_path_factory):
+    """The Gradle project, with the documented example as its service."""
+    python, tools = environments.phone_python() / "bin/python", environments.buildozer()
+    folder = tmp_path_factory.mktemp("packaged")
+    project = folder / "project"
+    stage(project)
+    example = re.search(r"(?s)```python\n(.*?)```", DOCS)[1]
+    assert len(example.splitlines()) <= 10
+    (project / "wifiloc_service.py").write_text(example.replace("duration_s=20", "duration_s=1"))
+    shutil.copy(trained / "room.wifiloc", project / "site.wifiloc")
+    command = [tools / "bin/python", HERE / "dry_build.py", project, folder / "dist", python]
+    output(*command, env=dict(os.environ, HOME=str(folder)))  # Buildozer makes ~/.buildozer
+    return folder / "dist"
+
+
+def test_the_tested_versions_are_the_phones(dist):
+    built = json.loads((dist / "versions.json").read_text())
+    built["python"] = built["python3"]
+    for name, version in environments.PHONE_VERSIONS.items():
+        assert built[name].lstrip("v").startswith(version + ".")
+    assert environments.BUILDOZER in DOCS
+
+
+def test_the_manifest_links_and_asks_for_no_internet(dist, tmp_path):
+    need(shutil.which("aapt2") and FRAMEWORK.exists(), "aapt and android-framework-res")
+    # Gradle would move the package's name into the manifest.
+    package = re.search("namespace '(.*)'", (dist / "build.gradle").read_text())[1]
+    manifest = (dist / "src/main/AndroidManifest.xml").read_text()
+    manifest = manifest.replace("<manifest ", f'<manifest package="{package}" ')
+    (tmp_path / "AndroidManifest.xml").write_text(manifest)
+    output("aapt2", "compile", "--dir", dist / "src/main/res", "-o", "res.zip", cwd=tmp_path)
+    link = ["aapt2", "link", "-I", FRAMEWORK, "--manifest", "AndroidManifest.xml", "res.zip"]
+    output(*link, "-o", "app.apk", cwd=tmp_path)
+
+    listed = output("aapt2", "dump", "permissions", "app.apk", cwd=tmp_path)
+    permissions = set(re.findall(r"uses-permission\S*: name='(.*?)'", listed))
+    unasked = ["ACCESS_WIFI_STATE", "CHANGE_WIFI_STATE", "WAKE_LOCK"]
+    unasked += ["FOREGROUND_SERVICE", "FOREGROUND_SERVICE_LOCATION"]
+    assert "android.permission.INTERNET" not in permissions
+    assert permissions == {*system._PERMISSIONS, *(f"android.permission.{n}" for n in unasked)}
+
+    assert 'android:minSdkVersion="28" android:targetSdkVersion="36"' in manifest
+    assert 'android:allowBackup="false"' in manifest
+    (service,) = re.findall(r"<service [^>]*>", manifest)
+    assert f'"{package}.ServiceWifiloc"' in service and "exported" not in service
+    assert 'foregroundServiceType="location"' in service
+
+
+def test_the_generated_service_is_what_the_remote_starts(dist):
+    source = (dist / "src/main/java/org/wifiloc/app/ServiceWifiloc.java").read_text()
+    assert "static public void start(Context ctx, String pythonServiceArgument)" in source
+    assert '"serviceStartAsForeground", "true"' in source
+    assert '"serviceEntrypoint", "wifiloc_service.py"' in source
+
+
+def test_the_documented_example_runs_on_the_phones_python(dist, walk, tmp_path):
+    need(shutil.which("javac"), "a JDK")
+    output("tar", "xf", dist / "src/main/assets/private.tar", cwd=tmp_path)
+    assert not list(tmp_path.rglob("*.py")) and (tmp_path / "android_bridge/app/screen.kv").exists()
+    aps = [[r.bssid, round(r.rss_dbm), round(1000 * r.range_m)] for r in walk[0].readings]
+    home = environments.phone_python()
+    command = [home / "bin/python", "-s", HERE / "run_service.py", classes(), json.dumps(aps)]
+    variables = {"JAVA_HOME": str(home), "LD_LIBRARY_PATH": str(home / "lib")}
+    report = output(*command, cwd=tmp_path, env=variables)
+
+    x_m, y_m = map(float, re.search(r" ok (\S+) (\S+)", report).groups())
+    assert np.hypot(x_m - 4, y_m - 2) < 4  # the walk starts at (4, 2)
+    assert re.search(r"\d parameters, [\d,]+ FLOPs", report) and "on the live radio" in report
+    assert "nnapi, int8: not usable" in report and re.search("PASS|FAIL", report)
