@@ -11,11 +11,12 @@ import pytest
 from android_bridge import radio
 from android_bridge.bridge import Bridge
 from android_bridge.host import ReplayHost
+from android_bridge.ort_backend import NnapiRuntime
 from android_bridge.phone import Phone, java_class
 from edge.bundle import Bundle, save_bundle
 from edge.errors import InputError
 from edge.fix import NO_FIX, OK
-from tests.android_bridge.test_ort import nnapi_stand_in
+from tests.android_bridge.nnapi_standin import DEVICE_ACCELERATOR, NnapiApi, device_library
 from tests.android_bridge.waiting import until
 
 
@@ -120,7 +121,8 @@ def test_relaxed_fp16_needs_no_fp16_graph(room, trained, tmp_path):
     files = {name: content for name, content in room.files.items() if "fp16" not in name}
     save_bundle(Bundle(room.manifest, files), str(tmp_path / "site"))
     host = ReplayHost(str(trained / "room_walk.csv"))
-    runtimes = [host.runtimes()[0], nnapi_stand_in(takes_graphs=True)[0]]
+    api, devices = NnapiApi(), device_library(tmp_path, DEVICE_ACCELERATOR)
+    runtimes = [host.runtimes()[0], NnapiRuntime(lambda: api, devices)]
     host.runtimes = lambda: runtimes
     with Bridge(str(tmp_path / "site"), host, precision="fp16") as bridge:
         assert bridge.backend == "nnapi"
