@@ -9,7 +9,7 @@ import sys
 from jetson.ros.boot_clock import boot_time_s
 from jetson.ros.bridge import DEFAULT_MAX_AGE_S, ERROR, Bridge, Pose  # noqa: F401
 from jetson.ros.floor_frames import read_floor_frames
-from jetson.ros.startup import Parser
+from jetson.ros.startup import MasterWatch, Parser
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
@@ -55,6 +55,7 @@ class Node(object):
         self._poses = rospy.Publisher("~pose", self._pose_type, queue_size=10, tcp_nodelay=True)
         self._floors = rospy.Publisher("~floor", string_type, queue_size=1, latch=True)
         self._reports = rospy.Publisher("/diagnostics", diagnostic.DiagnosticArray, queue_size=10)
+        self._master = MasterWatch(parser)
         self._floor = ""
         self._report_due_s = 0.0
 
@@ -62,6 +63,7 @@ class Node(object):
         # type: () -> None
         try:
             for line in _lines(sys.stdin.fileno(), self._rospy.is_shutdown):
+                self._master.exit_if_restarted()
                 pose = self._bridge.accept(line, boot_time_s()) if line else None
                 self._publish_state()
                 if pose:

@@ -7,7 +7,7 @@ import sys
 import time
 
 from jetson.ros.boot_clock import boot_time_s
-from jetson.ros.startup import Parser
+from jetson.ros.startup import MasterWatch, Parser
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
@@ -18,13 +18,14 @@ _MAX_AGE_S = 2.0
 _COMPLAINT_PERIOD_S = 5.0
 
 
-def _poses(rospy, tf2, frame, base_frame):
-    # type: (Any, Any, str, str) -> Iterator[Dict[str, float]]
+def _poses(rospy, tf2, master, frame, base_frame):
+    # type: (Any, Any, MasterWatch, str, str) -> Iterator[Dict[str, float]]
     transforms = tf2.Buffer()
     listener = tf2.TransformListener(transforms)  # noqa: F841  (it unsubscribes when dropped)
     last_stamp, last_s, quiet_until_s = None, 0.0, boot_time_s() + _COMPLAINT_PERIOD_S
     while not rospy.is_shutdown():
         time.sleep(_POLL_S)
+        master.exit_if_restarted()
         try:
             newest = transforms.lookup_transform(frame, base_frame, rospy.Time(0))
         except tf2.TransformException as error:
@@ -58,8 +59,9 @@ def main():
     output = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     rospy.init_node("wifiloc_poses", anonymous=True)
+    frames = options.frame.lstrip("/"), options.base_frame.lstrip("/")
     try:
-        for pose in _poses(rospy, tf2, options.frame.lstrip("/"), options.base_frame.lstrip("/")):
+        for pose in _poses(rospy, tf2, MasterWatch(parser), *frames):
             os.write(output, (json.dumps(dict(pose, **labels), sort_keys=True) + "\n").encode())
     except OSError as error:
         if error.errno != errno.EPIPE:  # the survey has ended

@@ -81,13 +81,17 @@ def start(tmp_path):
             process = Process(list(map(str, command)), dict(env, **extra_env), stdin)
             return stack.enter_context(contextlib.closing(process))
 
-        master = start(shutil.which("rosmaster"), "--core", "-p", port).popen
-        while master.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
-        assert master.poll() is None
+        def start_master():
+            start.master = start(shutil.which("rosmaster"), "--core", "-p", port)
+            while start.master.popen.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        return
+                time.sleep(0.05)
+            pytest.fail("the master did not start")
+
+        start_master()
+        start.new_master = start_master
         yield start
 
 
@@ -145,6 +149,25 @@ def test_the_node_ends_on_a_signal_while_the_pipe_is_silent(start, start_node):
     start(ROS_PYTHON, PEER, "listen").hear(text="waiting for the localizer")
     node.send_signal(signal.SIGTERM)
     assert node.wait(PATIENCE_S) == 0
+
+
+def test_the_node_outlasts_an_absent_master_and_ends_with_a_new_one(start, start_node):
+    node, listener = start_node().popen, start(ROS_PYTHON, PEER, "listen")
+    listener.hear(text="waiting for the localizer")
+    start.master.close()
+    with pytest.raises(subprocess.TimeoutExpired):
+        node.wait(2.5)
+    start.new_master()
+    assert node.wait(PATIENCE_S) == 1
+
+
+def test_the_pose_source_ends_with_a_new_master(start):
+    start(ROS_PYTHON, PEER, "drive")
+    poses = start(ROS_PYTHON, "-m", "jetson.ros.poses")
+    poses.hear(y_m=7)
+    start.master.close()
+    start.new_master()
+    assert poses.popen.wait(PATIENCE_S) == 1
 
 
 def test_a_replayed_walk_reaches_a_subscriber(start, trained, localizer, walk):
