@@ -86,4 +86,8 @@ def may_administer() -> bool:
 
 
 def grant(capability: str) -> str:
-    return f"run with sudo, or as a systemd service with AmbientCapabilities={capability}"
+    """systemd drops an ambient capability that lies outside the unit's bounding set."""
+    return (
+        "run with sudo, or as a systemd service with "
+        f"AmbientCapabilities={capability} and CapabilityBoundingSet={capability}"
+    )

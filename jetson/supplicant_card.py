@@ -36,8 +36,8 @@ class SupplicantCard(Card):
             self._ask("PING")
         except PermissionError:
             raise InputError(
-                f"{self._path}: permission denied; join the group that owns it, "
-                "usually with: sudo adduser $USER netdev"
+                f"{self._path}: permission denied; run sudo adduser $USER netdev, and give "
+                'wpa_supplicant GROUP=netdev, as in "Without sudo" in docs/linux-radios.md'
             ) from None
         except OSError as error:
             raise InputError(

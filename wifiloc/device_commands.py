@@ -18,6 +18,7 @@ from edge.recording import RecordedRadio
 from edge.report_text import bench_text, loop_text
 from edge.session import Session
 from edge.summary import describe
+from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, info_text, say, show
 from wifiloc.wiring import open_inference, open_radio, open_replay, runtimes
 
@@ -58,6 +59,8 @@ def _follow(session: Session, radio: Radio, options: Namespace) -> None:
             fixes = session.fixes(Replay(radio), clock, options.fast)
         else:
             fixes = session.fixes(stack.enter_context(Capture(radio)), SystemClock())
+        if options.changes:
+            fixes = changes(fixes, options.rate)
         for_people = sys.stdout.isatty() and not options.json
         for fix in fixes:
             if for_people:

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from jetson.interfaces import grant
 from tests.support import need
 from tests.trained import ROOT
 
@@ -117,3 +118,14 @@ def test_the_unit_has_one_capability_and_is_not_root():
     service = unit["Service"]
     assert service["User"] != "root"
     assert service["AmbientCapabilities"] == service["CapabilityBoundingSet"] == "CAP_NET_ADMIN"
+
+
+def test_the_remedy_for_a_capability_names_every_setting_that_limits_it():
+    unit = (ROOT / "jetson" / "wifiloc.service").read_text()
+    settings = [line for line in unit.splitlines() if line.endswith("=CAP_NET_ADMIN")]
+    assert len(settings) == 2 and all(line in grant("CAP_NET_ADMIN") for line in settings)
+
+
+def test_the_journal_gets_changes_and_ros_every_fix():
+    assert "site.wifiloc --changes\n" in (ROOT / "jetson" / "wifiloc.service").read_text()
+    assert "--changes" not in (ROOT / "jetson" / "ros" / "wifiloc-ros.conf").read_text()
