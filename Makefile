@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 PY36 := .venv36
 PY27 := .venv27
 DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/test_device_commands.py tests/jetson \
-	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*lab.py *rtx.py *ros_master.py)))
+	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*lab.py *rtx.py *ros_master.py *boards.py *bindings.py)))
 
-.PHONY: setup demo test lint test-py36 benchmarks
+.PHONY: setup demo wheel test lint test-py36 benchmarks
 
 setup: $(VENV)/.installed
 
@@ -23,6 +23,12 @@ $(VENV)/.dev: $(VENV)/.installed
 
 demo: setup
 	$(BIN)/wifiloc demo
+
+# The file that a device installs. Modules left in build/lib by an earlier build would get into it.
+wheel:
+	rm -rf build/lib dist/wifiloc-*.whl
+	$(PYTHON) -m venv build/wheel-env
+	build/wheel-env/bin/pip wheel --quiet --no-deps --wheel-dir dist .
 
 test: $(VENV)/.dev
 	$(BIN)/python -m tests.trained

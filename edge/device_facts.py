@@ -28,6 +28,12 @@ def memory_mb(field: str = "VmHWM") -> Optional[float]:
     return int(kib) * 1024 / 1e6 if kib else None
 
 
+def cores_are_off() -> bool:
+    """As in a Jetson's lower power modes."""
+    folder = "/sys/devices/system/cpu"
+    return _read(folder, "online") != _read(folder, "present")
+
+
 def device_facts(root: str = "/") -> Dict[str, Any]:
     cpu = _first(r"^model name\s*: (.*)", _read(root, "proc/cpuinfo"))
     mode = _first(r"pmode:0*(\d+)", _read(root, "var/lib/nvpmodel/status"))

@@ -25,7 +25,7 @@ def device_checks(
         try:
             finding = runtime.version()
         except BackendError as error:
-            yield Check(runtime.name, f"not installed: {error}")
+            yield Check(runtime.name, f"not available: {error}")
             continue
         try:
             if bundle:
@@ -37,7 +37,8 @@ def device_checks(
             remedy = "reinstall it, or leave --backend at auto, which passes over it"
             yield Check(runtime.name, f"{finding}; {error}", remedy)
     if not usable:
-        yield Check("backends", "none can run a bundle", "python3 -m pip install onnxruntime")
+        remedy = "mend one as said above, or: python3 -m pip install --upgrade onnxruntime"
+        yield Check("backends", "none can run a bundle", remedy)
     if bundle and not any(ap.address for ap in bundle.aps):
         remedy = "train again with an --aps file that has a bssid column"
         yield Check("bundle", "it holds no AP addresses, so it can only replay logs", remedy)

@@ -124,12 +124,38 @@ def candidates(runtimes: Sequence[Runtime], name: str) -> List[Runtime]:
     return named
 
 
+class PastTimes:
+    """What each accelerator took for this bundle at an earlier start. This one keeps nothing."""
+
+    def recall_ms(self, runtime: str) -> Optional[float]:
+        return None
+
+    def keep(self, runtime: str, time_ms: float) -> None:
+        pass
+
+
 def start_inference(
-    bundle: Bundle, runtimes: Sequence[Runtime], name: str, precision: str, clock: Clock, say: Say
+    bundle: Bundle,
+    runtimes: Sequence[Runtime],
+    name: str,
+    precision: str,
+    clock: Clock,
+    say: Say,
+    past: Optional[PastTimes] = None,
 ) -> Inference:
-    """The named runtime or an error; for `auto`, the fastest of those that pass the check."""
-    engines, refusals = [], []
-    for runtime in candidates(runtimes, name):
+    """The named runtime or an error; for `auto`, the fastest of those that pass the check.
+
+    Starting an accelerator costs memory for good, so one whose past time the CPU beats now is
+    left alone.
+    """
+    past = past or PastTimes()
+    engines: List[Engine] = []
+    refusals = []
+    for runtime in sorted(candidates(runtimes, name), key=lambda runtime: runtime.accelerator):
+        past_ms = past.recall_ms(runtime.name) if runtime.accelerator and engines else None
+        if past_ms is not None and any(engine.usual_ms(clock) < past_ms for engine in engines):
+            refusals.append(f"{runtime.name}: it was slower at an earlier start ({past_ms:.3f} ms)")
+            continue
         try:
             engines.append(Engine(bundle, runtime, precision, clock))
         except BackendError as error:
@@ -140,7 +166,10 @@ def start_inference(
     if len(engines) > 1:
         times_ms = {engine: engine.usual_ms(clock) for engine in engines}
         engines.sort(key=times_ms.__getitem__)
-        notes += [f"{engine.runtime.name} takes {times_ms[engine]:.3f} ms" for engine in engines]
+        for engine in engines:
+            notes.append(f"{engine.runtime.name} takes {times_ms[engine]:.3f} ms")
+            if engine.runtime.accelerator:
+                past.keep(engine.runtime.name, times_ms[engine])
     best = engines[0]
     cpus = [e for e in engines if best.runtime.accelerator and not e.runtime.accelerator]
     reserve = cpus[0] if cpus else None

@@ -1,15 +1,27 @@
 """ONNX Runtime on one CPU thread, with its buffers bound once."""
 
+import functools
 import os
+import subprocess
+import sys
 from typing import Any
 
 import numpy as np
 
 from edge.backend import Backend, Runtime
 from edge.bundle import PRECISIONS
+from edge.device_facts import cores_are_off
 from edge.errors import BackendError
 
 _ERRORS_ONLY = 3
+# Some builds abort on import, and others at their first session.
+_TRIAL = """
+import resource
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+import onnxruntime.datasets
+graph = onnxruntime.datasets.get_example("sigmoid.onnx")
+onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+"""
 
 
 def disable_telemetry() -> None:
@@ -17,8 +29,33 @@ def disable_telemetry() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
-def _import_runtime() -> Any:
+@functools.lru_cache(maxsize=None)
+def _trial_aborts() -> bool:
+    """Which builds abort cannot be told from their version, so another process tries it."""
+    env = dict(os.environ, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
+    trial = subprocess.run(
+        [sys.executable, "-c", _TRIAL],
+        cwd=os.sep,  # -c imports from the current folder first
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    return trial.returncode < 0
+
+
+def prepare_import() -> None:
+    """Call before ONNX Runtime is imported: on ARM, some builds abort if a core is off."""
     disable_telemetry()
+    if cores_are_off() and _trial_aborts():
+        raise BackendError(
+            "this ONNX Runtime aborts while CPU cores are switched off; choose a power mode "
+            "with every core (sudo nvpmodel -m 0), or: pip install --upgrade onnxruntime"
+        )
+
+
+def _import_runtime() -> Any:
+    prepare_import()
     try:
         import onnxruntime
     except ImportError as error:

@@ -25,11 +25,11 @@ def _checksum(key: str, plan: bytes) -> bytes:
 
 
 class EngineCache:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, suffix: str = ".engine") -> None:
+        self._folder, self._suffix = folder, suffix
 
     def _path(self, key: str) -> str:
-        return os.path.join(self._folder, key + ".engine")
+        return os.path.join(self._folder, key + self._suffix)
 
     def read(self, key: str) -> Optional[bytes]:
         """None if the plan is missing or damaged."""

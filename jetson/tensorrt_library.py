@@ -10,7 +10,7 @@ from edge.bundle import FP32
 from edge.errors import BackendError
 
 # Part of each cached engine's key. Change it when `build` would give a different engine.
-BUILD_RECIPE = "1"
+BUILD_RECIPE = "2"
 _WORKSPACE_BYTES = 64 * 2**20  # 8.2 allows none by default; later releases, all of the RAM
 _KEPT_ERRORS = 3
 
@@ -73,19 +73,30 @@ class TensorRt:
             if not parser.parse(graph):
                 cause = parser.get_error(0).desc() if parser.num_errors else ""
                 raise self.failure("parse the graph", " ".join(cause.split()))
-            config = builder.create_builder_config()
-            if hasattr(config, "set_memory_pool_limit"):
-                config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
-            else:
-                config.max_workspace_size = _WORKSPACE_BYTES
-            # On by default, it gives an Orin's FP32 products the 10-bit mantissa of FP16.
-            config.clear_flag(trt.BuilderFlag.TF32)
-            if precision != FP32 and not typed:
-                config.set_flag(trt.BuilderFlag.FP16)
-            plan = builder.build_serialized_network(network, config)
+            half_flag, plan = precision != FP32 and not typed, None
+            if not typed:
+                # Before 10, an engine starts cuBLAS and cuDNN, hundreds of MB, by default.
+                config = self._config(builder, half_flag)
+                config.set_tactic_sources(0)
+                plan = builder.build_serialized_network(network, config)
+            if plan is None:  # on an old GPU, some layer may have no kernel but theirs
+                self._errors.clear()
+                plan = builder.build_serialized_network(network, self._config(builder, half_flag))
             if plan is None:
                 raise self.failure("build an engine")
             return bytes(plan)
+
+    def _config(self, builder: Any, half_flag: bool) -> Any:
+        trt, config = self._trt, builder.create_builder_config()
+        if hasattr(config, "set_memory_pool_limit"):
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
+        else:
+            config.max_workspace_size = _WORKSPACE_BYTES
+        # On by default, it gives an Orin's FP32 products the 10-bit mantissa of FP16.
+        config.clear_flag(trt.BuilderFlag.TF32)
+        if half_flag:
+            config.set_flag(trt.BuilderFlag.FP16)
+        return config
 
     def deserialize(self, plan: bytes) -> Any:
         with self.attempt("load the engine"):

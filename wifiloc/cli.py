@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Optional, Sequence
 
 from edge.errors import InputError
+from edge.onnx_backend import prepare_import
 from wifiloc.options import build_parser
 from wifiloc.printing import say
 
@@ -41,8 +42,10 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
 
 
 def _commands(side: str) -> ModuleType:
-    if side == "workstation" and sys.version_info < _TRAINING_PYTHON:
-        raise InputError("this command needs Python 3.11 or later; run it on a workstation")
+    if side == "workstation":
+        if sys.version_info < _TRAINING_PYTHON:
+            raise InputError("this command needs Python 3.11 or later; run it on a workstation")
+        prepare_import()  # `export` imports ONNX Runtime's tools directly
     try:
         return importlib.import_module(f"wifiloc.{side}_commands")
     except ModuleNotFoundError as error:

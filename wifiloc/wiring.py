@@ -23,8 +23,11 @@ def runtimes() -> List[Runtime]:
 
 
 def open_inference(bundle: Bundle, options: Namespace, note: Say = say) -> Inference:
-    clock = MonotonicClock()
-    return start_inference(bundle, runtimes(), options.backend, options.precision, clock, note)
+    from jetson.stored_times import StoredTimes
+
+    name, precision = options.backend, options.precision
+    past = StoredTimes(bundle, precision, note)
+    return start_inference(bundle, runtimes(), name, precision, MonotonicClock(), note, past)
 
 
 def open_radio(bundle: Optional[Bundle], options: Namespace) -> Radio:
