@@ -12,7 +12,9 @@ import pytest
 from benchmarks.scenarios import outcomes_text, run_scenarios
 from calibration.readers import read_survey
 from edge.bundle import load_bundle
+from tests.jetson import boards
 from tests.support import need, run
+from tests.test_released import SITE, WALK
 from tests.trained import ROOT
 
 
@@ -39,7 +41,15 @@ def office(data, tmp_path_factory):
     return folder, shell(script, folder, os.path.dirname(sys.executable))
 
 
-def test_a_real_room_from_end_to_end(office, data):
+@pytest.fixture(scope="module")
+def every_precision(office):
+    site = office[0] / "both.wifiloc"
+    run("export", office[0] / "office.wifiloc", "--target", "jetson", "-o", site)
+    run("export", site, "--target", "android", "-o", site)
+    return site
+
+
+def test_a_real_room_from_end_to_end(office, every_precision, data):
     folder, printed = office
     test = [data / "rtt-rooms/office_test.csv", "--scale", 0.6, "--json"]
     scores = json.loads(run("evaluate", folder / "office.wifiloc", *test))
@@ -52,12 +62,28 @@ def test_a_real_room_from_end_to_end(office, data):
     offset_m = [[fix["x_m"], fix["y_m"]] for fix in fixes] - read_survey(test[:1], 0.6).xy_m
     assert np.sqrt((offset_m**2).sum(axis=1).mean()) == pytest.approx(scores["rmse_m"], abs=1e-6)
 
-    site = folder / "both.wifiloc"
-    run("export", folder / "office.wifiloc", "--target", "jetson", "-o", site)
-    run("export", site, "--target", "android", "-o", site)
     for precision, rise in ("fp16", 1.01), ("int8", 1.05):
-        variant = json.loads(run("evaluate", site, *test, "--precision", precision))
+        variant = json.loads(run("evaluate", every_precision, *test, "--precision", precision))
         assert scores["rmse_m"] != variant["rmse_m"] <= rise * scores["rmse_m"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_the_nanos_cpu_gives_the_same_fixes_in_that_room(
+    office, every_precision, precision, tmp_path
+):
+    replay = [every_precision, "--replay", office[0] / "office_log.csv", "--fast"]
+    replay += ["--precision", precision]
+    nano = boards.nano(tmp_path)
+    assert run("-c", boards.VERSIONS, command=[nano]).split() == ["aarch64", "1.19.4", "1.10.0"]
+    here, there = (
+        [json.loads(line) for line in run(*replay, command=command).splitlines()]
+        for command in ([python, "jetson/run_localizer.py"] for python in (sys.executable, nano))
+    )
+    assert len(here) == 1620
+    assert [fix["status"] for fix in there] == [fix["status"] for fix in here]
+    apart_m = [np.hypot(a["x_m"] - b["x_m"], a["y_m"] - b["y_m"]) for a, b in zip(here, there)]
+    print(f"{precision}: at most {1000 * max(apart_m):.3f} mm apart")
+    assert max(apart_m) <= 0.01
 
 
 def test_the_field_scenarios_on_that_room(office, data):
@@ -104,3 +130,21 @@ def test_the_demo_runs_from_a_git_url(checkout, tmp_path):
     script = """pip -q install -c "$SOURCE/constraints.txt" "wifiloc[train] @ git+file://localhost$SOURCE"
     wifiloc demo --steps 20"""
     assert "2-D RMSE" in fresh(tmp_path, script, SOURCE=str(checkout))
+
+
+def test_the_jetson_pages_install_ends_in_a_fix_on_ubuntu_1804s_packaging(checkout, tmp_path):
+    """The page's own commands, with a folder for the Nano's root and a replay for its radio."""
+    page = (ROOT / "docs/jetson.md").read_text().split("## First fix")[1].split("\n## ")[0]
+    workstation, install, _, locate = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    clone, nano = tmp_path / "clone", tmp_path / "nano"
+    (nano / "opt").mkdir(parents=True)
+    shell(f"git clone -q '{checkout}' clone; cp '{SITE}' clone/site.wifiloc", tmp_path, "")
+    scp = f"""scp() {{ cp "${{@:1:$#-1}}" '{nano}'; }}\n"""
+    shell(scp + workstation, clone, os.path.dirname(sys.executable))
+
+    script = re.sub(r" (/opt|/etc)\b", rf" {nano}\1", install + locate.rstrip())
+    script = f'sudo() {{ [ "$1" = apt-get ] || "$@"; }}\n{script} --replay "{WALK}" --fast'
+    assert '"status": "ok"' in shell(script, nano, boards.ubuntu_1804() / "bin")
+    # The launcher runs the checkout's code, so the installed command is tried too.
+    installed = f"wifiloc locate etc/wifiloc/site.wifiloc --replay '{WALK}' --fast"
+    assert '"status": "ok"' in shell(installed, nano, nano / "opt/wifiloc/.venv/bin")
