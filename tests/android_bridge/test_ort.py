@@ -6,14 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from android_bridge import ort_api
-from android_bridge.ort_backend import NO_CPU_FALLBACK, CpuRuntime, NnapiRuntime
+from android_bridge.ort_backend import NO_CPU_FALLBACK, CpuRuntime
 from edge.backend import NNAPI_OPTIMIZATION_LEVEL
 from edge.bundle import FP32, PRECISIONS
 from edge.errors import BackendError
@@ -131,14 +129,3 @@ def test_telemetry_is_off_before_the_library_loads():
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
     out = subprocess.check_output([sys.executable, "-c", script], env=clean, cwd=ROOT, text=True)
     assert out.split() == ["1", "False"]
-
-
-def nnapi_stand_in(takes_graphs):
-    """A phone with an accelerator, and the flags that its provider has been given."""
-    from tests.android_bridge.nnapi_standin import DEVICE_ACCELERATOR, NnapiApi, device_library
-
-    api = NnapiApi(drivers_refuse=not takes_graphs)
-    with tempfile.TemporaryDirectory() as folder:
-        devices = device_library(Path(folder), DEVICE_ACCELERATOR)
-        ctypes.CDLL(devices)  # once loaded, it outlives its file
-    return NnapiRuntime(lambda: api, devices), api.flags
