@@ -7,16 +7,15 @@ from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
 from android_bridge.host import Host
 from android_bridge.phone import Phone
 from android_bridge.stopping import StoppableClock, Stopped
-from edge.bench import BenchPlan, run_bench
-from edge.bundle import FP32, load_bundle
+from edge.bundle.archive import FP32, load_bundle
 from edge.clock import Clock
-from edge.engine import AUTO, start_inference
 from edge.errors import InputError
-from edge.feeds import Feed
+from edge.estimator.profile import load_profile
 from edge.fix import NO_FIX, Fix
-from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
-from edge.profile_file import load_profile
-from edge.session import Session
+from edge.inference.selection import AUTO, start_inference
+from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
+from edge.sources.feeds import Feed
+from edge.tools.bench import BenchPlan, run_bench
 
 _PLAN = BenchPlan()
 
@@ -66,7 +65,7 @@ class Bridge:
     @property
     def backend(self) -> str:
         """The one that is running now: `auto` leaves an accelerator that fails or is late."""
-        return self._inference.engine.runtime.name
+        return self._inference.networks.runtime.name
 
     def start(self, on_fix: Callable[[Fix], None]) -> None:
         """Calls `on_fix` each tick, on the bridge's thread. Each start is from a reset."""

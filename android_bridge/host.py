@@ -4,12 +4,11 @@ import abc
 import contextlib
 from typing import ContextManager, List, Optional
 
-from android_bridge.ort_backend import CpuRuntime, NnapiRuntime
-from edge.backend import Runtime
-from edge.bundle import Bundle
+from android_bridge.inference.ort_backend import CpuRuntime, NnapiRuntime
+from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock
-from edge.feeds import Feed, Replay
-from edge.replay import replay_radios
+from edge.inference.backend import Runtime
+from edge.sources.feeds import Feed, Replay, replay_radios
 
 
 class Host(abc.ABC):

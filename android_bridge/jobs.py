@@ -12,11 +12,11 @@ from android_bridge.state import CHECK, LOCATE, RECORD, UNDO, State
 from android_bridge.stopping import StoppableClock, Stopped
 from edge.clock import Clock
 from edge.errors import InputError
-from edge.features import STEP_S
+from edge.features.rolling import STEP_S
 from edge.fix import NO_FIX, Fix
-from edge.log_writer import LogWriter
+from edge.logs.writer import LogWriter
 from edge.report_text import bench_text
-from edge.surveying import Place, PointRecorder
+from edge.tools.survey_recorder import Place, PointRecorder
 
 _MAX_FIX_AGE_S = 2.0
 

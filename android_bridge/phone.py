@@ -5,14 +5,14 @@ import os
 from typing import AbstractSet, Any, ContextManager, Iterator, Optional, Union
 
 from android_bridge.host import Host
-from android_bridge.radio import AndroidRadio
-from android_bridge.throttle import Throttle
-from edge.bundle import Bundle
+from android_bridge.wifi.radio import AndroidRadio
+from android_bridge.wifi.throttle import Throttle
+from edge.bundle.archive import Bundle
 from edge.clock import SystemClock
 from edge.errors import InputError
-from edge.feeds import Capture, Feed
-from edge.radio import Outage, Radio
 from edge.scan import Scan, ap_key
+from edge.sources.feeds import Capture, Feed
+from edge.sources.radio import Outage, Radio
 
 MIN_API = 28
 

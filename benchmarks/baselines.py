@@ -21,13 +21,13 @@ from benchmarks.scenarios import new_localizer
 from benchmarks.sites import RTT_SITES, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.ap_positions import distance_m
-from calibration.evaluation import localize
-from calibration.floor_model import usable_aps
-from calibration.gtcn import RECEPTIVE_STEPS
-from calibration.steps import Steps, to_steps
-from edge.features import WINDOW_STEPS
-from edge.site import RANGE, RSS
+from calibration.evaluation.scores import localize
+from calibration.gtcn.network import RECEPTIVE_STEPS
+from calibration.gtcn.stages import usable_aps
+from calibration.radio_map.ap_positions import distance_m
+from calibration.radio_map.steps import Steps, to_steps
+from edge.features.rolling import WINDOW_STEPS
+from edge.scan import RANGE, RSS
 
 _UNHEARD = (45.0, -100.0)  # m and dBm
 _ROWS_PER_PLACE = 6

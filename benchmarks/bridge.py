@@ -8,17 +8,17 @@ import statistics
 import time
 from typing import Any
 
-from android_bridge.ort_backend import CpuRuntime
+from android_bridge.inference.ort_backend import CpuRuntime
 from android_bridge.phone import java_class
-from android_bridge.radio import AndroidRadio
-from android_bridge.throttle import Throttle
-from edge.bench import endless_scans
-from edge.bundle import FP32, load_bundle
+from android_bridge.wifi.radio import AndroidRadio
+from android_bridge.wifi.throttle import Throttle
+from edge.bundle.archive import FP32, load_bundle
+from edge.bundle.survey_sample import read_sample
 from edge.clock import VirtualClock
-from edge.features import STEP_S
-from edge.localizer import Localizer
-from edge.sample import read_sample
+from edge.estimator.localizer import Localizer
+from edge.features.rolling import STEP_S
 from edge.scan import RANGING, Scan
+from edge.tools.bench import endless_scans
 from tests.android_bridge.jvm import address, start_jvm
 
 _RANGES, _WARM_UP, _SCANS, _MAX_US = 10, 10_000, 10_000, 100

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calibration.demo_site import Labelled
-from edge.localizer import Localizer
+from calibration.simulated_office import Labelled
+from edge.estimator.localizer import Localizer
 from edge.scan import FULL, Reading, Scan
 
 HOTSPOT = "da:a1:19:00:00:01"

@@ -14,15 +14,15 @@ from benchmarks.headline import scores
 from benchmarks.sites import RTT_SITES, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.floor_model import predict, usable_aps
-from calibration.gtcn import RECEPTIVE_STEPS, Estimate
-from calibration.gtcn_training import GtcnTrainer, normalise
-from calibration.optimisation import minimise
-from calibration.radio_map import fit_radio_map
-from calibration.steps import Steps, to_steps
-from edge.features import sequence_features
-from edge.site import RANGE, RSS
-from export.counts import count_parameters
+from calibration.gtcn.network import RECEPTIVE_STEPS, Estimate
+from calibration.gtcn.stages import predict, usable_aps
+from calibration.gtcn.training import GtcnTrainer, normalise
+from calibration.optimiser import minimise
+from calibration.radio_map.fit import fit_radio_map
+from calibration.radio_map.steps import Steps, to_steps
+from edge.features.rolling import sequence_features
+from edge.scan import RANGE, RSS
+from export.graphs.counts import count_parameters
 
 UPDATES = 700
 _RATE = 0.012

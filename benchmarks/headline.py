@@ -14,13 +14,12 @@ from benchmarks.scenarios import (
 from benchmarks.sites import CETC, ROOMS, RTT_SITES, SEEDS, UJI, WALKS, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown, spread
-from calibration.ap_file import ApFile
-from calibration.demo_site import DemoSite, simulated_survey
-from calibration.evaluation import localize, offsets_m, score
-from calibration.site_model import Recipe
-from edge.bundle import Bundle
-from edge.site import RANGE
-from edge.summary import describe
+from calibration.evaluation.scores import localize, offsets_m, score
+from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.train import Recipe
+from edge.bundle.archive import Bundle, describe
+from edge.scan import RANGE
 from export.gate import export_bundle
 from export.pipeline import train_bundle
 

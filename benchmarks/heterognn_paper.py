@@ -15,14 +15,15 @@ from benchmarks.scenarios import new_localizer
 from benchmarks.sites import UJI, train
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
-from calibration.ap_file import ApFile
-from calibration.demo_site import simulated_survey, write_labelled_log
-from calibration.evaluation import localize, score
-from calibration.fingerprints import to_fingerprints
-from calibration.optimisation import minimise
-from calibration.site_model import Recipe
-from calibration.survey import Survey
-from edge.site import RSS, Floor
+from calibration.evaluation.scores import localize, score
+from calibration.heterognn.fingerprints import to_fingerprints
+from calibration.optimiser import minimise
+from calibration.simulated_office import simulated_survey, write_labelled_log
+from calibration.survey.ap_file import ApFile
+from calibration.survey.model import Survey
+from calibration.train import Recipe
+from edge.scan import RSS
+from edge.site import Floor
 from export.pipeline import train_bundle
 
 _UPDATES = 1500

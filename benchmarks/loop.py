@@ -9,20 +9,18 @@ import itertools
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
-from edge.bench import endless_scans
-from edge.bundle import FP32, load_bundle
+from edge.bundle.archive import FP32, load_bundle
+from edge.bundle.survey_sample import read_sample
 from edge.clock import Clock, MonotonicClock, VirtualClock
 from edge.device_facts import memory_mb
-from edge.engine import AUTO, start_inference
-from edge.feeds import Replay
 from edge.fix import Fix
-from edge.histogram import Histogram
-from edge.loop import DEFAULT_BUDGET_MS
-from edge.onnx_backend import OnnxRuntime
-from edge.replay import ReplayRadio
+from edge.inference.onnx_backend import OnnxRuntime
+from edge.inference.selection import AUTO, start_inference
+from edge.loop.session import DEFAULT_BUDGET_MS, Session
+from edge.loop.statistics import Histogram
 from edge.report_text import timing_table
-from edge.sample import read_sample
-from edge.session import Session
+from edge.sources.feeds import Replay, ReplayRadio
+from edge.tools.bench import endless_scans
 
 _RATE_HZ, _TICKS, _MAX_P99_MS = 10, 3000, 2.0
 _SCANS, _MAX_MB, _MAX_GROWTH_MB = 1_000_000, 100, 1

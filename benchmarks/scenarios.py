@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration.demo_site import DemoSite, Labelled, simulated_survey
-from calibration.evaluation import localize, offsets_m, score
-from calibration.survey import Survey
-from edge.bundle import FP32, Bundle
-from edge.calibrate import calibrate
+from calibration.evaluation.scores import localize, offsets_m, score
+from calibration.simulated_office import DemoSite, Labelled, simulated_survey
+from calibration.survey.model import Survey
+from edge.bundle.archive import FP32, Bundle
+from edge.estimator.localizer import Localizer
+from edge.estimator.profile import Profile
 from edge.fix import OK
-from edge.localizer import Localizer
-from edge.offsets import Profile
-from edge.onnx_backend import OnnxBackend
+from edge.inference.onnx_backend import OnnxBackend
 from edge.report_text import number, table
-from edge.site import RANGE, RSS, Place
+from edge.scan import RANGE, RSS
+from edge.site import Place
+from edge.tools.fit_profile import calibrate
 
 _WRONG_M = 3.0
 _CALIBRATION_POINTS = 5

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.store import FOLDER, kept
-from calibration.ap_file import ApFile, read_ap_file
-from calibration.readers import read_survey
-from calibration.survey import Survey
-from edge.bundle import Bundle, load_bundle
+from calibration.survey.ap_file import ApFile, read_ap_file
+from calibration.survey.model import Survey
+from calibration.survey.read import read_survey
+from edge.bundle.archive import Bundle, load_bundle
 
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
 SEEDS = (0, 1, 2)

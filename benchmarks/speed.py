@@ -12,12 +12,12 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from calibration.ap_file import ApFile
-from calibration.demo_site import DemoSite, simulated_survey
-from calibration.gtcn import RECEPTIVE_STEPS
-from calibration.site_model import Recipe, train_site
-from edge.localizer import Localizer
-from edge.onnx_backend import OnnxBackend
+from calibration.gtcn.network import RECEPTIVE_STEPS
+from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.train import Recipe, train_site
+from edge.estimator.localizer import Localizer
+from edge.inference.onnx_backend import OnnxBackend
 from export.pipeline import to_bundle
 
 _ROUNDS, _CALLS = 60, 50

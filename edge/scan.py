@@ -2,7 +2,12 @@
 
 import functools
 import re
-from typing import NamedTuple, Optional, Sequence
+from typing import NamedTuple, Optional, Sequence, Union
+
+import numpy as np
+
+RANGE = "range_m"
+RSS = "rss_dbm"
 
 # What an absent AP means: after FULL it was not heard; otherwise it may not have been asked.
 FULL = "full"
@@ -18,6 +23,9 @@ MIN_RANGE_M, MAX_RANGE_M = -15.0, 300.0
 ADDRESS_PATTERN = (
     r"(?:[0-9a-f]{2}[:.-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}[.-]){2}[0-9a-f]{4}|[0-9a-f]{12}"
 )
+# No sweep takes longer, so an older entry comes from a cache and from somewhere else.
+MAX_SWEEP_S = 10.0
+SANE = {RSS: (MIN_RSS_DBM, MAX_RSS_DBM), RANGE: (MIN_RANGE_M, MAX_RANGE_M)}
 
 
 class Reading(NamedTuple):
@@ -51,3 +59,13 @@ def ap_key(name: str) -> str:
     if not is_address(key):
         return key
     return ":".join(re.findall("[0-9a-f]{2}", re.sub("[:.-]", "", key)))
+
+
+def retimed(scan: Scan, time_s: float) -> Scan:
+    """The same readings, as if measured at another time."""
+    return scan._replace(time_s=time_s, readings=[r._replace(time_s=time_s) for r in scan.readings])
+
+
+def rss_from_range_dbm(range_m: Union[float, np.ndarray]) -> np.ndarray:
+    """Stands in for RSS where a radio reports ranges alone, so that they can name a floor."""
+    return -40 - 30 * np.log10(np.maximum(range_m, 1.0))

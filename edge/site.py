@@ -1,9 +1,8 @@
 """What a bundle says about its site and its networks."""
 
-from typing import NamedTuple, Optional, Sequence
+from typing import Dict, NamedTuple, Optional, Sequence
 
-RANGE = "range_m"
-RSS = "rss_dbm"
+from edge.scan import ap_key
 
 
 class Floor(NamedTuple):
@@ -64,3 +63,8 @@ class HeteroGnnSpec(NamedTuple):
     cell_m: float  # their spacing
     variance_gain: float  # fitted on held-out survey places
     positions: bool  # false if the survey had no RSS, and ranges stood in for it
+
+
+def ap_index(aps: Sequence[AccessPoint]) -> Dict[str, int]:
+    """By `ap_key` of each AP's name and of its address."""
+    return {ap_key(name): at for at, ap in enumerate(aps) for name in (ap.name, ap.address) if name}

@@ -1,5 +1,5 @@
 """From trained networks to a bundle, on a workstation."""
 
-from edge.onnx_backend import disable_telemetry
+from edge.inference.onnx_backend import disable_telemetry
 
 disable_telemetry()

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from edge.backend import Backend
-from edge.bundle import FP32, Bundle, graph_file
+from edge.bundle.archive import FP32, Bundle, graph_file
+from edge.bundle.survey_sample import Sample, read_sample
 from edge.errors import BackendError, InputError
-from edge.known_answers import check_backend
-from edge.onnx_backend import OnnxBackend
-from edge.sample import Sample, read_sample
-from export.answers import with_known_outputs
+from edge.inference.backend import Backend
+from edge.inference.onnx_backend import OnnxBackend
+from edge.inference.self_test import check_backend
 from export.half_backend import HalfBackend
 from export.quantize import to_fp16, to_int8
-from export.sampling import Change, recorded_inputs, replay, unchanged, without_ranges
+from export.self_test import with_known_outputs
+from export.survey_sample import Change, recorded_inputs, replay, unchanged, without_ranges
 from export.targets import TARGETS, Target, violations
 
 MAX_RMSE_RISE = {"fp16": 0.01, "int8": 0.05}

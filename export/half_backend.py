@@ -8,8 +8,8 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from edge.backend import Backend
-from export.counts import tensor_shapes
+from edge.inference.backend import Backend
+from export.graphs.counts import tensor_shapes
 
 
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

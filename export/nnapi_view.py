@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import onnxruntime
 
-from edge.backend import NNAPI_OPTIMIZATION_LEVEL
+from edge.inference.backend import NNAPI_OPTIMIZATION_LEVEL
 
 _ERRORS_ONLY = 3
 # Their further inputs are shapes, indices or bounds, which are never quantized.

@@ -8,21 +8,21 @@ from typing import Any
 import onnx
 import torch
 
-from calibration.ap_file import ApFile
-from calibration.floor_model import FloorModel
-from calibration.gtcn import RECEPTIVE_STEPS
-from calibration.heterognn_training import RssiModel
-from calibration.site_model import Recipe, SiteModel, train_site
-from calibration.survey import Survey
-from edge.bundle import FP32, GTCN, HETEROGNN, Bundle, array_files, graph_file, plain
-from edge.floor_map import map_array
-from edge.place_map import place_array
-from export.answers import with_known_inputs, with_known_outputs
-from export.counts import count_flops, count_parameters
-from export.device_map import device_map
-from export.gtcn_graph import gtcn_step_graph
-from export.heterognn_graph import heterognn_graph
-from export.sampling import sample_arrays
+from calibration.gtcn.network import RECEPTIVE_STEPS
+from calibration.gtcn.stages import TrainedGtcn
+from calibration.heterognn.training import TrainedHeteroGnn
+from calibration.survey.ap_file import ApFile
+from calibration.survey.model import Survey
+from calibration.train import Recipe, SiteModel, train_site
+from edge.bundle.archive import FP32, GTCN, HETEROGNN, Bundle, array_files, graph_file, plain
+from edge.bundle.fingerprint_map import place_array
+from edge.bundle.grid_map import map_array
+from export.graphs.counts import count_flops, count_parameters
+from export.graphs.gtcn import gtcn_step_graph
+from export.graphs.heterognn import heterognn_graph
+from export.grid_map import device_map
+from export.self_test import with_known_inputs, with_known_outputs
+from export.survey_sample import sample_arrays
 
 
 def train_bundle(
@@ -62,7 +62,7 @@ def to_bundle(model: SiteModel) -> Bundle:
 
 
 def _entry(
-    kind: str, model: FloorModel | RssiModel, graph: onnx.ModelProto, window_steps: int
+    kind: str, model: TrainedGtcn | TrainedHeteroGnn, graph: onnx.ModelProto, window_steps: int
 ) -> dict[str, Any]:
     return {
         "kind": kind,

@@ -11,8 +11,8 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from export.counts import tensor_shapes
-from export.sampling import Tensors
+from export.graphs.counts import tensor_shapes
+from export.survey_sample import Tensors
 
 # Smaller weight matrices are the input layers, the adjacency and the covariance head. They weigh
 # nothing, and are where rounding hurts most.

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from export.counts import tensor_shapes
+from export.graphs.counts import tensor_shapes
 from export.nnapi_view import NodeUnit, node_units, shown_to_nnapi
 
 

@@ -3,17 +3,24 @@
 import errno
 from typing import Dict, Iterator, List, Optional, Sequence, Set
 
-from edge.checks import Check
 from edge.clock import Clock, SystemClock
 from edge.errors import InputError
-from edge.localizer import MIN_APS
+from edge.estimator.localizer import MIN_APS
 from edge.scan import Scan
 from edge.site import AccessPoint
-from jetson.card import Card
-from jetson.channel_plan import site_addresses
-from jetson.interfaces import MONITOR, STATION, Interface, grant, may_administer, present_interfaces
-from jetson.linux_radio import LinuxRadio, describe_trouble
-from jetson.radios import choose_interface, open_card
+from edge.tools.doctor import Check
+from jetson.wifi.card import Card
+from jetson.wifi.channel_plan import site_addresses
+from jetson.wifi.interfaces import (
+    MONITOR,
+    STATION,
+    Interface,
+    grant,
+    may_administer,
+    present_interfaces,
+)
+from jetson.wifi.linux_radio import LinuxRadio, describe_trouble
+from jetson.wifi.radios import choose_interface, open_card
 
 _MODES = {STATION: "managed", MONITOR: "monitor"}
 _BURSTS = 10  # each also tries three APs that do not advertise FTM

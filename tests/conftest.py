@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from edge.bundle import load_bundle
-from edge.scan_log import read_scan_log
+from edge.bundle.archive import load_bundle
+from edge.logs.reader import read_scan_log
 from tests.support import need, new_localizer
 from tests.trained import trained_folder
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from edge.localizer import Localizer
-from edge.onnx_backend import OnnxBackend
+from edge.estimator.localizer import Localizer
+from edge.inference.onnx_backend import OnnxBackend
 from tests.trained import ROOT
 
 WIFILOC = [sys.executable, "-m", "wifiloc"]

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from benchmarks.scenarios import outcomes_text, run_scenarios
-from calibration.readers import read_survey
-from edge.bundle import load_bundle
+from calibration.survey.read import read_survey
+from edge.bundle.archive import load_bundle
 from tests.jetson import boards
 from tests.support import need, run
 from tests.test_released import SITE, WALK

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def trained_folder():
-    sources = [p for name in ("edge", "calibration", "export") for p in (ROOT / name).glob("*.py")]
+    sources = [p for name in ("edge", "calibration", "export") for p in (ROOT / name).rglob("*.py")]
     digest = hashlib.sha256(b"".join(p.read_bytes() for p in [Path(__file__), *sorted(sources)]))
     folder = ROOT / "build" / "trained" / digest.hexdigest()[:16]
     if not folder.exists():
@@ -24,11 +24,11 @@ def trained_folder():
 
 
 def _train(folder):
-    from calibration.ap_file import ApFile
-    from calibration.demo_site import DemoSite, write_labelled_log
-    from calibration.readers import read_survey
-    from calibration.site_model import Recipe
-    from edge.bundle import save_bundle
+    from calibration.simulated_office import DemoSite, write_labelled_log
+    from calibration.survey.ap_file import ApFile
+    from calibration.survey.read import read_survey
+    from calibration.train import Recipe
+    from edge.bundle.archive import save_bundle
     from export.gate import add_variant
     from export.pipeline import train_bundle
     from export.targets import TARGETS

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Optional, Sequence
 
 from edge.errors import InputError
-from edge.onnx_backend import prepare_import
+from edge.inference.onnx_backend import prepare_import
 from wifiloc.options import build_parser
 from wifiloc.printing import say
 
@@ -47,7 +47,7 @@ def _commands(side: str) -> ModuleType:
             raise InputError("this command needs Python 3.11 or later; run it on a workstation")
         prepare_import()  # `export` imports ONNX Runtime's tools directly
     try:
-        return importlib.import_module(f"wifiloc.{side}_commands")
+        return importlib.import_module(f"wifiloc.commands.{side}")
     except ModuleNotFoundError as error:
         extra = "[train]" if side == "workstation" else ""
         raise InputError(f"{error}; in the checkout, run: pip install '.{extra}'") from None

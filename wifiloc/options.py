@@ -4,12 +4,12 @@ import argparse
 from typing import Any, Callable
 
 import wifiloc
-from edge.bench import BenchPlan
-from edge.bundle import FP32, PRECISIONS
+from edge.bundle.archive import FP32, PRECISIONS
 from edge.errors import InputError
-from edge.log_writer import checked_label
-from edge.loop import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
-from edge.surveying import DEFAULT_SCANS_PER_POINT
+from edge.logs.writer import checked_label
+from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.tools.bench import BenchPlan
+from edge.tools.survey_recorder import DEFAULT_SCANS_PER_POINT
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,11 +6,11 @@ import shutil
 import sys
 from typing import IO, Any, Dict, Sequence
 
-from edge.calibrate import Calibration
-from edge.checks import Check
 from edge.fix import CHI2_95, Fix
 from edge.report_text import number, table
 from edge.site import Floor
+from edge.tools.doctor import Check
+from edge.tools.fit_profile import Calibration
 
 
 def say(message: str) -> None:

@@ -3,13 +3,14 @@
 from argparse import Namespace
 from typing import Iterator, List, Optional
 
-from edge.backend import Runtime
-from edge.bundle import Bundle
+from edge.bundle.archive import Bundle
 from edge.clock import MonotonicClock
-from edge.engine import Inference, Say, start_inference
-from edge.onnx_backend import OnnxRuntime
-from edge.radio import Radio
-from edge.replay import ReplayRadio, replay_radios
+from edge.errors import Say
+from edge.inference.backend import Runtime
+from edge.inference.onnx_backend import OnnxRuntime
+from edge.inference.selection import Inference, start_inference
+from edge.sources.feeds import ReplayRadio, replay_radios
+from edge.sources.radio import Radio
 from wifiloc.jetson_path import extend_jetson_path
 from wifiloc.printing import say
 
@@ -17,13 +18,13 @@ extend_jetson_path()
 
 
 def runtimes() -> List[Runtime]:
-    from jetson.tensorrt_backend import TensorRtRuntime
+    from jetson.gpu.tensorrt_backend import TensorRtRuntime
 
     return [OnnxRuntime(), TensorRtRuntime(say)]
 
 
 def open_inference(bundle: Bundle, options: Namespace, note: Say = say) -> Inference:
-    from jetson.stored_times import StoredTimes
+    from jetson.gpu.stored_times import StoredTimes
 
     name, precision = options.backend, options.precision
     past = StoredTimes(bundle, precision, note)
@@ -31,13 +32,13 @@ def open_inference(bundle: Bundle, options: Namespace, note: Say = say) -> Infer
 
 
 def open_radio(bundle: Optional[Bundle], options: Namespace) -> Radio:
-    from jetson import radios
+    from jetson.wifi import radios
 
     return radios.open_radio(options.radio, options.interface, bundle.aps if bundle else None)
 
 
 def open_replay(bundle: Bundle, path: str) -> Iterator[Radio]:
-    from jetson.pcap import is_capture, read_capture
+    from jetson.wifi.pcap import is_capture, read_capture
 
     if is_capture(path):
         return iter([ReplayRadio(read_capture(path, bundle.aps))])

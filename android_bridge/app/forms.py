@@ -6,9 +6,9 @@ from typing import Optional, Tuple
 from android_bridge.app.plan import reach_m
 from edge.errors import InputError
 from edge.fix import NO_FIX, Fix
-from edge.log_writer import checked_label
+from edge.logs.writer import checked_label
 from edge.site import Floor
-from edge.surveying import Place
+from edge.tools.survey_recorder import Place
 
 
 def _metres(name: str, text: str) -> Optional[float]:

@@ -5,8 +5,8 @@ from typing import Dict, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from edge.bundle import Bundle
-from edge.place_map import read_place_map
+from edge.bundle.archive import Bundle
+from edge.bundle.fingerprint_map import read_place_map
 from edge.site import Floor
 
 _CHI2_95 = -2 * math.log(0.05)  # two degrees of freedom

@@ -13,12 +13,12 @@ from android_bridge.app.map_view import COLOURS, MapView
 from android_bridge.app.plan import surveyed_m
 from android_bridge.app.storage import Storage
 from android_bridge.app.system import Copy, System
-from android_bridge.radio import NO_PERMISSION
 from android_bridge.remote import Remote
 from android_bridge.state import CHECK, LOCATE, RECORD, STOP, UNDO
-from edge.bench import BenchPlan
-from edge.bundle import load_bundle
+from android_bridge.wifi.radio import NO_PERMISSION
+from edge.bundle.archive import load_bundle
 from edge.errors import InputError
+from edge.tools.bench import BenchPlan
 
 _REFRESH_S = 0.1
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Callable
 
-from edge.bundle import Bundle, load_bundle
+from edge.bundle.archive import Bundle, load_bundle
 from edge.errors import InputError
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import AbstractSet, Any, Callable, List, Optional
 
 from android_bridge.phone import java_class
-from android_bridge.radio import AndroidRadio
-from android_bridge.throttle import Throttle
+from android_bridge.wifi.radio import AndroidRadio
+from android_bridge.wifi.throttle import Throttle
 from edge.clock import Clock
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -20,11 +20,11 @@ def main(classes, aps):
     jnius_config.add_options("-XX:+UseSerialGC", "-Xmx256m")
     from jnius import autoclass
 
-    import edge.bench
+    import edge.tools.bench
     from edge.clock import SystemClock
 
-    assert edge.bench.__file__ == os.path.abspath("edge/bench.pyc")
-    edge.bench._RUNS = 20
+    assert edge.tools.bench.__file__ == os.path.abspath("edge/tools/bench.pyc")
+    edge.tools.bench._RUNS = 20
     offset_s = min(-time.monotonic() + SystemClock().now_s() for _ in range(5))
     phone = autoclass("standin.FakePhone")(round(1000 * offset_s), False)
     phone.wifi.sweepMs = phone.rtt.burstMs = 10

@@ -8,15 +8,19 @@ import threading
 import numpy as np
 import pytest
 
-from android_bridge import radio
 from android_bridge.bridge import Bridge
 from android_bridge.host import ReplayHost
-from android_bridge.ort_backend import NnapiRuntime
+from android_bridge.inference.ort_backend import NnapiRuntime
 from android_bridge.phone import Phone, java_class
-from edge.bundle import Bundle, save_bundle
+from android_bridge.wifi import radio
+from edge.bundle.archive import Bundle, save_bundle
 from edge.errors import InputError
 from edge.fix import NO_FIX, OK
-from tests.android_bridge.nnapi_standin import DEVICE_ACCELERATOR, NnapiApi, device_library
+from tests.android_bridge.inference.nnapi_standin import (
+    DEVICE_ACCELERATOR,
+    NnapiApi,
+    device_library,
+)
 from tests.android_bridge.waiting import until
 
 

@@ -6,12 +6,12 @@ import json
 import numpy as np
 import pytest
 
-from android_bridge.ort_backend import CpuRuntime
+from android_bridge.inference.ort_backend import CpuRuntime
 from android_bridge.phone import ranging_addresses
-from edge.bundle import FP32, load_bundle
-from edge.localizer import Localizer
+from edge.bundle.archive import FP32, load_bundle
+from edge.estimator.localizer import Localizer
+from edge.logs.reader import read_scan_log
 from edge.scan import RANGING, Scan
-from edge.scan_log import read_scan_log
 from tests.android_bridge.jvm import JavaClock, VirtualRadio, address
 from tests.support import follow, run
 

@@ -6,19 +6,19 @@ import threading
 
 import pytest
 
-from android_bridge import radio
 from android_bridge.host import ReplayHost
 from android_bridge.jobs import Jobs
 from android_bridge.phone import Phone
 from android_bridge.remote import Remote
 from android_bridge.service import serve
 from android_bridge.state import LOCATE, RECORD, STOP, UNDO
-from calibration.readers import read_survey
+from android_bridge.wifi import radio
+from calibration.survey.read import read_survey
 from edge.clock import SystemClock, VirtualClock
 from edge.fix import NO_FIX, OK
+from edge.logs.reader import read_scan_log
 from edge.scan import FULL, RANGING
-from edge.scan_log import read_scan_log
-from edge.surveying import Place
+from edge.tools.survey_recorder import Place
 from tests.android_bridge.waiting import until
 
 

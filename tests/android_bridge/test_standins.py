@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from android_bridge import radio, records
 from android_bridge.app import system
 from android_bridge.phone import MIN_API, java_class
+from android_bridge.wifi import radio, records
 from tests.android_bridge.jvm import ROOT, address, classes
 from tests.android_bridge.published import android_declarations
 

@@ -6,10 +6,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from edge.bench import endless_scans
-from edge.bundle import Bundle, array_files
+from edge.bundle.archive import Bundle, array_files
 from edge.errors import InputError
-from edge.sample import retimed
+from edge.scan import retimed
+from edge.tools.bench import endless_scans
 from export import gate, nnapi_view
 from export.gate import Score, Trial, add_variant, export_bundle, run_trials
 from export.targets import TARGETS

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.scenarios import jump_recovery_s, motion_rmse_m
-from calibration.demo_site import DemoSite
+from calibration.simulated_office import DemoSite
 
 
 @pytest.mark.parametrize("interval_s, ranges", [(0.2, True), (2, False)])

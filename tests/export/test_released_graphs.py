@@ -2,9 +2,9 @@
 
 import onnx
 
-from edge.bundle import load_bundle
+from edge.bundle.archive import load_bundle
 from export.targets import TARGETS, violations
-from jetson.onnx_reader import half_clip_bounds
+from jetson.gpu.onnx_reader import half_clip_bounds
 from tests.test_released import SITE
 from wifiloc.cli import main
 

@@ -4,15 +4,15 @@ import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from calibration.fingerprints import to_edges
-from calibration.gtcn import MAX_APS
-from calibration.heterognn import HeteroGnn
-from export.counts import tensor_shapes
-from export.gtcn_graph import gtcn_step_graph
-from export.heterognn_graph import heterognn_graph
+from calibration.gtcn.network import MAX_APS
+from calibration.heterognn.fingerprints import to_edges
+from calibration.heterognn.network import HeteroGnn
+from export.graphs.counts import tensor_shapes
+from export.graphs.gtcn import gtcn_step_graph
+from export.graphs.heterognn import heterognn_graph
 from export.quantize import to_fp16, to_int8
 from export.targets import TARGETS, violations
-from tests.export.test_gtcn_graph import random_network
+from tests.export.graphs.test_gtcn import random_network
 
 F, H = np.float32, np.float16
 

@@ -5,13 +5,13 @@ import signal
 
 import pytest
 
-from edge import onnx_backend
+from edge.inference import onnx_backend
 from tests.jetson import boards
 from tests.support import refusal, run, start
 from tests.test_released import SITE, WALK
 
 UNGUARDED = (
-    "import sys, edge.onnx_backend as ours; ours.cores_are_off = lambda: False; "
+    "import sys, edge.inference.onnx_backend as ours; ours.cores_are_off = lambda: False; "
     "from wifiloc.cli import main; main(sys.argv[1:])"
 )
 

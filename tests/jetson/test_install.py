@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from jetson.interfaces import grant
+from jetson.wifi.interfaces import grant
 from tests.support import need
 from tests.trained import ROOT
 
@@ -17,7 +17,7 @@ PIP = [sys.executable, "-m", "pip"]
 OFFLINE = ["--isolated", "--no-index", "--no-cache-dir", "--disable-pip-version-check", "--quiet"]
 IMPORT_BOTH = (
     "from wifiloc.wiring import runtimes; names = [runtime.name for runtime in runtimes()]; "
-    "import jetson.inference, jetson.tensorrt_backend as ours; "
+    "import jetson.inference, jetson.gpu.tensorrt_backend as ours; "
     "print(jetson.inference.MAKER, 'tensorrt' in names, ours.__file__)"
 )
 

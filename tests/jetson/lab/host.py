@@ -58,7 +58,7 @@ class Job:
 
 class Lab:
     def __init__(self, scratch):
-        from calibration.demo_site import DemoSite
+        from calibration.simulated_office import DemoSite
 
         self.site = DemoSite()  # that of the `room` bundle
         self.aps = {}

@@ -5,9 +5,9 @@ import socket
 import threading
 import time
 
-from jetson.bss import address_text
-from jetson.netlink import Netlink, attribute, inside, items, nest, number, packed
-from tests.jetson.frames import ap_elements, beacon
+from jetson.wifi.bss import address_text
+from jetson.wifi.netlink import Netlink, attribute, inside, items, nest, number, packed
+from tests.jetson.wifi.frames import ap_elements, beacon
 
 # mac80211_hwsim's commands and attributes.
 REGISTER, FRAME, SENT, NEW_RADIO, START_RANGING, REPORT_RANGING = 1, 2, 3, 4, 9, 11

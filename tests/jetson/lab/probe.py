@@ -5,8 +5,8 @@ import os
 import sys
 
 from edge.errors import InputError
-from edge.radio import Outage
-from jetson.radios import open_radio
+from edge.sources.radio import Outage
+from jetson.wifi.radios import open_radio
 
 NOBODY = 65534
 
@@ -20,7 +20,7 @@ def main(what, interface, user="root"):
         os.setgid(NOBODY)
         os.setuid(NOBODY)
     if what == "doctor":
-        from edge.bundle import load_bundle
+        from edge.bundle.archive import load_bundle
         from jetson.doctor import radio_checks
 
         checks = radio_checks(None, load_bundle(interface).aps)

@@ -1,0 +1,1 @@
+"""ONNX Runtime on the phone, on its CPU and on NNAPI."""

@@ -1,0 +1,1 @@
+"""The phone's radio, behind the Java shim."""

@@ -1,0 +1,1 @@
+"""Scores fixes against the truth."""

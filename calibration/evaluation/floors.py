@@ -1,0 +1,55 @@
+"""Building and floor accuracy. A scan with no fix counts as wrong."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
+
+from calibration.survey.model import Survey, floor_order
+from edge.fix import NO_FIX, Fix
+from edge.site import Floor
+
+
+def floor_scores(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
+    # A label that the test file or the bundle lacks cannot be compared.
+    answered = next((fix for fix in fixes if fix.status != NO_FIX), None)
+    theirs = (answered.building, answered.floor) if answered else survey.floors[0]
+    has_building, has_floor = (bool(a and b) for a, b in zip(survey.floors[0], theirs, strict=True))
+    labels = [
+        Floor(building if has_building else None, floor if has_floor else None)
+        for building, floor in survey.floors
+    ]
+    truths = [labels[index] for index in survey.scans["floor"]]
+    guesses = [
+        Floor(fix.building if has_building else None, fix.floor if has_floor else None)
+        if fix.status != NO_FIX
+        else None
+        for fix in fixes
+    ]
+    floors = sorted({*truths, *filter(None, guesses)}, key=floor_order)
+    index_of: dict[Floor | None, int] = {floor: at for at, floor in enumerate(floors)}
+    truth, guess = ([index_of.get(f, len(floors)) for f in side] for side in (truths, guesses))
+    confusion = np.zeros((len(floors), len(floors) + 1), int)
+    np.add.at(confusion, (truth, guess), 1)
+    rates = precision_recall_fscore_support(
+        truth, guess, labels=range(len(floors)), zero_division=np.nan
+    )
+    buildings = [
+        g is not None and g.building == t.building for t, g in zip(truths, guesses, strict=True)
+    ]
+    return {
+        "building_accuracy": float(np.mean(buildings)) if has_building else None,
+        "floor_accuracy": float(np.trace(confusion) / len(fixes)),
+        "floors": [
+            {
+                **floor._asdict(),
+                "scans": int(confusion[at].sum()),
+                **{
+                    name: None if np.isnan(rate[at]) else float(rate[at])
+                    for name, rate in zip(("precision", "recall", "f1"), rates[:3], strict=True)
+                },
+            }
+            for at, floor in enumerate(floors)
+        ],
+        "confusion": confusion.tolist(),
+    }

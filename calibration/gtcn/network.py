@@ -1,0 +1,123 @@
+"""The graph-temporal convolutional network: features of each AP over time to a position."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import weight_norm
+
+from edge.features.rolling import feature_count
+
+WIDTH = 64
+KERNEL = 3
+DILATIONS = (1, 2, 4)
+RECEPTIVE_STEPS = 1 + 2 * (KERNEL - 1) * sum(DILATIONS)
+ANCHORS = 64
+MAX_APS = 36  # keeps the network under 100,000 parameters
+GATE_FLOOR = 0.05
+FEATURE_GAIN = 4.0  # features arrive within [-1, 1], the only symmetric Clip that NNAPI has
+_GATE_WIDTH = 32
+# Two BSSIDs of one AP share a position; their edge is strong, not infinite.
+_MIN_AP_DISTANCE_M = 1.0
+
+
+class Estimate(NamedTuple):
+    xy_m: Tensor  # [..., 2], from the anchors' origin
+    spread: Tensor  # [..., 3]: two log deviations, and the correlation before tanh
+    anchor_logits: Tensor  # [..., ANCHORS]
+
+
+class CausalBlock(nn.Module):
+    """Two dilated causal convolutions beside a skip path, on [sequence, channel, step]."""
+
+    def __init__(self, dilation: int) -> None:
+        super().__init__()
+        self.dilation = dilation
+        # Weight normalisation folds away at export, and mixes nothing across time.
+        self.first, self.second = (
+            weight_norm(nn.Conv1d(WIDTH, WIDTH, KERNEL, dilation=dilation)) for _ in range(2)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        past = ((KERNEL - 1) * self.dilation, 0)
+        h = self.first(functional.pad(x, past)).relu()
+        h = self.second(functional.pad(h, past)).relu()
+        return (x + h).relu()
+
+
+class Gtcn(nn.Module):
+    """The position is a weighted mean of anchors spread over the floor.
+
+    That trains to a lower error than regressing two numbers, and keeps coordinates out of the
+    layers that are quantized.
+    """
+
+    base_adjacency: Tensor
+    coordinates: Tensor
+    first_anchors_m: Tensor
+
+    def __init__(self, ap_xy_m: np.ndarray, anchors_m: np.ndarray, quantities: int) -> None:
+        """Positions are from an origin on the floor, so that float32 holds them."""
+        super().__init__()
+        aps, features = len(ap_xy_m), feature_count(quantities)
+        xy_m, anchors = (torch.tensor(m, dtype=torch.float32) for m in (ap_xy_m, anchors_m))
+        closeness = 1 / torch.cdist(xy_m, xy_m).clamp(min=_MIN_AP_DISTANCE_M)
+        centred_m = xy_m - xy_m.mean(dim=0)
+        self.register_buffer("base_adjacency", closeness.fill_diagonal_(0))
+        self.register_buffer("coordinates", centred_m / centred_m.square().mean().sqrt().clamp(1))
+        self.register_buffer("first_anchors_m", anchors)
+        self.anchor_spacing_m = float(torch.cdist(anchors, anchors).sort().values[:, 1].median())
+
+        self.embed = nn.Linear(features, WIDTH, bias=False)
+        self.embed_coordinates = nn.Linear(2, WIDTH, bias=False)
+        # Each AP has its own bias and shadows, which shared weights cannot tell apart.
+        self.ap_scale = nn.Parameter(1 + torch.randn(aps, WIDTH))
+        self.ap_shift = nn.Parameter(0.3 * torch.randn(aps, WIDTH))
+        self.gate_hidden = nn.Linear(features, _GATE_WIDTH)
+        self.gate_out = nn.Linear(_GATE_WIDTH, 1)
+        self.residual_adjacency = nn.Parameter(torch.zeros(aps, aps))
+        self.residual_mix = nn.Parameter(torch.tensor(0.5))
+        self.graph_layers = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        self.pooled_norm = nn.BatchNorm1d(WIDTH, eps=1e-3, affine=False)
+        self.blocks = nn.Sequential(*(CausalBlock(dilation) for dilation in DILATIONS))
+        self.anchor_head = nn.Linear(WIDTH, ANCHORS)
+        self.anchor_shift = nn.Parameter(torch.zeros(ANCHORS, 2))
+        self.spread_head = nn.Linear(WIDTH, 3)
+
+    def adjacency(self) -> Tensor:
+        residual = (self.residual_adjacency + self.residual_adjacency.T) / 2
+        edges = self.base_adjacency + self.residual_mix * residual + torch.eye(len(residual))
+        scale = edges.abs().sum(dim=1).rsqrt()
+        return scale[:, None] * edges * scale
+
+    def ap_bias(self) -> Tensor:
+        return self.ap_shift + self.embed_coordinates(self.coordinates)
+
+    def anchors_m(self) -> Tensor:
+        return self.first_anchors_m + self.anchor_spacing_m * self.anchor_shift
+
+    def spatial(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """[step, AP, feature] to the pooled embedding [step, WIDTH] and the gates [step, AP]."""
+        # AP first, so that mixing the APs is one matrix product.
+        x = features.transpose(0, 1).contiguous().clamp(-1, 1) * FEATURE_GAIN
+        gates = GATE_FLOOR + (1 - GATE_FLOOR) * self.gate_out(self.gate_hidden(x).relu()).sigmoid()
+        weights = self.embed.weight.T * self.ap_scale[:, None]
+        h = torch.baddbmm(self.ap_bias()[:, None], x, weights).relu() * gates
+        adjacency = self.adjacency()
+        for layer in self.graph_layers:
+            h = h + layer((adjacency @ h.flatten(1)).view_as(h)).relu()
+        pooled = (h * gates).sum(dim=0) / gates.sum(dim=0)
+        return self.pooled_norm(pooled.float()), gates[..., 0].T
+
+    def temporal(self, pooled: Tensor) -> Estimate:
+        """[sequence, step, WIDTH] to an estimate at each step."""
+        h = self.blocks(pooled.transpose(1, 2)).transpose(1, 2)
+        logits = self.anchor_head(h)
+        return Estimate(logits.softmax(dim=-1) @ self.anchors_m(), self.spread_head(h), logits)
+
+    def forward(self, features: Tensor) -> Estimate:
+        """[sequence, step, AP, feature], each sequence from a reset."""
+        pooled, _ = self.spatial(features.flatten(0, 1))
+        return self.temporal(pooled.view(*features.shape[:2], WIDTH))

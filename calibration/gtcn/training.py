@@ -1,0 +1,137 @@
+"""Trains one floor's GTCN on sequences simulated from its radio map, and on real ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor
+from torch.nn import functional
+
+from calibration.gtcn.network import ANCHORS, Estimate, Gtcn
+from calibration.gtcn.sequences import draw_sequences
+from calibration.optimiser import fast_arithmetic, minimise
+from calibration.radio_map.fit import RadioMap
+from calibration.radio_map.steps import Steps
+from edge.estimator.gtcn import MAX_CORRELATION, MAX_LOG_DEVIATION, MIN_DEVIATION_M
+from edge.features.rolling import sequence_features
+from edge.scan import RANGE
+from edge.site import Quantity
+
+# (sequences, steps). Long sequences teach motion. Short ones teach the floor, since a batch of
+# them visits many more places.
+_BATCH = ((8, 40), (64, 3), (128, 1))
+_BATCHES_PER_DRAW = 50
+_HUBER_M = 1.0
+_EUCLIDEAN_WEIGHT = 0.5
+_ANCHOR_WEIGHT = 1.0
+_SPREAD_WEIGHT = 0.1
+_REGULARISER_WEIGHT = 0.001
+_ANCHOR_BLUR = 0.6  # of the anchors' spacing
+_WEIGHT_DECAY = 0.01
+
+Batch = list[tuple[Tensor, Tensor]]
+
+
+def fit_quantities(steps: Steps) -> list[Quantity]:
+    quantities = []
+    for index, name in enumerate(steps.quantities):
+        low, centre, high = np.nanpercentile(steps.values[:, index], [2, 50, 98]).tolist()
+        limit = 1.5 * max(high, 0) + 20 if name == RANGE else 0.0
+        quantities.append(Quantity(name, centre, max((high - low) / 4, 1.0), limit))
+    return quantities
+
+
+def normalise(values: np.ndarray, quantities: Sequence[Quantity]) -> np.ndarray:
+    """[..., quantity, AP], as `edge.tracker` does it one reading at a time."""
+    centre, spread, limit = np.array([quantity[1:] for quantity in quantities]).T[..., None]
+    return np.where(values <= limit, (values - centre) / spread, np.nan).astype(np.float32)
+
+
+class GtcnTrainer:
+    """Holds a network across stages of training, each on its own map."""
+
+    def __init__(self, steps: Steps, radio_map: RadioMap, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._rng = np.random.default_rng(seed)
+        self.quantities = fit_quantities(steps)
+        self.origin_m = steps.xy_m.mean(axis=0)
+        clusters = KMeans(ANCHORS, n_init=1, random_state=0).fit(
+            radio_map.area.xy_m - self.origin_m, sample_weight=radio_map.area.weight
+        )
+        ap_xy_m = radio_map.ap_xy_m - self.origin_m
+        self.network = Gtcn(ap_xy_m, clusters.cluster_centers_, len(self.quantities))
+
+    def train(
+        self,
+        steps: Steps,
+        radio_map: RadioMap,
+        updates: int,
+        peak_rate: float,
+        advance: Callable[[], object],
+    ) -> None:
+        losses = map(self._loss, self._batches(steps, radio_map))
+        minimise(self.network, losses, updates, peak_rate, _WEIGHT_DECAY, advance)
+
+    def _batches(self, steps: Steps, radio_map: RadioMap) -> Iterator[Batch]:
+        while True:
+            pools = []
+            for count, length in _BATCH:
+                drawn = draw_sequences(
+                    radio_map, steps, count * _BATCHES_PER_DRAW, length, self._rng
+                )
+                features = sequence_features(normalise(drawn.values, self.quantities), drawn.time_s)
+                truth_m = (drawn.xy_m - self.origin_m).astype(np.float32)
+                pools.append([torch.from_numpy(a).split(count) for a in (features, truth_m)])
+            for index in range(_BATCHES_PER_DRAW):
+                yield [(features[index], truth_m[index]) for features, truth_m in pools]
+
+    def _loss(self, batch: Batch) -> Tensor:
+        network = self.network
+        with fast_arithmetic():
+            pooled, gates = network.spatial(torch.cat([x.flatten(0, 1) for x, _ in batch]))
+        shapes = [truth_m.shape[:2] for _, truth_m in batch]
+        parts = pooled.split([shape.numel() for shape in shapes])
+        estimates = [
+            network.temporal(part.unflatten(0, shape))
+            for part, shape in zip(parts, shapes, strict=True)
+        ]
+        truth_m = torch.cat([truth_m.flatten(0, 1) for _, truth_m in batch])
+        known = ~truth_m[:, 0].isnan()
+        fields = zip(*estimates, strict=True)
+        estimate = Estimate(*(torch.cat([t.flatten(0, 1) for t in f])[known] for f in fields))
+
+        gate_changes = gates[: shapes[0].numel()].unflatten(0, shapes[0]).diff(dim=1)
+        regularisers = (
+            network.residual_adjacency.abs().mean() + gates.mean() + gate_changes.square().mean()
+        )
+        return self._position_loss(estimate, truth_m[known]) + _REGULARISER_WEIGHT * regularisers
+
+    def _position_loss(self, estimate: Estimate, truth_m: Tensor) -> Tensor:
+        offset_m = estimate.xy_m - truth_m
+        huber = functional.huber_loss(estimate.xy_m, truth_m, reduction="sum", delta=_HUBER_M)
+        blur_m = _ANCHOR_BLUR * self.network.anchor_spacing_m
+        apart = torch.cdist(truth_m, self.network.first_anchors_m) / blur_m
+        # The floor keeps denormal numbers, which are very slow, out of the gradients.
+        nearness = (-0.5 * apart.square()).softmax(dim=1).clamp(min=1e-8)
+        return (
+            huber / len(truth_m)
+            + _EUCLIDEAN_WEIGHT * offset_m.norm(dim=1).mean()
+            + _ANCHOR_WEIGHT * functional.cross_entropy(estimate.anchor_logits, nearness)
+            + _SPREAD_WEIGHT * _surprise(offset_m.detach(), estimate.spread)
+        )
+
+
+def deviations_m(spread: Tensor) -> tuple[Tensor, Tensor]:
+    """[row, 3] to the deviations in x and y, and their correlation."""
+    deviation_m = MIN_DEVIATION_M + spread[:, :2].clamp(max=MAX_LOG_DEVIATION).exp()
+    return deviation_m, MAX_CORRELATION * spread[:, 2].tanh()
+
+
+def _surprise(offset_m: Tensor, spread: Tensor) -> Tensor:
+    """Negative log-likelihood under a Student's t, which a rare wild fix cannot dominate."""
+    deviation_m, correlation = deviations_m(spread)
+    x, y = (offset_m / deviation_m).unbind(dim=1)
+    rest = 1 - correlation.square()
+    squared = (x * x - 2 * correlation * x * y + y * y) / rest
+    return (deviation_m.log().sum(dim=1) + 0.5 * rest.log() + 5 * (squared / 8).log1p()).mean()

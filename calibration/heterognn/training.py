@@ -1,0 +1,159 @@
+"""Trains and validates the site's HeteroGNN."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.spatial import KDTree
+from sklearn.cluster import KMeans
+from torch import Tensor
+from torch.nn import functional
+
+from calibration.evaluation.held_out import Validation, held_out_rows, validate
+from calibration.heterognn.fingerprint_map import place_map
+from calibration.heterognn.fingerprints import Fingerprints, FingerprintSampler
+from calibration.heterognn.network import HeteroGnn
+from calibration.optimiser import minimise
+from edge.bundle.fingerprint_map import PlaceMap
+from edge.estimator.heterognn import LogitReader
+from edge.site import AccessPoint, Floor, HeteroGnnSpec
+
+_BATCH = 256
+_REFRESHES = 12  # of the survey graph's messages, in each stage
+_PEAK_RATE = 0.006
+_WEIGHT_DECAY = 0.2
+_FIRST_STAGE_SHARE = 0.35
+_LABEL_SMOOTHING = 0.02
+_CELL_BLUR = 1.1  # of the cells' spacing
+# Held-out places share the survey's day and devices, which later scans will not.
+_USUAL_GAIN = 1.4
+_MIN_CELL_BUDGET, _CELLS_PER_BUILDING = 320, 64
+
+
+@dataclass(frozen=True)
+class TrainedHeteroGnn:
+    network: HeteroGnn
+    spec: HeteroGnnSpec
+    places: PlaceMap
+    validation: Validation | None  # of positions
+    floor_accuracy: float | None  # on the held-out places
+    held_out: pd.DataFrame
+
+
+def default_updates(prints: Fingerprints) -> int:
+    """Grows with the root of the places, so that time grows slower than the survey."""
+    return round(max(200 * np.sqrt(len(np.unique(prints.place))), 1500))
+
+
+def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
+    """A building's floors share its cells; each floor uses those that it was surveyed near."""
+    if np.isnan(prints.xy_m).any():
+        return HeteroGnnSpec([], [[] for _ in floors], 0.0, 1.0, False)
+    building = np.unique([floor.building or "" for floor in floors], return_inverse=True)[1]
+    budget = max(_MIN_CELL_BUDGET, _CELLS_PER_BUILDING * (building.max() + 1))
+    first = np.unique(prints.place, return_index=True)[1]
+    floor, xy_m = prints.floor[first], prints.xy_m[first]
+    cells_m, floor_cells, gaps_m = np.empty((0, 2)), [[] for _ in floors], []  # type: ignore[var-annotated]
+    for one in np.unique(building[floor]):
+        spots_m = np.unique(xy_m[building[floor] == one], axis=0)
+        count = min(len(spots_m), max(2, round(budget * np.mean(building[floor] == one))))
+        centres_m = KMeans(count, n_init=1, random_state=0).fit(spots_m).cluster_centers_
+        gap_m = KDTree(centres_m).query(centres_m, [min(3, count)])[0]
+        gaps_m += gap_m.ravel().tolist()
+        for level in np.unique(floor[building[floor] == one]):
+            apart_m = KDTree(xy_m[floor == level]).query(centres_m)[0]
+            near = apart_m <= max(2 * np.median(gap_m), apart_m.min())
+            floor_cells[level] = (len(cells_m) + np.flatnonzero(near)).tolist()
+        cells_m = np.vstack([cells_m, centres_m])
+    return HeteroGnnSpec(
+        cells_m.tolist(), floor_cells, max(float(np.median(gaps_m)), 0.25), 1.0, True
+    )
+
+
+class HeteroGnnTrainer:
+    def __init__(self, aps: Sequence[AccessPoint], spec: HeteroGnnSpec, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._rng = np.random.default_rng(seed)
+        self._spec = spec
+        self.unit = np.array([ap.unit for ap in aps])
+        self._freq_mhz = np.array([ap.freq_mhz for ap in aps], float)
+        self.network = HeteroGnn(len(aps), len(spec.floor_cells), len(spec.cells_m))
+        self._cells_m = torch.tensor(spec.cells_m, dtype=torch.float64)
+        self._barred = torch.full((len(spec.floor_cells), len(spec.cells_m)), -30.0)
+        for floor, cells in enumerate(spec.floor_cells):
+            self._barred[floor, list(cells)] = 0
+
+    def train(self, prints: Fingerprints, updates: int, advance: Callable[[], object]) -> None:
+        rev_seen = prints.edges(self.unit)
+        seen = rev_seen.reverse(len(self.unit))
+        sampler = FingerprintSampler(prints, self.unit, self._freq_mhz, self._rng)
+
+        def losses() -> Iterator[Tensor]:
+            for update in range(updates):
+                if update % max(updates // _REFRESHES, 1) == 0:
+                    self.network.pass_survey(rev_seen, seen)
+                yield self._loss(sampler)
+
+        minimise(self.network, losses(), updates, _PEAK_RATE, _WEIGHT_DECAY, advance)
+        self.network.pass_survey(rev_seen, seen)
+
+    def _loss(self, sampler: FingerprintSampler) -> Tensor:
+        edges, floor, xy_m = sampler.draw(_BATCH)
+        floor_logits, cell_logits = self.network(edges)
+        truth = torch.from_numpy(floor)
+        loss = functional.cross_entropy(floor_logits, truth, label_smoothing=_LABEL_SMOOTHING)
+        if not self._spec.cells_m:
+            return loss
+        apart_m = torch.cdist(torch.from_numpy(xy_m), self._cells_m).float()
+        closeness = -0.5 * (apart_m / (_CELL_BLUR * self._spec.cell_m)).square()
+        barred = self._barred[truth]
+        nearness = (closeness + 1e4 * barred).softmax(dim=1)
+        nearness = nearness * (nearness > 1e-6)  # denormal numbers are very slow
+        return loss + functional.cross_entropy(cell_logits + barred, nearness)
+
+    @torch.no_grad()
+    def predict(self, prints: Fingerprints, places: PlaceMap) -> pd.DataFrame:
+        edges, reader = prints.edges(self.unit), LogitReader(self._spec, places)
+        bounds = prints.rss_dbm.indptr[1:-1]
+        macs, weights = (np.split(values.numpy(), bounds) for values in (edges.mac, edges.weight))
+        floor_logits, cell_logits = (logits.numpy() for logits in self.network(edges))
+        floors, positions = [], []
+        for row in range(edges.rps):
+            unlikeness = places.unlikeness(macs[row], weights[row])
+            floors.append(int(reader.floors(floor_logits[row], unlikeness).argmax()))
+            if self._spec.cells_m:
+                positions.append(reader.position(cell_logits[row], floors[-1]))
+        answers = np.array(positions) if positions else np.full((edges.rps, 5), np.nan)
+        return held_out_rows(prints.floor, prints.xy_m, np.array(floors), answers)
+
+
+def train_heterognn(
+    prints: Fingerprints,
+    aps: Sequence[AccessPoint],
+    floors: Sequence[Floor],
+    has_rss: bool,
+    held: np.ndarray,
+    updates: int,
+    seed: int,
+    advance: Callable[[], object],
+) -> TrainedHeteroGnn:
+    """Trains without the `held` fingerprints and validates on them, then finishes on all."""
+    spec = lay_cells(prints, floors)
+    spec = spec._replace(positions=spec.positions and has_rss)
+    trainer = HeteroGnnTrainer(aps, spec, seed)
+    first = round(_FIRST_STAGE_SHARE * updates)
+    kept = prints.select(~held)
+    trainer.train(kept, first, advance)
+    held_out = trainer.predict(prints.select(held), place_map(kept, trainer.unit))
+    trainer.train(prints, updates - first, advance)
+    validation = None
+    if spec.cells_m:
+        validation = validate(held_out, len(np.unique(prints.place[held])), _USUAL_GAIN)
+        spec = spec._replace(variance_gain=validation.variance_gain)
+    accuracy = (
+        float(np.mean(held_out["floor"] == held_out["fix_floor"])) if len(floors) > 1 else None
+    )
+    places = place_map(prints, trainer.unit)
+    return TrainedHeteroGnn(trainer.network, spec, places, validation, accuracy, held_out)

@@ -1,0 +1,1 @@
+"""One floor's ranges and levels as smooth fields."""

@@ -1,0 +1,39 @@
+"""Estimates where an AP is from the survey's own readings."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from edge.scan import RANGE
+
+# APs hang above the receiver. This also keeps log-distance finite beneath one.
+_HEIGHT_M = 1.0
+# A wide prior on path loss, without which a far, loud AP explains the same RSS as a near one.
+_RSS_AT_1M_DBM, _RSS_AT_1M_DEVIATION_DB = -42.0, 8.0
+_LOSS_DB_PER_DECADE, _LOSS_DEVIATION_DB = 27.0, 6.0
+_SHADOWING_DB = 4.0
+_RANGE_OFFSET_DEVIATION_M = 2.0
+
+
+def distance_m(xy_m: np.ndarray, ap_xy_m: np.ndarray) -> np.ndarray:
+    return np.sqrt(((xy_m - ap_xy_m) ** 2).sum(axis=-1) + _HEIGHT_M**2)
+
+
+def estimate_ap_position_m(xy_m: np.ndarray, medians: np.ndarray, quantity: str) -> np.ndarray:
+    """From the median range or RSS at each place that heard the AP."""
+
+    def misfit(guess: np.ndarray) -> np.ndarray:
+        distances_m, offset, slope = distance_m(xy_m, guess[:2]), guess[2], guess[3]
+        if quantity == RANGE:
+            expected = distances_m * (1 + 0.05 * slope) + offset * _RANGE_OFFSET_DEVIATION_M
+            return np.append(expected - medians, guess[2:])
+        loss_db = (_LOSS_DB_PER_DECADE + slope * _LOSS_DEVIATION_DB) * np.log10(distances_m)
+        expected = _RSS_AT_1M_DBM + offset * _RSS_AT_1M_DEVIATION_DB - loss_db
+        return np.append((expected - medians) / _SHADOWING_DB, guess[2:])
+
+    nearest = xy_m[medians.argmin() if quantity == RANGE else medians.argmax()]
+    # Several starts, because a survey along a corridor has a minimum on each side.
+    fits = [
+        least_squares(misfit, np.append(nearest + shift_m, [0, 0]), loss="soft_l1")
+        for shift_m in np.array([[3, 1], [-1, 3], [-3, -1], [1, -3]])
+    ]
+    return min(fits, key=lambda fit: fit.cost).x[:2]

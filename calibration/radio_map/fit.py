@@ -1,0 +1,96 @@
+"""What each AP reads anywhere on a floor, how wrong that is, and how often it is heard."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from calibration.radio_map.ap_positions import estimate_ap_position_m
+from calibration.radio_map.area import Area, surveyed_area
+from calibration.radio_map.gaussian_process import Samples, fit_fields
+from calibration.radio_map.steps import Steps
+from edge.scan import RANGE, RSS
+
+NOISE_STEPS = 64
+_TRUSTED_READINGS = 3
+# Scan-to-scan noise of a place that was scanned too few times to show its own.
+_TYPICAL_NOISE = {RANGE: 0.3, RSS: 2.5}
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How one quantity strayed from the map, for each (place, AP), in the map's deviations."""
+
+    of_place: np.ndarray  # [sample], ascending; it stays while the receiver stands
+    of_scan: np.ndarray  # [sample, NOISE_STEPS], that sample's consecutive scans about its median
+
+
+@dataclass(frozen=True)
+class RadioMap:
+    area: Area
+    ap_xy_m: np.ndarray  # [AP, 2]
+    mean: np.ndarray  # [cell, quantity, AP]; NaN where the AP never gave that quantity
+    deviation: np.ndarray  # [cell, quantity, AP]
+    nearest_place: np.ndarray  # [cell]
+    heard_share: np.ndarray  # [place, quantity, AP]
+    errors: tuple[Errors, ...]  # by quantity
+
+
+def fit_radio_map(steps: Steps, given_ap_xy_m: np.ndarray) -> RadioMap:
+    """APs whose given position is NaN are located from the readings."""
+    places_m = steps.place_xy_m()
+    area = surveyed_area(places_m)
+    shape = (len(places_m), *steps.values.shape[1:])
+    by_place = pd.DataFrame(steps.values.reshape(len(steps.values), -1)).groupby(steps.place)
+    counts, sizes = by_place.count().to_numpy().reshape(shape), np.bincount(steps.place)
+    # An AP at the edge of hearing answers rarely and wildly.
+    trusted = counts >= np.minimum(_TRUSTED_READINGS, np.ceil(0.05 * sizes))[:, None, None]
+    medians = np.where(trusted, by_place.median().to_numpy(float).reshape(shape), np.nan)
+    ap_xy_m = _complete_positions(given_ap_xy_m, places_m, medians, steps.quantities)
+
+    mean = np.full((len(area.xy_m), *shape[1:]), np.nan, np.float32)
+    deviation = mean.copy()
+    rows_of = np.split(np.argsort(steps.place, kind="stable"), np.cumsum(sizes)[:-1])
+    errors = []
+    for index, quantity in enumerate(steps.quantities):
+        heard = trusted[:, index]
+        aps = np.flatnonzero(heard.any(axis=0))
+        samples = [
+            Samples(ap_xy_m[ap], places_m[heard[:, ap]], medians[heard[:, ap], index, ap])
+            for ap in aps
+        ]
+        fields = fit_fields(quantity, samples, area.xy_m) if samples else []
+        of_place, of_scan = [0.0], [np.zeros(NOISE_STEPS)]
+        rng = np.random.default_rng(0)
+        for ap, field in zip(aps, fields, strict=True):
+            mean[:, index, ap], deviation[:, index, ap] = field.mean, field.deviation
+            of_place += field.sample_error.tolist()
+            for place, unit in zip(heard[:, ap].nonzero()[0], field.sample_deviation, strict=True):
+                noise = steps.values[rows_of[place], index, ap] - medians[place, index, ap]
+                noise = noise[~np.isnan(noise)]
+                if len(noise) < _TRUSTED_READINGS:
+                    noise = rng.normal(0, _TYPICAL_NOISE[quantity], NOISE_STEPS)
+                of_scan.append(np.resize(noise, NOISE_STEPS) / unit)
+        order = np.argsort(of_place)
+        errors.append(Errors(np.array(of_place)[order], np.array(of_scan, np.float32)[order]))
+
+    nearest_place = KDTree(places_m).query(area.xy_m)[1]
+    heard_share = counts / sizes[:, None, None]
+    return RadioMap(area, ap_xy_m, mean, deviation, nearest_place, heard_share, tuple(errors))
+
+
+def _complete_positions(
+    given_m: np.ndarray, places_m: np.ndarray, medians: np.ndarray, quantities: tuple[str, ...]
+) -> np.ndarray:
+    xy_m = given_m.copy()
+    for ap in np.flatnonzero(np.isnan(given_m[:, 0])):
+        heard = ~np.isnan(medians[:, :, ap])
+        index = int(heard.any(axis=0).argmax())  # ranges come first, and locate an AP best
+        rows = heard[:, index]
+        if rows.any():
+            values = medians[rows, index, ap]
+            xy_m[ap] = estimate_ap_position_m(places_m[rows], values, quantities[index])
+        else:
+            xy_m[ap] = places_m.mean(axis=0)
+    return xy_m

@@ -1,0 +1,130 @@
+"""A simulated office, for trying wifiloc without a survey.
+
+It shares nothing with the simulator that trains the GTCN: readings come from walls and geometry.
+"""
+
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from calibration.survey.model import Survey
+from calibration.survey.read import read_survey
+from edge.features.rolling import STEP_S
+from edge.logs.reader import COLUMNS, log_rows
+from edge.scan import FULL, RANGING, Reading, Scan
+
+SIZE_M = (24.0, 12.0)
+_STOREY_M = 3.5
+_AP_XY_M = np.array([[1, 1], [12, 0.5], [23, 1], [2, 11], [13, 11.5], [23, 10.5]])
+# A corridor along y = 6 with rooms on both sides. Each wall is (x0, y0, x1, y1).
+_WALLS_M = np.array([
+    [0, 4.5, 3, 4.5], [5, 4.5, 11, 4.5], [13, 4.5, 19, 4.5], [21, 4.5, 24, 4.5],
+    [0, 7.5, 5, 7.5], [7, 7.5, 17, 7.5], [19, 7.5, 24, 7.5],
+    [8, 0, 8, 4.5], [16, 0, 16, 4.5], [11, 7.5, 11, 12],
+])  # fmt: skip
+ROUTE_M = np.array([[4, 2], [4, 6], [18, 6], [18, 9]], float)
+_SENSITIVITY_DBM = -92.0
+_MISS_CHANCE = 0.05
+_WAVES = 24
+
+
+@dataclass(frozen=True)
+class Labelled:
+    scan: Scan
+    xy_m: np.ndarray
+    floor: int
+
+
+class DemoSite:
+    """Six APs on each floor. Floors are numbered from 1."""
+
+    def __init__(self, floors: int = 1, seed: int = 0) -> None:
+        self.floors = floors
+        self._rng = rng = np.random.default_rng(seed)
+        self._ap_floor = np.repeat(np.arange(1, floors + 1), len(_AP_XY_M))
+        count = len(self._ap_floor)
+        self._ap_xy_m = np.tile(_AP_XY_M, (floors, 1)) + rng.uniform(-0.5, 0.5, (count, 2))
+        self.bssids = [f"02:00:00:00:{ap + 1:02x}:{37 * ap % 256:02x}" for ap in range(count)]
+        self._offset_m = rng.normal(0, 0.3, count)
+        # Multipath: a fixed pattern in space for each AP and quantity, with lobes about 1 m wide.
+        self._waves_per_m = rng.normal(0, 2.0, (2, count, _WAVES, 2))
+        self._phases = rng.uniform(0, 2 * np.pi, (2, count, _WAVES))
+
+    def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
+        """A `ranging` burst asks this floor's APs alone."""
+        rng, count = self._rng, len(self.bssids)
+        storeys = np.abs(self._ap_floor - floor)
+        across_m = np.linalg.norm(self._ap_xy_m - xy_m, axis=1)
+        distance_m = np.hypot(across_m, 1 + _STOREY_M * storeys)
+        walls = _walls_crossed(xy_m, self._ap_xy_m)
+        phases = self._waves_per_m @ xy_m + self._phases + floor
+        detour, fading = np.sqrt(2 / _WAVES) * np.cos(phases).sum(axis=2)
+        rss_dbm = -38 - 22 * np.log10(distance_m) - 4 * walls - 18 * storeys + 2.5 * fading
+        rss_dbm += rng.normal(0, 1.5, count)
+        range_m = distance_m + self._offset_m + 0.4 * walls + 2 * storeys
+        range_m += (0.2 + 0.1 * walls) * np.exp(0.8 * detour) + 0.15 * rng.standard_t(4, count)
+        heard = (rss_dbm > _SENSITIVITY_DBM) & (rng.random(count) > _MISS_CHANCE)
+        if kind == RANGING:
+            heard &= storeys == 0
+        readings = [
+            Reading(
+                time_s,
+                self.bssids[ap],
+                float(np.rint(rss_dbm[ap])),
+                float(range_m[ap].round(3)) if storeys[ap] == 0 else None,
+            )
+            for ap in np.flatnonzero(heard)
+        ]
+        return Labelled(Scan(time_s, kind, readings), xy_m, floor)
+
+    def survey(self, spacing_m: float = 1.5, scans_per_point: int = 20) -> Iterator[Labelled]:
+        """Standing at each point of a grid, with a pause to walk to the next."""
+        xs_m, ys_m = (np.arange(spacing_m / 2, size_m, spacing_m) for size_m in SIZE_M)
+        time_s = 0.0
+        for floor in range(1, self.floors + 1):
+            for xy_m in np.stack(np.meshgrid(xs_m, ys_m), axis=-1).reshape(-1, 2):
+                for index in range(scans_per_point):
+                    yield self.scan(round(time_s + index * STEP_S, 3), xy_m, floor)
+                time_s += scans_per_point * STEP_S + 15
+
+    def walk(self, speed_m_s: float = 1.2, interval_s: float = STEP_S) -> Iterator[Labelled]:
+        """Along the route, then back along it on the next floor, and so on."""
+        along_m = np.append(0, np.linalg.norm(np.diff(ROUTE_M, axis=0), axis=1).cumsum())
+        covered_m = np.arange(0, along_m[-1], speed_m_s * interval_s)
+        path_m = np.column_stack([np.interp(covered_m, along_m, axis) for axis in ROUTE_M.T])
+        for floor in range(1, self.floors + 1):
+            for index, xy_m in enumerate(path_m if floor % 2 else path_m[::-1]):
+                time_s = ((floor - 1) * len(path_m) + index) * interval_s
+                yield self.scan(round(time_s, 3), xy_m, floor)
+
+
+def _walls_crossed(from_m: np.ndarray, to_m: np.ndarray) -> np.ndarray:
+    def side(a: np.ndarray, b: np.ndarray, point: np.ndarray) -> np.ndarray:
+        along, off = b - a, point - a
+        return np.sign(along[..., 0] * off[..., 1] - along[..., 1] * off[..., 0])
+
+    starts_m, ends_m, to_m = _WALLS_M[:, :2], _WALLS_M[:, 2:], to_m[:, None]
+    splits_path = side(starts_m, ends_m, from_m) != side(starts_m, ends_m, to_m)
+    splits_wall = side(from_m, to_m, starts_m) != side(from_m, to_m, ends_m)
+    return (splits_path & splits_wall).sum(axis=1)
+
+
+def write_labelled_log(path: Path, scans: Iterable[Labelled]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(COLUMNS)
+        for number, item in enumerate(scans):
+            x_m, y_m = item.xy_m.round(3).tolist()
+            labels = {"x_m": x_m, "y_m": y_m, "floor": item.floor, "device": "simulated"}
+            writer.writerows(log_rows(item.scan, number, labels))
+
+
+def simulated_survey(scans: Iterable[Labelled]) -> Survey:
+    """By way of a file, as a user's would come."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_labelled_log(Path(folder, "simulated.csv"), scans)
+        return read_survey([Path(folder, "simulated.csv")])

@@ -1,0 +1,81 @@
+"""The optional file of AP positions and addresses."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from calibration.survey.model import XY, Survey
+from calibration.survey.sheets import open_sheets
+from edge.errors import InputError
+from edge.scan import ap_key, is_address
+from edge.site import Floor
+
+_LABELS = ["ap", "bssid", *Floor._fields]
+_MAX_APART_M = 300.0  # no AP is heard from so far
+_ANYWHERE = Floor(None, None)
+
+
+@dataclass(frozen=True)
+class ApFile:
+    """What the file says, by `ap_key` of the survey's name for the AP."""
+
+    xy_m: dict[str, dict[Floor, tuple[float, float]]] = field(default_factory=dict)
+    address: dict[str, str] = field(default_factory=dict)
+
+    def position_m(self, name: str, floor: Floor = _ANYWHERE) -> tuple[float, float]:
+        """NaN if not given, or given only for other floors, whose frames may differ."""
+        given = self.xy_m.get(ap_key(name), {})
+        return next((given[label] for label in given if label.matches(floor)), (np.nan, np.nan))
+
+
+def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
+    sheet, *others = open_sheets(path, {"ap", "x", "y"}.issubset, "the columns ap, x, y")
+    if others:
+        raise InputError(f"{path}: has APs on several sheets; put them on one")
+    rows = pd.concat(list(sheet.chunks(_LABELS)))
+    xy_m = np.column_stack([sheet.numbers(rows, axis) for axis in "xy"]) * scale_m
+    labels = (sheet.labels(rows, column) for column in _LABELS)
+    surveyed = {ap_key(name) for name in survey.aps}
+    spots = survey.scans[["floor", *XY]].drop_duplicates().to_numpy(float)
+    result, key_of = ApFile(), dict[str, str]()
+    for line, (x_m, y_m), name, bssid, *where in zip(rows.index, xy_m, *labels, strict=True):
+        if not name:
+            raise sheet.error(line, "ap is missing")
+        if bssid and not is_address(bssid):
+            raise sheet.error(line, f"bssid {bssid!r} is not a MAC address")
+        if np.isfinite(x_m) != np.isfinite(y_m) or np.isinf([x_m, y_m]).any():
+            raise sheet.error(line, "x and y need two numbers, or must both be empty")
+        aliases = {ap_key(name), ap_key(bssid)} - {""}
+        if aliases <= surveyed and len(aliases) == 2:
+            raise sheet.error(line, f"the survey has both {name!r} and {bssid!r}; use one name")
+        key = ap_key(bssid) if ap_key(bssid) in surveyed else ap_key(name)
+        label, given = Floor(*where), result.xy_m.setdefault(key, {})
+        for alias in sorted(aliases):
+            if key_of.setdefault(alias, key) != key or any(_meet(label, o, survey) for o in given):
+                raise sheet.error(line, f"{alias!r} is listed twice")
+        given[label] = (x_m, y_m)
+        if key in surveyed and (apart_m := _apart_m(survey, spots, label, x_m, y_m)) > _MAX_APART_M:
+            cause = f"{name!r} is {apart_m:,.0f} m from the survey; give it in the survey's frame"
+            raise sheet.error(line, cause)
+        if bssid and result.address.setdefault(key, ap_key(bssid)) != ap_key(bssid):
+            raise sheet.error(line, f"{name!r} has two addresses")
+    if not surveyed & set(key_of):
+        raise InputError(f"{path}: names none of the survey's APs, such as {survey.aps[0]!r}")
+    listed = {label for given in result.xy_m.values() for label in given}
+    if not any(label.matches(floor) for label in listed for floor in survey.floors):
+        raise InputError(f"{path}: no AP is on a surveyed floor, such as '{survey.floors[0]}'")
+    return result
+
+
+def _meet(one: Floor, other: Floor, survey: Survey) -> bool:
+    """True if some floor could take its position from either row."""
+    return any(one.matches(floor) and other.matches(floor) for floor in (one, *survey.floors))
+
+
+def _apart_m(survey: Survey, spots: np.ndarray, label: Floor, x_m: float, y_m: float) -> float:
+    """From the nearest (floor, x, y) on the label's floors; NaN where either has no position."""
+    floors = [index for index, floor in enumerate(survey.floors) if label.matches(floor)]
+    apart_m = np.hypot(*(spots[np.isin(spots[:, 0], floors), 1:] - (x_m, y_m)).T)
+    return float(apart_m.min()) if len(apart_m) else np.nan

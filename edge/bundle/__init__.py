@@ -1,0 +1,1 @@
+"""The site bundle, and what it holds."""

@@ -1,0 +1,62 @@
+"""One floor's radio map on the device: how likely readings are at each of its cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.bundle.archive import Bundle
+
+# The table of errors spans this many deviations each way, in this many bins to a deviation.
+ERROR_SPAN, ERROR_BINS = 16, 8
+ERROR_TABLE = 2 * ERROR_SPAN * ERROR_BINS + 1
+MEDIAN_READINGS = 5  # the table is for a median of so many
+
+
+class FloorMap(NamedTuple):
+    """Channels and units are the GTCN's: a normalised quantity of one AP."""
+
+    grid_m: np.ndarray  # the raster's corner x and y, and its spacing
+    raster: np.ndarray  # [x, y] to cell, -1 outside the surveyed area
+    xy_m: np.ndarray  # [cell, 2]
+    log_prior: np.ndarray  # [cell]
+    mean: np.ndarray  # [channel, cell]; NaN for a channel that the survey never heard
+    deviation: np.ndarray  # [channel, cell]
+    log_density: np.ndarray  # [quantity, ERROR_TABLE], of an error in those deviations
+    scan_variance: np.ndarray  # [quantity], of one reading about its place's median, likewise
+
+    def cells_at(self, x_m: float, y_m: float, reach: int = 0, stride: int = 1) -> np.ndarray:
+        """Those of a square with `reach` cells on each side, `stride` apart."""
+        corner_x_m, corner_y_m, cell_m = self.grid_m.tolist()
+        x, y = round((x_m - corner_x_m) / cell_m), round((y_m - corner_y_m) / cell_m)
+        span = reach * stride
+        cells = self.raster[
+            max(x - span, x % stride) : max(x + span + 1, 0) : stride,
+            max(y - span, y % stride) : max(y + span + 1, 0) : stride,
+        ]
+        return cells[cells >= 0]
+
+    def _quantity(self, channels: np.ndarray) -> np.ndarray:
+        return channels * len(self.log_density) // len(self.mean)
+
+    def widening(self, channels: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        """How much farther than the table says a median strays, when it is of so few readings."""
+        variance = self.scan_variance[self._quantity(channels)]
+        return np.sqrt(1 + variance * np.maximum(1 / readings - 1 / MEDIAN_READINGS, 0))
+
+    def log_densities(self, channels: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """`errors` is [channel, cell], in deviations."""
+        bins = errors * ERROR_BINS
+        bins += ERROR_SPAN * ERROR_BINS + 0.5
+        np.minimum(np.maximum(bins, 0, out=bins), ERROR_TABLE - 1, out=bins)
+        index = bins.astype(np.intp)
+        index += (self._quantity(channels) * ERROR_TABLE)[:, None]
+        return self.log_density.take(index)
+
+
+def map_array(network: str, field: str) -> str:
+    return f"{network}/map/{field}"
+
+
+def read_floor_map(bundle: Bundle, network: str) -> FloorMap:
+    arrays = (bundle.array(map_array(network, field)) for field in FloorMap._fields)
+    return FloorMap(*(a.astype(np.float32) if a.dtype == np.float16 else a for a in arrays))

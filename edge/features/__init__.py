@@ -1,0 +1,1 @@
+"""The networks' inputs, computed alike in training and on the device."""

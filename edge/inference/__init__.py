@@ -1,0 +1,1 @@
+"""Runs a bundle's networks: the backends, their self-test, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Scan logs: their one reader, and their writer."""

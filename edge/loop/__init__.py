@@ -1,0 +1,1 @@
+"""The fixed-rate loop, and what it measures of itself."""

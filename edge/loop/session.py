@@ -1,0 +1,72 @@
+"""Ticks on absolute deadlines, and gives one fix a tick."""
+
+import math
+from typing import Iterator, Optional
+
+from edge.bundle.archive import Bundle
+from edge.clock import Clock
+from edge.estimator.localizer import Localizer
+from edge.estimator.profile import Profile
+from edge.fix import NO_FIX, STALE, Fix
+from edge.inference.selection import Inference
+from edge.loop.statistics import LoopStatistics
+from edge.sources.feeds import Feed
+
+DEFAULT_RATE_HZ = 5.0
+DEFAULT_BUDGET_MS = 20.0
+
+
+def run_loop(
+    localizer: Localizer,
+    feed: Feed,
+    clock: Clock,
+    rate_hz: float = DEFAULT_RATE_HZ,
+    statistics: Optional[LoopStatistics] = None,
+    skip_silence: bool = False,
+) -> Iterator[Fix]:
+    """Yields fixes until the feed ends. Time that the consumer takes counts against the tick."""
+    statistics = statistics or LoopStatistics(DEFAULT_BUDGET_MS)
+    start_s = clock.now_s()
+    tick = unserved = 0
+    while not feed.finished:
+        clock.sleep_until(start_s + tick / rate_hz)
+        # After a late wake-up, such as from suspension, readings are judged by the present.
+        due = max(tick, math.floor((clock.now_s() - start_s) * rate_hz))
+        now_s, scans = feed.take(due / rate_hz, start_s + due / rate_hz)
+        fix = localizer.update(scans, now_s)
+        if feed.outage and fix.status in (STALE, NO_FIX):
+            fix = fix._replace(reason=feed.outage)
+        elapsed_ms, period_ms = 1000 * (clock.now_s() - start_s), 1000 / rate_hz
+        fix = fix._replace(latency_ms=round(max(0.0, elapsed_ms - tick * period_ms), 3))
+        statistics.count_tick(fix, scans)
+        for first, end in (unserved, tick), (tick + 1, due + 1):
+            statistics.count_skipped(end - first, elapsed_ms - first * period_ms, period_ms)
+        yield fix
+
+        unserved = due + 1
+        tick = max(due, math.floor((clock.now_s() - start_s) * rate_hz)) + 1
+        if skip_silence and fix.status == NO_FIX:
+            tick = unserved = max(tick, math.ceil(feed.quiet_until_s() * rate_hz))
+
+
+class Session:
+    def __init__(
+        self,
+        bundle: Bundle,
+        inference: Inference,
+        rate_hz: float,
+        budget_ms: float,
+        profile: Optional[Profile] = None,
+    ) -> None:
+        self.localizer = Localizer(bundle, inference.load, profile)
+        self.statistics = LoopStatistics(budget_ms)
+        self._inference, self._rate_hz = inference, rate_hz
+
+    def fixes(self, feed: Feed, clock: Clock, skip_silence: bool = False) -> Iterator[Fix]:
+        """One run, from a reset, until the feed ends."""
+        self.localizer.reset()
+        statistics = self.statistics
+        statistics.start_run()
+        for fix in run_loop(self.localizer, feed, clock, self._rate_hz, statistics, skip_silence):
+            yield fix
+            self._inference.watch((fix.latency_ms or 0) > statistics.budget_ms)

@@ -1,0 +1,1 @@
+"""Where scans come from: a live radio or a recording."""

@@ -1,0 +1,109 @@
+"""Hands each tick the scans that have come since the last one, without ever waiting."""
+
+import abc
+import collections
+import itertools
+import threading
+from typing import Deque, Iterable, Iterator, List, Optional, Tuple
+
+from edge.logs.reader import read_scan_log
+from edge.scan import Scan
+from edge.sources.radio import Outage, Radio
+
+_MAX_WAITING_SCANS = 256
+_ROUNDING_S = 1e-6
+
+
+class Feed(abc.ABC):
+    finished = False  # nothing more will come
+    outage: Optional[str] = None
+
+    @abc.abstractmethod
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
+        """The tick's time on the readings' clock, and the new scans.
+
+        The tick was due `elapsed_s` after the loop began, at `clock_s` on the loop's clock.
+        """
+
+    def quiet_until_s(self) -> float:
+        """The elapsed time before which no scan comes, if that can be known."""
+        return 0.0
+
+
+class Capture(Feed):
+    """Runs a live radio on its own thread, from `__enter__` to `__exit__`."""
+
+    def __init__(self, radio: Radio) -> None:
+        self._radio = radio
+        self._waiting: Deque[Scan] = collections.deque(maxlen=_MAX_WAITING_SCANS)
+        self._failure: Optional[BaseException] = None
+        self._thread = threading.Thread(target=self._capture, name="wifiloc-capture", daemon=True)
+
+    def __enter__(self) -> "Capture":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._radio.close()
+        # A driver call may be stuck; the thread is a daemon so that it cannot hold the exit up.
+        self._thread.join(timeout=2.0)
+
+    def _capture(self) -> None:
+        try:
+            for event in self._radio.scans():
+                if isinstance(event, Outage):
+                    self.outage = event
+                else:
+                    self._waiting.append(event)
+                    self.outage = None
+        except Exception as error:
+            self._failure = error
+
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
+        self.finished = not self._thread.is_alive()
+        if self._failure is not None:
+            raise self._failure
+        return clock_s, [self._waiting.popleft() for _ in range(len(self._waiting))]
+
+
+class Replay(Feed):
+    """Releases recorded scans by their own times.
+
+    It needs no thread, so which tick gets which scan depends on the log alone.
+    """
+
+    def __init__(self, radio: Radio) -> None:
+        self._scans: Iterator[Scan] = (e for e in radio.scans() if isinstance(e, Scan))
+        self._next = next(self._scans, None)
+        self._start_s = self._next.time_s if self._next else 0.0
+
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
+        now_s, scans = self._start_s + elapsed_s, []
+        while self._next and self._next.time_s <= now_s + _ROUNDING_S:
+            scans.append(self._next)
+            self._next = next(self._scans, None)
+        self.finished = self._next is None
+        return now_s, scans
+
+    def quiet_until_s(self) -> float:
+        return self._next.time_s - self._start_s - _ROUNDING_S if self._next else 0.0
+
+
+class ReplayRadio(Radio):
+    """Yields one run's scans at once; `feeds.Replay` gives them their pace."""
+
+    def __init__(self, scans: Iterable[Scan]) -> None:
+        self._scans = scans
+        self._open = True
+
+    def scans(self) -> Iterator[Scan]:
+        return itertools.takewhile(lambda _: self._open, self._scans)
+
+    def close(self) -> None:
+        self._open = False
+
+
+def replay_radios(path: str) -> Iterator[Radio]:
+    """A radio for each run of a scan log. Finish one before taking the next."""
+    runs = itertools.groupby(read_scan_log(path), key=lambda item: item[0])
+    return (ReplayRadio(scan for _, scan in run) for _, run in runs)

@@ -1,0 +1,1 @@
+"""The logic of the device's other commands: bench, doctor, calibrate and survey."""

@@ -1,0 +1,28 @@
+"""The HeteroGNN for one new scan, with the MAC states frozen."""
+
+import onnx
+import torch
+
+from calibration.heterognn.network import HeteroGnn
+from edge.estimator.heterognn import CELL_LOGITS, EDGE_WEIGHTS, FLOOR_LOGITS
+from export.graphs.builder import GraphBuilder
+
+
+@torch.no_grad()
+def heterognn_graph(network: HeteroGnn) -> onnx.ModelProto:
+    graph, first, second = GraphBuilder(), network.rev_seen_1, network.rev_seen_2
+    messages = graph.add("MatMul", EDGE_WEIGHTS, network.mac_embedding)
+    h = graph.add("Relu", graph.dense(messages, first.message.weight, first.own(network.rp_start)))
+    messages = graph.add("MatMul", EDGE_WEIGHTS, network.mac_states())
+    messages = graph.add("MatMul", messages, second.message.weight.T)
+    h = graph.add(
+        "Relu", graph.add("Add", messages, graph.dense(h, second.own.weight, second.own.bias))
+    )
+    heads = {FLOOR_LOGITS: network.floor_head, CELL_LOGITS: network.cell_head}
+    for name, head in heads.items():
+        graph.dense(h, head.weight, head.bias, out=name)
+    return graph.finish(
+        "heterognn",
+        {EDGE_WEIGHTS: [1, len(network.mac_embedding)]},
+        {name: [1, head.out_features] for name, head in heads.items()},
+    )

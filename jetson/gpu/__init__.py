@@ -1,0 +1,1 @@
+"""Inference through TensorRT. Naming this package tensorrt would hide NVIDIA's own."""

@@ -1,0 +1,78 @@
+"""Turns a pcap or pcapng capture of beacons into scans."""
+
+import collections
+import contextlib
+import gzip
+import logging
+import math
+import os
+import zlib
+from typing import Any, Dict, Iterator, List, Sequence, Set, Tuple
+
+from edge.errors import InputError
+from edge.scan import FULL, PARTIAL, Reading, Scan
+from edge.site import AccessPoint
+from jetson.wifi.beacons import BeaconReader
+from jetson.wifi.channel_plan import site_addresses
+
+# pcap in microseconds and in nanoseconds, each in both byte orders, and pcapng.
+_MAGIC = {"a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a"}
+_RADIOTAP = 127
+_SCAN_S = 1.0
+
+
+def _open(path: str) -> Any:
+    opener: Any = gzip.open if path.lower().endswith(".gz") else open
+    return opener(path, "rb")
+
+
+def is_capture(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with _open(path) as stream:
+            return stream.read(4).hex() in _MAGIC
+    except (OSError, EOFError, zlib.error):
+        return False  # the scan log's reader says what is wrong
+
+
+def read_capture(path: str, aps: Sequence[AccessPoint]) -> List[Scan]:
+    """One scan a second, on the capture's clock, with each site AP's last beacon in it."""
+    site_mhz = {address: ap.freq_mhz for address, ap in site_addresses(aps).items()}
+    beacons = BeaconReader()
+    readings: Dict[int, Dict[str, Reading]] = collections.defaultdict(dict)
+    visited_mhz: Dict[int, Set[int]] = collections.defaultdict(set)
+    for packet, time_s in _packets(path):
+        bss = beacons.read(packet, time_s)
+        if bss:
+            window = math.floor(time_s / _SCAN_S)
+            visited_mhz[window].add(bss.freq_mhz)
+            if bss.bssid in site_mhz:
+                readings[window][bss.bssid] = bss.reading()
+    if not visited_mhz:
+        raise InputError(f"{path}: holds no beacon with a signal level; capture in monitor mode")
+    if not readings:
+        raise InputError(f"{path}: none of its beacons is from an AP of this site")
+    scans = []
+    for window, heard in sorted(readings.items()):
+        site_mhz.update((r.bssid, r.freq_mhz) for r in heard.values() if r.freq_mhz)
+        # A capture does not say where the card was tuned. Only a beacon proves a visit.
+        kind = FULL if set(site_mhz.values()) <= visited_mhz[window] else PARTIAL
+        scans.append(Scan(max(r.time_s for r in heard.values()), kind, list(heard.values())))
+    return scans
+
+
+def _packets(path: str) -> Iterator[Tuple[bytes, float]]:
+    """Radiotap packets up to the first damage: a killed capture ends in the middle of one."""
+    from scapy.utils import RawPcapReader
+
+    logging.getLogger("scapy.runtime").setLevel(logging.ERROR)
+    # On damage, scapy lets through whatever its parsers raise.
+    with _open(path) as stream, contextlib.suppress(Exception):
+        reader: Any = RawPcapReader(stream)
+        for packet, facts in reader:
+            if hasattr(facts, "tsresol"):  # pcapng
+                if facts.linktype == _RADIOTAP and facts.tshigh is not None:
+                    yield packet, ((facts.tshigh << 32) + facts.tslow) / facts.tsresol
+            elif reader.linktype == _RADIOTAP:
+                yield packet, facts.sec + facts.usec / (1e9 if reader.nano else 1e6)

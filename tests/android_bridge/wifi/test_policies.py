@@ -1,0 +1,65 @@
+"""Freshness and the choice of peers, which need no JVM."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from android_bridge.wifi.freshness import Freshness
+from android_bridge.wifi.peers import Peers
+from android_bridge.wifi.records import BURST, SWEEP, Record
+from edge.scan import FULL, PARTIAL, Reading
+
+ages = st.dictionaries(st.sampled_from("abcde"), st.integers(-30, 30), min_size=1)
+
+
+def sweep(now_s, **times_s):
+    return Record(SWEEP, 0, now_s, [Reading(t, ap, -50) for ap, t in times_s.items()], [], [], {})
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), ages), max_size=20))
+def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
+    for method in Freshness().sweep, Freshness().burst:
+        now_s, seen = 100, []
+        for gap_s, ages_s in steps:
+            now_s += gap_s
+            readings = [Reading(now_s - age_s, ap, -50, 1) for ap, age_s in ages_s.items()]
+            scan = method(Record(BURST, now_s - 3, now_s, readings, [], [], {}))
+            new = scan.readings if scan else []
+            assert all(now_s - 20 <= r.time_s <= scan.time_s <= now_s + 1 for r in new)
+            seen += new
+        assert len(seen) == len(set(seen))
+
+
+def test_a_small_update_is_not_a_full_sweep():
+    freshness = Freshness()
+    assert freshness.sweep(sweep(10, a=9, b=9, c=10)).kind == FULL
+    assert freshness.sweep(sweep(11, a=9, b=9, c=10)) is None
+    assert freshness.sweep(sweep(12, a=12, b=9, c=10))[1:3] == (PARTIAL, [Reading(12, "a", -50)])
+    assert freshness.sweep(sweep(40, a=20)) is None
+    assert freshness.sweep(sweep(41))[:3] == (41, FULL, [])
+
+
+@given(st.lists(st.integers(0, 100), max_size=30), st.integers(1, 10), st.booleans())
+def test_requests_keep_the_limit_and_reach_everyone(ages_s, limit, survey):
+    names = [str(number) for number in range(len(ages_s))]
+    peers, asked = Peers(None if survey else set(names)), set()
+    peers.note_beacons(Reading(-age_s, name, -60) for name, age_s in zip(names, ages_s))
+    for tick in range(40):
+        chosen = peers.choose(limit, tick / 5)
+        assert len(set(chosen)) == len(chosen) <= limit
+        asked.update(chosen)
+    assert asked == set(names)
+
+
+def test_a_peer_out_of_reach_is_seldom_asked_until_it_answers():
+    peers = Peers({"near", "far"})
+    peers.note_beacons([Reading(0, "near", -50), Reading(-100, "far", -50)])
+    assert sum("far" in peers.choose(10, tick / 4) for tick in range(40)) == 5
+    peers.note_ranges([Reading(10, "far", -70, 20)])
+    assert all("far" in peers.choose(10, 10 + tick / 4) for tick in range(8))
+
+
+def test_peers_that_answer_displace_stronger_ones_that_do_not():
+    peers = Peers(set("abcdef"))
+    peers.note_beacons(Reading(0, name, -50 - at) for at, name in enumerate("abcdef"))
+    peers.note_ranges([Reading(1, "f", -80, 20)])
+    assert all("f" in peers.choose(3, 1 + tick / 5) for tick in range(5))

@@ -1,0 +1,92 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.campus import Campus
+from calibration.evaluation.scores import localize, score
+from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.survey.read import read_survey
+from calibration.train import Recipe, train_site
+from edge.errors import InputError
+from export.pipeline import train_bundle
+from tests.support import new_localizer, run
+
+
+def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
+    campus = Campus(aps=30, floors=3)
+    for name, places in ("train.xlsx", 120), ("test.xlsx", 40):
+        rows = [
+            {"Floor": item.floor + 6, "Location": at // 2 + 1}
+            | {reading.bssid: 100 - abs(reading.rss_dbm) for reading in item.scan.readings}
+            for at, item in enumerate(campus.survey(places, 2))
+        ]
+        pd.DataFrame(rows).to_excel(tmp_path / name, index=False)
+    bundle = train_bundle(read_survey([tmp_path / "train.xlsx"]), ApFile(), Recipe(0, 200), print)
+    test = read_survey([tmp_path / "test.xlsx"])
+    fixes = localize(new_localizer(bundle), test)
+    scores = score(fixes, test)
+    assert scores["floor_accuracy"] > 0.9 and scores["ok_share"] > 0.8 and scores["rmse_m"] is None
+    assert {(fix.x_m, fix.cov_m2) for fix in fixes} == {(None, None)}
+    assert {fix.floor for fix in fixes} == {"7", "8", "9"}
+
+
+@pytest.mark.parametrize("updates", [3, 150])
+def test_a_small_rss_site_uses_the_network_that_validates_better(trained, updates):
+    said = []
+    survey = read_survey([trained / "room_survey.csv"]).without("range_m")
+    model = train_site(survey, ApFile(), Recipe(0, updates), said.append)
+    gnn_m, gtcn_m = (float(line.split(" m RMSE")[0].split()[-1]) for line in said if "RMSE" in line)
+    assert bool(model.gtcns) == (gtcn_m < gnn_m) == ("from the GTCN" in said[-1])
+
+
+def test_ranges_alone_name_the_floor_and_give_no_position_to_a_radio_without_them():
+    site = DemoSite(floors=2)
+    survey = simulated_survey(site.survey(3.0, 6)).without("rss_dbm")
+    localizer = new_localizer(train_bundle(survey, ApFile(), Recipe(0, 60), print))
+    walk = simulated_survey(site.walk())
+    assert score(localize(localizer, walk.without("rss_dbm")), walk)["floor_accuracy"] > 0.9
+    assert {fix.status for fix in localize(localizer, walk.without("range_m"))} == {"no_fix"}
+
+
+def test_a_survey_with_every_ap_excluded_is_refused(trained):
+    with pytest.raises(InputError, match="no AP is left"):
+        train_site(
+            read_survey([trained / "room_survey.csv"]), ApFile(), Recipe(exclude=["*"]), print
+        )
+
+
+def test_a_real_rssi_site_from_end_to_end(data, tmp_path):
+    run("train", data / "cetc331/Training_CETC331.csv", "--steps", 1200, "-o", tmp_path / "site")
+    arguments = ["evaluate", tmp_path / "site", data / "cetc331/Testing_CETC331.csv"]
+    scores = json.loads(run(*arguments, "--json"))
+    assert scores["floor_accuracy"] >= 0.995 and scores["mean_m"] <= 3.0
+    assert np.sum(scores["confusion"]) == 840
+    assert "precision" in run(*arguments)
+
+
+def test_a_driver_that_reports_one_constant_rss(trained):
+    survey = read_survey([trained / "room_survey.csv"])
+    survey = replace(survey, readings=survey.readings.assign(rss_dbm=-60.0))
+    bundle = train_bundle(survey, ApFile(), Recipe(0, 4), print)
+    assert score(localize(new_localizer(bundle), survey), survey)["fix_share"] == 1
+
+
+def test_a_clock_that_never_advances_is_refused(trained):
+    survey = read_survey([trained / "room_survey.csv"])
+    with pytest.raises(InputError, match="time_s"):
+        train_site(
+            replace(survey, scans=survey.scans.assign(time_s=0.0)), ApFile(), Recipe(0, 2), print
+        )
+
+
+def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained, monkeypatch):
+    monkeypatch.setattr("calibration.train._worth_keeping", lambda *models: True)
+    survey = read_survey([trained / "room_survey.csv"]).without("range_m")
+    bundle = train_bundle(survey, ApFile(), Recipe(0, 150), print)
+    walk = simulated_survey(DemoSite().walk(speed_m_s=0.2, interval_s=4.0)).without("range_m")
+    scores = score(localize(new_localizer(bundle), walk), walk)
+    assert bundle.gtcns and scores["rmse_m"] < 3.5 and scores["ok_share"] > 0.8

@@ -1,0 +1,74 @@
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.bundle import archive as bundle_module
+from edge.bundle.archive import load_bundle, save_bundle
+from edge.errors import InputError
+from edge.files import replacing
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(str(source)) as old, zipfile.ZipFile(str(target), "w") as new:
+        for name, content in change({name: old.read(name) for name in old.namelist()}).items():
+            new.writestr(name, content)
+    return str(target)
+
+
+def test_saving_what_was_loaded_gives_the_same_file(trained, room, tmp_path):
+    save_bundle(room, str(tmp_path / "copy"))
+    assert (tmp_path / "copy").read_bytes() == (trained / "room.wifiloc").read_bytes()
+
+
+@given(st.floats(0, 0.99999))
+def test_a_truncated_bundle_is_refused(trained, tmp_path, share):
+    content = (trained / "room.wifiloc").read_bytes()
+    (tmp_path / "cut").write_bytes(content[: int(share * len(content))])
+    with pytest.raises(InputError, match="cut short"):
+        load_bundle(str(tmp_path / "cut"))
+
+
+@given(st.one_of(st.integers(-600, 100), st.integers(0, 300000)), st.integers(1, 255))
+def test_a_flipped_byte_is_refused_or_changes_nothing(trained, room, tmp_path, offset, bits):
+    content = bytearray((trained / "room.wifiloc").read_bytes())
+    content[offset] ^= bits
+    (tmp_path / "flipped").write_bytes(content)
+    try:
+        loaded = load_bundle(str(tmp_path / "flipped"))
+    except InputError:
+        return
+    assert (loaded.files, loaded.manifest) == (room.files, room.manifest)
+
+
+@pytest.mark.parametrize(
+    "name, old, new, cause",
+    [
+        ("gtcn-0/fp32.onnx", b"gtcn_step", b"gtcn_stop", "altered"),
+        ("manifest.json", b'"seed": 0', b'"seed": 1', "altered"),
+        ("manifest.json", b'"format_version": 1', b'"format_version": 99', "99 is newer"),
+        ("manifest.json", b"{", b"[", "no valid manifest"),
+    ],
+)
+def test_an_edited_bundle_is_refused(trained, tmp_path, name, old, new, cause):
+    def edit(files):
+        return {**files, name: files[name].replace(old, new)}
+
+    with pytest.raises(InputError, match=cause):
+        load_bundle(rewritten(trained / "room.wifiloc", tmp_path / "edited", edit))
+
+
+def test_an_oversized_bundle_is_refused_before_it_is_unpacked(trained, monkeypatch):
+    monkeypatch.setattr(bundle_module, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(InputError, match="unpacks to more"):
+        load_bundle(str(trained / "room.wifiloc"))
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
+    path = tmp_path / "site.wifiloc"
+    path.write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), replacing(str(path)) as stream:
+        stream.write(b"half of the new")
+        raise KeyboardInterrupt
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])

@@ -1,0 +1,93 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.estimator.floor_filter import FloorFilter
+from edge.scan import retimed
+from tests.support import follow, new_localizer
+
+VOTES = st.lists(st.floats(0.001, 1), min_size=3, max_size=3).map(lambda v: np.array(v) / sum(v))
+
+
+def vote_for(floor, share):
+    return np.where(np.arange(3) == floor, share, (1 - share) / 2)
+
+
+@given(st.lists(st.floats(0.4, 1), min_size=1, max_size=6), VOTES, st.floats(0.4, 1))
+def test_one_wild_vote_never_changes_the_floor(shares, wild, after):
+    floors = FloorFilter(3)
+    for vote in [*(vote_for(1, share) for share in shares), wild, vote_for(1, after)]:
+        floors.vote(vote)
+        assert floors.floor == 1
+
+
+@given(st.lists(VOTES, max_size=8), st.floats(0.7, 1))
+def test_three_votes_always_do(past, share):
+    floors = FloorFilter(3)
+    for vote in past + [vote_for(2, share)] * 3:
+        floors.vote(vote)
+    assert floors.floor == 2
+
+
+def without_ranges(scan):
+    return scan._replace(readings=[r._replace(range_m=None) for r in scan.readings])
+
+
+def as_burst(scan):
+    """It asks only the APs that range where it was recorded."""
+    readings = [r for r in scan.readings if r.range_m is not None]
+    return scan._replace(kind="ranging", readings=readings)
+
+
+def test_a_floor_change_resets_the_position_history(office, office_walk):
+    fixes = follow(new_localizer(office), office_walk)
+    change = [fix.floor for fix in fixes].index("2")
+    assert 0 <= change - len(office_walk) // 2 < 3
+    assert {fix.floor for fix in fixes[change:]} == {"2"}
+    afresh = follow(new_localizer(office), office_walk[change:])
+    assert [fix.x_m for fix in fixes[change:]] == [fix.x_m for fix in afresh]
+
+
+def test_the_floor_is_forgotten_after_long_silence(office, office_walk):
+    localizer = new_localizer(office)
+    assert follow(localizer, office_walk[:9])[-1].floor == "1"
+    assert follow(localizer, [retimed(office_walk[-1], 183)])[0].floor == "2"
+
+
+def test_rssi_takes_over_when_ranging_stops_and_hands_back(office, office_walk):
+    scans = office_walk[:20] + [without_ranges(s) for s in office_walk[20:60]] + office_walk[60:70]
+    fixes = follow(new_localizer(office), scans)
+    ranged, by_rssi, again = (fixes[at] for at in (19, 59, 69))
+    assert [fix.status for fix in (ranged, by_rssi, again)] == ["ok"] * 3
+    assert by_rssi.time_s == scans[59].time_s and by_rssi.x_m > ranged.x_m + 5
+    assert by_rssi.cov_m2[0] > max(ranged.cov_m2[0], again.cov_m2[0])
+
+
+def test_bursts_alone_find_and_follow_the_floor(office, office_walk):
+    fixes = follow(new_localizer(office), map(as_burst, office_walk))
+    assert (fixes[0].floor, fixes[-1].floor) == ("1", "2")
+    assert np.mean([fix.status == "ok" for fix in fixes]) > 0.85
+    wrong = [fix for fix in fixes[len(fixes) // 2 :] if fix.floor == "1"]
+    assert all(fix.status != "ok" or fix.age_s > 0 for fix in wrong) and len(wrong) < 15
+
+
+def bursts_between_sweeps(sweeps, bursts):
+    bursts = map(as_burst, bursts)
+    swept = [retimed(without_ranges(scan), 30.0 * at) for at, scan in enumerate(sweeps)]
+    return swept + [retimed(scan, swept[-1].time_s + 0.2 * n) for n, scan in enumerate(bursts, 1)]
+
+
+def test_a_phone_that_ranges_does_not_wait_for_two_more_sweeps(office, office_walk):
+    half = len(office_walk) // 2
+    scans = bursts_between_sweeps(office_walk[half - 33 : half - 30], office_walk[half - 30 :])
+    floors = [fix.floor for fix in follow(new_localizer(office), scans)]
+    assert set(floors[:33]) == {"1"} and set(floors[33 + 25 :]) == {"2"}
+
+
+def test_faint_bursts_to_another_floor_do_not_change_the_floor(office, office_walk):
+    upstairs = [
+        scan._replace(readings=[r._replace(rss_dbm=r.rss_dbm - 18) for r in scan.readings])
+        for scan in office_walk[-60:]
+    ]
+    scans = bursts_between_sweeps(office_walk[:3], office_walk[3:30] + upstairs)
+    assert {fix.floor for fix in follow(new_localizer(office), scans)} == {"1"}

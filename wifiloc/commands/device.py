@@ -1,0 +1,91 @@
+"""The commands that run on a device: Python 3.6, numpy and one inference runtime."""
+
+import contextlib
+import os
+import sys
+from argparse import Namespace
+
+from edge.bundle.archive import describe, load_bundle
+from edge.clock import MonotonicClock, SystemClock, VirtualClock
+from edge.errors import InputError
+from edge.estimator.profile import load_profile
+from edge.files import SURVEY, check_output
+from edge.logs.writer import LogWriter
+from edge.loop.session import Session
+from edge.report_text import bench_text, loop_text
+from edge.sources.feeds import Capture, Replay
+from edge.sources.radio import Radio
+from edge.sources.recording import RecordedRadio
+from edge.tools.bench import BenchPlan, run_bench
+from wifiloc.changes import changes
+from wifiloc.printing import StatusLine, fix_text, info_text, say, show
+from wifiloc.wiring import open_inference, open_radio, open_replay, runtimes
+
+
+def info(options: Namespace) -> None:
+    result = dict(describe(load_bundle(options.site)), bytes=os.path.getsize(options.site))
+    show(result, options.json, info_text(result))
+
+
+def locate(options: Namespace) -> None:
+    if options.fast and not options.replay:
+        raise InputError("--fast needs --replay")
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        bundle = load_bundle(options.site)
+        profile = load_profile(options.profile) if options.profile else None
+        # The source is opened first, so that its refusal is the only line printed.
+        if options.replay:
+            radios = open_replay(bundle, options.replay)
+        else:
+            radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
+        if options.record:
+            check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+        inference = stack.enter_context(open_inference(bundle, options))
+        session = Session(bundle, inference, options.rate, options.budget_ms, profile)
+        stack.callback(lambda: say(loop_text(session.statistics.summary())))
+        for radio in radios:
+            _follow(session, radio, options)
+
+
+def _follow(session: Session, radio: Radio, options: Namespace) -> None:
+    with contextlib.ExitStack() as stack:
+        status = stack.enter_context(StatusLine(sys.stdout))
+        if options.record:
+            log = stack.enter_context(LogWriter(options.record, sync=False))
+            radio = RecordedRadio(radio, log, status.say)
+        if options.replay:
+            clock = VirtualClock() if options.fast else MonotonicClock()
+            fixes = session.fixes(Replay(radio), clock, options.fast)
+        else:
+            fixes = session.fixes(stack.enter_context(Capture(radio)), SystemClock())
+        if options.changes:
+            fixes = changes(fixes, options.rate)
+        for_people = sys.stdout.isatty() and not options.json
+        for fix in fixes:
+            if for_people:
+                status.update(fix_text(fix))
+            else:
+                sys.stdout.write(fix.to_json() + "\n")
+                sys.stdout.flush()
+
+
+def bench(options: Namespace) -> int:
+    bundle = load_bundle(options.site)
+    plan = BenchPlan(
+        options.backend, options.precision, options.rate, options.budget_ms, options.seconds
+    )
+    radio = None
+    if options.replay:
+        feed = Replay(next(open_replay(bundle, options.replay)))
+        result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say, feed, options.replay)
+    else:
+        try:
+            radio = open_radio(bundle, options)
+        except InputError as error:
+            say(f"no live radio: {error}")
+            result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say)
+    if radio:
+        with Capture(radio) as live:
+            result = run_bench(bundle, runtimes(), plan, SystemClock(), say, live, "the live radio")
+    show(result, options.json, bench_text(result))
+    return 0 if result["passed"] else 1

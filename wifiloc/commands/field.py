@@ -1,0 +1,81 @@
+"""The field engineer's commands. They run on a device, like those of `device`."""
+
+import contextlib
+import io
+import sys
+from argparse import Namespace
+
+from edge.bundle.archive import load_bundle
+from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
+from edge.errors import InputError
+from edge.estimator.profile import check_profile, save_profile
+from edge.files import PROFILE, SURVEY, check_output
+from edge.logs.reader import read_labelled
+from edge.logs.writer import LogWriter
+from edge.site import Place
+from edge.sources.feeds import Capture, Feed, Replay, replay_radios
+from edge.tools.doctor import device_checks
+from edge.tools.fit_profile import calibrate as fit_offsets
+from edge.tools.survey_console import HELP, SurveySession
+from wifiloc import wiring
+from wifiloc.printing import StatusLine, calibration_text, checks_text, say, show
+
+
+def survey(options: Namespace) -> None:
+    if options.fast and not options.replay:
+        raise InputError("--fast needs --replay")
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        feed: Feed
+        clock: Clock = SystemClock()
+        if options.replay:
+            feed = Replay(next(replay_radios(options.replay)))
+            check_output(options.output, options.replay, may_be=SURVEY)
+            clock = VirtualClock() if options.fast else MonotonicClock()
+        else:
+            feed = stack.enter_context(Capture(wiring.open_radio(None, options)))
+        log = stack.enter_context(LogWriter(options.output, options.device))
+        status = stack.enter_context(StatusLine(sys.stderr))
+        place = Place(None, None, options.floor, options.building)
+        session = SurveySession(feed, clock, log, place, status.say)
+        if options.poses:
+            # Unbuffered, because a thread that waits in sys.stdin aborts Python at exit.
+            raw = io.FileIO(sys.stdin.fileno(), closefd=False)
+            session.follow((line.decode(errors="replace") for line in raw), status.update)
+        elif options.at:
+            x_m, y_m = options.at
+            session.record(place._replace(x_m=x_m, y_m=y_m), options.scans, status.update)
+        else:
+            _converse(session, options.scans, status)
+
+
+def _converse(session: SurveySession, scans: int, status: StatusLine) -> None:
+    """A typing slip gets another try. One in a script stops it: later labels may be off."""
+    typed = sys.stdin.isatty()
+    if typed:
+        say(HELP)
+    for number, line in enumerate(iter(sys.stdin.readline, ""), 1):
+        if line.strip().lower() in ("quit", "q", "exit"):
+            return
+        try:
+            session.obey(line, scans, status.update)
+        except ValueError as error:
+            if not typed:
+                raise InputError(f"standard input, line {number}: {error}") from None
+            say(f"{error}\n{HELP}")
+
+
+def calibrate(options: Namespace) -> None:
+    bundle = load_bundle(options.site)
+    result = fit_offsets(bundle, read_labelled(options.log, options.scale), options.log)
+    check_output(options.output, options.site, options.log, may_be=PROFILE)
+    save_profile(check_profile(result.profile, options.log), options.output)
+    print(calibration_text(result))
+
+
+def doctor(options: Namespace) -> None:
+    from jetson.doctor import radio_checks
+
+    bundle = load_bundle(options.site) if options.site else None
+    checks = list(device_checks(wiring.runtimes(), bundle, MonotonicClock()))
+    checks += radio_checks(options.interface, bundle.aps if bundle else None)
+    show({"checks": [check._asdict() for check in checks]}, options.json, checks_text(checks))

@@ -1,0 +1,115 @@
+"""The commands that need the training extra."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from calibration.cleaning.scale import check_test_scale
+from calibration.evaluation.scores import localize
+from calibration.report.scored_scans import ScoredScans, held_out_scans, score_scans
+from calibration.survey.ap_file import ApFile, read_ap_file
+from calibration.survey.model import Survey
+from calibration.survey.read import read_survey
+from calibration.survey.write import write_scan_log
+from edge.bundle.archive import FP32, Bundle, describe, load_bundle, save_bundle
+from edge.estimator.localizer import Localizer
+from edge.estimator.profile import load_profile
+from edge.files import BUNDLE, check_output
+from edge.inference.selection import AUTO
+from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
+from edge.report_text import loop_text
+from edge.scan import RANGE
+from wifiloc.commands.device import info
+from wifiloc.printing import export_text, say, scores_text, show
+from wifiloc.wiring import open_inference
+
+
+def train(options: Namespace) -> None:
+    survey = read_survey(options.surveys, options.scale)
+    ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
+    inputs = [*options.surveys, *filter(None, [options.aps])]
+    check_output(options.output, *inputs, may_be=BUNDLE)
+    _check_report(options.report, options.output, *inputs)
+
+    from calibration.train import Recipe, train_site  # torch takes seconds to import
+    from export.pipeline import to_bundle
+
+    exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
+    model = train_site(survey, ap_file, Recipe(options.seed, options.steps, exclude), say)
+    bundle = to_bundle(model)
+    save_bundle(bundle, options.output)
+    say(f"wrote {options.output}")
+    if options.report:
+        rssi_rows = model.rssi.held_out if model.rssi else None
+        scored = held_out_scans([gtcn.held_out for gtcn in model.gtcns], rssi_rows, survey)
+        _write_report(options.report, options.output, bundle, model.survey, scored)
+
+
+def evaluate(options: Namespace) -> None:
+    bundle = load_bundle(options.site)
+    profile = load_profile(options.profile) if options.profile else None
+    survey = read_survey(options.tests, options.scale)
+    _check_report(options.report, options.site, *options.tests)
+    if options.no_ranges:
+        survey = survey.without(RANGE)
+    notes: list[str] = []
+    with open_inference(bundle, options, notes.append) as inference:
+        fixes = localize(
+            Localizer(bundle, inference.load, profile, not options.network_only), survey
+        )
+    scored = score_scans(fixes, survey, f"Scored on {', '.join(options.tests)}.")
+    check_test_scale(survey.xy_m, scored.scans[["fix_x_m", "fix_y_m"]].to_numpy())
+    say("\n".join(notes))
+    show(scored.scores, options.json, scores_text(scored.scores))
+    if options.report:
+        _write_report(options.report, options.site, bundle, survey, scored)
+
+
+def _check_report(path: str | None, *others: str) -> None:
+    if path:
+        check_output(path, *others)
+
+
+def _write_report(
+    path: str, site: str, bundle: Bundle, survey: Survey, scored: ScoredScans
+) -> None:
+    from calibration.report.page import write_report  # matplotlib is slow to import
+
+    write_report(path, Path(site).name, bundle, survey, scored)
+    say(f"wrote {path}")
+
+
+def convert(options: Namespace) -> None:
+    survey = read_survey(options.surveys, options.scale)
+    check_output(options.output, *options.surveys)
+    write_scan_log(survey, options.output)
+    say(f"wrote {len(survey.scans):,} scans to {options.output}")
+
+
+def demo(options: Namespace) -> None:
+    from wifiloc.demo import REPORT, SITE, build_demo, follow_walk
+
+    folder = Path(options.output)
+    folder.mkdir(parents=True, exist_ok=True)
+    say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
+    build_demo(folder, say, options.seed, options.steps)
+    bundle = load_bundle(str(folder / SITE))
+    with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
+        say("Following a simulated walk through the loop, in real time.")
+        session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
+        walk, scored = follow_walk(folder, session)
+    print("Simulated site and readings; the latency is this computer's.\n")
+    print(f"{scores_text(scored.scores)}\n\n{loop_text(session.statistics.summary())}\n")
+    info(Namespace(site=str(folder / SITE), json=False))
+    _write_report(str(folder / REPORT), SITE, bundle, walk, scored)
+
+
+def export(options: Namespace) -> None:
+    from export.gate import Trial, export_bundle
+
+    def report(bundle: Bundle, precision: str, trials: list[Trial]) -> None:
+        print(export_text(describe(bundle), precision, trials))
+
+    bundle = load_bundle(options.site)
+    check_output(options.output, may_be=BUNDLE)
+    save_bundle(export_bundle(bundle, options.target, report), options.output)
+    say(f"wrote {options.output}")
