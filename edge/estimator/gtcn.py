@@ -5,8 +5,8 @@ from typing import Dict, Optional, Sequence
 
 import numpy as np
 
+from edge.cached import Fresh
 from edge.errors import BackendError
-from edge.estimator.intake import Fresh
 from edge.estimator.integrity import Integrity
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_S, FeatureStream
 from edge.fix import Position

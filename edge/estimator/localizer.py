@@ -8,11 +8,12 @@ import numpy as np
 from edge.bundle.archive import HETEROGNN, Bundle
 from edge.bundle.fingerprint_map import read_place_map
 from edge.bundle.grid_map import read_floor_map
+from edge.cached import Fresh
 from edge.estimator.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
 from edge.estimator.floor_filter import FloorFilter
 from edge.estimator.gtcn import Tracker
 from edge.estimator.heterognn import Fingerprinter
-from edge.estimator.intake import Fresh, Intake
+from edge.estimator.intake import Intake
 from edge.estimator.integrity import Integrity
 from edge.estimator.offsets import DeviceOffsets
 from edge.estimator.profile import Profile

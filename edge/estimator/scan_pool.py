@@ -7,8 +7,8 @@ APs have not vanished: such readings are pooled, and used only where nothing ful
 import math
 from typing import Dict, NamedTuple, Optional, Sequence, Tuple
 
+from edge.cached import Fresh
 from edge.estimator.cadence import SWEEP_INTERVAL_S, Cadence
-from edge.estimator.intake import Fresh
 from edge.scan import FULL, PARTIAL, RANGING, rss_from_range_dbm
 
 PICTURE_S = 3.5

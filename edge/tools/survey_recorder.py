@@ -3,11 +3,12 @@
 import bisect
 import collections
 import math
-from typing import Deque, Dict, List, Optional, Sequence, Tuple
+from typing import Deque, Dict, List, Optional, Sequence
 
+from edge.cached import CacheFilter
 from edge.logs.reader import Labels
 from edge.logs.writer import LogWriter
-from edge.scan import MAX_SWEEP_S, RANGING, Scan, ap_key
+from edge.scan import MAX_SWEEP_S, RANGING, Scan
 from edge.site import Place
 
 DEFAULT_SCANS_PER_POINT = 20
@@ -22,18 +23,14 @@ class _Freshness:
 
     def __init__(self, since_s: float) -> None:
         self._since_s = since_s
-        self._times_s: Dict[Tuple[str, bool], float] = {}
+        self._cache = CacheFilter()
 
     def filter(self, scan: Scan) -> Optional[Scan]:
         """None if nothing new was measured."""
-        kept, oldest_s = [], scan.time_s - MAX_SWEEP_S - (scan.duration_s or 0)
-        for reading in scan.readings:
-            key = (ap_key(reading.bssid), scan.kind == RANGING)
-            if reading.time_s > max(self._times_s.get(key, self._since_s), oldest_s):
-                self._times_s[key] = reading.time_s
-                kept.append(reading)
-        heard = any(r.rss_dbm is not None or r.range_m is not None for r in kept)
-        return scan._replace(readings=kept) if heard else None
+        oldest_s = scan.time_s - MAX_SWEEP_S - (scan.duration_s or 0)
+        readings = [reading for reading in scan.readings if reading.time_s > self._since_s]
+        fresh = self._cache.fresh(scan.kind, readings, oldest_s)
+        return scan._replace(readings=fresh.readings) if fresh.time_s > -math.inf else None
 
 
 class PointRecorder:

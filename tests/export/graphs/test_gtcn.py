@@ -7,8 +7,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from calibration.gtcn.network import MAX_APS, RECEPTIVE_STEPS, Gtcn
 from calibration.gtcn.training import deviations_m, normalise
 from edge.bundle.archive import describe
+from edge.cached import Fresh
 from edge.estimator.gtcn import Tracker
-from edge.estimator.intake import Fresh
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
 from edge.site import GtcnSpec, Quantity
@@ -50,7 +50,9 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
         streamed = []
         for time_s, rows in zip(times_s, values):
             heard = {q.name: list(enumerate(row)) for q, row in zip(quantities, rows)}
-            fresh = Fresh(time_s, "full", heard.get("range_m", []), heard.get("rss_dbm", []), True)
+            fresh = Fresh(
+                time_s, "full", heard.get("range_m", []), heard.get("rss_dbm", []), True, []
+            )
             streamed.append(tracker.update(fresh))
         streamed = np.array(streamed)
         assert np.abs(streamed[:, :2] - origin_m - whole.xy_m[0].numpy()).max() < 1e-4

@@ -1,0 +1,87 @@
+"""The one rule for cached readings: a value is new only if it is its AP's newest so far.
+
+Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
+"""
+
+import math
+from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Tuple
+
+from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, ap_key
+
+# An AP's entry: its number, then the time of its last range, swept RSS and burst RSS.
+# A sweep arrives late, after bursts that measured the same APs more recently.
+_NUMBER, _RANGED, _SWEPT, _BURST = range(4)
+_MAX_ENTRIES = 50_000
+
+
+class Fresh(NamedTuple):
+    """What is new in a scan. Values are (number of the AP, value)."""
+
+    time_s: float  # of the newest value; minus infinity if there is none
+    kind: str
+    ranges_m: List[Tuple[int, float]]
+    rss_dbm: List[Tuple[int, float]]
+    known: bool  # the scan held a sane value of a known AP, even if a cached one
+    readings: List[Any]  # those with a new value, and failed attempts
+
+
+class CacheFilter:
+    """For the scans of one radio and one clock, in their order."""
+
+    def __init__(self, numbers: Optional[Mapping[str, int]] = None) -> None:
+        """With `numbers`, by `ap_key`, other APs are left out. Without, every AP has number 0."""
+        self._numbers = numbers
+        self._entries: Dict[str, List[Any]] = {}  # by every spelling that was seen
+        self._by_number: Dict[int, List[Any]] = {}
+        self._tidy_at = _MAX_ENTRIES
+
+    def fresh(
+        self, kind: str, readings: Iterable[Any], earliest_s: float, latest_s: float = math.inf
+    ) -> Fresh:
+        """Readings have the shape of a `Reading`.
+
+        The caller knows between which times this scan can have been measured. A reading from
+        before is cached, and one from the future would make all that follow it look so.
+        """
+        ranges_m, rss_dbm, kept, newest_s, known = [], [], [], -math.inf, False
+        own, other = (_BURST, _SWEPT) if kind == RANGING else (_SWEPT, _BURST)
+        entries = self._entries
+        for reading in readings:
+            time_s, bssid, rss, range_m, _, _ = reading
+            entry = entries.get(bssid) or self._entry(bssid)
+            if entry is None or not earliest_s <= time_s <= latest_s:
+                continue
+            new = cached = False
+            # NaN fails these comparisons too.
+            if range_m is not None and MIN_RANGE_M < range_m < MAX_RANGE_M:
+                if time_s > entry[_RANGED]:
+                    entry[_RANGED], new = time_s, True
+                    ranges_m.append((entry[_NUMBER], range_m))
+                else:
+                    cached = known = True
+            if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM:
+                if time_s > entry[own] and time_s != entry[other]:
+                    entry[own], new = time_s, True
+                    rss_dbm.append((entry[_NUMBER], rss))
+                else:
+                    cached = known = True
+            if new and time_s > newest_s:
+                newest_s = time_s
+            if new or not cached:
+                kept.append(reading)
+        if len(entries) > self._tidy_at:
+            self._entries = {name: e for name, e in entries.items() if max(e[1:]) >= earliest_s}
+            self._tidy_at = _MAX_ENTRIES + len(self._entries)
+        return Fresh(newest_s, kind, ranges_m, rss_dbm, known or newest_s > -math.inf, kept)
+
+    def _entry(self, bssid: str) -> Optional[List[Any]]:
+        key = ap_key(bssid)
+        if self._numbers is None:
+            entry = self._entries.setdefault(key, [0, -math.inf, -math.inf, -math.inf])
+        elif key in self._numbers:
+            number = self._numbers[key]
+            entry = self._by_number.setdefault(number, [number, -math.inf, -math.inf, -math.inf])
+        else:
+            return None
+        self._entries[bssid] = entry
+        return entry

@@ -1,0 +1,28 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.cached import CacheFilter
+from edge.scan import FULL, KINDS, RANGING, Reading
+
+readings = st.builds(Reading, st.integers(0, 6), st.sampled_from("aAb"), st.just(-50))
+
+
+@given(st.lists(st.tuples(st.sampled_from(KINDS), st.lists(readings))))
+def test_a_scan_that_comes_again_holds_nothing_new(scans):
+    cache = CacheFilter()
+    for kind, heard in scans:
+        cache.fresh(kind, heard, 0)
+        again = cache.fresh(kind, heard, 0)
+        assert (again.readings, again.known) == ([], bool(heard))
+
+
+def test_range_and_rss_are_new_apart_and_a_failed_attempt_is_kept():
+    heard = [Reading(1, "a", -50), Reading(1, "a", None, 2.5), Reading(1, "b")]
+    fresh = CacheFilter({"a": 4, "b": 5}).fresh(RANGING, [*heard, Reading(1, "c", -50)], 0)
+    assert fresh == (1, RANGING, [(4, 2.5)], [(4, -50)], True, heard)
+
+
+def test_a_reading_from_the_future_hides_none_that_follow():
+    cache = CacheFilter()
+    assert not cache.fresh(FULL, [Reading(99, "a", -50)], 0, 10).readings
+    assert cache.fresh(FULL, [Reading(2, "a", -50)], 0, 10).readings
