@@ -1,17 +1,20 @@
 """What an app calls: open a bundle, start, receive fixes, stop, check the latency."""
 
 import contextlib
+import os
 import threading
 from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
 
 from android_bridge.host import Host
 from android_bridge.phone import Phone
 from android_bridge.stopping import StoppableClock, Stopped
-from edge.bundle.archive import FP32, load_bundle
+from edge.api.arguments import FilePath, check_choice
+from edge.api.site import Site
+from edge.bundle.archive import FP32, PRECISIONS, load_bundle
 from edge.clock import Clock
 from edge.errors import InputError
 from edge.estimator.profile import load_profile
-from edge.fix import NO_FIX, Fix
+from edge.fix import Fix, stopped
 from edge.inference.selection import AUTO, start_inference
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
 from edge.sources.feeds import Feed
@@ -25,18 +28,19 @@ class Bridge:
 
     def __init__(
         self,
-        path: str,
+        path: FilePath,
         host: Optional[Host] = None,
         backend: str = AUTO,
         precision: str = FP32,
         rate_hz: float = DEFAULT_RATE_HZ,
         budget_ms: float = DEFAULT_BUDGET_MS,
-        profile: Optional[str] = None,
+        profile: Optional[FilePath] = None,
     ) -> None:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
-        self.bundle = bundle = load_bundle(path)
-        offsets = load_profile(profile) if profile else None
+        check_choice("precision", precision, PRECISIONS)
+        self.bundle = bundle = load_bundle(os.fspath(path))
+        offsets = load_profile(os.fspath(profile)) if profile else None
         self.notes: List[str] = []  # which backend runs, and why not the others
         self._host = host = host or Phone()
         self._plan = BenchPlan(backend, precision, rate_hz, budget_ms)
@@ -45,12 +49,12 @@ class Bridge:
             # NNAPI runs FP16 from the FP32 graph, even where the CPU has no graph for it.
             able = [r for r in runtimes if r.graphs.get(precision) in bundle.precisions]
             self._runtimes = able or runtimes
-        self._inference = start_inference(
+        inference = start_inference(
             bundle, self._runtimes, backend, precision, host.clock, self.notes.append
         )
         self._resources = contextlib.ExitStack()
-        self._resources.enter_context(self._inference)
-        self._session = Session(bundle, self._inference, rate_hz, budget_ms, offsets)
+        self.site = self._resources.enter_context(Site(bundle, inference, offsets))
+        self._session = Session(self.site, rate_hz, budget_ms)
         self._thread: Optional[threading.Thread] = None
         self._clock = StoppableClock(host.clock)
         self._failure: Optional[Exception] = None
@@ -64,8 +68,7 @@ class Bridge:
 
     @property
     def backend(self) -> str:
-        """The one that is running now: `auto` leaves an accelerator that fails or is late."""
-        return self._inference.networks.runtime.name
+        return self.site.backend
 
     def start(self, on_fix: Callable[[Fix], None]) -> None:
         """Calls `on_fix` each tick, on the bridge's thread. Each start is from a reset."""
@@ -132,11 +135,11 @@ class Bridge:
             with feed as scans:
                 for fix in self._session.fixes(scans, self._clock):
                     on_fix(fix)
-            on_fix(Fix(None, NO_FIX, "the scans have ended"))
+            on_fix(stopped("the scans have ended"))
         except Stopped:
             pass
         except Exception as error:
             self._failure = error
             # Otherwise the app would go on showing the last position.
             with contextlib.suppress(Exception):
-                on_fix(Fix(None, NO_FIX, f"the loop has stopped: {error}"))
+                on_fix(stopped(f"the loop has stopped: {error}"))

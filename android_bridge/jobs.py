@@ -13,7 +13,7 @@ from android_bridge.stopping import StoppableClock, Stopped
 from edge.clock import Clock
 from edge.errors import InputError
 from edge.features.rolling import STEP_S
-from edge.fix import NO_FIX, Fix
+from edge.fix import stopped
 from edge.logs.writer import LogWriter
 from edge.report_text import bench_text
 from edge.tools.survey_recorder import Place, PointRecorder
@@ -64,7 +64,7 @@ class Jobs:
     def state(self) -> State:
         with self._lock:
             if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
-                return self._state._replace(fix=Fix(None, NO_FIX, "the loop has stalled"))
+                return self._state._replace(fix=stopped("the loop has stalled"))
             return self._state
 
     def _show(self, clock: Clock, **fields: Any) -> None:

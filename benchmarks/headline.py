@@ -17,11 +17,13 @@ from benchmarks.tables import markdown, spread
 from calibration.evaluation.scores import localize, offsets_m, score
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.ap_file import ApFile
+from calibration.survey.model import Survey
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle, describe
 from edge.scan import RANGE
 from export.gate import export_bundle
 from export.pipeline import train_bundle
+from wifiloc.wiring import open_site
 
 
 def scores(site: Site, seed: int = 0, refine: bool = True) -> dict[str, Any]:
@@ -67,6 +69,17 @@ def ranging() -> str:
     return markdown([*header, "RMSE without ranges", "Training"], rows)
 
 
+def located_floor_accuracy(bundle: Bundle, test: Survey) -> float:
+    """Through `site.locate`, in shuffled order, so that no scan can help the next."""
+    scans = list(test.radio_scans())
+    with open_site(bundle) as site:
+        fixes = {
+            at: site.locate({reading.bssid: reading.rss_dbm for reading in scans[at].readings})
+            for at in np.random.default_rng(0).permutation(len(scans)).tolist()
+        }
+    return score([fixes[at] for at in range(len(scans))], test)["floor_accuracy"]
+
+
 def rssi() -> str:
     rows = [
         [
@@ -81,7 +94,12 @@ def rssi() -> str:
         for refine in (True, False)
     ]
     header = ["Site", "Building and floor right", "Mean error", "In the 95% ellipse"]
-    return markdown([*header, "Parameters", "Training"], rows)
+    table = markdown([*header, "Parameters", "Training"], rows)
+    alone = [
+        kept(f"located-{UJI.name}-{seed}", located_floor_accuracy, UJI.bundle(seed), UJI.test)
+        for seed in SEEDS
+    ]
+    return f"{table}\n\n{UJI.name}, shuffled, through `site.locate`: {spread(alone, '.1%')} right."
 
 
 def _quantized(site: Site) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
+from edge.api.site import Site
 from edge.bundle.archive import FP32, load_bundle
 from edge.bundle.survey_sample import read_sample
 from edge.clock import Clock, MonotonicClock, VirtualClock
@@ -29,7 +30,7 @@ _SCANS, _MAX_MB, _MAX_GROWTH_MB = 1_000_000, 100, 1
 def _open(site: str, clock: Clock) -> tuple[Session, Iterator[Fix]]:
     bundle = load_bundle(site)
     inference = start_inference(bundle, [OnnxRuntime()], AUTO, FP32, clock, lambda _: None)
-    session = Session(bundle, inference, _RATE_HZ, DEFAULT_BUDGET_MS)
+    session = Session(Site(bundle, inference), _RATE_HZ, DEFAULT_BUDGET_MS)
     scans = [scan for sequence in read_sample(bundle).sequences for scan in sequence]
     return session, session.fixes(Replay(ReplayRadio(endless_scans(scans, 1 / _RATE_HZ))), clock)
 

@@ -8,7 +8,29 @@ DEGRADED = "degraded"
 STALE = "stale"
 NO_FIX = "no_fix"
 
+# Programs rely on these words, which docs/formats.md lists.
+NO_READINGS = "no_readings"
+SILENCE = "silence"
+RADIO_OUTAGE = "radio_outage"
+STOPPED = "stopped"
+NO_KNOWN_AP = "no_known_ap"
+UNSUPPORTED_READINGS = "unsupported_readings"
+FEW_APS = "few_aps"
+FAINT_APS = "faint_aps"
+FLOOR_UNCERTAIN = "floor_uncertain"
+POSITION_UNCERTAIN = "position_uncertain"
+FAULTY_AP = "faulty_ap"
+DEVICE_OFFSET = "device_offset"
+ELSEWHERE = "elsewhere"
+
 CHI2_95 = 5.991  # the squared Mahalanobis distance of the 95% ellipse
+
+
+class Reason(NamedTuple):
+    """Why a fix is not `ok`."""
+
+    code: str  # for programs
+    text: str  # for people
 
 
 class Fix(NamedTuple):
@@ -26,9 +48,18 @@ class Fix(NamedTuple):
     aps: int = 0
     age_s: Optional[float] = None
     latency_ms: Optional[float] = None
+    code: Optional[str] = None
+
+    def because(self, reason: Optional[Reason]) -> "Fix":
+        return self._replace(code=reason.code, reason=reason.text) if reason else self
 
     def to_json(self) -> str:
         return json.dumps(self._asdict(), allow_nan=False)
+
+
+def stopped(cause: str) -> Fix:
+    """The last word of a loop, so that nobody goes on showing its last position."""
+    return Fix(None, NO_FIX).because(Reason(STOPPED, cause))
 
 
 class Position(NamedTuple):

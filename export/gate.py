@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from calibration.evaluation.scores import score_against
 from edge.bundle.archive import FP32, Bundle, graph_file
 from edge.bundle.survey_sample import Sample, read_sample
 from edge.errors import BackendError, InputError
@@ -122,11 +123,5 @@ def _score(
     change: Change,
 ) -> Score:
     fixes = replay(bundle, lambda n: backend(bundle.graph(n, precision)), sample.sequences, change)
-    squares_m2 = ((np.array([(f.x_m, f.y_m) for f in fixes], float) - sample.xy_m) ** 2).sum(axis=1)
-    placed = ~np.isnan(squares_m2)
-    right = [
-        (fix.building, fix.floor) == bundle.floors[floor]
-        for fix, floor in zip(fixes, sample.floor, strict=True)
-    ]
-    rmse_m = float(np.sqrt(squares_m2[placed].mean())) if placed.any() else None
-    return Score(rmse_m, float(np.mean(right)))
+    scores = score_against(fixes, bundle.floors, sample.floor, sample.xy_m)
+    return Score(scores["rmse_m"], scores.get("floor_accuracy", 1.0))  # one unnamed floor has none

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
+from calibration.evaluation.scores import follow
 from calibration.survey.model import Survey, scan_places
 from edge.bundle.archive import FP32, Bundle
 from edge.bundle.survey_sample import READING_COLUMNS, READINGS, SCAN_COLUMNS, SCANS, read_sample
@@ -73,11 +74,7 @@ def without_ranges(scan: Scan) -> Scan:
 def replay(
     bundle: Bundle, load: NetworkLoader, sequences: Iterable[list[Scan]], change: Change
 ) -> list[Fix]:
-    localizer, fixes = Localizer(bundle, load), []
-    for sequence in sequences:
-        localizer.reset()
-        fixes += [localizer.update([change(scan)], scan.time_s) for scan in sequence]
-    return fixes
+    return follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
 
 
 class _Recorder(OnnxBackend):

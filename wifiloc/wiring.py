@@ -1,14 +1,19 @@
 """Which runtimes and radios this device has."""
 
+import logging
+import os
 from argparse import Namespace
 from typing import Iterator, List, Optional
 
-from edge.bundle.archive import Bundle
+from edge.api.arguments import FilePath, check_choice
+from edge.api.site import Site
+from edge.bundle.archive import FP32, PRECISIONS, Bundle, load_bundle
 from edge.clock import MonotonicClock
 from edge.errors import Say
+from edge.estimator.profile import Profile, load_profile
 from edge.inference.backend import Runtime
 from edge.inference.onnx_backend import OnnxRuntime
-from edge.inference.selection import Inference, start_inference
+from edge.inference.selection import AUTO, start_inference
 from edge.sources.feeds import ReplayRadio, replay_radios
 from edge.sources.radio import Radio
 from wifiloc.jetson_path import extend_jetson_path
@@ -17,18 +22,38 @@ from wifiloc.printing import say
 extend_jetson_path()
 
 
-def runtimes() -> List[Runtime]:
+def runtimes(note: Say = say) -> List[Runtime]:
     from jetson.gpu.tensorrt_backend import TensorRtRuntime
 
-    return [OnnxRuntime(), TensorRtRuntime(say)]
+    return [OnnxRuntime(), TensorRtRuntime(note)]
 
 
-def open_inference(bundle: Bundle, options: Namespace, note: Say = say) -> Inference:
+def load(
+    path: FilePath,
+    *,
+    backend: str = AUTO,
+    precision: str = FP32,
+    profile: Optional[FilePath] = None,
+) -> Site:
+    """Opens a bundle and starts its networks. `profile` is a file from `wifiloc calibrate`."""
+    check_choice("precision", precision, PRECISIONS)
+    bundle = load_bundle(os.fspath(path))
+    offsets = None if profile is None else load_profile(os.fspath(profile))
+    return open_site(bundle, backend, precision, offsets, logging.getLogger("wifiloc").info)
+
+
+def open_site(
+    bundle: Bundle,
+    backend: str = AUTO,
+    precision: str = FP32,
+    profile: Optional[Profile] = None,
+    note: Say = say,
+) -> Site:
     from jetson.gpu.stored_times import StoredTimes
 
-    name, precision = options.backend, options.precision
-    past = StoredTimes(bundle, precision, note)
-    return start_inference(bundle, runtimes(), name, precision, MonotonicClock(), note, past)
+    clock, past = MonotonicClock(), StoredTimes(bundle, precision, note)
+    inference = start_inference(bundle, runtimes(note), backend, precision, clock, note, past)
+    return Site(bundle, inference, profile)
 
 
 def open_radio(bundle: Optional[Bundle], options: Namespace) -> Radio:

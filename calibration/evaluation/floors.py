@@ -1,25 +1,28 @@
 """Building and floor accuracy. A scan with no fix counts as wrong."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from calibration.survey.model import Survey, floor_order
+from calibration.survey.model import floor_order
 from edge.fix import NO_FIX, Fix
 from edge.site import Floor
 
 
-def floor_scores(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
+def floor_scores(
+    fixes: list[Fix], surveyed: Sequence[Floor], true_floor: np.ndarray
+) -> dict[str, Any]:
     # A label that the test file or the bundle lacks cannot be compared.
     answered = next((fix for fix in fixes if fix.status != NO_FIX), None)
-    theirs = (answered.building, answered.floor) if answered else survey.floors[0]
-    has_building, has_floor = (bool(a and b) for a, b in zip(survey.floors[0], theirs, strict=True))
+    theirs = (answered.building, answered.floor) if answered else surveyed[0]
+    has_building, has_floor = (bool(a and b) for a, b in zip(surveyed[0], theirs, strict=True))
     labels = [
         Floor(building if has_building else None, floor if has_floor else None)
-        for building, floor in survey.floors
+        for building, floor in surveyed
     ]
-    truths = [labels[index] for index in survey.scans["floor"]]
+    truths = [labels[index] for index in true_floor]
     guesses = [
         Floor(fix.building if has_building else None, fix.floor if has_floor else None)
         if fix.status != NO_FIX

@@ -9,7 +9,7 @@ from edge.cached import Fresh
 from edge.errors import BackendError
 from edge.estimator.integrity import Integrity
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_S, FeatureStream
-from edge.fix import Position
+from edge.fix import Position, Reason
 from edge.inference.backend import Backend
 from edge.scan import FULL, RANGE
 from edge.site import GtcnSpec
@@ -59,7 +59,7 @@ class Tracker:
     def reset(self) -> None:
         self._step_s = -math.inf
         self._heard_s: Dict[int, float] = {}
-        self.doubt: Optional[str] = None
+        self.doubt: Optional[Reason] = None
         self.aps = 0  # physical APs behind the last position
 
     def update(self, fresh: Fresh) -> Optional[Position]:

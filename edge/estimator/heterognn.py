@@ -12,7 +12,7 @@ from edge.errors import BackendError
 from edge.estimator import rssi_audit
 from edge.estimator.rssi_offset import RssiOffset
 from edge.features.rssi_weights import edge_weights
-from edge.fix import Position
+from edge.fix import Position, Reason
 from edge.inference.backend import Backend
 from edge.site import AccessPoint, HeteroGnnSpec
 
@@ -76,21 +76,21 @@ class Fingerprinter:
         self._backend, self._aps, self._places = backend, aps, places
         self._units = np.array([ap.unit for ap in aps])
         self._reader = LogitReader(spec, places if refine else None)
-        self._offset = RssiOffset(places)
-        self.doubt: Optional[str] = None  # about the picture last classified
+        self.offset = RssiOffset(places)
+        self.doubt: Optional[Reason] = None  # about the picture last classified
         self.aps = 0  # physical APs behind it
 
     def classify(
         self, rss_dbm: Dict[int, float], known_offset_db: float = 0.0, sweep: bool = False
     ) -> np.ndarray:
         """The probability of each floor, from raw RSS by AP index. A sweep teaches the offset."""
-        learned_db = self._offset.beyond_db(known_offset_db)
+        learned_db = self.offset.beyond_db(known_offset_db)
         offset_db = known_offset_db + learned_db
         aps, levels_dbm = np.array(list(rss_dbm)), np.array(list(rss_dbm.values())) - offset_db
         weights, unlikeness = self._weigh(aps, levels_dbm)
         found = rssi_audit.misfit(self._places, aps, levels_dbm, unlikeness)
         if sweep and rssi_audit.measures_offset(found, self._places, self._units[aps]):
-            self._offset.observe(found.place, offset_db - found.faintness_db)
+            self.offset.observe(found.place, offset_db - found.faintness_db)
         self.doubt, units = rssi_audit.doubt(found, self._places), self._units[aps]
         if rssi_audit.accused(found, self._places, units):
             self.doubt = rssi_audit.left_out(self._aps, units[found.loudest])

@@ -14,7 +14,7 @@ from edge.estimator.offsets import DeviceOffsets
 from edge.estimator.refiner import Refiner
 from edge.estimator.rssi_audit import MIN_APS_TO_ACCUSE, NO_PLACE, left_out
 from edge.features.rolling import WINDOW_STEPS, FeatureStream
-from edge.fix import Position
+from edge.fix import DEVICE_OFFSET, POSITION_UNCERTAIN, Position, Reason
 from edge.site import AccessPoint, GtcnSpec
 
 # Seven steps: one to weigh and refine, one to decide, and five with nothing to do.
@@ -47,8 +47,12 @@ class Integrity:
         self._node_units = np.array([units[ap] for ap in spec.aps])
         self._channel_units = np.tile(self._node_units, len(spec.quantities))
         self._mapped = ~np.isnan(floor_map.mean[:, 0])
-        self._applied = offsets.values
         self._span_m = min(_SPAN_SHARE * math.hypot(*np.ptp(floor_map.xy_m, axis=0)), _MAX_SPAN_M)
+        self.forget()
+
+    def forget(self) -> None:
+        """Also what it holds against each AP."""
+        self._applied = self._offsets.values
         self._suspicion, self._log_odds = np.zeros((2, self._node_units.max() + 1))
         self.reset()
 
@@ -58,7 +62,7 @@ class Integrity:
         self._evidence: Optional[Evidence] = None
         self._finding: Optional[Finding] = None
         self.liar: Optional[int] = None
-        self.doubt: Optional[str] = None
+        self.doubt: Optional[Reason] = None
         self._refiner.reset()
         self._offsets.leave()
         self._leave()
@@ -135,10 +139,11 @@ class Integrity:
         if finding.liar is not None:
             self.doubt = left_out(self._aps, finding.liar)
         elif not offsets.settled:
-            self.doubt = (
+            text = (
                 "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
                 "or the receiver is outside the surveyed area"
             ).format(*offsets.values)
+            self.doubt = Reason(DEVICE_OFFSET, text)
         elif not finding.fits:
             self.doubt = NO_PLACE
 
@@ -158,6 +163,8 @@ class Integrity:
             apart_m = np.hypot(*(self._auditor.xy_m - position[:2]).T)
             reach_m = _AGREEMENT_M + 2 * math.sqrt(position.xx_m2 + position.yy_m2)
             if self._finding.chance.dot(apart_m < reach_m) < _AGREEMENT_CHANCE:
-                self.doubt = self.doubt or "the network and the radio map disagree"
+                self.doubt = self.doubt or Reason(
+                    POSITION_UNCERTAIN, "the network and the radio map disagree"
+                )
             self._finding = None
         return position

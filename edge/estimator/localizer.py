@@ -19,7 +19,22 @@ from edge.estimator.offsets import DeviceOffsets
 from edge.estimator.profile import Profile
 from edge.estimator.scan_pool import Picture, RssiPictures
 from edge.estimator.track import Track
-from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
+from edge.fix import (
+    DEGRADED,
+    FAINT_APS,
+    FEW_APS,
+    FLOOR_UNCERTAIN,
+    NO_FIX,
+    NO_KNOWN_AP,
+    NO_READINGS,
+    OK,
+    POSITION_UNCERTAIN,
+    SILENCE,
+    STALE,
+    UNSUPPORTED_READINGS,
+    Fix,
+    Reason,
+)
 from edge.inference.backend import NetworkLoader
 from edge.scan import FULL, RANGING, Scan
 
@@ -29,8 +44,14 @@ _FORGET_S = 180.0
 _VAGUE_M = 30.0
 
 
-def _too_few(aps: int) -> Optional[str]:
-    return f"only {aps} known AP{'s' * (aps != 1)} heard" if aps < MIN_APS else None
+def _too_few(aps: int) -> Optional[Reason]:
+    if aps >= MIN_APS:
+        return None
+    return Reason(FEW_APS, f"only {aps} known AP{'s' * (aps != 1)} heard")
+
+
+def _silence(age_s: float) -> Reason:
+    return Reason(SILENCE, f"no new readings for {age_s:.1f} s")
 
 
 class Localizer:
@@ -49,9 +70,11 @@ class Localizer:
         self._intake = Intake(bundle.aps)
         self.offsets = DeviceOffsets(profile or Profile())
         self._trackers = {}
+        self._integrities = []
         for name, spec in bundle.gtcns.items():
             floor_map = read_floor_map(bundle, name)
             integrity = Integrity(spec, bundle.aps, floor_map, self.offsets, refine)
+            self._integrities.append(integrity)
             self._trackers[spec.floor] = Tracker(spec, units, load(name), integrity)
         self._rssi = rssi = bundle.heterognn
         self._fingerprinter = rssi and Fingerprinter(
@@ -59,12 +82,21 @@ class Localizer:
         )
         self.reset()
 
+    def start_over(self) -> None:
+        """Becomes as new, without reading the maps again: all that it has learned is forgotten."""
+        self.offsets.forget()
+        for integrity in self._integrities:
+            integrity.forget()
+        if self._fingerprinter:
+            self._fingerprinter.offset.forget()
+        self.reset()
+
     def reset(self) -> None:
         """Starts afresh, on a clock that may be a new one. The device's offsets are kept."""
         self._intake.reset()
-        self._forget("no readings yet")
+        self._forget(Reason(NO_READINGS, "no readings yet"))
 
-    def _forget(self, reason: str) -> None:
+    def _forget(self, reason: Reason) -> None:
         self._floor = FloorFilter(len(self._floors))
         self._swept_floor: Optional[int] = None
         self._pictures, self._bursts = RssiPictures(), RssiPictures()
@@ -72,7 +104,7 @@ class Localizer:
         self._newest_s = math.inf
         self._forget_position(reason)
 
-    def _forget_position(self, reason: str) -> None:
+    def _forget_position(self, reason: Reason) -> None:
         for tracker in self._trackers.values():
             tracker.reset()
         self._tracked.clear()
@@ -82,7 +114,7 @@ class Localizer:
     def update(self, scans: Sequence[Scan], now_s: float) -> Fix:
         """`scans` are those since the last call, if any. `now_s` is on the readings' clock."""
         if now_s - self._newest_s > _FORGET_S:
-            self._forget(f"no readings for over {_FORGET_S:g} s")
+            self._forget(Reason(SILENCE, f"no readings for over {_FORGET_S:g} s"))
         heard, swept, known = [], False, False
         for scan in scans:
             fresh = self._intake.accept(scan, now_s)
@@ -91,8 +123,8 @@ class Localizer:
                 heard.append(fresh)
                 self._newest_s = fresh.time_s
         if swept and not known:
-            self._forget_position("no known AP was heard")
-            return Fix(scans[-1].time_s, NO_FIX, self._reason)
+            self._forget_position(Reason(NO_KNOWN_AP, "no known AP was heard"))
+            return Fix(scans[-1].time_s, NO_FIX).because(self._reason)
         if heard:
             self._locate(heard)
         return self._fix(now_s)
@@ -107,7 +139,9 @@ class Localizer:
         picture = picture if several else self._look(heard)
         if picture and not (tracker and picture.kind == RANGING):
             self._place(picture)
-        self._reason = "the survey has no readings of the kind that this radio gives"
+        self._reason = Reason(
+            UNSUPPORTED_READINGS, "the survey has no readings of the kind that this radio gives"
+        )
 
     def _look(self, heard: Sequence[Fresh]) -> Optional[Picture]:
         fingerprinter, picture = self._fingerprinter, self._pictures.add(heard)
@@ -144,7 +178,7 @@ class Localizer:
         before = self._floor.floor
         self._floor.vote(chance)
         if self._floor.floor != before:
-            self._forget_position("the floor has just changed")
+            self._forget_position(Reason(FLOOR_UNCERTAIN, "the floor has just changed"))
 
     def _follow(self, tracker: Tracker, heard: Sequence[Fresh]) -> bool:
         followed = False
@@ -170,15 +204,19 @@ class Localizer:
         aps = self._fingerprinter.aps
         doubt = _too_few(aps) or self._fingerprinter.doubt or self._floor_doubt()
         if max(picture.rss_dbm.values()) < _FAINT_DBM:
-            doubt = doubt or f"every known AP is below {_FAINT_DBM:g} dBm"
+            doubt = doubt or Reason(FAINT_APS, f"every known AP is below {_FAINT_DBM:g} dBm")
         elif picture.kind == RANGING and position:
-            doubt = doubt or "placed by the RSS of a ranging burst alone"
+            doubt = doubt or Reason(
+                POSITION_UNCERTAIN, "placed by the RSS of a ranging burst alone"
+            )
         if position and max(position.xx_m2, position.yy_m2) > _VAGUE_M**2:
-            doubt = doubt or "the readings fit places that are far apart"
+            doubt = doubt or Reason(
+                POSITION_UNCERTAIN, "the readings fit places that are far apart"
+            )
         self._pictured.put(picture.time_s, position, aps, doubt, SWEEP_INTERVAL_S)
 
-    def _floor_doubt(self) -> Optional[str]:
-        return None if self._floor.sure else "the floor is uncertain"
+    def _floor_doubt(self) -> Optional[Reason]:
+        return None if self._floor.sure else Reason(FLOOR_UNCERTAIN, "the floor is uncertain")
 
     def _fix(self, now_s: float) -> Fix:
         track, other = self._tracked, self._pictured
@@ -187,15 +225,15 @@ class Localizer:
         if track.lost(now_s):
             time_s = max(track.time_s, other.time_s)
             if time_s == -math.inf:
-                return Fix(None, NO_FIX, self._reason)
+                return Fix(None, NO_FIX).because(self._reason)
             age_s = now_s - time_s
-            return Fix(time_s, NO_FIX, f"no new readings for {age_s:.1f} s", age_s=age_s)
+            return Fix(time_s, NO_FIX, age_s=age_s).because(_silence(age_s))
 
         age_s = max(0.0, now_s - track.time_s)
         reason = track.doubt or self._floor_doubt()
         status = DEGRADED if reason else OK
         if track.stale(now_s):
-            status, reason = STALE, f"no new readings for {age_s:.1f} s"
+            status, reason = STALE, _silence(age_s)
         x_m = y_m = cov_m2 = None
         if track.position:
             x_m, y_m, xx_m2, xy_m2, yy_m2 = track.position
@@ -206,7 +244,7 @@ class Localizer:
         return Fix(
             track.time_s,
             status,
-            reason,
+            None,
             x_m,
             y_m,
             cov_m2,
@@ -215,4 +253,4 @@ class Localizer:
             chance,
             track.aps,
             age_s,
-        )
+        ).because(reason)

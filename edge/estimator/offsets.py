@@ -35,6 +35,9 @@ class DeviceOffsets:
 
     def __init__(self, profile: Profile) -> None:
         self._expected = np.array(profile)
+        self.forget()
+
+    def forget(self) -> None:
         self._past: Deque[Visit] = collections.deque(maxlen=_VISITS)
         self._visit: Optional[Visit] = None
         self.values = self._expected

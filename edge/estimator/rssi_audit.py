@@ -9,13 +9,16 @@ from typing import NamedTuple, Optional, Sequence
 import numpy as np
 
 from edge.bundle.fingerprint_map import PlaceMap
+from edge.fix import DEVICE_OFFSET, ELSEWHERE, FAULTY_AP, Reason
 from edge.site import AccessPoint
 
 _CANDIDATES = 12
 _UNHEARD_DBM = -88.0  # what an AP that a place never heard may still read there
 _DEVICE_DB = 6.0
 MIN_APS_TO_ACCUSE = 4
-NO_PLACE = "the readings fit no surveyed place; is the receiver outside the area?"
+NO_PLACE = Reason(
+    ELSEWHERE, "the readings fit no surveyed place; is the receiver outside the area?"
+)
 
 
 class Misfit(NamedTuple):
@@ -66,16 +69,18 @@ def measures_offset(found: Misfit, places: PlaceMap, units: np.ndarray) -> bool:
     return bool(fits) and len(set(units.tolist())) >= MIN_APS_TO_ACCUSE
 
 
-def doubt(found: Misfit, places: PlaceMap) -> Optional[str]:
+def doubt(found: Misfit, places: PlaceMap) -> Optional[Reason]:
     if found.faintness_db > places.limits_db[1]:
-        return (
+        return Reason(
+            DEVICE_OFFSET,
             f"signals are {found.faintness_db:.0f} dB fainter than in the survey: the device's "
-            "offset is not learned yet, or the receiver is on another floor or outside the area"
+            "offset is not learned yet, or the receiver is on another floor or outside the area",
         )
     if found.scatter_db > places.limits_db[0]:
         return NO_PLACE
     return None
 
 
-def left_out(aps: Sequence[AccessPoint], unit: int) -> str:
-    return f"{aps[unit].name} does not fit the survey and is left out; was it moved or replaced?"
+def left_out(aps: Sequence[AccessPoint], unit: int) -> Reason:
+    text = f"{aps[unit].name} does not fit the survey and is left out; was it moved or replaced?"
+    return Reason(FAULTY_AP, text)

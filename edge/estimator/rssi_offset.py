@@ -32,6 +32,9 @@ class RssiOffset:
             self._spot_of = np.unique(spots, axis=0, return_inverse=True)[1].ravel()
         self._needed_spots = min(_SPOTS_TO_TRUST, self._spot_of.max() // 2 + 1)
         self._needed_m = min(_RADIUS_SHARE * _radius_m(xy_m), _MAX_RADIUS_M)
+        self.forget()
+
+    def forget(self) -> None:
         self._seen: collections.OrderedDict[int, Tuple[int, float]] = collections.OrderedDict()
         self._median_db: Optional[float] = None
 

@@ -4,7 +4,7 @@ import math
 from typing import Optional
 
 from edge.estimator.cadence import Cadence
-from edge.fix import Position
+from edge.fix import Position, Reason
 
 _DRIFT_M_S = 1.0  # on each axis, for a receiver that may be walking
 _WANDER_M2_S = 2.0
@@ -23,7 +23,7 @@ class Track:
         self.time_s = -math.inf
         self.position: Optional[Position] = None  # None also on a site of floors alone
         self.aps = 0
-        self.doubt: Optional[str] = None
+        self.doubt: Optional[Reason] = None
         self._filter_m2 = math.inf
 
     def put(
@@ -31,7 +31,7 @@ class Track:
         time_s: float,
         position: Optional[Position],
         aps: int,
-        doubt: Optional[str],
+        doubt: Optional[Reason],
         expected_interval_s: float,
     ) -> None:
         self.time_s, self.position = max(time_s, self.time_s), position

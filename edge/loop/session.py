@@ -3,12 +3,10 @@
 import math
 from typing import Iterator, Optional
 
-from edge.bundle.archive import Bundle
+from edge.api.site import Site
 from edge.clock import Clock
 from edge.estimator.localizer import Localizer
-from edge.estimator.profile import Profile
-from edge.fix import NO_FIX, STALE, Fix
-from edge.inference.selection import Inference
+from edge.fix import NO_FIX, RADIO_OUTAGE, STALE, Fix, Reason
 from edge.loop.statistics import LoopStatistics
 from edge.sources.feeds import Feed
 
@@ -35,7 +33,7 @@ def run_loop(
         now_s, scans = feed.take(due / rate_hz, start_s + due / rate_hz)
         fix = localizer.update(scans, now_s)
         if feed.outage and fix.status in (STALE, NO_FIX):
-            fix = fix._replace(reason=feed.outage)
+            fix = fix.because(Reason(RADIO_OUTAGE, feed.outage))
         elapsed_ms, period_ms = 1000 * (clock.now_s() - start_s), 1000 / rate_hz
         fix = fix._replace(latency_ms=round(max(0.0, elapsed_ms - tick * period_ms), 3))
         statistics.count_tick(fix, scans)
@@ -50,17 +48,12 @@ def run_loop(
 
 
 class Session:
-    def __init__(
-        self,
-        bundle: Bundle,
-        inference: Inference,
-        rate_hz: float,
-        budget_ms: float,
-        profile: Optional[Profile] = None,
-    ) -> None:
-        self.localizer = Localizer(bundle, inference.load, profile)
+    """One receiver on a site, followed by the loop."""
+
+    def __init__(self, site: Site, rate_hz: float, budget_ms: float) -> None:
+        self.localizer = site.localizer()
         self.statistics = LoopStatistics(budget_ms)
-        self._inference, self._rate_hz = inference, rate_hz
+        self._inference, self._rate_hz = site.inference, rate_hz
 
     def fixes(self, feed: Feed, clock: Clock, skip_silence: bool = False) -> Iterator[Fix]:
         """One run, from a reset, until the feed ends."""

@@ -14,7 +14,16 @@ DEFAULT_MAX_AGE_S = 5.0  # a Linux sweep may hand over a reading 4 s after it wa
 _LEVELS = {"ok": OK, "degraded": WARN, "stale": WARN, "no_fix": ERROR}
 _CLOCK_SLACK_S = 0.05  # the kernel rounds a reading's age to its own ticks
 _UNMEASURED_VARIANCE = 1e6
-_REPORTED = ("status", "aps", "building", "floor", "floor_probability", "age_s", "latency_ms")
+_REPORTED = (
+    "status",
+    "code",
+    "aps",
+    "building",
+    "floor",
+    "floor_probability",
+    "age_s",
+    "latency_ms",
+)
 
 # In the map frame. `measured_s` is boot time, and `covariance` is ROS's 6 x 6.
 Pose = collections.namedtuple("Pose", "measured_s x_m y_m covariance")
@@ -25,7 +34,7 @@ def _parse(line):
     fix = json.loads(line.decode("utf-8"))
     if not isinstance(fix, dict) or fix.get("status") not in list(_LEVELS):
         raise ValueError("it has no status")
-    for name in "building", "floor", "reason":
+    for name in "building", "floor", "reason", "code":
         fix[name] = label(fix.get(name), name)
     for name in "time_s", "x_m", "y_m", "floor_probability", "age_s", "latency_ms":
         fix[name] = None if fix.get(name) is None else number(fix[name], name)

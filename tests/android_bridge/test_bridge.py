@@ -90,7 +90,8 @@ def test_a_failure_reaches_the_callback_and_then_stop(bridge):
         raise ZeroDivisionError("the app's bug")
 
     bridge.start(faulty)
-    assert wait_for(fixes, lambda fix: "the app's bug" in (fix.reason or "")).status == NO_FIX
+    last = wait_for(fixes, lambda fix: "the app's bug" in (fix.reason or ""))
+    assert (last.status, last.code) == (NO_FIX, "stopped")
     with pytest.raises(ZeroDivisionError):
         bridge.stop()
 

@@ -101,6 +101,7 @@ def test_a_stalled_loop_shows_no_position(site, trained):
         fix = jobs.state().fix
         release.set()
     assert (fix.status, fix.reason, fix.x_m) == (NO_FIX, "the loop has stalled", None)
+    assert fix.code == "stopped"
 
 
 def test_bad_jobs_get_one_line_and_the_service_goes_on(remote, site):

@@ -19,7 +19,7 @@ from edge.sources.recording import RecordedRadio
 from edge.tools.bench import BenchPlan, run_bench
 from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, info_text, say, show
-from wifiloc.wiring import open_inference, open_radio, open_replay, runtimes
+from wifiloc.wiring import open_radio, open_replay, open_site, runtimes
 
 
 def info(options: Namespace) -> None:
@@ -40,8 +40,8 @@ def locate(options: Namespace) -> None:
             radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
         if options.record:
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
-        inference = stack.enter_context(open_inference(bundle, options))
-        session = Session(bundle, inference, options.rate, options.budget_ms, profile)
+        site = stack.enter_context(open_site(bundle, options.backend, options.precision, profile))
+        session = Session(site, options.rate, options.budget_ms)
         stack.callback(lambda: say(loop_text(session.statistics.summary())))
         for radio in radios:
             _follow(session, radio, options)

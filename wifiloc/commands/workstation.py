@@ -10,17 +10,15 @@ from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from calibration.survey.write import write_scan_log
-from edge.bundle.archive import FP32, Bundle, describe, load_bundle, save_bundle
-from edge.estimator.localizer import Localizer
+from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output
-from edge.inference.selection import AUTO
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
 from edge.report_text import loop_text
 from edge.scan import RANGE
 from wifiloc.commands.device import info
 from wifiloc.printing import export_text, say, scores_text, show
-from wifiloc.wiring import open_inference
+from wifiloc.wiring import open_site
 
 
 def train(options: Namespace) -> None:
@@ -52,10 +50,8 @@ def evaluate(options: Namespace) -> None:
     if options.no_ranges:
         survey = survey.without(RANGE)
     notes: list[str] = []
-    with open_inference(bundle, options, notes.append) as inference:
-        fixes = localize(
-            Localizer(bundle, inference.load, profile, not options.network_only), survey
-        )
+    with open_site(bundle, options.backend, options.precision, profile, notes.append) as site:
+        fixes = localize(site.localizer(refine=not options.network_only), survey)
     scored = score_scans(fixes, survey, f"Scored on {', '.join(options.tests)}.")
     check_test_scale(survey.xy_m, scored.scans[["fix_x_m", "fix_y_m"]].to_numpy())
     say("\n".join(notes))
@@ -93,9 +89,9 @@ def demo(options: Namespace) -> None:
     say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
     build_demo(folder, say, options.seed, options.steps)
     bundle = load_bundle(str(folder / SITE))
-    with open_inference(bundle, Namespace(backend=AUTO, precision=FP32)) as inference:
+    with open_site(bundle) as site:
         say("Following a simulated walk through the loop, in real time.")
-        session = Session(bundle, inference, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
+        session = Session(site, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
         walk, scored = follow_walk(folder, session)
     print("Simulated site and readings; the latency is this computer's.\n")
     print(f"{scores_text(scored.scores)}\n\n{loop_text(session.statistics.summary())}\n")

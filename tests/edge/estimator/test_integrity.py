@@ -194,7 +194,7 @@ def test_single_noisy_readings_are_not_taken_for_misfit(room, walk):
         for scan in slow
     ]
     allowed, strict = (
-        np.mean([fix.reason == NO_PLACE for fix in follow(new_localizer(bundle), slow)])
+        np.mean([fix.reason == NO_PLACE.text for fix in follow(new_localizer(bundle), slow)])
         for bundle in (type(room)(room.manifest, noisy), room)
     )
     assert allowed < 0.02 and strict > 0.1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edge.api.site import Site
 from edge.bundle.archive import PRECISIONS, Bundle
 from edge.clock import VirtualClock
 from edge.errors import InputError
@@ -81,7 +82,9 @@ def test_a_precision_that_the_bundle_lacks_is_refused(room, clock):
 def test_the_loop_moves_to_the_cpu_and_keeps_its_state(room, walk, clock, cpu, trouble, said):
     gpu, messages, positions = FakeRuntime("gpu", clock, 0.5), [], []
     with start_inference(room, [gpu, cpu], "auto", "fp32", clock, messages.append) as inference:
-        for fix in Session(room, inference, 5, 20).fixes(Replay(ReplayRadio(walk[:40])), clock):
+        for fix in Session(Site(room, inference), 5, 20).fixes(
+            Replay(ReplayRadio(walk[:40])), clock
+        ):
             positions.append(fix.x_m)
             if len(positions) == 10:
                 vars(gpu).update(trouble)
@@ -95,4 +98,4 @@ def test_a_named_backend_that_fails_in_the_loop_is_an_error(room, walk, clock, c
     with start_inference(room, [gpu, cpu], "gpu", "fp32", clock, print) as inference:
         gpu.fault = "nan"
         with pytest.raises(InputError, match="not a position"):
-            next(Session(room, inference, 5, 20).fixes(Replay(ReplayRadio(walk)), clock))
+            next(Session(Site(room, inference), 5, 20).fixes(Replay(ReplayRadio(walk)), clock))

@@ -68,6 +68,7 @@ def test_an_outage_is_the_reason_until_scans_return(localizer, walk):
     events = [(0, walk[0]), (0.2, walk[1]), (0.3, Outage("Wi-Fi is off")), (2.0, walk[10])]
     ticks, _ = live(localizer, events, 15)
     assert [ticks[n][0].reason for n in (9, 10)] == ["Wi-Fi is off", None]
+    assert [ticks[n][0].code for n in (9, 10, 14)] == ["radio_outage", None, "silence"]
     assert "no new readings" in ticks[14][0].reason
 
 

@@ -156,3 +156,9 @@ def test_without_ros_the_node_says_so(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="2"):
         node.main()
     assert "setup.bash" in capsys.readouterr().err
+
+
+def test_diagnostics_carry_the_code():
+    bridge = Bridge()
+    bridge.accept(line(status="degraded", reason="only 2 known APs heard", code="few_aps"), 101)
+    assert dict(bridge.facts())["code"] == "few_aps"

@@ -1,0 +1,1 @@
+"""What programs call: a loaded site, and its trackers. docs/python.md describes them."""

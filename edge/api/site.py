@@ -1,0 +1,138 @@
+"""A bundle with its networks running: the core under the Python API, the commands and the app."""
+
+import math
+import threading
+from typing import Callable, Iterable, Optional, SupportsFloat
+
+import numpy as np
+
+from edge.api.arguments import CLOCK_SLACK_S, ByAp, checked_time_s, make_scan
+from edge.bundle.archive import Bundle
+from edge.errors import InputError
+from edge.estimator.localizer import Localizer
+from edge.estimator.profile import Profile
+from edge.fix import Fix
+from edge.inference.backend import Backend
+from edge.inference.selection import Inference
+from edge.scan import FULL, Reading
+
+
+class Site:
+    """Safe to share between threads. A context manager, which owns `inference`."""
+
+    def __init__(
+        self, bundle: Bundle, inference: Inference, profile: Optional[Profile] = None
+    ) -> None:
+        self.bundle, self.inference, self._profile = bundle, inference, profile
+        self.floors, self.aps = tuple(bundle.floors), tuple(bundle.aps)
+        self._backends = {name: inference.load(name) for name in bundle.networks}
+        self._lock = threading.RLock()  # over the backends and `_locator`
+        self._locator: Optional[Localizer] = None
+        self._closed = False
+
+    def __enter__(self) -> "Site":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def backend(self) -> str:
+        """The one that is running now: `auto` leaves an accelerator that fails or is late."""
+        return self.inference.networks.runtime.name
+
+    def locate(self, rss_dbm: Optional[ByAp] = None, ranges_m: Optional[ByAp] = None) -> Fix:
+        """The fix from one full scan alone. No call affects another."""
+        scan = make_scan(0.0, rss_dbm, ranges_m, None, FULL)
+        assert scan
+        with self._lock:
+            self.check_open()
+            self._locator = self._locator or self.localizer()
+            self._locator.start_over()
+            return self._locator.update([scan], 0.0)._replace(time_s=None, age_s=None)
+
+    def tracker(self) -> "Tracker":
+        """A new one, which knows nothing of the others."""
+        return Tracker(self)
+
+    def localizer(self, refine: bool = True) -> Localizer:
+        """A new one, for the loop and for evaluation, which have whole scans already."""
+        self.check_open()
+        return Localizer(
+            self.bundle,
+            lambda name: _OwnArrays(self._backends[name], self._run),
+            self._profile,
+            refine,
+        )
+
+    def close(self) -> None:
+        """Frees the networks, once any that is running has finished. Ends the trackers too."""
+        with self._lock:
+            if not self._closed:
+                self._closed, self._locator = True, None
+                self.inference.__exit__()
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise InputError("the site is closed")
+
+    def _run(self, shared: Backend, own: Backend) -> None:
+        with self._lock:
+            self.check_open()
+            for name, values in own.inputs.items():
+                shared.inputs[name][...] = values
+            shared.run()
+            for name, values in own.outputs.items():
+                values[...] = shared.outputs[name]
+
+
+class _OwnArrays(Backend):
+    """One localizer's side of a shared network. The GTCN's state lives in these arrays."""
+
+    def __init__(self, shared: Backend, run: Callable[[Backend, Backend], None]) -> None:
+        self._shared, self._run = shared, run
+        self.inputs = {name: np.zeros_like(values) for name, values in shared.inputs.items()}
+        self.outputs = {name: np.zeros_like(values) for name, values in shared.outputs.items()}
+
+    def run(self) -> None:
+        self._run(self._shared, self)
+
+    def close(self) -> None:
+        """The site owns the network."""
+
+
+class Tracker:
+    """Follows one receiver through time. Safe to share between threads."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._localizer = site, site.localizer()
+        self._lock = threading.Lock()
+        self._now_s = -math.inf
+
+    def update(
+        self,
+        time_s: SupportsFloat,
+        rss_dbm: Optional[ByAp] = None,
+        ranges_m: Optional[ByAp] = None,
+        *,
+        readings: Optional[Iterable[Reading]] = None,
+        kind: Optional[str] = None,
+    ) -> Fix:
+        """The fix at `time_s`, after one scan or none. A call that is refused changes nothing."""
+        now_s = checked_time_s(time_s, "time_s")
+        scan = make_scan(now_s, rss_dbm, ranges_m, readings, kind)
+        with self._lock:
+            self._site.check_open()
+            if now_s < self._now_s - CLOCK_SLACK_S:
+                raise InputError(
+                    f"time_s went backwards, from {self._now_s} to {now_s}; "
+                    "call reset() before using another clock"
+                )
+            self._now_s = max(self._now_s, now_s)
+            return self._localizer.update([scan] if scan else [], self._now_s)
+
+    def reset(self) -> None:
+        """Forgets the position and the time. What it has learned of the device is kept."""
+        with self._lock:
+            self._localizer.reset()
+            self._now_s = -math.inf
