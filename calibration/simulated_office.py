@@ -3,6 +3,7 @@
 It shares nothing with the simulator that trains the GTCN: readings come from walls and geometry.
 """
 
+import codecs
 import csv
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ import numpy as np
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.features.rolling import STEP_S
+from edge.files import replacing
 from edge.logs.reader import COLUMNS, log_rows
 from edge.scan import FULL, RANGING, Reading, Scan
 
@@ -114,8 +116,8 @@ def _walls_crossed(from_m: np.ndarray, to_m: np.ndarray) -> np.ndarray:
 
 
 def write_labelled_log(path: Path, scans: Iterable[Labelled]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
+    with replacing(str(path)) as stream:
+        writer = csv.writer(codecs.getwriter("utf-8")(stream))
         writer.writerow(COLUMNS)
         for number, item in enumerate(scans):
             x_m, y_m = item.xy_m.round(3).tolist()

@@ -1,8 +1,11 @@
 """Opening and replacing files."""
 
 import contextlib
+import fcntl
+import functools
 import gzip
 import os
+import stat
 import uuid
 from typing import IO, Iterator
 
@@ -34,21 +37,75 @@ def check_output(path: str, *inputs: str, may_be: str = "") -> None:
     for kind, suffixes in _SUFFIXES.items():
         if kind != may_be and os.path.exists(path) and path.lower().endswith(suffixes):
             raise InputError(f"{path}: exists and may be a {kind}, so it is not overwritten")
+    with _no_writer(path):
+        pass
+
+
+def lock(stream: IO[bytes], path: str, shared: bool = False) -> None:
+    """Claims an open file, under all of its names, until it is closed or the process dies."""
+    try:
+        fcntl.flock(stream, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"{path}: another program is recording to it; stop that one, or choose another file"
+        ) from None
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A stream whose bytes become `path` only once they are all on the disk."""
+def _no_writer(path: str) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        # A file that is missing, unreadable or cannot be locked is no log of ours in progress.
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path):
+                lock(stack.enter_context(open(path, "rb")), path, shared=True)
+        yield
+
+
+@contextlib.contextmanager
+def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
+    """A stream whose bytes become `path` only once they are all on the disk.
+
+    An existing file keeps its mode and owner. One that is being recorded to is refused, unless it
+    is the caller that has it `locked`.
+    """
     path = os.path.realpath(path)
     temporary = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
     try:
-        with open(temporary, "xb") as stream:
+        old = os.stat(path) if os.path.exists(path) else None
+        opener = functools.partial(os.open, mode=0o600 if old else 0o666)
+        with open(temporary, "xb", opener=opener) as stream:
+            if old:
+                _copy_access(old, stream.fileno())
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(temporary, path)
+        with contextlib.ExitStack() if locked else _no_writer(path):
+            os.replace(temporary, path)
+        sync_name(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+def _copy_access(old: os.stat_result, descriptor: int) -> None:
+    # Only root may give a file away, and FAT has neither owners nor modes.
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    mode = stat.S_IMODE(old.st_mode)
+    if os.fstat(descriptor).st_gid != old.st_gid:
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # another group gains nothing
+    with contextlib.suppress(OSError):
+        os.fchmod(descriptor, mode)
+
+
+def sync_name(path: str) -> None:
+    """Makes a new file's name survive a power cut, on file systems that can."""
+    with contextlib.suppress(OSError):
+        folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,5 +1,6 @@
 """Appends to a scan log so that a kill, a power cut or a full disk loses at most the last scan."""
 
+import contextlib
 import csv
 import io
 import os
@@ -7,12 +8,14 @@ import platform
 import re
 import uuid
 from datetime import datetime, timezone
-from typing import Callable, Dict, Iterable, Mapping, Optional, Sequence
+from typing import IO, Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 from edge.errors import InputError
-from edge.files import SURVEY, check_output, replacing
-from edge.logs.reader import COLUMNS, HEADER, Labels, log_rows, open_log
+from edge.files import SURVEY, check_output, lock, replacing, sync_name
+from edge.logs.reader import COLUMNS, HEADER, Labels, log_rows
 from edge.scan import Scan
+
+_BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have
 
 
 def _csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
@@ -37,7 +40,10 @@ def checked_label(text: str) -> str:
 
 
 class LogWriter:
-    """One new run at the end of a log, which is created if it is missing. A context manager."""
+    """One new run at the end of a log, which is created if it is missing. A context manager.
+
+    A log has one writer at a time; a second is refused.
+    """
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
         """Without `sync` a scan survives a kill but perhaps not a power cut, and costs no wait."""
@@ -49,27 +55,55 @@ class LogWriter:
         self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:4]}"
         self.device = checked_label(device or platform.node())
         self.scans = 0
-        self._open()
+        with contextlib.ExitStack() as files:
+            self._file = self._claim(path, files)
+            self._check_in_place()
+            self._mend_end()
+            self._filled = self._first_filled()
+            self._files = files.pop_all()
 
-    def _open(self) -> None:
-        self._file = open(self.path, "a+b", buffering=0)  # noqa: SIM115
-        try:
-            self._file.seek(0)
-            content = self._file.read()
-            if not (content.startswith(HEADER) or HEADER.startswith(content)):
-                raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
-            whole = content.rfind(b"\n") + 1
-            first = content[len(HEADER) : whole].partition(b"\n")[0].decode(errors="replace")
-            self._filled = _filled(next(csv.reader([first]))) if first else None
-            if content[whole:].count(b",") >= len(COLUMNS) - 1 and whole and content[-1]:
-                self._append(b"\n")
-            else:
-                self._file.truncate(whole)
-            if not whole:
-                self._append(HEADER)
-        except BaseException:
-            self._file.close()
-            raise
+    def _claim(self, path: str, files: contextlib.ExitStack) -> IO[bytes]:
+        file = files.enter_context(open(path, "a+b", buffering=0))  # noqa: SIM115
+        lock(file, self.path)
+        return file
+
+    def _check_in_place(self) -> None:
+        """Scans written to a file that has lost its name would vanish."""
+        ours = os.fstat(self._file.fileno())
+        if not (os.path.exists(self.path) and os.path.samestat(os.stat(self.path), ours)):
+            raise InputError(f"{self.path}: another program moved or replaced it; start again")
+
+    def _read(self, start: int, count: int = _BLOCK_BYTES) -> bytes:
+        return os.pread(self._file.fileno(), count, start)
+
+    def _mend_end(self) -> None:
+        """Ends a whole last row, removes a torn one, and gives an empty log its header."""
+        start = max(0, self._file.seek(0, os.SEEK_END) - _BLOCK_BYTES)
+        before, newline, last = self._read(start).rpartition(b"\n")
+        if not HEADER.startswith(self._read(0, len(HEADER))) or (start and not newline):
+            raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
+        if not newline:
+            self._file.truncate(0)
+            self._append(HEADER)
+            sync_name(self.path)
+        elif last.count(b",") >= len(COLUMNS) - 1 and b"\0" not in last:
+            self._append(b"\n")
+        elif last:
+            self._file.truncate(start + len(before) + 1)
+
+    def _first_filled(self) -> Optional[str]:
+        return next((_filled(cells) for cells, _ in self._rows() if cells), None)
+
+    def _rows(self) -> Iterator[Tuple[List[str], int]]:
+        """Each row's cells, and the offset at which it ends."""
+        with open(self._file.fileno(), "rb", closefd=False) as stream:
+            stream.seek(len(HEADER))
+            lines = iter(lambda: stream.readline(_BLOCK_BYTES).decode(errors="replace"), "")
+            try:
+                for cells in csv.reader(lines):
+                    yield cells, stream.tell()
+            except csv.Error as error:
+                raise InputError(f"{self.path}: a row is damaged ({error})") from None
 
     def __enter__(self) -> "LogWriter":
         return self
@@ -78,7 +112,7 @@ class LogWriter:
         self.close()
 
     def close(self) -> None:
-        self._file.close()
+        self._files.close()
 
     def write(
         self, scan: Scan, labels: Labels, by_time: Optional[Mapping[float, Labels]] = None
@@ -97,6 +131,7 @@ class LogWriter:
         self.scans += 1
 
     def _append(self, content: bytes) -> None:
+        self._check_in_place()
         size = self._file.seek(0, os.SEEK_END)
         try:
             while content:
@@ -108,15 +143,34 @@ class LogWriter:
             raise InputError(f"{self.path}: {error.strerror}; earlier scans are safe") from None
 
     def remove(self, unwanted: Callable[[Dict[str, str]], bool]) -> int:
-        """Rewrites the log without these rows, atomically. Returns how many scans they were of."""
-        removed = set()
-        with open_log(self.path) as old, replacing(self.path) as new:
-            new.write(HEADER)
-            for row in csv.DictReader(old):
-                if unwanted(row):
-                    removed.add((row["run"], row["scan"]))
-                else:
-                    new.write(_csv_bytes([[row[name] for name in COLUMNS]]))
-        self.close()
-        self._open()
+        """Takes these rows out, atomically, and changes no other. Returns their number of scans."""
+        self._check_in_place()
+        removed, kept, start = set(), [[0, len(HEADER)]], len(HEADER)
+        for cells, end in self._rows():
+            row = dict(zip(COLUMNS, cells))
+            if len(row) == len(COLUMNS) and unwanted(row):
+                removed.add((row["run"], row["scan"]))
+            elif kept[-1][1] == start:
+                kept[-1][1] = end
+            else:
+                kept.append([start, end])
+            start = end
+        if len(kept) > 1:
+            self._rewrite(kept)
+        elif removed:
+            # The last rows go in place, which works on a full disk and keeps hard links.
+            self._file.truncate(kept[0][1])
+            os.fsync(self._file.fileno())
+        self._filled = self._first_filled()
         return len(removed)
+
+    def _rewrite(self, spans: Sequence[Sequence[int]]) -> None:
+        with replacing(self.path, locked=True) as new:
+            for start, end in spans:
+                for at in range(start, end, _BLOCK_BYTES):
+                    new.write(self._read(at, min(_BLOCK_BYTES, end - at)))
+            # Locked before it takes the log's name, so that no other writer can come between.
+            file = self._claim(new.name, self._files)
+        old, self._file = self._file, file
+        if not os.fstat(old.fileno()).st_nlink:  # else a hard link to it stays locked
+            old.close()

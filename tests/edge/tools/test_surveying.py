@@ -69,6 +69,7 @@ def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
     for line in "building North", "1 2 G", "3,5 4,0", "9 9", "undo", "-5, 6 1":
         first.obey(line, 1, print)
     assert [place[:3] for place in places(log)] == [(1, 2, "G"), (3.5, 4, "G"), (-5, 6, "1")]
+    log.close()
     with LogWriter(log.path) as resumed:
         second = session(resumed, map(sweep, range(9)))
         for line in "building North", "drop 3.5 4 G", "7 7 G":
@@ -123,6 +124,7 @@ def test_someone_else_s_file_is_left_alone(tmp_path):
 
 def test_a_scan_with_other_labels_cannot_spoil_a_survey(log):
     log.write(sweep(0), Place(1.0, 2.0, "G")._asdict())
+    log.close()
     with LogWriter(log.path) as resumed:
         for labels in {}, Place(1.0, 2.0)._asdict():
             with pytest.raises(InputError, match="its scans have x_m, y_m, floor"):
