@@ -8,7 +8,7 @@ from android_bridge.inference.ort_backend import CpuRuntime, NnapiRuntime
 from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock
 from edge.inference.backend import Runtime
-from edge.sources.feeds import Feed, Replay, replay_radios
+from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios
 
 
 class Host(abc.ABC):
@@ -37,7 +37,7 @@ class ReplayHost(Host):
         self._path, self.source, self.clock = path, f"a replay of {path}", MonotonicClock()
 
     def feed(self, bundle: Optional[Bundle]) -> ContextManager[Feed]:
-        return contextlib.nullcontext(Replay(next(replay_radios(self._path))))
+        return contextlib.nullcontext(Replay(end_to_end(replay_radios(self._path))))
 
     def leave_thread(self) -> None:
         """There is no JVM to leave."""

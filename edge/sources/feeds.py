@@ -3,15 +3,18 @@
 import abc
 import collections
 import itertools
+import math
 import threading
 from typing import Deque, Iterable, Iterator, List, Optional, Tuple
 
+from edge.errors import InputError
 from edge.logs.reader import read_scan_log
-from edge.scan import Scan
+from edge.scan import MAX_SWEEP_S, Scan
 from edge.sources.radio import Outage, Radio
 
 _MAX_WAITING_SCANS = 256
 _ROUNDING_S = 1e-6
+_BETWEEN_RUNS_S = 0.2
 
 
 class Feed(abc.ABC):
@@ -107,3 +110,35 @@ def replay_radios(path: str) -> Iterator[Radio]:
     """A radio for each run of a scan log. Finish one before taking the next."""
     runs = itertools.groupby(read_scan_log(path), key=lambda item: item[0])
     return (ReplayRadio(scan for _, scan in run) for _, run in runs)
+
+
+def end_to_end(radios: Iterable[Radio]) -> Radio:
+    """Recorded runs as one. Each has its own clock, so it is shifted to follow the one before."""
+
+    def scans() -> Iterator[Scan]:
+        end_s = None
+        for radio in radios:
+            shift_s = 0.0 if end_s is None else None
+            for scan in (event for event in radio.scans() if isinstance(event, Scan)):
+                if shift_s is None:
+                    oldest_s = min((r.time_s for r in scan.readings), default=scan.time_s)
+                    start_s = max(oldest_s, scan.time_s - MAX_SWEEP_S)
+                    shift_s = (end_s or 0.0) + _BETWEEN_RUNS_S - start_s
+                end_s = scan.time_s + shift_s
+                readings = [r._replace(time_s=r.time_s + shift_s) for r in scan.readings]
+                yield scan._replace(time_s=end_s, readings=readings)
+
+    return ReplayRadio(scans())
+
+
+def scans_on_one_clock(path: str) -> Iterator[Scan]:
+    """Every run's scans with their recorded times, which must say which run is meant."""
+    last_s = -math.inf
+    for run, scan in read_scan_log(path):
+        if scan.time_s < last_s:
+            raise InputError(
+                f"{path}: time goes back at run {run!r}, so a pose's time_s could mean either "
+                "run; replay each run from a file of its own"
+            )
+        last_s = scan.time_s
+    return (scan for _, scan in read_scan_log(path))

@@ -101,25 +101,53 @@ class SurveySession:
             while waiting:
                 number, line = number + 1, waiting.popleft()
                 if line.strip():
-                    recorder.add_pose(*self._pose(line, number))
+                    recorder.add_pose(*_pose(line, number, self._place))
             if (self._log.scans, recorder.unplaced) != before:
-                progress(f"{self._log.scans} scans recorded, {recorder.unplaced} without a pose")
-        if not self._log.scans:
-            raise InputError(
-                "no scan lay between two poses; is their time_s in seconds since boot?"
-            )
-        self._say(f"recorded {self._log.scans} scans; {recorder.unplaced} had no pose")
+                progress(_tally(self._log, recorder))
+        self._say(_finish(self._log, recorder))
 
-    def _pose(self, line: str, number: int) -> Tuple[float, Place]:
-        try:
-            fields = json.loads(line)
-            time_s, x_m, y_m = (_finite(fields[name]) for name in ("time_s", "x_m", "y_m"))
-            floor = _label(fields.get("floor")) or self._place.floor
-            building = _label(fields.get("building")) or self._place.building
-        except (ValueError, TypeError, KeyError, OverflowError) as error:
-            cause = f"expected JSON with the numbers time_s, x_m and y_m ({error})"
-            raise InputError(f"standard input, line {number}: {cause}") from None
-        return time_s, Place(x_m, y_m, floor, building)
+
+def label_recording(
+    scans: Iterable[Scan], lines: Iterable[str], log: LogWriter, place: Place, progress: Say
+) -> str:
+    """Gives recorded scans the poses in `lines`, and returns a summary.
+
+    Poses are read only as the scans need them, so it does not matter how fast they come.
+    """
+    poses = (_pose(line, number, place) for number, line in enumerate(lines, 1) if line.strip())
+    recorder, newest_s = PoseRecorder(log), -math.inf
+    for scan in scans:
+        recorder.add([scan])
+        if newest_s < scan.time_s:
+            for newest_s, pose in poses:
+                recorder.add_pose(newest_s, pose)
+                if newest_s >= scan.time_s:
+                    break
+        progress(_tally(log, recorder))
+    return _finish(log, recorder)
+
+
+def _tally(log: LogWriter, recorder: PoseRecorder) -> str:
+    return f"recorded {log.scans} scans; {recorder.unplaced} had no pose"
+
+
+def _finish(log: LogWriter, recorder: PoseRecorder) -> str:
+    recorder.finish()
+    if not log.scans:
+        raise InputError("no scan lay between two poses; is their time_s in seconds since boot?")
+    return _tally(log, recorder)
+
+
+def _pose(line: str, number: int, default: Place) -> Tuple[float, Place]:
+    try:
+        fields = json.loads(line)
+        time_s, x_m, y_m = (_finite(fields[name]) for name in ("time_s", "x_m", "y_m"))
+        floor = _label(fields.get("floor")) or default.floor
+        building = _label(fields.get("building")) or default.building
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        cause = f"expected JSON with the numbers time_s, x_m and y_m ({error})"
+        raise InputError(f"standard input, line {number}: {cause}") from None
+    return time_s, Place(x_m, y_m, floor, building)
 
 
 def _finite(value: float) -> float:

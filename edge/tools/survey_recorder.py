@@ -104,6 +104,11 @@ class PoseRecorder:
             else:
                 self.unplaced += 1
 
+    def finish(self) -> None:
+        """No more poses will come, so the scans that wait for one are left out."""
+        self.unplaced += len(self._waiting)
+        self._waiting.clear()
+
     def _place_at(self, time_s: float) -> Optional[Place]:
         times_s, after = self._times_s, bisect.bisect_left(self._times_s, time_s)
         if after < len(times_s) and times_s[after] == time_s:

@@ -13,7 +13,7 @@ from edge.files import SURVEY, check_output
 from edge.logs.writer import LogWriter
 from edge.loop.session import Session
 from edge.report_text import bench_text, loop_text
-from edge.sources.feeds import Capture, Replay
+from edge.sources.feeds import Capture, Replay, end_to_end
 from edge.sources.radio import Radio
 from edge.sources.recording import RecordedRadio
 from edge.tools.bench import BenchPlan, run_bench
@@ -76,7 +76,7 @@ def bench(options: Namespace) -> int:
     )
     radio = None
     if options.replay:
-        feed = Replay(next(open_replay(bundle, options.replay)))
+        feed = Replay(end_to_end(open_replay(bundle, options.replay)))
         result = run_bench(bundle, runtimes(), plan, MonotonicClock(), say, feed, options.replay)
     else:
         try:

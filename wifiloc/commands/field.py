@@ -4,6 +4,7 @@ import contextlib
 import io
 import sys
 from argparse import Namespace
+from typing import IO, Iterator
 
 from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
@@ -13,34 +14,41 @@ from edge.files import PROFILE, SURVEY, check_output
 from edge.logs.reader import read_labelled
 from edge.logs.writer import LogWriter
 from edge.site import Place
-from edge.sources.feeds import Capture, Feed, Replay, replay_radios
+from edge.sources.feeds import Capture, Feed, Replay, end_to_end, replay_radios, scans_on_one_clock
 from edge.tools.doctor import device_checks
 from edge.tools.fit_profile import calibrate as fit_offsets
-from edge.tools.survey_console import HELP, SurveySession
+from edge.tools.survey_console import HELP, SurveySession, label_recording
 from wifiloc import wiring
 from wifiloc.printing import StatusLine, calibration_text, checks_text, say, show
+
+_MAX_LINE_BYTES = 65536
 
 
 def survey(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
+    check_output(options.output, *filter(None, [options.replay]), may_be=SURVEY)
+    place = Place(None, None, options.floor, options.building)
+    if options.replay and options.poses:
+        scans = scans_on_one_clock(options.replay)
+        with LogWriter(options.output, options.device) as log, StatusLine(sys.stderr) as status:
+            status.say(label_recording(scans, _lines(sys.stdin.buffer), log, place, status.update))
+        return
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         feed: Feed
         clock: Clock = SystemClock()
         if options.replay:
-            feed = Replay(next(replay_radios(options.replay)))
-            check_output(options.output, options.replay, may_be=SURVEY)
+            feed = Replay(end_to_end(replay_radios(options.replay)))
             clock = VirtualClock() if options.fast else MonotonicClock()
         else:
             feed = stack.enter_context(Capture(wiring.open_radio(None, options)))
         log = stack.enter_context(LogWriter(options.output, options.device))
         status = stack.enter_context(StatusLine(sys.stderr))
-        place = Place(None, None, options.floor, options.building)
         session = SurveySession(feed, clock, log, place, status.say)
         if options.poses:
             # Unbuffered, because a thread that waits in sys.stdin aborts Python at exit.
             raw = io.FileIO(sys.stdin.fileno(), closefd=False)
-            session.follow((line.decode(errors="replace") for line in raw), status.update)
+            session.follow(_lines(raw), status.update)
         elif options.at:
             x_m, y_m = options.at
             session.record(place._replace(x_m=x_m, y_m=y_m), options.scans, status.update)
@@ -48,12 +56,17 @@ def survey(options: Namespace) -> None:
             _converse(session, options.scans, status)
 
 
+def _lines(stream: IO[bytes]) -> Iterator[str]:
+    """An endless line comes in pieces, the first of which is refused as a pose."""
+    return iter(lambda: stream.readline(_MAX_LINE_BYTES).decode(errors="replace"), "")
+
+
 def _converse(session: SurveySession, scans: int, status: StatusLine) -> None:
     """A typing slip gets another try. One in a script stops it: later labels may be off."""
     typed = sys.stdin.isatty()
     if typed:
         say(HELP)
-    for number, line in enumerate(iter(sys.stdin.readline, ""), 1):
+    for number, line in enumerate(iter(lambda: sys.stdin.readline(_MAX_LINE_BYTES), ""), 1):
         if line.strip().lower() in ("quit", "q", "exit"):
             return
         try:
