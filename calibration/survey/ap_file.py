@@ -1,5 +1,9 @@
 """The optional file of AP positions and addresses."""
 
+import gzip
+import zipfile
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +18,7 @@ from edge.site import Floor
 
 _LABELS = ["ap", "bssid", *Floor._fields]
 _MAX_APART_M = 300.0  # no AP is heard from so far
+_MAX_ROWS, _MAX_BYTES = 100_000, 16 * 2**20  # unpacked
 _ANYWHERE = Floor(None, None)
 
 
@@ -31,6 +36,7 @@ class ApFile:
 
 
 def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
+    _check_size(path)
     sheet, *others = open_sheets(path, {"ap", "x", "y"}.issubset, "the columns ap, x, y")
     if others:
         raise InputError(f"{path}: has APs on several sheets; put them on one")
@@ -67,6 +73,22 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     if not any(label.matches(floor) for label in listed for floor in survey.floors):
         raise InputError(f"{path}: no AP is on a surveyed floor, such as '{survey.floors[0]}'")
     return result
+
+
+def _check_size(path: Path) -> None:
+    """It is read whole, so a survey's limits are too wide. `open_sheets` names any damage."""
+    size = rows = 0
+    with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
+        if path.suffix.lower() == ".xlsx":
+            with zipfile.ZipFile(path) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+        elif path.is_file():
+            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+                content = stream.read(_MAX_BYTES + 1)
+            size, rows = len(content), max(content.count(b"\n"), content.count(b"\r"))
+    if size > _MAX_BYTES or rows > _MAX_ROWS:
+        limit = f"{_MAX_ROWS:,} rows or {_MAX_BYTES >> 20} MiB"
+        raise InputError(f"{path}: is over an AP file's limit of {limit}")
 
 
 def _meet(one: Floor, other: Floor, survey: Survey) -> bool:

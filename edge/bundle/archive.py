@@ -1,29 +1,32 @@
 """The site bundle: one zip file with a JSON manifest, ONNX graphs and plain arrays."""
 
+import functools
 import hashlib
 import io
 import json
+import operator
+import tokenize
 import zipfile
-import zlib
 from typing import Any, Dict, List, Mapping, Optional
 
 import numpy as np
 
+from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
 from edge.errors import InputError
 from edge.files import replacing
 from edge.site import AccessPoint, Floor, GtcnSpec, HeteroGnnSpec, Quantity
 
 FORMAT_VERSION = 1
-MAX_UNPACKED_BYTES = 512 * 2**20
 FP32 = "fp32"
 PRECISIONS = (FP32, "fp16", "int8")
 GTCN, HETEROGNN = "gtcn", "heterognn"
 
 _COUNTS = ("parameters", "flops_per_step", "flops_per_window")
-_MANIFEST = "manifest.json"
 _MANIFEST_CHECKSUM = "manifest.sha256"
-# What zipfile raises, depending on which byte of the archive is wrong.
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+# Parsed, an empty JSON list takes forty times its two bytes. The largest site has 60,000 or so.
+_MAX_JSON_CONTAINERS = 500_000
+_MAX_ARRAY_HEADER_BYTES = 512
+_MAX_EMPTY_ROWS = 100_000
 
 
 class Bundle:
@@ -95,15 +98,26 @@ def _gtcn_spec(fields: Dict[str, Any]) -> GtcnSpec:
     return GtcnSpec(**fields)._replace(quantities=quantities)
 
 
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def check_will_open(sizes: Mapping[str, int]) -> None:
+    """Refuses to make a bundle, with entries of these sizes, that `load_bundle` would refuse."""
+    cause = over_limit(sizes)
+    if cause:
+        raise InputError(
+            f"no device opens a bundle that {cause}, as this one would; nothing was written. "
+            "Train a bundle for each building, or for fewer floors"
+        )
 
 
 def save_bundle(bundle: Bundle, path: str) -> None:
-    checksums = {name: _sha256(content) for name, content in bundle.files.items()}
+    checksums = {name: _sha256(data) for name, data in bundle.files.items()}
     fields = dict(bundle.manifest, format_version=FORMAT_VERSION, checksums=checksums)
     manifest = json.dumps(fields, indent=1, sort_keys=True, allow_nan=False).encode()
-    entries = {_MANIFEST: manifest, _MANIFEST_CHECKSUM: _sha256(manifest).encode(), **bundle.files}
+    entries = {MANIFEST: manifest, _MANIFEST_CHECKSUM: _sha256(manifest).encode(), **bundle.files}
+    check_will_open({name: len(data) for name, data in entries.items()})
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name in sorted(entries):
             # ZipInfo's fixed date makes equal bundles equal files.
@@ -113,38 +127,69 @@ def save_bundle(bundle: Bundle, path: str) -> None:
 
 
 def load_bundle(path: str) -> Bundle:
-    files = _unpack(path)
-    try:
-        text = files.pop(_MANIFEST)
-        manifest = json.loads(text.decode())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: bundle format {manifest['format_version']} is newer than this "
-                f"wifiloc reads ({FORMAT_VERSION}); upgrade wifiloc"
-            )
-        if files.pop(_MANIFEST_CHECKSUM, b"") != _sha256(text).encode():
-            raise InputError(f"{path}: altered: {_MANIFEST} does not match its checksum")
-        checksums = manifest["checksums"]
-        for name in sorted(set(files) | set(checksums)):
-            if name not in files or _sha256(files[name]) != checksums.get(name):
-                raise InputError(f"{path}: altered: {name!r} does not match the manifest")
-        return Bundle(manifest, files)
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path}: not a wifiloc bundle: it has no valid manifest") from None
+    """All is checked as a stream before anything is kept, so a refusal takes little memory."""
+    with open_zip(path) as archive:
+        try:
+            manifest = _read_manifest(archive, path)
+            checksums, bundle = dict(manifest["checksums"]), Bundle(manifest, {})
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+            raise InputError(f"{path}: not a wifiloc bundle: it has no valid manifest") from None
+        names = set(archive.namelist()) - {MANIFEST, _MANIFEST_CHECKSUM}
+        for name in sorted(names ^ set(checksums), key=str) + sorted(names):
+            if (
+                name not in names
+                or name not in checksums
+                or _hash(archive, name) != checksums[name]
+            ):
+                raise InputError(f"{path}: altered: {name!r:.80} does not match the manifest")
+            if name.endswith(".npy") and not _is_whole_array(archive, name):
+                raise InputError(f"{path}: damaged: {name!r:.80} is not the array that it claims")
+        bundle.files.update((name, content(archive, name)) for name in sorted(names))
+        return bundle
 
 
-def _unpack(path: str) -> Dict[str, bytes]:
+def _read_manifest(archive: zipfile.ZipFile, path: str) -> Dict[str, Any]:
+    text = content(archive, MANIFEST)
+    if text.count(b"[") + text.count(b"{") > _MAX_JSON_CONTAINERS:
+        raise InputError(f"{path}: its manifest has over {_MAX_JSON_CONTAINERS:,} lists or objects")
+    manifest: Dict[str, Any] = json.loads(text.decode())
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: bundle format {manifest['format_version']} is newer than this "
+            f"wifiloc reads ({FORMAT_VERSION}); upgrade wifiloc"
+        )
+    stored = blocks(archive, _MANIFEST_CHECKSUM) if _MANIFEST_CHECKSUM in archive.namelist() else []
+    if next(iter(stored), b"") != _sha256(text).encode():
+        raise InputError(f"{path}: altered: {MANIFEST} does not match its checksum")
+    return manifest
+
+
+def _hash(archive: zipfile.ZipFile, name: str) -> str:
+    digest, size = hashlib.sha256(), 0
+    for block in blocks(archive, name):
+        digest.update(block)
+        size += len(block)
+    if size != archive.getinfo(name).file_size:
+        raise zipfile.BadZipFile
+    return digest.hexdigest()
+
+
+def _is_whole_array(archive: zipfile.ZipFile, name: str) -> bool:
+    """numpy allocates what a header claims before it reads any of the values."""
+    with archive.open(name) as stream:
+        head = io.BytesIO(stream.read(_MAX_ARRAY_HEADER_BYTES))
     try:
-        stream = open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    try:
-        with stream, zipfile.ZipFile(stream) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path}: unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
-            return {name: archive.read(name) for name in archive.namelist()}
-    except _ZIP_ERRORS:
-        raise InputError(f"{path}: not a wifiloc bundle, or damaged or cut short") from None
+        version = np.lib.format.read_magic(head)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(head)
+    except (ValueError, TypeError, LookupError, SyntaxError, MemoryError, tokenize.TokenError):
+        return False
+    if version != (1, 0) or dtype.kind not in "biuf" or min(shape, default=0) < 0:
+        return False
+    count = functools.reduce(operator.mul, filter(None, shape), 1)
+    held_bytes = archive.getinfo(name).file_size - head.tell()
+    if 0 in shape:
+        return held_bytes == 0 and count <= _MAX_EMPTY_ROWS
+    return held_bytes == count * dtype.itemsize
 
 
 def describe(bundle: Bundle) -> Dict[str, Any]:

@@ -1,6 +1,7 @@
 """A device's offsets from the survey's, and their JSON file."""
 
 import json
+import zlib
 from typing import NamedTuple
 
 from edge.errors import InputError
@@ -38,7 +39,10 @@ def save_profile(profile: Profile, path: str) -> None:
 def load_profile(path: str) -> Profile:
     try:
         with open_text(path) as stream:
-            fields = json.loads(stream.read(_MAX_CHARACTERS))
+            text = stream.read(_MAX_CHARACTERS + 1)
+        if len(text) > _MAX_CHARACTERS:
+            raise ValueError(f"it is over the limit of {_MAX_CHARACTERS:,} characters")
+        fields = json.loads(text)
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{path}: its format is newer than this wifiloc reads; upgrade wifiloc"
@@ -48,5 +52,5 @@ def load_profile(path: str) -> Profile:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except KeyError as error:
         raise InputError(f"{path}: not a device profile: it has no {error}") from None
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError, RecursionError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a device profile ({error})") from None

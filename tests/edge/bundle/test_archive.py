@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.bundle import archive as bundle_module
+from edge.bundle import bounded_zip
 from edge.bundle.archive import load_bundle, save_bundle
 from edge.errors import InputError
 from edge.files import replacing
@@ -60,9 +60,18 @@ def test_an_edited_bundle_is_refused(trained, tmp_path, name, old, new, cause):
 
 
 def test_an_oversized_bundle_is_refused_before_it_is_unpacked(trained, monkeypatch):
-    monkeypatch.setattr(bundle_module, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(bounded_zip, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more"):
         load_bundle(str(trained / "room.wifiloc"))
+
+
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_ENTRIES", "MAX_MANIFEST_BYTES"])
+def test_a_bundle_that_would_not_open_is_not_written(room, tmp_path, monkeypatch, limit):
+    (tmp_path / "site").write_bytes(b"old")
+    monkeypatch.setattr(bounded_zip, limit, 10)
+    with pytest.raises(InputError, match="no device opens"):
+        save_bundle(room, str(tmp_path / "site"))
+    assert (tmp_path / "site").read_bytes() == b"old"
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
