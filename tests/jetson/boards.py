@@ -1,37 +1,17 @@
 """A Jetson's own software, fetched once into .tools/, and emulated boards that run it."""
 
-import fcntl
 import shlex
 import shutil
-import subprocess
 import sys
 
+from tests.fetching import CONDA_CREATE, fetched
 from tests.support import need
-from tests.trained import ROOT
 
 QEMU = "qemu-aarch64-static"
 VERSIONS = (
     "import platform, numpy, onnxruntime; "
     "print(platform.machine(), numpy.__version__, onnxruntime.__version__)"
 )
-_CONDA = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", "{}"]
-
-
-def fetched(name, *commands):
-    """The folder that these commands fill; `{}` stands for it."""
-    folder = ROOT / ".tools" / name
-    folder.parent.mkdir(exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            need(shutil.which(commands[0][0]), f"{commands[0][0]}, to fetch {name}")
-            shutil.rmtree(folder, ignore_errors=True)
-            for command in commands:
-                words = [word.replace("{}", str(folder)) for word in command]
-                done = subprocess.run(words, capture_output=True, text=True)
-                need(done.returncode == 0, f"{name}, which could not be fetched: {done.stderr}")
-            (folder / "complete").touch()
-    return folder
 
 
 def wheels(platforms, python, *requirements):
@@ -46,7 +26,9 @@ def ubuntu_1804():
     """Python 3.6 with the versions of the packages that Ubuntu 18.04 installs."""
     pip = ["{}/bin/python", "-m", "pip", "install"]
     packages = ["setuptools==39.0.1", "wheel==0.30.0", "numpy==1.13.3"]
-    return fetched("ubuntu-18.04-packaging", [*_CONDA, "python=3.6", "pip"], [*pip, *packages])
+    return fetched(
+        "ubuntu-18.04-packaging", [*CONDA_CREATE, "python=3.6", "pip"], [*pip, *packages]
+    )
 
 
 def nano(folder, online=4):
@@ -63,7 +45,7 @@ def _board(folder, cpu, part, cores, online, *requirements):
     need(shutil.which(QEMU), "Debian's qemu-user-static")
     # conda-forge has no Python 3.6 for aarch64.
     system = ["--platform", "linux-aarch64", "python=3.9", "sysroot_linux-aarch64=2.28"]
-    prefix = fetched("aarch64-python-3.9", [*_CONDA, *system])
+    prefix = fetched("aarch64-python-3.9", [*CONDA_CREATE, *system])
     packages = wheels(["manylinux2014_aarch64", "manylinux_2_27_aarch64"], "3.9", *requirements)
 
     root = folder / "root"

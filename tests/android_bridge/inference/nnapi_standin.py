@@ -19,7 +19,8 @@ from android_bridge.inference import ort_api
 from android_bridge.inference.ort_backend import NO_CPU_FALLBACK
 from edge.inference.onnx_backend import disable_telemetry
 from export.targets import TARGETS, violations
-from tests.android_bridge.published import ORT_VERSION, _cached
+from tests.android_bridge.published import ORT_VERSION
+from tests.fetching import fetched
 from tests.support import need
 
 DEVICE_CPU, DEVICE_GPU, DEVICE_ACCELERATOR = 2, 3, 4
@@ -42,8 +43,8 @@ def device_library(folder, *device_types, android_9=False):
 @functools.cache
 def phone_library():
     install = ["-m", "pip", "install", "--no-deps", "--target", "{}", f"onnxruntime=={ORT_VERSION}"]
-    name = f"libonnxruntime.so.{ORT_VERSION}"
-    path = _cached(name, sys.executable, install, lambda folder: folder / "onnxruntime/capi" / name)
+    folder = fetched("onnxruntime-wheel", [sys.executable, *install])
+    path = folder / "onnxruntime/capi" / f"libonnxruntime.so.{ORT_VERSION}"
     disable_telemetry()
     return ctypes.CDLL(str(path))
 
