@@ -1,6 +1,6 @@
 """Works out what a survey supports, trains it, and says what it chose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ from calibration.heterognn.training import TrainedHeteroGnn, default_updates, tr
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
 from edge.errors import InputError, Say
+from edge.report_text import EXAMPLES, SEE_INFO, shortened
 from edge.scan import RANGE, RSS
 from edge.site import AccessPoint
 
@@ -43,27 +44,54 @@ class SiteModel:
     gtcns: list[TrainedGtcn]
     rssi: TrainedHeteroGnn | None
     dropped: dict[str, list[str]]  # AP names by reason
+    notes: list[str]  # all that cleaning found about places, devices and moved APs
     seed: int
 
 
-def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> SiteModel:
-    survey = drop_stray_places(survey, say)
+@dataclass(frozen=True)
+class FloorPlan:
+    """What one floor's GTCN will train on."""
+
+    survey: Survey
+    held: np.ndarray
+    nodes: np.ndarray
+    quantities: list[str]
+
+
+def train_site(
+    survey: Survey,
+    ap_file: ApFile,
+    recipe: Recipe,
+    say: Say,
+    check: Callable[[Survey, list[FloorPlan]], None] | None = None,
+) -> SiteModel:
+    """`check` sees the cleaned survey and the plans, and may refuse them before any training."""
+    notes: list[str] = []
+    survey = _clean(survey, drop_stray_places, "places were left out", notes, say)
     place = scan_places(survey)
     if place.max() + 1 < MIN_PLACES:
         raise InputError(f"the survey has {place.max() + 1} places; training needs {MIN_PLACES}")
     if not survey.has_positions and len(survey.floors) == 1:
         raise InputError("the survey has one floor and no positions, so there is nothing to learn")
     check_scale(survey)
-    survey = prefer_newest(align_devices(survey, say), say)
+    survey = _clean(survey, align_devices, "devices were compared", notes, say)
+    survey = _clean(survey, prefer_newest, "APs were probably moved", notes, say)
     survey, dropped = _drop_unfit(survey, ap_file, recipe.exclude)
     for reason, names in dropped.items():
-        say(f"Dropped {len(names)}, {reason}: {', '.join(names)}")
+        say(f"Dropped {len(names)}, {reason}: {shortened(names, SEE_INFO)}")
     aps = access_points(survey, ap_file)
     say(
         f"{len(survey.scans):,} scans at {place.max() + 1:,} places on {len(survey.floors)} "
         f"floor(s); {len(aps):,} BSSIDs of {len({ap.unit for ap in aps}):,} APs"
     )
     held = hold_out(place, survey.scans["floor"].to_numpy(), recipe.seed)
+    plans = []
+    for floor in range(len(survey.floors) if survey.has_positions else 0):
+        on_floor = survey.scans["floor"].to_numpy() == floor
+        if plan := _plan_gtcn(survey.select(on_floor), held[on_floor], aps, say):
+            plans.append(plan)
+    if check:
+        check(survey, plans)
 
     # One thread gives the same bundle on any number of cores.
     torch.set_num_threads(1)
@@ -72,14 +100,27 @@ def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Sit
         if survey.has(RSS) or len(survey.floors) > 1:
             rssi = _train_rssi(survey, aps, np.unique(place[held]), recipe, say)
         gtcns = []
-        for floor in range(len(survey.floors) if survey.has_positions else 0):
-            on_floor = survey.scans["floor"].to_numpy() == floor
-            model = _train_gtcn(survey.select(on_floor), held[on_floor], aps, ap_file, recipe, say)
-            if model and _worth_keeping(model, rssi, say):
+        for plan in plans:
+            model = _train_gtcn(plan, aps, ap_file, recipe, say)
+            if _worth_keeping(model, rssi, say):
                 gtcns.append(model)
     if not gtcns and not (rssi and (survey.has(RSS) or not survey.has_positions)):
         raise InputError(f"no floor has {_MIN_RANGING_APS} ranging APs, and the survey has no RSS")
-    return SiteModel(survey, aps, gtcns, rssi, dropped, recipe.seed)
+    return SiteModel(survey, aps, gtcns, rssi, dropped, notes, recipe.seed)
+
+
+def _clean(
+    survey: Survey, step: Callable[[Survey, Say], Survey], what: str, notes: list[str], say: Say
+) -> Survey:
+    """Adds all that the step finds to `notes`, and says the first few."""
+    found: list[str] = []
+    survey = step(survey, found.append)
+    notes += found
+    if len(found) > EXAMPLES + 1:
+        found[EXAMPLES:] = [f"In all, {len(found):,} {what} ({SEE_INFO})"]
+    for line in found:
+        say(line)
+    return survey
 
 
 def _drop_unfit(
@@ -107,7 +148,7 @@ def _train_rssi(
     if held.all() or not held.any():
         raise InputError("too few places heard a usable AP to hold some out for validation")
     updates = recipe.updates or default_updates(prints)
-    with tqdm(total=updates, desc="HeteroGNN", mininterval=1) as bar:
+    with tqdm(total=updates, desc="HeteroGNN", mininterval=1, disable=None) as bar:
         model = train_heterognn(
             prints, aps, survey.floors, survey.has(RSS), held, updates, recipe.seed, bar.update
         )
@@ -120,15 +161,10 @@ def _train_rssi(
     return model
 
 
-def _train_gtcn(
-    survey: Survey,
-    held: np.ndarray,
-    aps: list[AccessPoint],
-    ap_file: ApFile,
-    recipe: Recipe,
-    say: Say,
-) -> TrainedGtcn | None:
-    """On one floor's survey, if it has ranges, or is the whole of a small site."""
+def _plan_gtcn(
+    survey: Survey, held: np.ndarray, aps: list[AccessPoint], say: Say
+) -> FloorPlan | None:
+    """For one floor's survey, if it has ranges, or is the whole of a small site."""
     floor = survey.floors[survey.scans["floor"].iloc[0]]
     nodes, with_rss = usable_aps(survey, RANGE)[:MAX_APS], usable_aps(survey, RSS)
     if len(nodes) >= _MIN_RANGING_APS:
@@ -144,11 +180,17 @@ def _train_gtcn(
         if not survey.has(RSS):
             say(f"{floor}: too few ranges and no RSS, so it will have no positions")
         return None
+    return FloorPlan(survey, held, np.sort(nodes), quantities)
 
-    nodes = np.sort(nodes)
+
+def _train_gtcn(
+    plan: FloorPlan, aps: list[AccessPoint], ap_file: ApFile, recipe: Recipe, say: Say
+) -> TrainedGtcn:
+    survey, held, nodes, quantities = plan.survey, plan.held, plan.nodes, plan.quantities
+    floor = survey.floors[survey.scans["floor"].iloc[0]]
     given_m = np.array([ap_file.position_m(aps[ap].name, floor) for ap in nodes])
     updates = recipe.updates or floor_model.DEFAULT_UPDATES
-    with tqdm(total=updates, desc="GTCN", mininterval=1) as bar:
+    with tqdm(total=updates, desc="GTCN", mininterval=1, disable=None) as bar:
         model = train_floor(
             survey, held, nodes, quantities, given_m, updates, recipe.seed, bar.update
         )

@@ -1,7 +1,9 @@
-"""Latency reports as plain text, for a terminal or a phone's screen."""
+"""Tables, lists and latency reports as plain text, for a terminal or a phone's screen."""
 
 from typing import Any, Dict, List, Optional, Sequence
 
+EXAMPLES = 3
+SEE_INFO = "`wifiloc info SITE --json` lists all"
 _BAR_WIDTH = 40
 _TIMES = ("p50", "p90", "p99", "max")
 
@@ -14,6 +16,16 @@ def table(rows: Sequence[Sequence[object]]) -> str:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in cells
     )
+
+
+def shortened(
+    items: Sequence[object], rest: str = "", separator: str = ", ", most: int = EXAMPLES + 1
+) -> str:
+    """Up to `most` items in full. Of more: a few, their count, and where to see the `rest`."""
+    if len(items) <= most:
+        return separator.join(map(str, items))
+    text = f"{separator.join(map(str, items[:EXAMPLES]))} and {len(items) - EXAMPLES:,} more"
+    return f"{text} ({rest})" if rest else text
 
 
 def number(value: Optional[float], pattern: str) -> str:

@@ -7,12 +7,13 @@ import numpy as np
 import onnx
 
 from calibration.evaluation.scores import score_against
-from edge.bundle.archive import FP32, Bundle, graph_file
+from edge.bundle.archive import FP32, Bundle, check_will_open, graph_file
 from edge.bundle.survey_sample import Sample, read_sample
 from edge.errors import BackendError, InputError
 from edge.inference.backend import Backend
 from edge.inference.onnx_backend import OnnxBackend
 from edge.inference.self_test import check_backend
+from edge.report_text import shortened
 from export.half_backend import HalfBackend
 from export.quantize import to_fp16, to_int8
 from export.self_test import with_known_outputs
@@ -63,7 +64,7 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
             broken += [f"{name} {precision}: {line}" for line in lines]
         files[graph_file(name, target.precision)] = variant.SerializeToString()
     if broken:
-        raise InputError(f"{target.runtime} would refuse: {'; '.join(broken)}")
+        raise InputError(f"{target.runtime} would refuse: {shortened(broken, separator='; ')}")
     return with_known_outputs(Bundle(bundle.manifest, bundle.files | files), target.precision)
 
 
@@ -99,6 +100,7 @@ def export_bundle(
 ) -> Bundle:
     """`report` gets the figures whether or not the variant passes."""
     precision = TARGETS[target_name].precision
+    _check_room(bundle, precision)
     bundle = add_variant(bundle, TARGETS[target_name])
     trials = run_trials(bundle, precision)
     report(bundle, precision, trials)
@@ -106,6 +108,15 @@ def export_bundle(
     if failures:
         raise InputError(f"{precision} is refused: {'; '.join(failures)}. FP32 runs as it is")
     return bundle
+
+
+def _check_room(bundle: Bundle, precision: str) -> None:
+    """Before the long work. The new graphs take at least their weights' share of FP32's size."""
+    sizes = {name: len(data) for name, data in bundle.files.items()}
+    for name in bundle.networks:
+        fp32_bytes = sizes[graph_file(name, FP32)]
+        sizes[graph_file(name, precision)] = fp32_bytes // (4 if precision == "int8" else 2)
+    check_will_open(sizes)
 
 
 def _thinned(sample: Sample, scans: int) -> Sample:

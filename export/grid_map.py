@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
+from calibration.radio_map.area import Area
 from calibration.radio_map.fit import Errors, RadioMap
 from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, FloorMap
 from edge.site import GtcnSpec
@@ -15,9 +16,19 @@ _WILD_SHARE = 0.02
 _MAX_SAMPLES = 3000
 
 
+def _stride(area: Area) -> int:
+    return max(1, math.floor(_CELL_M / area.cell_m + 1e-6))
+
+
+def map_bytes(area: Area, channels: int) -> int:
+    """The size of `device_map`'s arrays, which is known before any training."""
+    raster = area.raster[:: _stride(area), :: _stride(area)]
+    return 4 * raster.size + int((raster >= 0).sum()) * (18 + 4 * channels)
+
+
 def device_map(radio_map: RadioMap, spec: GtcnSpec) -> FloorMap:
     area = radio_map.area
-    stride = max(1, math.floor(_CELL_M / area.cell_m + 1e-6))
+    stride = _stride(area)
     raster = area.raster[::stride, ::stride]
     cells = raster[raster >= 0]
     centre, spread = (np.array([[q.centre, q.spread] for q in spec.quantities]).T)[..., None]

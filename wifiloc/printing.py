@@ -7,10 +7,12 @@ import sys
 from typing import IO, Any, Dict, Sequence
 
 from edge.fix import CHI2_95, Fix
-from edge.report_text import number, table
+from edge.report_text import SEE_INFO, number, shortened, table
 from edge.site import Floor
 from edge.tools.doctor import Check
 from edge.tools.fit_profile import Calibration
+
+_MAX_FLOORS_SHOWN = 16
 
 
 def say(message: str) -> None:
@@ -36,15 +38,24 @@ def info_text(info: Dict[str, Any]) -> str:
     for name, network in info["networks"].items():
         counts = [network[key] for key in ("parameters", "flops_per_step", "flops_per_window")]
         rows.append([name] + [f"{n:,}" for n in counts + list(network["graph_bytes"].values())])
+    floors = [Floor(**floor) for floor in info["floors"]]
     lines = [
-        "floors: " + "; ".join(str(Floor(**floor)) for floor in info["floors"]),
+        "floors: " + shortened(floors, "--json lists all", "; ", _MAX_FLOORS_SHOWN),
         f"APs: {len(aps)}, of which {sum(ap['ranging'] for ap in aps)} range "
         f"and {sum(bool(ap['address']) for ap in aps)} have an address",
         "precisions: " + ", ".join(info["precisions"]),
         f"bundle: {info['bytes']:,} bytes",
-        table(rows),
+        _network_table(rows),
     ]
     return "\n".join(lines)
+
+
+def _network_table(rows: Sequence[Sequence[object]]) -> str:
+    """As much of it as fits a screen."""
+    more = len(rows) - 1 - _MAX_FLOORS_SHOWN
+    if more <= 1:
+        return table(rows)
+    return f"{table(rows[:-more])}\nand {more:,} more networks ({SEE_INFO})"
 
 
 def scores_text(scores: Dict[str, Any]) -> str:
@@ -58,6 +69,8 @@ def scores_text(scores: Dict[str, Any]) -> str:
         return table(rows)
     rows.append(["building right", number(scores["building_accuracy"], "{:.1%}")])
     rows.append(["building and floor right", f"{scores['floor_accuracy']:.1%}"])
+    if len(scores["floors"]) > _MAX_FLOORS_SHOWN:
+        return f"{table(rows)}\n\n--json and --report score each of {len(scores['floors'])} floors"
     floors = [["truth", "scans", "precision", "recall", "F1"]]
     floors[0] += [f"as {at + 1}" for at in range(len(scores["floors"]))] + ["no fix"]
     for at, (floor, counts) in enumerate(zip(scores["floors"], scores["confusion"])):
@@ -79,7 +92,7 @@ def export_text(info: Dict[str, Any], precision: str, trials: Sequence[Any]) -> 
         scores = (trial.fp32, trial.variant)
         errors.append([trial.name, trial.scans, *(number(s.rmse_m, "{:.3f} m") for s in scores)])
         errors[-1] += [f"{score.floor_accuracy:.1%}" for score in scores]
-    return f"{table(sizes)}\n\n{table(errors)}"
+    return f"{_network_table(sizes)}\n\n{table(errors)}"
 
 
 def calibration_text(result: Calibration) -> str:

@@ -10,6 +10,7 @@ from edge.bundle.grid_map import read_floor_map
 from edge.bundle.survey_sample import READINGS, SCANS
 from edge.errors import InputError
 from edge.estimator.profile import Profile
+from edge.report_text import SEE_INFO, shortened
 from edge.scan import RANGE, RSS, SANE, Reading, ap_key
 from edge.site import Floor, Place, ap_index
 
@@ -64,8 +65,8 @@ def _by_spot(
         label = Floor(place.building, place.floor)
         floor = bundle.find_floor(label)
         if floor is None:
-            floors = "; ".join(map(str, bundle.floors))
-            raise InputError(f"{source}: '{label}' is not one of the bundle's floors ({floors})")
+            floors = shortened(bundle.floors, SEE_INFO, "; ")
+            raise InputError(f"{source}: '{label}' is not one of the bundle's floors: {floors}")
         spot = (floor, round(place.x_m / _SPOT_M), round(place.y_m / _SPOT_M))
         x_m, y_m = first_m.setdefault(spot, (place.x_m, place.y_m))
         ap = index.get(ap_key(reading.bssid))

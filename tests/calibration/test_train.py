@@ -14,6 +14,7 @@ from calibration.train import Recipe, train_site
 from edge.errors import InputError
 from export.pipeline import train_bundle
 from tests.support import new_localizer, run
+from wifiloc.cli import main
 
 
 def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
@@ -90,3 +91,18 @@ def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained, monkeypatch):
     walk = simulated_survey(DemoSite().walk(speed_m_s=0.2, interval_s=4.0)).without("range_m")
     scores = score(localize(new_localizer(bundle), walk), walk)
     assert bundle.gtcns and scores["rmse_m"] < 3.5 and scores["ok_share"] > 0.8
+
+
+def test_long_lists_are_cut_short_and_kept_whole_in_the_bundle(trained, tmp_path, capsys):
+    rows = pd.read_csv(trained / "room_survey.csv")
+    rows["device"] = "phone " + (rows.groupby(["x_m", "y_m"]).ngroup() % 7).astype(str)
+    rare = [rows[:1].assign(bssid=f"rare{at}") for at in range(300)]
+    pd.concat([*rare, rows]).to_csv(tmp_path / "survey.csv", index=False)
+    site = str(tmp_path / "site")
+    assert main(["train", str(tmp_path / "survey.csv"), "--steps", "2", "-o", site]) == 0
+    said = capsys.readouterr().err
+    assert "and 297 more" in said and "In all, 6 devices" in said and said.count("Device") == 3
+    assert "\r" not in said and max(map(len, said.splitlines())) < 200
+    provenance = json.loads(run("info", site, "--json"))["provenance"]
+    assert len(provenance["cleaning_notes"]) == 6
+    assert len(provenance["dropped_aps"]["heard at fewer than 3 places"]) == 300

@@ -29,10 +29,11 @@ def train(options: Namespace) -> None:
     _check_report(options.report, options.output, *inputs)
 
     from calibration.train import Recipe, train_site  # torch takes seconds to import
-    from export.pipeline import to_bundle
+    from export.pipeline import check_size, to_bundle
 
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
-    model = train_site(survey, ap_file, Recipe(options.seed, options.steps, exclude), say)
+    recipe = Recipe(options.seed, options.steps, exclude)
+    model = train_site(survey, ap_file, recipe, say, check_size)
     bundle = to_bundle(model)
     save_bundle(bundle, options.output)
     say(f"wrote {options.output}")
@@ -100,12 +101,13 @@ def demo(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    from export.gate import Trial, export_bundle
+    bundle = load_bundle(options.site)
+    check_output(options.output, may_be=BUNDLE)
+
+    from export.gate import Trial, export_bundle  # slow to import
 
     def report(bundle: Bundle, precision: str, trials: list[Trial]) -> None:
         print(export_text(describe(bundle), precision, trials))
 
-    bundle = load_bundle(options.site)
-    check_output(options.output, may_be=BUNDLE)
     save_bundle(export_bundle(bundle, options.target, report), options.output)
     say(f"wrote {options.output}")
