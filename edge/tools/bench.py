@@ -102,16 +102,16 @@ def _backend_row(
 def _measure(
     bundle: Bundle, networks: LoadedNetworks, scans: Sequence[Scan], clock: Clock
 ) -> Dict[str, Any]:
-    networks = describe(bundle)["networks"]
+    counts = describe(bundle)["networks"]
     # Every floor's GTCN has the same layers, so the costliest stands for them all.
-    by_cost = sorted(networks, key=lambda name: networks[name]["flops_per_step"])
+    by_cost = sorted(counts, key=lambda name: counts[name]["flops_per_step"])
     steps = {
         name: dict(
             _timed(functools.partial(networks.step_ms, clock, name), clock),
-            parameters=networks[name]["parameters"],
-            flops_per_step=networks[name]["flops_per_step"],
+            parameters=counts[name]["parameters"],
+            flops_per_step=counts[name]["flops_per_step"],
         )
-        for name in {networks[name]["kind"]: name for name in by_cost}.values()
+        for name in {counts[name]["kind"]: name for name in by_cost}.values()
     }
     localizer, stream = (
         Localizer(bundle, networks.backends.__getitem__),
