@@ -16,7 +16,7 @@ from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.features.rolling import STEP_S
 from edge.files import replacing
-from edge.logs.reader import COLUMNS, log_rows
+from edge.logs.encoding import COLUMNS, log_rows
 from edge.scan import FULL, RANGING, Reading, Scan
 
 SIZE_M = (24.0, 12.0)

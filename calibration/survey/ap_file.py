@@ -40,7 +40,7 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     sheet, *others = open_sheets(path, {"ap", "x", "y"}.issubset, "the columns ap, x, y")
     if others:
         raise InputError(f"{path}: has APs on several sheets; put them on one")
-    rows = pd.concat(list(sheet.chunks(_LABELS)))
+    rows = pd.concat(list(sheet.chunks(_LABELS, ["x", "y"])))
     xy_m = np.column_stack([sheet.numbers(rows, axis) for axis in "xy"]) * scale_m
     labels = (sheet.labels(rows, column) for column in _LABELS)
     surveyed = {ap_key(name) for name in survey.aps}

@@ -21,7 +21,8 @@ class Survey:
 
     aps: tuple[str, ...]
     floors: tuple[Floor, ...]
-    scans: pd.DataFrame  # time_s, kind, sequence, floor, x_m, y_m, location, run, device
+    # time_s, kind, sequence, floor, x_m, y_m, location, device, and run: its file and its own_run
+    scans: pd.DataFrame
     readings: pd.DataFrame  # scan, ap, time_s, then MEASUREMENTS
 
     @property

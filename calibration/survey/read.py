@@ -1,7 +1,7 @@
 """Reads surveys: scan logs, and the table layouts, recognised from their header."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from calibration.survey import limits
+from calibration.survey.log import log_tables
 from calibration.survey.model import MEASUREMENTS, XY, Survey, combine
 from calibration.survey.sheets import Sheet, open_sheets
 from edge import scan
 from edge.errors import InputError
 from edge.features.rolling import STEP_S
-from edge.logs.reader import MAX_TIME_S, REUSED_S, is_log_header, reused_label
+from edge.logs.reader import read_rows
+from edge.logs.rows import parse_rows
+from edge.logs.text import is_csv_log, is_log_header
 from edge.scan import RANGE, RSS, SANE
 from edge.site import Floor
 
 _LABELS = ["building", "floor", "location"]
 _EXPECTED = "a scan log (time_s, bssid, and rss_dbm or range_m) or a survey table (docs/formats.md)"
-_LOG_TEXT = ["scan", "kind", "bssid", "building", "floor", "run", "device"]
+_Tables = tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]  # APs, scans and readings
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,16 @@ _LAYOUTS = (
 
 def read_survey(paths: Sequence[Path], scale_m: float = 1.0) -> Survey:
     """`scale_m` is the length of one unit of the files' coordinates."""
-    sheets = [sheet for path in paths for sheet in open_sheets(Path(path), _is_header, _EXPECTED)]
-    parts = [_read_sheet(sheet, scale_m) for sheet in sheets]
-    for sheet, part in zip(sheets, parts, strict=True):
+    named = [
+        (name, _to_survey(name, *tables, scale_m))
+        for path in paths
+        for name, tables in _read_file(Path(path))
+    ]
+    parts = [part for _, part in named]
+    for name, part in named:
         if _columns_held(part) != _columns_held(parts[0]):
             held, first = (", ".join(_columns_held(one)) for one in (part, parts[0]))
-            raise InputError(
-                f"{sheet.name}: is labelled with {held}, but {sheets[0].name} with {first}"
-            )
+            raise InputError(f"{name}: is labelled with {held}, but {named[0][0]} with {first}")
     survey = combine(parts)
     _check_spelling(survey)
     limits.check_survey(survey, ", ".join(map(str, paths)))
@@ -111,7 +116,7 @@ def _check_spelling(survey: Survey) -> None:
         other = seen.setdefault(str(floor).lower(), floor)
         if other != floor:
             raise InputError(
-                f"'{other}' and '{floor}' differ only in letter case; use one spelling"
+                f"{str(other)!r} and {str(floor)!r} differ only in letter case; use one spelling"
             )
 
 
@@ -124,34 +129,47 @@ def _is_header(names: list[str]) -> bool:
     return is_log_header(names) or any(layout.fits(names) for layout in _LAYOUTS)
 
 
-def _read_sheet(sheet: Sheet, scale_m: float) -> Survey:
-    if is_log_header(sheet.columns):
-        aps, scans, readings = _read_log(sheet)
-    else:
-        layout = next(layout for layout in _LAYOUTS if layout.fits(sheet.columns))
-        aps, scans, readings = _read_table(sheet, layout)
-    _check_labels(sheet, scans)
-    _drop_absurd(sheet, readings)
+def _read_file(path: Path) -> Iterator[tuple[str, _Tables]]:
+    """The tables of the file, or of each sheet in it, with a name for messages."""
+    if path.suffix.lower() != ".xlsx" and is_csv_log(str(path)):
+        yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
+        return
+    for sheet in open_sheets(path, _is_header, _EXPECTED):
+        if is_log_header(sheet.columns):
+            rows = parse_rows(sheet.name, sheet.log_cells(), labels=True)
+            yield sheet.name, log_tables(sheet.name, rows)
+        else:
+            layout = next(layout for layout in _LAYOUTS if layout.fits(sheet.columns))
+            yield sheet.name, _read_table(sheet, layout)
+
+
+def _to_survey(
+    source: str, aps: tuple[str, ...], scans: pd.DataFrame, readings: pd.DataFrame, scale_m: float
+) -> Survey:
+    _check_labels(source, scans)
+    _drop_absurd(source, readings)
     scans[XY] *= scale_m
     codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
     floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
-    limits.check_count(sheet.name, len(floors), limits.MAX_FLOORS, "floors")
-    runs = scans["run"].map({run: f"{sheet.name} {run}".strip() for run in scans["run"].unique()})
-    scans = scans.assign(floor=codes, run=runs).drop(columns=["building", "line"])
+    limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors")
+    runs = scans["run"].map({run: f"{source} {run}".strip() for run in scans["run"].unique()})
+    scans = scans.assign(floor=codes, run=runs, file=source, own_run=scans["run"]).drop(
+        columns=["building", "line"]
+    )
     return Survey(aps, floors, scans, readings)
 
 
-def _check_labels(sheet: Sheet, scans: pd.DataFrame) -> None:
+def _check_labels(source: str, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
     if missing.all(axis=None):
-        raise InputError(f"{sheet.name}: has no positions and no floors, so it is not a survey")
+        raise InputError(f"{source}: has no positions and no floors, so it is not a survey")
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):
-            raise sheet.error(scans["line"][absent].min(), f"{name} is missing")
+            raise InputError(f"{source}, line {scans['line'][absent].min()}: {name} is missing")
 
 
-def _drop_absurd(sheet: Sheet, readings: pd.DataFrame) -> None:
+def _drop_absurd(source: str, readings: pd.DataFrame) -> None:
     """A few absurd readings are missing ones; a majority means that the unit is wrong."""
     for quantity, (low, high) in SANE.items():
         unit = "metres" if quantity == RANGE else "dBm, which is negative"
@@ -159,13 +177,11 @@ def _drop_absurd(sheet: Sheet, readings: pd.DataFrame) -> None:
         sane = values.between(low, high, inclusive="neither")
         if sane.sum() < 0.2 * np.isfinite(values).sum():
             typical = values[~sane].median()
-            raise InputError(f"{sheet.name}: {quantity} is typically {typical:g}; expected {unit}")
+            raise InputError(f"{source}: {quantity} is typically {typical:g}; expected {unit}")
         readings[quantity] = values.where(sane)
 
 
-def _read_table(
-    sheet: Sheet, layout: _Layout
-) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
+def _read_table(sheet: Sheet, layout: _Layout) -> _Tables:
     channels = layout.channels(sheet.header)
     read = {column for column, _, _ in channels}
     for name in sheet.header:
@@ -177,7 +193,7 @@ def _read_table(
     ap_of = {key: index for index, key in enumerate(names)}
     theirs = {ours: layout.column(ours, sheet.columns) for ours in ["time_s", *XY, *_LABELS]}
     scan_parts, reading_parts, count = [], [], 0
-    for chunk in sheet.chunks([theirs[ours] for ours in _LABELS]):
+    for chunk in sheet.chunks([theirs[ours] for ours in _LABELS], [*read, *theirs.values()]):
         cells = np.full((2, len(chunk), len(names)), np.nan)
         for column, name, quantity in channels:
             values = layout.decode(quantity, sheet.numbers(chunk, column))
@@ -203,56 +219,3 @@ def _read_table(
     readings["time_s"] = scans["time_s"].to_numpy()[readings["scan"]]
     readings = readings.reindex(columns=["scan", "ap", "time_s", *MEASUREMENTS])
     return tuple(names.values()), scans, readings
-
-
-def _read_log(sheet: Sheet) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
-    rows = pd.concat([_log_rows(sheet, chunk) for chunk in sheet.chunks(_LOG_TEXT)])
-    rows["sequence"] = pd.factorize(rows["run"])[0]
-    rows["burst"] = rows["time_s"].where(rows["scan"] == "", 0.0)
-    by_scan = rows.groupby(["sequence", "scan", "burst"], observed=True)
-    rows["label"] = rows["scan"]
-    rows["scan_time_s"], rows["scan"] = by_scan["time_s"].transform("max"), by_scan.ngroup()
-    _check_scan_labels(sheet, rows)
-    rows = rows.sort_values(["sequence", "scan_time_s", "scan", "time_s"], kind="stable")
-    rows["scan"] = pd.factorize(rows["scan"])[0]
-
-    labels = ["time_s", "kind", "sequence", "building", "floor", *XY, "run", "device", "line"]
-    scans = rows.groupby("scan")[labels].last().reset_index(drop=True).assign(location="")
-    has_rss = rows.groupby("scan")[RSS].count().to_numpy() > 0
-    scans["kind"] = scans["kind"].fillna(pd.Series(np.where(has_rss, scan.FULL, scan.RANGING)))
-
-    rows = rows[rows["bssid"] != ""]
-    codes, spellings = pd.factorize(rows["bssid"])
-    ap_of, _ = pd.factorize(np.array([scan.ap_key(name) for name in spellings], object))
-    aps = tuple(spellings[np.unique(ap_of, return_index=True)[1]])
-    readings = rows.assign(ap=ap_of[codes])
-    # A cached reading comes again with its old time, and is one reading.
-    readings = readings.drop_duplicates(["sequence", "ap", "time_s", RSS, RANGE])
-    return aps, scans, readings[["scan", "ap", "time_s", *MEASUREMENTS]].reset_index(drop=True)
-
-
-def _check_scan_labels(sheet: Sheet, rows: pd.DataFrame) -> None:
-    if rows["label"].ne("").any():
-        first_s = rows.groupby(["scan", "bssid"])["time_s"].transform("first")
-        first_m = rows.groupby(["scan", "time_s"])[XY].transform("first")
-        moved = (rows[XY] - first_m).abs().max(axis=1) > 0
-        reused = rows[((rows["time_s"] - first_s).abs() > REUSED_S) | moved]
-        if len(reused):
-            raise sheet.error(reused["line"].iloc[0], reused_label(reused["label"].iloc[0]))
-
-
-def _log_rows(sheet: Sheet, chunk: pd.DataFrame) -> pd.DataFrame:
-    numbers = {name: sheet.numbers(chunk, name) for name in MEASUREMENTS + XY}
-    labels = {name: pd.Series(sheet.labels(chunk, name), dtype=object) for name in _LOG_TEXT}
-    time_s = sheet.numbers(chunk, "time_s", required=True)
-    rows = pd.DataFrame({**numbers, **labels, "time_s": time_s, "line": chunk.index})
-    kind = rows["kind"].map({text: text.lower() for text in rows["kind"].unique()})
-    rows["kind"] = kind.mask(kind == "").astype(object)
-    for wrong, cause in (
-        (rows["time_s"].abs() >= MAX_TIME_S, "time_s needs a number of seconds"),
-        (~kind.isin(["", *scan.KINDS]), f"kind must be one of {', '.join(scan.KINDS)}"),
-        ((rows["bssid"] == "") & rows[[RSS, RANGE]].notna().any(axis=1), "bssid is missing"),
-    ):
-        if wrong.any():
-            raise sheet.error(rows["line"][wrong].iloc[0], cause)
-    return rows

@@ -8,18 +8,23 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 
-from calibration.survey.limits import check_file_size
+from calibration.survey import limits
 from edge.errors import InputError
-from edge.logs.reader import MAX_TITLE_LINES, NOT_MEASURED, open_log, whole_label
+from edge.files import open_text
+from edge.logs.limits import check_text_size
+from edge.logs.rows import NOT_MEASURED, cell_name
+from edge.logs.text import CUT_OFF, MAX_TITLE_LINES, Cells, is_cut_off
 
 _CHUNK_CELLS = 4_000_000
+_MIN_ROW_CELLS = 20  # even an empty row costs about this much
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,14 @@ class Sheet:
     def error(self, line: object, cause: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {cause}")
 
-    def chunks(self, text_columns: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+    def chunks(
+        self, text_columns: Sequence[str] = (), number_columns: Sequence[str] = ()
+    ) -> Iterator[pd.DataFrame]:
         """The rows below the header that hold anything, indexed by line number."""
         found = False
         with _reading(self.path):
+            if self.cells is None:
+                self._check_last_row(self.columns[-1] in [*text_columns, *number_columns])
             for chunk in self._raw_chunks(text_columns):
                 for name in chunk.select_dtypes(exclude="number"):
                     text = chunk[name].astype("str").str.strip()
@@ -66,20 +75,27 @@ class Sheet:
             (line, name), value = dotted.idxmax(), cells[dotted].iloc[0]
             raise self.error(line, f"{name} is {value}, but other numbers have a decimal comma")
 
-    def _check_last_row(self) -> None:
+    def _check_last_row(self, last_is_read: bool) -> None:
         """pandas fills a short row with blanks, which would hide a file that was cut off."""
-        with open_log(str(self.path)) as stream:
-            ((line, text),) = deque(enumerate(stream, 1), maxlen=1)
-        cells = next(csv.reader([text], delimiter=self.delimiter), [])
-        if text.strip() and text[-1] not in "\r\n" and len(cells) < len(self.header) - 1:
-            raise self.error(line, "the file ends in the middle of this row")
+        with open_text(str(self.path)) as stream:
+            rows = deque(itertools.islice(enumerate(stream, 1), self.header_line, None), maxlen=100)
+        texts = [text for _, text in rows]
+        unended = bool(texts) and texts[-1][-1] not in "\r\n"
+        if unended and is_cut_off(texts, self.delimiter, len(self.header), last_is_read):
+            raise self.error(rows[-1][0], CUT_OFF)
+
+    def log_cells(self) -> Iterator[Cells]:
+        """A workbook's cells, as the reader of scan logs takes them."""
+        if self.cells is not None and len(self.cells):
+            columns = zip(self.columns, self.cells.to_numpy().T, strict=True)
+            texts: dict[str, Sequence[str]] = {n: list(map(str, cells)) for n, cells in columns}
+            yield Cells(self.cells.index.to_numpy(), texts)
 
     def _raw_chunks(self, text_columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         if self.cells is not None:
             yield self.cells.mask(self.cells == "").set_axis(self.columns, axis=1).infer_objects()
             return
-        self._check_last_row()
-        with open_log(str(self.path)) as stream:
+        with open_text(str(self.path)) as stream:
             for _ in range(self.header_line):
                 stream.readline()
             for chunk in pd.read_csv(
@@ -92,7 +108,7 @@ class Sheet:
                 na_values=[""],
                 skip_blank_lines=False,
                 low_memory=False,
-                chunksize=max(1, _CHUNK_CELLS // max(len(self.header), 20)),
+                chunksize=max(1, _CHUNK_CELLS // max(len(self.header), _MIN_ROW_CELLS)),
             ):
                 yield chunk.set_axis(chunk.index + self.header_line + 1)
 
@@ -120,14 +136,13 @@ class Sheet:
         if name not in chunk:
             return np.full(len(chunk), "", object)
         codes, texts = pd.factorize(chunk[name].astype("str").fillna(""))
-        return np.array([whole_label(text) for text in texts], object)[codes]
+        return np.array([cell_name(text) for text in texts], object)[codes]
 
 
 def open_sheets(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> list[Sheet]:
     """The file's table, or each in a workbook, from the first line that `is_header` accepts."""
     sheets = []
     with _reading(path):
-        check_file_size(path)
         for candidates in _candidates(path):
             sheet = next((one for one in candidates if is_header(one.columns)), None)
             if sheet:
@@ -144,16 +159,15 @@ def open_sheets(path: Path, is_header: Callable[[list[str]], bool], expected: st
 def _candidates(path: Path) -> Iterator[Iterator[Sheet]]:
     """For each table of the file, every way in which it might begin."""
     if path.suffix.lower() != ".xlsx":
-        with open_log(str(path)) as stream:
+        check_text_size(str(path))
+        with open_text(str(path)) as stream:
             yield (
-                Sheet(
-                    path, str(path), _stripped(csv.reader([text], delimiter=mark)), line, mark, None
-                )
+                Sheet(path, str(path), _header(path, text, mark), line, mark, None)
                 for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1)
                 for mark in ",;\t"
             )
         return
-    book = pd.read_excel(path, None, header=None, keep_default_na=False)
+    book = _workbook(path)
     for title, cells in book.items():
         name = f"{path}, sheet {title!r}" if len(book) > 1 else str(path)
         cells = cells.set_axis(cells.index + 1)
@@ -163,6 +177,37 @@ def _candidates(path: Path) -> Iterator[Iterator[Sheet]]:
                 for line in cells.index[:MAX_TITLE_LINES]
             ]
         )
+
+
+def _header(path: Path, text: str, delimiter: str) -> list[str]:
+    limits.check_count(path, text.count(delimiter) + 1, limits.MAX_COLUMNS, "columns")
+    return _stripped(csv.reader([text], delimiter=delimiter))
+
+
+def _workbook(path: Path) -> dict[str, pd.DataFrame]:
+    """Counts as it reads: one stray cell in a far corner makes a table of billions."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
+            limit = f"{limits.MAX_WORKBOOK_BYTES >> 20} MiB"
+            raise InputError(f"{path}: unpacks to over the limit of {limit}; use CSV")
+    tables, count = {}, 0
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+            rows: list[Sequence[object]] = []
+            width = _MIN_ROW_CELLS
+            for row in sheet.iter_rows(values_only=True):
+                rows.append(row)
+                width = max(width, len(row))
+                cells = count + len(rows) * width
+                limits.check_count(path, cells, limits.MAX_WORKBOOK_CELLS, "cells or more")
+            count += len(rows) * width
+            longest = max(map(len, rows), default=0)
+            table = pd.DataFrame(
+                [[*row, *[None] * (longest - len(row))] for row in rows], dtype=object
+            )
+            tables[sheet.title] = table.mask(table.isna(), "")
+    return tables
 
 
 def _stripped(rows: Iterable[Iterable[object]]) -> list[str]:
@@ -182,5 +227,5 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: its rows do not fit its header ({str(error).strip()})") from None
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, csv.Error) as error:
         raise InputError(f"{path}: damaged or cut short ({error})") from None
-    except ValueError as error:
+    except (ValueError, KeyError, SyntaxError) as error:  # the last two from a broken workbook
         raise InputError(f"{path}: cannot be read as a table ({error})") from None

@@ -12,7 +12,7 @@ from typing import IO, Callable, Dict, Iterable, Iterator, List, Mapping, Option
 
 from edge.errors import InputError
 from edge.files import SURVEY, check_output, lock, replacing, sync_name
-from edge.logs.reader import COLUMNS, HEADER, Labels, log_rows
+from edge.logs.encoding import COLUMNS, HEADER, Labels, log_rows
 from edge.scan import Scan
 
 _BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have

@@ -9,7 +9,7 @@ from typing import Deque, Iterable, List, Optional, Sequence, Tuple
 
 from edge.clock import Clock
 from edge.errors import InputError, Say
-from edge.logs.reader import whole_label
+from edge.logs.rows import whole_label
 from edge.logs.writer import LogWriter, checked_label
 from edge.scan import RANGING, Scan
 from edge.site import Place

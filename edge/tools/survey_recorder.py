@@ -6,7 +6,7 @@ import math
 from typing import Deque, Dict, List, Optional, Sequence
 
 from edge.cached import CacheFilter
-from edge.logs.reader import Labels
+from edge.logs.encoding import Labels
 from edge.logs.writer import LogWriter
 from edge.scan import MAX_SWEEP_S, RANGING, Scan
 from edge.site import Place

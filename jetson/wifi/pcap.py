@@ -10,6 +10,7 @@ import zlib
 from typing import Any, Dict, Iterator, List, Sequence, Set, Tuple
 
 from edge.errors import InputError
+from edge.logs.limits import MAX_LINE_BYTES, unpacked_blocks
 from edge.scan import FULL, PARTIAL, Reading, Scan
 from edge.site import AccessPoint
 from jetson.wifi.beacons import BeaconReader
@@ -38,6 +39,8 @@ def is_capture(path: str) -> bool:
 
 def read_capture(path: str, aps: Sequence[AccessPoint]) -> List[Scan]:
     """One scan a second, on the capture's clock, with each site AP's last beacon in it."""
+    with contextlib.suppress(OSError, EOFError, zlib.error):  # damage only ends the capture
+        collections.deque(unpacked_blocks(path), maxlen=0)
     site_mhz = {address: ap.freq_mhz for address, ap in site_addresses(aps).items()}
     beacons = BeaconReader()
     readings: Dict[int, Dict[str, Reading]] = collections.defaultdict(dict)
@@ -62,6 +65,23 @@ def read_capture(path: str, aps: Sequence[AccessPoint]) -> List[Scan]:
     return scans
 
 
+class _Bounded:
+    """A stream for scapy, which reads as many bytes as a packet claims to have."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.exceeded = False
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_LINE_BYTES:
+            self.exceeded = size > 0
+            raise EOFError
+        return bytes(self._stream.read(size))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def _packets(path: str) -> Iterator[Tuple[bytes, float]]:
     """Radiotap packets up to the first damage: a killed capture ends in the middle of one."""
     from scapy.utils import RawPcapReader
@@ -69,10 +89,15 @@ def _packets(path: str) -> Iterator[Tuple[bytes, float]]:
     logging.getLogger("scapy.runtime").setLevel(logging.ERROR)
     # On damage, scapy lets through whatever its parsers raise.
     with _open(path) as stream, contextlib.suppress(Exception):
-        reader: Any = RawPcapReader(stream)
+        bounded: Any = _Bounded(stream)
+        reader: Any = RawPcapReader(bounded)
         for packet, facts in reader:
+            if not packet:  # zeros, as a power cut leaves them
+                break
             if hasattr(facts, "tsresol"):  # pcapng
                 if facts.linktype == _RADIOTAP and facts.tshigh is not None:
                     yield packet, ((facts.tshigh << 32) + facts.tslow) / facts.tsresol
             elif reader.linktype == _RADIOTAP:
                 yield packet, facts.sec + facts.usec / (1e9 if reader.nano else 1e6)
+    if bounded.exceeded:
+        raise InputError(f"{path}: holds a packet over the limit of {MAX_LINE_BYTES >> 20} MiB")

@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -36,6 +37,13 @@ FAULTS = [
     ("a,b\n1,2\n", "header"),
     ("time_s,bssid,rss_dbm\n1700000000000,a,-50\n", "line 2: time_s"),
     ("time_s,scan,bssid,rss_dbm\n1,0,a,-50\n2,1,a,-50\n60,0,a,-50\n", "two different scans"),
+    ("time_s,scan,bssid,rss_dbm\n1,0,a,-50\n60,0,A,-50\n", "two different scans"),
+    ("time_s,bssid,rss_dbm\n1,a,-7", "line 2: the file ends"),
+    ("time_s,bssid,rss_dbm,floor\n1,a,-70,1\n2,a,-7", "line 3: the file ends"),
+    ("time_s,bssid,range_m\n1,a,12.25\n2,a,12.", "line 3: the file ends"),
+    ('time_s,bssid,rss_dbm\n1,"a,-50\n2,a,-50\n', "line 2: a quote"),
+    ("time_s,bssid,rss_dbm\n1,a,-5_0\n", "line 2: rss_dbm"),
+    ("time_s;bssid;range_m\n1,5;a;2.500\n", "decimal comma"),
     (
         "time_s,bssid,range_m,floor\n" + "".join(f"{n},a,{5300 + n},1\n" for n in range(12)),
         "expected metres",
@@ -91,3 +99,19 @@ def test_faults_are_named(tmp_path, text, cause):
 @pytest.mark.parametrize("name", ["AA-BB-CC-00-11-22", "aabb.cc00.1122", " AABBCC001122"])
 def test_address_spellings(name):
     assert ap_key(name) == "aa:bb:cc:00:11:22"
+
+
+def test_labels_are_not_read(tmp_path):
+    assert read(tmp_path, "time_s,bssid,rss_dbm,x_m\n1,a,-50,here\n")[0].readings[0].rss_dbm == -50
+
+
+def test_memory_does_not_grow_with_an_ordered_log(tmp_path):
+    path, peaks = tmp_path / "log.csv", []
+    for count in 15_000, 60_000:
+        rows = (f"{n // 20},{n // 20},,access point {n},-50,,r\n" for n in range(count))
+        path.write_text(HEADER + "\n" + "".join(rows))
+        tracemalloc.start()
+        assert sum(len(scan.readings) for _, scan in read_scan_log(str(path))) == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]

@@ -1,0 +1,80 @@
+"""A scan log's rows, from the reader that devices use, as a survey's tables."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from calibration.survey import limits
+from calibration.survey.model import MEASUREMENTS, XY
+from edge.cached import CacheFilter
+from edge.logs.reader import whole_scans
+from edge.logs.rows import Rows, joined, taken
+from edge.logs.scans import ScanTable, group_rows, refuse_reused
+from edge.scan import MAX_SWEEP_S, RANGE, RSS, ap_key
+
+_LABELS = ["time_s", "building", "floor", *XY, "run", "device", "line"]
+
+
+def log_tables(
+    source: str, blocks: Iterable[Rows]
+) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
+    """The APs, the scans and the readings, less all that is cached."""
+    table = group_rows(source, _all_rows(source, blocks))
+    rows = table.rows
+    scan = np.repeat(np.arange(len(table.kinds)), np.diff(table.bounds))
+    _check_one_place_at_a_time(source, rows, scan)
+    new_rows, new_scans = _without_cached(table)
+
+    scans = pd.DataFrame({name: rows[name][table.newest_rows[new_scans]] for name in _LABELS})
+    sequence, _ = pd.factorize(scans["run"])
+    scans = scans.assign(kind=table.kinds[new_scans], sequence=sequence, location="")
+    codes, spellings = pd.factorize(rows["bssid"][new_rows])
+    ap_of, _ = pd.factorize(np.array([ap_key(name) for name in spellings], object))
+    aps = tuple(spellings[np.unique(ap_of, return_index=True)[1]])
+    readings = {"scan": (np.cumsum(new_scans) - 1)[scan[new_rows]], "ap": ap_of[codes]}
+    readings |= {name: rows[name][new_rows] for name in ["time_s", *MEASUREMENTS]}
+    return aps, scans, pd.DataFrame(readings, copy=False)
+
+
+def _all_rows(source: str, blocks: Iterable[Rows]) -> Rows:
+    """Counts as it goes, so that a log over a limit is refused before it fills the memory."""
+    kept, aps, floors = [], set[str](), set[tuple[str, str]]()
+    for rows in whole_scans(source, blocks):
+        aps.update(map(ap_key, set(rows["bssid"].tolist()) - {""}))
+        floors.update(zip(rows["building"].tolist(), rows["floor"].tolist(), strict=True))
+        limits.check_count(source, len(aps), limits.MAX_APS, "APs or more")
+        limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors or more")
+        kept.append(rows)
+    return joined(kept)
+
+
+def _check_one_place_at_a_time(source: str, rows: Rows, scan: np.ndarray) -> None:
+    at_once = np.flatnonzero((np.diff(scan) == 0) & (np.diff(rows["time_s"]) == 0))
+    moved = np.any([np.abs(np.diff(rows[axis])[at_once]) > 0 for axis in XY], axis=0)
+    later = at_once[moved] + 1
+    refuse_reused(source, taken(rows, later[rows["scan"][later] != ""]))
+
+
+def _without_cached(table: ScanTable) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the rows to keep, and for each scan whether it was more than a repeat."""
+    rows, kept, new_scans = table.rows, [], []
+    columns = [rows[name] for name in ("time_s", "bssid", RSS, RANGE)]
+    last_run, last_s, cache = None, math.inf, CacheFilter()
+    for (start, end), kind in zip(
+        itertools.pairwise(table.bounds.tolist()), table.kinds, strict=True
+    ):
+        if rows["run"][start] != last_run:
+            last_run, last_s, cache = rows["run"][start], math.inf, CacheFilter()
+        cells = [column[start:end].tolist() for column in columns]
+        end_s = cells[0][-1]
+        # A survey's sweep over every channel can be slow, but it began after the last scan.
+        earliest_s, last_s = min(end_s - MAX_SWEEP_S, last_s), end_s
+        numbers = range(start, end)
+        fresh = cache.fresh(kind, zip(*cells, numbers, numbers, strict=True), earliest_s)
+        new_scans.append(fresh.time_s > -math.inf or not fresh.known)
+        if new_scans[-1]:
+            kept += [reading[-1] for reading in fresh.readings if reading[1]]
+    return np.array(kept, int), np.array(new_scans)
