@@ -1,5 +1,8 @@
 """The second step of reading a log: cells of text to checked rows of numbers and names."""
 
+import collections
+import functools
+import itertools
 import math
 import re
 from typing import Dict, Iterable, Iterator, List, Sequence, Set, Tuple
@@ -19,6 +22,7 @@ NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
 _NUMBERS, _NAMES = ("time_s", *MEASUREMENTS), ("scan", "kind", "bssid", "run")
 _LABEL_NUMBERS, _LABEL_NAMES = ("x_m", "y_m"), ("building", "floor", "device")
+_SAMPLE = 50  # cells
 _MIN_UNIT_EVIDENCE = 10  # different values
 _WRONG_UNITS = {
     RANGE: (MAX_RANGE_M, 1000 * MAX_RANGE_M, "seems to be in cm or mm; expected metres"),
@@ -34,6 +38,7 @@ def whole_label(text: str) -> str:
     return match.group(1) if match else text
 
 
+@functools.lru_cache(maxsize=2048)
 def cell_name(cell: str) -> str:
     return whole_label(unescaped(cell.strip()))
 
@@ -50,7 +55,7 @@ def numbered(texts: Sequence[str]) -> Tuple[np.ndarray, List[str]]:
     """Each text's number, and the different texts, in order of first appearance."""
     if texts[0] == texts[-1] and texts.count(texts[0]) == len(texts):
         return np.zeros(len(texts), int), [texts[0]]
-    numbers = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    numbers: Dict[str, int] = collections.defaultdict(itertools.count().__next__)
     return np.fromiter(map(numbers.__getitem__, texts), int, len(texts)), list(numbers)
 
 
@@ -120,7 +125,11 @@ class _Parser:
     def _numbers(self, cells: Cells, name: str) -> np.ndarray:
         if name not in cells.columns:
             return np.full(len(cells.lines), np.nan)
-        codes, texts = numbered(cells.columns[name])
+        texts = cells.columns[name]
+        codes = np.arange(len(texts))
+        if len(set(texts[:_SAMPLE])) < _SAMPLE * 0.7:  # else looking for repeats costs more
+            codes, texts = numbered(texts)
+        plain: Sequence[str]
         plain, together = texts, "".join(texts)
         if cells.decimal_comma:
             self._has_comma |= "," in together
@@ -132,7 +141,7 @@ class _Parser:
         try:
             if "_" in together:  # Python would take 1_0 for ten
                 raise ValueError
-            values = np.array([float(text or "nan") for text in plain])
+            values = np.fromiter(map(float, [text or "nan" for text in plain]), float)
         except ValueError:
             values = np.array([self._number(cells, name, *pair) for pair in zip(texts, plain)])
         values[np.isinf(values)] = np.nan

@@ -6,7 +6,7 @@ import math
 from typing import Deque, Dict, List, Optional, Sequence
 
 from edge.cached import CacheFilter
-from edge.logs.encoding import Labels
+from edge.logs.encoding import Labels, unescaped
 from edge.logs.writer import LogWriter
 from edge.scan import MAX_SWEEP_S, RANGING, Scan
 from edge.site import Place
@@ -68,7 +68,7 @@ def drop_place(log: LogWriter, place: Place) -> int:
 
     def label(row: Dict[str, str]) -> Place:
         x_m, y_m = (float(row[name]) if row[name] else None for name in ("x_m", "y_m"))
-        return Place(x_m, y_m, row["floor"] or None, row["building"] or None)
+        return Place(x_m, y_m, *(unescaped(row[name]) or None for name in ("floor", "building")))
 
     return log.remove(lambda row: label(row) == place)
 

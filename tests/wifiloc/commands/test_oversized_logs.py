@@ -18,7 +18,7 @@ TABLE = b"X,Y,WAP001\n"
 PCAP = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 127)
 DEVICE = {
     "locate": ["locate", SITE, "--fast", "--replay", "FILE"],
-    "survey": ["survey", "-o", "out.csv", "--at", "1,2", "--fast", "--replay", "FILE"],
+    "survey": ["survey", "-o", "out.csv", "--at", "1", "2", "--fast", "--replay", "FILE"],
     "calibrate": ["calibrate", SITE, "FILE", "-o", "out.json"],
 }
 WORKSTATION = {
