@@ -11,6 +11,7 @@ from calibration.survey import limits
 from calibration.survey.model import combine
 from calibration.survey.read import read_survey
 from edge.errors import InputError
+from edge.logs import limits as file_limits
 from tests.calibration.survey.test_read import TABLE, read
 
 
@@ -80,7 +81,7 @@ def test_a_test_file_in_other_units_is_caught_but_bad_fixes_are_not():
     ],
 )
 def test_limits(tmp_path, monkeypatch, limit, cause):
-    monkeypatch.setattr(limits, limit, 1)
+    monkeypatch.setattr(limits if hasattr(limits, limit) else file_limits, limit, 1)
     with pytest.raises(InputError, match=cause):
         read(tmp_path, TABLE)
 

@@ -16,6 +16,7 @@ SITE = str(ROOT / "tests/released/7fd65a4/simulated.wifiloc")
 LOG = b"time_s,bssid,rss_dbm,x_m,y_m\n"
 TABLE = b"X,Y,WAP001\n"
 PCAP = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 127)
+PCAPNG = struct.pack("<IIIHHqI", 0x0A0D0D0A, 28, 0x1A2B3C4D, 1, 0, -1, 28)
 DEVICE = {
     "locate": ["locate", SITE, "--fast", "--replay", "FILE"],
     "survey": ["survey", "-o", "out.csv", "--at", "1", "2", "--fast", "--replay", "FILE"],
@@ -60,7 +61,7 @@ FILES = {
     "wide.csv": (content(lambda: b"X,Y" + b",WAP1" * 500_000 + b"\n"), ["convert"]),
     "corner.xlsx": (far_corner, ["convert"]),
     "bomb.pcap.gz": (content(lambda: packed(PCAP, b"\0", 5000)), ["locate"]),
-    "packet.pcap": (content(lambda: PCAP + struct.pack("<4I", 0, 0, 2**32 - 1, 9)), ["locate"]),
+    "packet.pcapng": (content(lambda: PCAPNG + struct.pack("<II", 6, 2**32 - 4)), ["locate"]),
 }
 
 
