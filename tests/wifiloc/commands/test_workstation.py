@@ -27,7 +27,7 @@ def test_an_interrupted_train_leaves_the_previous_bundle(trained, tmp_path, endi
     site = tmp_path / "site.wifiloc"
     shutil.copy(trained / "room.wifiloc", site)
     with start("train", trained / "room_survey.csv", "-o", site) as process:
-        assert any("%|" in line for line in process.stderr)
+        assert any("BSSIDs of" in line for line in process.stderr)  # training starts next
         process.send_signal(ending)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0
