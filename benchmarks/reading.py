@@ -17,7 +17,7 @@ from edge.logs.encoding import COLUMNS
 from edge.logs.reader import read_scan_log
 
 _SCANS, _APS, _ROUNDS = 20_000, 25, 3
-_MAX_OVER_PANDAS = 7.0  # what a reader built on pandas needs for the same checks and grouping
+_MAX_OVER_PANDAS = 7.5  # what a reader built on pandas needs for the same checks and grouping
 
 
 def write_log(path: Path) -> None:

@@ -26,15 +26,19 @@ def log_tables(
     rows = table.rows
     scan = np.repeat(np.arange(len(table.kinds)), np.diff(table.bounds))
     _check_one_place_at_a_time(source, rows, scan)
-    new_rows, new_scans = _without_cached(table)
+    spelling, spellings = pd.factorize(rows["bssid"])
+    key = pd.factorize(np.array([ap_key(name) for name in spellings], object))[0][spelling]
+    if _times_only_advance(table, scan, key):
+        new_rows, new_scans = np.flatnonzero(rows["bssid"] != ""), np.ones(scan[-1] + 1, bool)
+    else:
+        new_rows, new_scans = _without_cached(table)
 
     scans = pd.DataFrame({name: rows[name][table.newest_rows[new_scans]] for name in _LABELS})
     sequence, _ = pd.factorize(scans["run"])
     scans = scans.assign(kind=table.kinds[new_scans], sequence=sequence, location="")
-    codes, spellings = pd.factorize(rows["bssid"][new_rows])
-    ap_of, _ = pd.factorize(np.array([ap_key(name) for name in spellings], object))
-    aps = tuple(spellings[np.unique(ap_of, return_index=True)[1]])
-    readings = {"scan": (np.cumsum(new_scans) - 1)[scan[new_rows]], "ap": ap_of[codes]}
+    ap, _ = pd.factorize(key[new_rows])
+    aps = tuple(rows["bssid"][new_rows[np.unique(ap, return_index=True)[1]]])
+    readings = {"scan": (np.cumsum(new_scans) - 1)[scan[new_rows]], "ap": ap}
     readings |= {name: rows[name][new_rows] for name in ["time_s", *MEASUREMENTS]}
     return aps, scans, pd.DataFrame(readings, copy=False)
 
@@ -56,6 +60,17 @@ def _check_one_place_at_a_time(source: str, rows: Rows, scan: np.ndarray) -> Non
     moved = np.any([np.abs(np.diff(rows[axis])[at_once]) > 0 for axis in XY], axis=0)
     later = at_once[moved] + 1
     refuse_reused(source, taken(rows, later[rows["scan"][later] != ""]))
+
+
+def _times_only_advance(table: ScanTable, scan: np.ndarray, key: np.ndarray) -> bool:
+    """If so, nothing can be cached, and most logs are spared a slow pass over every row."""
+    time_s = table.rows["time_s"]
+    if (time_s[table.newest_rows] - time_s[table.bounds[:-1]] >= MAX_SWEEP_S).any():
+        return False
+    run = pd.factorize(table.rows["run"][table.newest_rows])[0][scan]
+    order = np.argsort(key, kind="stable")
+    same = (np.diff(key[order]) == 0) & (np.diff(run[order]) == 0)
+    return bool((np.diff(time_s[order])[same] > 0).all())
 
 
 def _without_cached(table: ScanTable) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from edge.logs.limits import MAX_LINE_BYTES, check_text_size
 
 MAX_TITLE_LINES = 30
 CUT_OFF = "the file ends in the middle of this row; remove the row, or end it with a line break"
-_BLOCK_CHARACTERS = 2**17
+_BLOCK_CHARACTERS = 2**16
 _LOUDER_THAN_REAL = re.compile(r"-1?\d?")  # what is left of -70 or -100
 
 
