@@ -68,7 +68,11 @@ def test_both_jetson_packages_import(wheel, tmp_path, layout, with_init):
         return subprocess.check_output(command, env=env, cwd=str(tmp_path)).decode().split()
 
     assert output("import jetson.inference as theirs; print(theirs.MAKER)") == ["NVIDIA"]
-    assert output(IMPORT_BOTH) == ["NVIDIA", "True", str(ours / "jetson" / "tensorrt_backend.py")]
+    assert output(IMPORT_BOTH) == [
+        "NVIDIA",
+        "True",
+        str(ours / "jetson" / "gpu" / "tensorrt_backend.py"),
+    ]
 
 
 def offer(folder, name, version, requires=""):

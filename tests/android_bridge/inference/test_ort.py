@@ -122,7 +122,7 @@ def test_every_handle_is_released(room):
 
 def test_telemetry_is_off_before_the_library_loads():
     script = (
-        "import ctypes, os, sys; from android_bridge import ort_api\n"
+        "import ctypes, os, sys; from android_bridge.inference import ort_api\n"
         "ctypes.CDLL = lambda path: print(os.environ['ORT_DISABLE_TELEMETRY'])\n"
         "ort_api.load_library(); print('onnxruntime' in sys.modules)"
     )
