@@ -8,20 +8,16 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from calibration.cleaning.access_points import access_points, unfit_aps
-from calibration.cleaning.merge_runs import align_devices, prefer_newest
-from calibration.cleaning.mistyped_places import drop_stray_places
-from calibration.cleaning.scale import check_scale
+from calibration.cleaning.clean import MIN_PLACES, clean_survey
 from calibration.evaluation.held_out import hold_out
 from calibration.gtcn import stages as floor_model
 from calibration.gtcn.network import MAX_APS
-from calibration.gtcn.stages import MIN_PLACES, TrainedGtcn, train_floor, usable_aps
+from calibration.gtcn.stages import TrainedGtcn, train_floor, usable_aps
 from calibration.heterognn.fingerprints import to_fingerprints
 from calibration.heterognn.training import TrainedHeteroGnn, default_updates, train_heterognn
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
 from edge.errors import InputError, Say
-from edge.report_text import EXAMPLES, SEE_INFO, shortened
 from edge.scan import RANGE, RSS
 from edge.site import AccessPoint
 
@@ -66,20 +62,8 @@ def train_site(
     check: Callable[[Survey, list[FloorPlan]], None] | None = None,
 ) -> SiteModel:
     """`check` sees the cleaned survey and the plans, and may refuse them before any training."""
-    notes: list[str] = []
-    survey = _clean(survey, drop_stray_places, "places were left out", notes, say)
+    survey, aps, dropped, notes = clean_survey(survey, ap_file, recipe.exclude, say)
     place = scan_places(survey)
-    if place.max() + 1 < MIN_PLACES:
-        raise InputError(f"the survey has {place.max() + 1} places; training needs {MIN_PLACES}")
-    if not survey.has_positions and len(survey.floors) == 1:
-        raise InputError("the survey has one floor and no positions, so there is nothing to learn")
-    check_scale(survey)
-    survey = _clean(survey, align_devices, "devices were compared", notes, say)
-    survey = _clean(survey, prefer_newest, "APs were probably moved", notes, say)
-    survey, dropped = _drop_unfit(survey, ap_file, recipe.exclude)
-    for reason, names in dropped.items():
-        say(f"Dropped {len(names)}, {reason}: {shortened(names, SEE_INFO)}")
-    aps = access_points(survey, ap_file)
     say(
         f"{len(survey.scans):,} scans at {place.max() + 1:,} places on {len(survey.floors)} "
         f"floor(s); {len(aps):,} BSSIDs of {len({ap.unit for ap in aps}):,} APs"
@@ -107,37 +91,6 @@ def train_site(
     if not gtcns and not (rssi and (survey.has(RSS) or not survey.has_positions)):
         raise InputError(f"no floor has {_MIN_RANGING_APS} ranging APs, and the survey has no RSS")
     return SiteModel(survey, aps, gtcns, rssi, dropped, notes, recipe.seed)
-
-
-def _clean(
-    survey: Survey, step: Callable[[Survey, Say], Survey], what: str, notes: list[str], say: Say
-) -> Survey:
-    """Adds all that the step finds to `notes`, and says the first few."""
-    found: list[str] = []
-    survey = step(survey, found.append)
-    notes += found
-    if len(found) > EXAMPLES + 1:
-        found[EXAMPLES:] = [f"In all, {len(found):,} {what} ({SEE_INFO})"]
-    for line in found:
-        say(line)
-    return survey
-
-
-def _drop_unfit(
-    survey: Survey, ap_file: ApFile, exclude: Sequence[str]
-) -> tuple[Survey, dict[str, list[str]]]:
-    unfit = unfit_aps(survey, ap_file, exclude)
-    names = np.array(survey.aps, object)
-    dropped = {reason: list(names[mask]) for reason, mask in unfit.items() if mask.any()}
-    survey = survey.select_aps(~np.any(list(unfit.values()), axis=0))
-    if not survey.aps:
-        raise InputError(f"no AP is left to locate by: {'; '.join(dropped) or 'none was heard'}")
-    readings = survey.readings.dropna(subset=[RSS, RANGE], how="all")
-    heard = set(survey.scans["floor"].to_numpy()[readings["scan"]])
-    for index, floor in enumerate(survey.floors):
-        if index not in heard:
-            raise InputError(f"no usable AP was heard on {floor}; survey more places there")
-    return survey, dropped
 
 
 def _train_rssi(
