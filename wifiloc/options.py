@@ -6,6 +6,7 @@ from typing import Any, Callable
 import wifiloc
 from edge.bundle.archive import FP32, PRECISIONS
 from edge.errors import InputError
+from edge.logs.headers import parse_chosen
 from edge.logs.writer import checked_label
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
 from edge.tools.bench import BenchPlan
@@ -46,6 +47,15 @@ def _scale(parser: argparse.ArgumentParser) -> None:
         default=1.0,
         metavar="M",
         help="metres per unit of the files' coordinates (default: 1)",
+    )
+
+
+def _columns(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        type=parse_chosen,
+        metavar="NAME=HEADER,...",
+        help="headers that are not recognised, as in x=East,y=North,floor=Etage; NAME= uses none",
     )
 
 
@@ -160,6 +170,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("site", nargs="?", metavar="SITE", help="a bundle to check against")
 
     sub = command("train", "workstation", "train on a survey; write a bundle", _scale, _training)
+    _columns(sub)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     sub.add_argument("--aps", metavar="FILE", help="AP positions (default: estimated)")
     sub.add_argument(
@@ -174,12 +185,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
     sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
+    _columns(sub)
     _profile(sub)
     _report(sub)
     sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
     sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
 
-    sub = command("convert", "workstation", "rewrite surveys as one plain scan log", _scale)
+    sub = command(
+        "convert", "workstation", "rewrite surveys as one plain scan log", _scale, _columns
+    )
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     _output(sub, "LOG", "the scan log to write")
 

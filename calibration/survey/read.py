@@ -8,19 +8,23 @@ import pandas as pd
 
 from calibration.survey import limits
 from calibration.survey.model import XY, Survey, combine
-from calibration.survey.tables import read_tables
+from calibration.survey.tables import TableReader
 from edge.errors import InputError
 from edge.scan import RANGE, SANE
 from edge.site import Floor
 
 
-def read_survey(paths: Sequence[Path], scale_m: float = 1.0) -> Survey:
+def read_survey(
+    paths: Sequence[Path], scale_m: float = 1.0, reader: TableReader | None = None
+) -> Survey:
     """`scale_m` is the length of one unit of the files' coordinates."""
+    reader = reader or TableReader()
     named = [
         (name, _to_survey(name, *tables, scale_m))
         for path in paths
-        for name, tables in read_tables(Path(path))
+        for name, tables in reader.read(Path(path))
     ]
+    reader.check_chosen()
     parts = [part for _, part in named]
     for name, part in named:
         if _columns_held(part) != _columns_held(parts[0]):
@@ -66,7 +70,10 @@ def _to_survey(
 def _check_labels(source: str, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
     if missing.all(axis=None):
-        raise InputError(f"{source}: has no positions and no floors, so it is not a survey")
+        raise InputError(
+            f"{source}: has readings, but no positions or floors, so it is not a survey; "
+            "if it has them under other headers, give --columns x=HEADER,y=HEADER or floor=HEADER"
+        )
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):

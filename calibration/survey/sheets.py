@@ -10,7 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import openpyxl
@@ -18,7 +20,7 @@ import pandas as pd
 
 from calibration.survey import limits
 from edge.errors import InputError
-from edge.files import open_text
+from edge.logs.headers import NOT_UTF8, Found, what_is_seen
 from edge.logs.limits import check_text_size
 from edge.logs.rows import NOT_MEASURED, cell_name
 from edge.logs.text import CUT_OFF, MAX_TITLE_LINES, Cells, is_cut_off
@@ -38,7 +40,7 @@ class Sheet:
     delimiter: str
     cells: pd.DataFrame | None  # a workbook's, which cannot be read in pieces
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [name.lower() or f"column {at + 1}" for at, name in enumerate(self.header)]
 
@@ -77,25 +79,45 @@ class Sheet:
 
     def _check_last_row(self, last_is_read: bool) -> None:
         """pandas fills a short row with blanks, which would hide a file that was cut off."""
-        with open_text(str(self.path)) as stream:
+        with _open(self.path) as stream:
             rows = deque(itertools.islice(enumerate(stream, 1), self.header_line, None), maxlen=100)
         texts = [text for _, text in rows]
         unended = bool(texts) and texts[-1][-1] not in "\r\n"
         if unended and is_cut_off(texts, self.delimiter, len(self.header), last_is_read):
             raise self.error(rows[-1][0], CUT_OFF)
 
-    def log_cells(self) -> Iterator[Cells]:
+    def log_cells(self, found: Found) -> Iterator[Cells]:
         """A workbook's cells, as the reader of scan logs takes them."""
         if self.cells is not None and len(self.cells):
-            columns = zip(self.columns, self.cells.to_numpy().T, strict=True)
-            texts: dict[str, Sequence[str]] = {n: list(map(str, cells)) for n, cells in columns}
-            yield Cells(self.cells.index.to_numpy(), texts)
+            table = self.cells.to_numpy()
+            texts: dict[str, Sequence[str]] = {
+                n: list(map(str, table[:, at])) for n, at in found.items()
+            }
+            theirs = {name: self.header[at] for name, at in found.items()}
+            yield Cells(self.cells.index.to_numpy(), texts, headers=theirs)
+
+    def time_cells(self, chunk: pd.DataFrame, name: str) -> Cells:
+        """One column of times, likewise."""
+        if name not in chunk:
+            return Cells(chunk.index.to_numpy(), {})
+        texts, header = (
+            chunk[name].astype("str").fillna("").tolist(),
+            self.header[self.columns.index(name)],
+        )
+        return Cells(
+            chunk.index.to_numpy(), {"time_s": texts}, self.delimiter == ";", {"time_s": header}
+        )
+
+    def plain_numbers(self, cells: pd.Series) -> pd.Series:
+        """Text as Python would write the numbers in it."""
+        cells = cells.str.replace("\u2212", "-").str.replace(r"(?i) ?dbm$", "", regex=True)
+        return cells.str.replace(",", ".") if self.delimiter == ";" else cells
 
     def _raw_chunks(self, text_columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         if self.cells is not None:
             yield self.cells.mask(self.cells == "").set_axis(self.columns, axis=1).infer_objects()
             return
-        with open_text(str(self.path)) as stream:
+        with _open(self.path) as stream:
             for _ in range(self.header_line):
                 stream.readline()
             for chunk in pd.read_csv(
@@ -118,14 +140,13 @@ class Sheet:
             return np.full(len(chunk), np.nan)
         column = chunk[name]
         if not pd.api.types.is_numeric_dtype(column):
-            text = column.mask(column.str.lower().isin(NOT_MEASURED)).str.replace("\u2212", "-")
-            if self.delimiter == ";":
-                text = text.str.replace(",", ".")
+            text = self.plain_numbers(column.mask(column.str.lower().isin(NOT_MEASURED)))
             column = pd.to_numeric(text, errors="coerce")
             wrong = column.isna() & text.notna()
             if wrong.any():
                 line = wrong.idxmax()
-                raise self.error(line, f"{name} is {chunk[name][line]!r:.40}, not a plain number")
+                cause = NOT_UTF8 if "\ufffd" in text[line] else "not a plain number"
+                raise self.error(line, f"{name} is {chunk[name][line]!r:.40}, {cause}")
         values = column.to_numpy(float)
         if required and not np.isfinite(values).all():
             raise self.error(chunk.index[np.isfinite(values).argmin()], f"{name} needs a number")
@@ -136,31 +157,49 @@ class Sheet:
         if name not in chunk:
             return np.full(len(chunk), "", object)
         codes, texts = pd.factorize(chunk[name].astype("str").fillna(""))
+        for code, text in enumerate(texts):
+            if "\ufffd" in text:
+                raise self.error(chunk.index[(codes == code).argmax()], f"{name} is {NOT_UTF8}")
         return np.array([cell_name(text) for text in texts], object)[codes]
 
 
 def open_sheets(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> list[Sheet]:
     """The file's table, or each in a workbook, from the first line that `is_header` accepts."""
-    sheets = []
+    sheets, top = [], dict[int, list[str]]()
     with _reading(path):
         for candidates in _candidates(path):
-            sheet = next((one for one in candidates if is_header(one.columns)), None)
-            if sheet:
+            for sheet in candidates:
+                if not sheets and len(sheet.header) > len(top.get(sheet.header_line, [])):
+                    top[sheet.header_line] = sheet.header
+                if not is_header(sheet.columns):
+                    continue
                 repeated = pd.Index(sheet.columns).duplicated()
                 if repeated.any():
                     name = sheet.header[repeated.argmax()]
                     raise sheet.error(sheet.header_line, f"two columns are named {name!r}")
                 sheets.append(sheet)
-    if not sheets:
-        raise InputError(f"{path}: no header found; expected {expected}")
-    return sheets
+                break
+        if sheets:
+            return sheets
+        if path.suffix.lower() == ".xlsx":
+            lines = ["\t".join(header) for header in top.values()]
+        else:
+            with _open(path) as stream:
+                lines = list(itertools.islice(stream, MAX_TITLE_LINES))
+        raise InputError(f"{path}: {what_is_seen(lines)}; expected {expected}")
+
+
+def _open(path: Path) -> IO[str]:
+    """A bad byte is refused later, and only in a cell that is read."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="")
 
 
 def _candidates(path: Path) -> Iterator[Iterator[Sheet]]:
     """For each table of the file, every way in which it might begin."""
     if path.suffix.lower() != ".xlsx":
         check_text_size(str(path))
-        with open_text(str(path)) as stream:
+        with _open(path) as stream:
             yield (
                 Sheet(path, str(path), _header(path, text, mark), line, mark, None)
                 for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1)
@@ -221,8 +260,6 @@ def _reading(path: Path) -> Iterator[None]:
             # pandas only warns when it cuts cells off a row, which would shift columns unseen.
             warnings.simplefilter("error", pd.errors.ParserWarning)
             yield
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8 or as xlsx") from None
     except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
         raise InputError(f"{path}: its rows do not fit its header ({str(error).strip()})") from None
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, csv.Error) as error:

@@ -1,148 +1,162 @@
 """Reads CSV files and workbooks: scan logs, and tables with one scan per row."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from calibration.survey import limits
+from calibration.survey.ap_columns import ap_columns, named_aps, suggests_ap
+from calibration.survey.filler import find_filler
 from calibration.survey.log import log_tables
-from calibration.survey.model import MEASUREMENTS, XY
+from calibration.survey.model import XY
 from calibration.survey.sheets import Sheet, open_sheets
-from edge import scan
-from edge.features.rolling import STEP_S
-from edge.logs.reader import read_rows
+from calibration.survey.untimed import with_times
+from calibration.survey.wide import LABELS, Tables, read_wide
+from edge.errors import InputError, Say
+from edge.logs import headers
+from edge.logs.encoding import COLUMNS
+from edge.logs.headers import Chosen, Found, bare, listed
 from edge.logs.rows import parse_rows
-from edge.logs.text import is_csv_log, is_log_header
-from edge.scan import RANGE, RSS
+from edge.logs.text import Cells, csv_cells
+from edge.scan import FULL, RANGE, RSS
 
-_LABELS = ["building", "floor", "location"]
-_EXPECTED = "a scan log (time_s, bssid, and rss_dbm or range_m) or a survey table (docs/formats.md)"
-Tables = tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]  # APs, scans and readings
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """A table with one scan per row."""
-
-    required: tuple[str, ...]  # keys of _COLUMNS
-    quantities: dict[str, str]  # quantity to a pattern whose first group is the AP's name
-    decode: Callable[[str, np.ndarray], np.ndarray]  # cells to metres or dBm, NaN if not heard
-
-    def column(self, ours: str, names: list[str]) -> str:
-        pattern = _COLUMNS[ours]
-        return next((name for name in names if re.fullmatch(pattern, name)), "")
-
-    def channels(self, header: list[str]) -> list[tuple[str, str, str]]:
-        """(column, AP, quantity) for each column of readings."""
-        return [
-            (name.lower(), match[1], quantity)
-            for name in header
-            for quantity, pattern in self.quantities.items()
-            if (match := re.fullmatch(pattern, name, re.IGNORECASE))
-        ]
-
-    def fits(self, names: list[str]) -> bool:
-        return all(self.column(ours, names) for ours in self.required) and bool(
-            self.channels(names)
-        )
-
-
-def _decode_ranging_table(quantity: str, cells: np.ndarray) -> np.ndarray:
-    if quantity == RANGE:
-        return np.where(cells == 100_000, np.nan, cells / 1000)
-    return np.where(cells == -200, np.nan, cells)
-
-
-def _decode_dbm(quantity: str, cells: np.ndarray) -> np.ndarray:
-    return np.where(cells == 100, np.nan, cells)
-
-
-def _decode_workbook(quantity: str, cells: np.ndarray) -> np.ndarray:
-    """100 - |dBm|, and 0 for not heard. A negative cell can only be in dBm already."""
-    return np.select([(cells == 0) | (cells == 100), cells > 0], [np.nan, cells - 100], cells)
-
-
-# Our name for a label, to a pattern for the file's.
-_COLUMNS = {
-    "x_m": "x|x_m|longitude|ecoord",
-    "y_m": "y|y_m|latitude|ncoord",
-    "time_s": "timestamp|time_s",
-    "floor": r"floor[ _]?(id|labels?)?",
-    "building": r"building[ _]?(id)?",
-    "location": r"(location|rp)[ _]?(id|labels?)?",
-}
-_RSSI_COLUMNS = {RSS: rf"((?:WAP|MAC|AP)[ _]?\d+|{scan.ADDRESS_PATTERN})"}
-_LAYOUTS = (
-    # Feng, Nguyen and Luo's RTT and RSS tables.
-    _Layout(
-        ("x_m", "y_m"),
-        {RANGE: r"(.+?)[ _]*RTT *\(mm\)", RSS: r"(.+?)[ _]*RSS *\(dBm\)"},
-        _decode_ranging_table,
-    ),
-    # The HeteroGNN paper's workbook.
-    _Layout(("floor", "location"), _RSSI_COLUMNS, _decode_workbook),
-    # UJIIndoorLoc and CETC331.
-    _Layout(("x_m", "y_m"), _RSSI_COLUMNS, _decode_dbm),
+_EXPECTED = (
+    "a CSV or xlsx header with x and y or floor, and with either bssid and rssi or a column for "
+    "each AP. Name other headers with --columns (docs/formats.md)"
 )
+_MAX_FLAT_Z = 1.0  # metres, or floors
+_MIN_ROWS_TO_JUDGE = 10
 
 
-def _is_header(names: list[str]) -> bool:
-    return is_log_header(names) or any(layout.fits(names) for layout in _LAYOUTS)
+class TableReader:
+    """Reads the files of one command, so that each remark is made once."""
 
+    def __init__(self, chosen: Chosen | None = None, say: Say = lambda text: None) -> None:
+        self._chosen, self._say = chosen or {}, say
+        self._seen, self._said = {""}, set[object]()
 
-def read_tables(path: Path) -> Iterator[tuple[str, Tables]]:
-    """The tables of the file, or of each sheet in it, with a name for messages."""
-    if path.suffix.lower() != ".xlsx" and is_csv_log(str(path)):
-        yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
-        return
-    for sheet in open_sheets(path, _is_header, _EXPECTED):
-        if is_log_header(sheet.columns):
-            rows = parse_rows(sheet.name, sheet.log_cells(), labels=True)
-            yield sheet.name, log_tables(sheet.name, rows)
+    def read(self, path: Path) -> Iterator[tuple[str, Tables]]:
+        """The tables of the file, or of each sheet in it, with a name for messages."""
+        for sheet in open_sheets(path, self._is_header, _EXPECTED):
+            self._seen.update(sheet.columns)
+            where = f"{sheet.name}, line {sheet.header_line}"
+            found = headers.find_columns(where, sheet.header, self._chosen)
+            is_log = headers.is_log_header(sheet.header, self._chosen)
+            aps, scans, readings = (self._log if is_log else self._wide)(sheet, found)
+            _check_not_dragged(sheet.name, scans)
+            scans["named_degrees"] = all(
+                axis in found and re.fullmatch(pattern, bare(sheet.header[found[axis]]))
+                for axis, pattern in zip(XY, (headers.LONGITUDE, headers.LATITUDE), strict=True)
+            )
+            yield sheet.name, (aps, scans, readings)
+
+    def check_chosen(self) -> None:
+        """Each of several files may lack a chosen header, but not all of them."""
+        for name, header in self._chosen.items():
+            if header.lower() not in self._seen:
+                raise InputError(f"--columns {name}={header}: no file has a column {header!r}")
+
+    def _is_header(self, names: list[str]) -> bool:
+        if headers.is_log_header(names, self._chosen):
+            return True
+        claims = headers.candidates(names, self._chosen)
+        placed = set(XY) <= set(claims) or "floor" in claims
+        aps = len(named_aps(names)) or sum(map(suggests_ap, names))
+        if not aps:  # they may be named after their networks
+            unknown = len(names) - len(claims)
+            return placed and unknown > 2 and not {"bssid", RSS} & set(claims)
+        return placed
+
+    def _log(self, sheet: Sheet, found: Found) -> Tables:
+        self._name_unused(sheet, [sheet.columns[found[n]] for n in COLUMNS if n in found])
+        if sheet.cells is None:
+            cells = csv_cells(str(sheet.path), self._chosen, needs_time=False)
         else:
-            layout = next(layout for layout in _LAYOUTS if layout.fits(sheet.columns))
-            yield sheet.name, _read_table(sheet, layout)
+            cells = sheet.log_cells(found)
+        if self._may_hide_floors(found):
+            cells = _on_one_floor(sheet, found, cells)
+        if "time_s" not in found:
+            cells = with_times(sheet.name, cells)
+        aps, scans, readings = log_tables(sheet.name, parse_rows(sheet.name, cells, labels=True))
+        ours = "time_s" in found and sheet.columns[found["time_s"]] == "time_s"
+        lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()
+        if lone and not ours and not {"scan", RANGE} & set(found):
+            raise InputError(
+                f"{sheet.name}: nearly every row has a time of its own, so its scans cannot be "
+                "told; give --columns scan=HEADER, or --columns time= to go by the rows' order"
+            )
+        if len(readings) == len(scans) * len(aps):  # only a filled table lists every AP every time
+            readings = self._without_filler(sheet, readings, unheard=0, rare_too=False)
+        return aps, scans, readings
+
+    def _wide(self, sheet: Sheet, found: Found) -> Tables:
+        labels = {ours: sheet.columns[found[ours]] for ours in LABELS if ours in found}
+        channels = ap_columns(sheet, set(labels.values()))
+        if not channels:
+            rest = [name for name in sheet.header if name.lower() not in labels.values()]
+            raise InputError(
+                f"{sheet.name}: no column holds dBm, which is negative; saw {listed(rest)}"
+            )
+        self._name_unused(sheet, {*labels.values(), *(one.column for one in channels)})
+        if self._may_hide_floors(found):
+            z = sheet.columns[found["z"]]
+            _check_flat(sheet, found, [sheet.numbers(chunk, z) for chunk in sheet.chunks()])
+        aps, scans, readings = read_wide(sheet, labels, channels)
+        cells = len(scans) * sum(one.quantity == RSS for one in channels)
+        unheard = cells - int(readings[RSS].count())
+        return aps, scans, self._without_filler(sheet, readings, unheard, rare_too=True)
+
+    def _may_hide_floors(self, found: Found) -> bool:
+        return "z" in found and "floor" not in found and "floor" not in self._chosen
+
+    def _without_filler(
+        self, sheet: Sheet, readings: pd.DataFrame, unheard: int, rare_too: bool
+    ) -> pd.DataFrame:
+        filler = find_filler(readings[RSS].dropna().to_numpy(), unheard, rare_too)
+        if filler is None:
+            return readings
+        if filler not in self._said:
+            self._said.add(filler)
+            self._say(f'{sheet.name}: {filler:g} is the filler for "not heard"')
+        filled = readings[RSS] == filler
+        readings[RSS] = readings[RSS].mask(filled)
+        return readings[~filled | readings[RANGE].notna()].reset_index(drop=True)
+
+    def _name_unused(self, sheet: Sheet, used: Collection[str]) -> None:
+        columns = zip(sheet.columns, sheet.header, strict=True)
+        unused = [
+            n for column, n in columns if n and column not in used and column not in self._said
+        ]
+        self._said.update(map(str.lower, unused))
+        if unused:
+            self._say(f"{sheet.name}: columns not used: {listed(unused)}")
 
 
-def _read_table(sheet: Sheet, layout: _Layout) -> Tables:
-    channels = layout.channels(sheet.header)
-    read = {column for column, _, _ in channels}
-    for name in sheet.header:
-        if re.search(r"(?<![a-z])(rtt|rssi?)(?![a-z])", name.lower()) and name.lower() not in read:
-            cause = f"{name!r} is not understood; such columns are 'AP RTT(mm)' and 'AP RSS(dBm)'"
-            raise sheet.error(sheet.header_line, cause)
-    names = {scan.ap_key(name): name for _, name, _ in channels}
-    limits.check_count(sheet.name, len(names), limits.MAX_APS, "APs")
-    ap_of = {key: index for index, key in enumerate(names)}
-    theirs = {ours: layout.column(ours, sheet.columns) for ours in ["time_s", *XY, *_LABELS]}
-    scan_parts, reading_parts, count = [], [], 0
-    for chunk in sheet.chunks([theirs[ours] for ours in _LABELS], [*read, *theirs.values()]):
-        cells = np.full((2, len(chunk), len(names)), np.nan)
-        for column, name, quantity in channels:
-            values = layout.decode(quantity, sheet.numbers(chunk, column))
-            cells[int(quantity == RANGE), :, ap_of[scan.ap_key(name)]] = values
-        row, ap = np.nonzero(~np.isnan(cells).all(axis=0))
-        rss_dbm, range_m = cells[:, row, ap]
-        reading_parts.append(
-            pd.DataFrame({"scan": row + count, "ap": ap, RSS: rss_dbm, RANGE: range_m})
+def _on_one_floor(sheet: Sheet, found: Found, blocks: Iterable[Cells]) -> Iterator[Cells]:
+    heights = []
+    for cells in blocks:
+        texts = sheet.plain_numbers(pd.Series(list(set(cells.columns["z"]))).str.strip())
+        heights.append(pd.to_numeric(texts, errors="coerce").to_numpy(float))
+        yield cells
+    _check_flat(sheet, found, heights)
+
+
+def _check_flat(sheet: Sheet, found: Found, heights: Sequence[np.ndarray]) -> None:
+    z, name = pd.Series(np.concatenate([[], *heights])), sheet.header[found["z"]]
+    if z.max() - z.min() >= _MAX_FLAT_Z:
+        raise InputError(
+            f"{sheet.name}: has no floor column, but {name!r} runs from {z.min():g} to "
+            f"{z.max():g}; give --columns 'floor={name}', or --columns floor= if it is one floor"
         )
-        numbers = {ours: sheet.numbers(chunk, theirs[ours]) for ours in ["time_s", *XY]}
-        labels = {ours: sheet.labels(chunk, theirs[ours]) for ours in _LABELS}
-        scan_parts.append(pd.DataFrame({**numbers, **labels, "line": chunk.index}))
-        count += len(chunk)
 
-    scans = pd.concat(scan_parts, ignore_index=True)
-    place = scans[XY + _LABELS].fillna(0)
-    scans["sequence"] = (place != place.shift()).any(axis=1).cumsum() - 1
-    # Whole-second stamps repeat, yet each row is a new scan.
-    gap_s = scans.groupby("sequence")["time_s"].diff().clip(lower=STEP_S).fillna(STEP_S)
-    scans["time_s"] = (gap_s.groupby(scans["sequence"]).cumsum() - STEP_S).round(6)
-    scans = scans.assign(kind=scan.FULL, run="", device="")
-    readings = pd.concat(reading_parts, ignore_index=True)
-    readings["time_s"] = scans["time_s"].to_numpy()[readings["scan"]]
-    readings = readings.reindex(columns=["scan", "ap", "time_s", *MEASUREMENTS])
-    return tuple(names.values()), scans, readings
+
+def _check_not_dragged(source: str, scans: pd.DataFrame) -> None:
+    """Dragging a cell down a spreadsheet counts it up."""
+    for name in "building", "floor":
+        if len(scans) >= _MIN_ROWS_TO_JUDGE and scans[name].is_unique:
+            raise InputError(
+                f"{source}: the {name} differs on every row ({listed(list(scans[name][:3]))}...); "
+                "was a cell dragged down in a spreadsheet?"
+            )

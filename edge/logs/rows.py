@@ -11,7 +11,9 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.logs.encoding import unescaped
+from edge.logs.headers import NOT_UTF8, bare, per_unit
 from edge.logs.text import Cells
+from edge.logs.times import MAX_TIME_S, Dates, epoch_seconds, spreadsheet_damage
 from edge.scan import KINDS, MAX_RANGE_M, RANGE, RSS, Reading
 
 # Columns of equal length: "line", numbers with NaN for none, and names with "" for none.
@@ -19,8 +21,7 @@ Rows = Dict[str, np.ndarray]
 
 MEASUREMENTS = Reading._fields[2:]
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-MAX_TIME_S = 1e11  # beyond this, the column holds milliseconds or worse
-_NUMBERS, _NAMES = ("time_s", *MEASUREMENTS), ("scan", "kind", "bssid", "run")
+_NAMES = ("scan", "kind", "bssid", "run")
 _LABEL_NUMBERS, _LABEL_NAMES = ("x_m", "y_m"), ("building", "floor", "device")
 _SAMPLE = 50  # cells
 _MIN_UNIT_EVIDENCE = 10  # different values
@@ -28,6 +29,9 @@ _WRONG_UNITS = {
     RANGE: (MAX_RANGE_M, 1000 * MAX_RANGE_M, "seems to be in cm or mm; expected metres"),
     RSS: (1, 120, "is positive; expected dBm, which is negative"),
 }
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_UNIT = re.compile(r"(?<=\d) ?(dbm|mhz)$")
+_SAME_TIME_S = 0.01
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 
@@ -66,7 +70,7 @@ def refuse_rows(source: str, rows: Rows, wrong: np.ndarray, cause: str) -> None:
 
 def parse_rows(source: str, blocks: Iterable[Cells], labels: bool) -> Iterator[Rows]:
     """Without `labels`, their columns are not even looked at. Some faults show only at the end."""
-    parser, units, found = _Parser(source, labels), _UnitCheck(), False
+    parser, units, found = CellParser(source, labels), _UnitCheck(), False
     for cells in blocks:
         rows = parser.parse(cells)
         if len(rows["line"]):
@@ -78,26 +82,39 @@ def parse_rows(source: str, blocks: Iterable[Cells], labels: bool) -> Iterator[R
     units.check(source)
 
 
-class _Parser:
+class CellParser:
     """Parses each different cell of a column once, since most repeat."""
 
     def __init__(self, source: str, labels: bool) -> None:
         self._source = source
-        self._number_columns = _NUMBERS + _LABEL_NUMBERS * labels
+        self._number_columns = MEASUREMENTS + _LABEL_NUMBERS * labels
         self._name_columns = _NAMES + _LABEL_NAMES * labels
         self._has_comma, self._dotted = False, ""
+        self._dates, self._last_s = Dates(), (math.nan, math.nan)
 
     def parse(self, cells: Cells) -> Rows:
         rows = {name: self._numbers(cells, name) for name in self._number_columns}
         rows.update({name: self._names(cells, name) for name in self._name_columns})
-        rows["line"] = cells.lines
+        rows["line"], rows["time_s"] = cells.lines, self.times(cells)
+        for name in RANGE, "range_std_m":
+            per_m = per_unit(name, cells.headers.get(name, ""))
+            if per_m != 1:  # Android's loggers write 0 mm for a range that failed
+                rows[name] = np.where(rows[name] == 0, np.nan, rows[name] / per_m)
+        rows["freq_mhz"][rows["freq_mhz"] < 1000] = np.nan  # a band or a channel
+        if cells.headers.get("time_s", "time_s").lower() != "time_s" and not (
+            {"scan", RANGE} & set(cells.columns)
+        ):
+            rows["time_s"] = self._stamped_once(rows["time_s"])
+        if "floor" in rows and bare(cells.headers.get("floor", "")) == "level":
+            differs = (np.diff(rows["time_s"]) == 0) & (rows["floor"][1:] != rows["floor"][:-1])
+            cause = "level differs within a scan, so it is no floor; give --columns floor="
+            same_run = rows["run"][1:] == rows["run"][:-1]
+            refuse_rows(self._source, rows, np.r_[False, differs & same_run], cause)
         if self._has_comma and self._dotted:  # beside decimal commas, 12.285 may be thousands
             raise InputError(f"{self._dotted}, but other numbers have a decimal comma")
-        untimed = np.flatnonzero(np.isnan(rows["time_s"])).tolist()
-        if untimed:
-            columns = cells.columns.values()
-            empty = [at for at in untimed if not "".join([c[at] for c in columns]).strip()]
-            rows = {name: np.delete(column, empty) for name, column in rows.items()}
+        empty = np.isnan(rows["time_s"]) & np.isnan(rows[RSS]) & np.isnan(rows[RANGE])
+        if empty.any():
+            rows = taken(rows, ~empty)
         measured = ~np.isnan(rows[RSS]) | ~np.isnan(rows[RANGE])
         for wrong, cause in (
             (~(np.abs(rows["time_s"]) < MAX_TIME_S), "time_s needs a number of seconds"),
@@ -106,6 +123,28 @@ class _Parser:
             refuse_rows(self._source, rows, wrong, cause)
         return rows
 
+    def times(self, cells: Cells) -> np.ndarray:
+        """In seconds, and NaN where there is none."""
+        per_s = per_unit("time_s", cells.headers.get("time_s", ""))
+        times_s = self._numbers(cells, "time_s")
+        first = next(iter(cells.columns.get("time_s", ())), "")
+        if per_s != 1 and ":" not in first:  # a date is in seconds already
+            times_s = times_s / per_s
+        times_s = epoch_seconds(times_s)
+        damage = spreadsheet_damage(first, times_s)
+        if damage:
+            raise InputError(f"{self._place(cells, 'time_s', first)} {damage}")
+        return times_s
+
+    def _stamped_once(self, times_s: np.ndarray) -> np.ndarray:
+        """Scripts often read the clock anew for each row of a scan, as they write it."""
+        row_s, scan_s = self._last_s
+        step_s = np.diff(np.r_[row_s, times_s])
+        new = ~((step_s >= 0) & (step_s < _SAME_TIME_S))
+        stamps_s: np.ndarray = np.r_[scan_s, times_s[new]][np.cumsum(new)]
+        self._last_s = (times_s[-1], stamps_s[-1])
+        return stamps_s
+
     def _place(self, cells: Cells, name: str, cell: str) -> str:
         return f"{self._source}, line {cells.lines[cells.columns[name].index(cell)]}: {name}"
 
@@ -113,6 +152,8 @@ class _Parser:
         if name not in cells.columns:
             return np.full(len(cells.lines), "", object)
         codes, texts = numbered(cells.columns[name])
+        for text in filter(_BAD_BYTE.search, texts if _BAD_BYTE.search("".join(texts)) else ()):
+            raise InputError(f"{self._place(cells, name, text)} is {NOT_UTF8}")
         names = [cell_name(text) for text in texts]
         if name == "kind":
             names = [kind.lower() for kind in names]
@@ -143,6 +184,8 @@ class _Parser:
                 raise ValueError
             values = np.fromiter(map(float, [text or "nan" for text in plain]), float)
         except ValueError:
+            if name == "time_s":
+                self._dates.learn(texts)
             values = np.array([self._number(cells, name, *pair) for pair in zip(texts, plain)])
         values[np.isinf(values)] = np.nan
         return values[codes]
@@ -151,10 +194,16 @@ class _Parser:
         if plain.strip().lower() in NOT_MEASURED:
             return math.nan
         try:
-            return float(plain.replace("\u2212", "-").replace("_", "?"))
-        except ValueError:
+            if name == "time_s" and re.search(r"\d[-/:]\d", cell):
+                return self._dates.seconds(cell)
+            return float(
+                _UNIT.sub("", plain.strip().lower()).replace("\u2212", "-").replace("_", "?")
+            )
+        except ValueError as error:
+            cause = "not a plain number" if str(error).startswith("could not") else str(error)
+            cause = NOT_UTF8 if _BAD_BYTE.search(cell) else cause
             place = self._place(cells, name, cell)
-            raise InputError(f"{place} is {cell.strip()!r:.40}, not a plain number") from None
+            raise InputError(f"{place} is {cell.strip()!r:.40}, {cause}") from None
 
 
 class _UnitCheck:

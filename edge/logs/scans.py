@@ -5,6 +5,7 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 import numpy as np
 
 from edge.errors import InputError
+from edge.logs.clock_jumps import check_clock
 from edge.logs.limits import MAX_SCAN_ROWS
 from edge.logs.rows import MEASUREMENTS, Rows, numbered, refuse_rows, taken
 from edge.scan import FULL, RANGING, RSS, Reading, Scan, ap_key
@@ -57,13 +58,15 @@ def check_scan_sizes(source: str, rows: Rows, bounds: np.ndarray) -> None:
 
 def group_rows(source: str, rows: Rows) -> ScanTable:
     """The rows must hold the whole of each of their scans."""
-    scan = _scan_numbers(rows)
+    scan, as_filed = _scan_numbers(rows), rows
     order = np.lexsort((rows["time_s"], scan))
     if (np.diff(order) != 1).any():
         rows, scan = taken(rows, order), scan[order]
     bounds = np.searchsorted(scan, np.arange(scan[-1] + 2))
     check_scan_sizes(source, rows, bounds)
     _check_reuse(source, rows, scan, bounds)
+    if rows is not as_filed:
+        check_clock(source, as_filed, scan_starts(as_filed))
     has_rss = np.logical_or.reduceat(~np.isnan(rows[RSS]), bounds[:-1])
     kinds = np.array([RANGING, FULL], object)[has_rss.astype(int)]
     stated = np.flatnonzero(rows["kind"] != "")

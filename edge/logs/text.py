@@ -6,16 +6,18 @@ import gzip
 import itertools
 import re
 import zlib
-from typing import IO, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import IO, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from edge.errors import InputError
 from edge.logs.encoding import COLUMNS
+from edge.logs.headers import Chosen, Found, find_columns, is_log_header, what_is_seen
 from edge.logs.limits import MAX_LINE_BYTES, check_text_size
 
 MAX_TITLE_LINES = 30
 CUT_OFF = "the file ends in the middle of this row; remove the row, or end it with a line break"
+_CONVERT = "`wifiloc convert` makes a log from a survey table, and takes --columns"
 _BLOCK_CHARACTERS = 2**16
 _LOUDER_THAN_REAL = re.compile(r"-1?\d?")  # what is left of -70 or -100
 
@@ -24,27 +26,32 @@ class Cells(NamedTuple):
     """A block of rows. Cells may have spaces around them, and a row may be empty."""
 
     lines: np.ndarray  # each row's line number
-    columns: Dict[str, Sequence[str]]  # by lower-case name
+    columns: Dict[str, Sequence[str]]  # by our name
     decimal_comma: bool = False  # numbers may have one
+    headers: Mapping[str, str] = {}  # the file's name for each column, which may state a unit
 
 
-def is_log_header(names: List[str]) -> bool:
-    return "time_s" in names and "bssid" in names and ("rss_dbm" in names or "range_m" in names)
-
-
-def csv_cells(path: str) -> Iterator[Cells]:
+def csv_cells(
+    path: str, chosen: Optional[Chosen] = None, needs_time: bool = True
+) -> Iterator[Cells]:
     """In constant memory."""
     with _opened(path) as stream:
-        line, delimiter, names = _find_header(path, stream)
+        line, delimiter, header = _find_header(path, stream, chosen)
+        found = find_columns(f"{path}, line {line}", header, chosen)
+        if needs_time and "time_s" not in found:
+            raise InputError(f"{path}: its header has no time_s; {_CONVERT}")
+        theirs = {name: header[at] for name, at in found.items()}
+        ours = {at: name for name, at in found.items()}
+        names = [ours.get(at, "") for at in range(len(header))]
         earlier: List[str] = []
         for lines in iter(lambda: stream.readlines(_BLOCK_CHARACTERS), []):
             if lines[-1][-1] not in "\r\n" and _is_torn(earlier + lines, delimiter, names):
                 if (tuple(names), delimiter) != (COLUMNS, ","):
                     raise InputError(f"{path}, line {line + len(lines)}: {CUT_OFF}")
                 lines.pop()  # a power cut ended the recording
-            numbers, columns = _split(path, line, lines, stream, delimiter, names)
+            numbers, columns = _split(path, line, lines, stream, delimiter, len(names), found)
             if len(numbers):
-                yield Cells(numbers, columns, delimiter == ";")
+                yield Cells(numbers, columns, delimiter == ";", theirs)
                 line, earlier = int(numbers[-1]), lines
 
 
@@ -77,49 +84,37 @@ def _opened(path: str) -> Iterator[IO[str]]:
     opener = gzip.open if path.lower().endswith(".gz") else open
     try:
         check_text_size(path)
-        # Bad bytes are refused later, because a power cut may split the last character.
+        # Bad bytes are refused later, and only in the cells that are read.
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as text:
             yield text
-    except UnicodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
     except (OSError, EOFError, zlib.error, csv.Error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def is_csv_log(path: str) -> bool:
-    with _opened(path) as stream:
-        return any(_headers(stream))
-
-
-def _headers(stream: IO[str]) -> Iterator[Tuple[int, str, List[str]]]:
-    for line, text in enumerate(itertools.islice(stream, MAX_TITLE_LINES), 1):
-        text.encode()
-        for delimiter in ",;\t" if "bssid" in text.lower() else "":
-            cells = next(csv.reader([text], delimiter=delimiter), [])
-            names = [cell.strip().lower() for cell in cells]
-            if is_log_header(names):
-                yield line, delimiter, names
-
-
-def _find_header(path: str, stream: IO[str]) -> Tuple[int, str, List[str]]:
-    for line, delimiter, names in _headers(stream):
-        for name in COLUMNS:
-            if names.count(name) > 1:
-                raise InputError(f"{path}, line {line}: two columns are named {name!r}")
-        return line, delimiter, names
+def _find_header(
+    path: str, stream: IO[str], chosen: Optional[Chosen]
+) -> Tuple[int, str, List[str]]:
+    lines = []
+    for text in itertools.islice(stream, MAX_TITLE_LINES):
+        lines.append(text.replace("\0", "\ufffd"))
+        for delimiter in ",;\t":
+            header = [
+                cell.strip() for cell in next(csv.reader(lines[-1:], delimiter=delimiter), [])
+            ]
+            if is_log_header(header, chosen) and "\0" not in text:
+                return len(lines), delimiter, header
     raise InputError(
-        f"{path}: not a scan log: no header has time_s, bssid, and rss_dbm or range_m "
-        "(`wifiloc convert` makes a log from a survey table)"
+        f"{path}: not a scan log: {what_is_seen(lines)}; expected a header with time_s, bssid, "
+        f"and rss_dbm or range_m ({_CONVERT})"
     )
 
 
 def _split(
-    path: str, line: int, lines: List[str], rest: IO[str], delimiter: str, names: List[str]
+    path: str, line: int, lines: List[str], rest: IO[str], delimiter: str, width: int, wanted: Found
 ) -> Tuple[np.ndarray, Dict[str, Sequence[str]]]:
     """The line numbers and the columns of the lines that follow line number `line`."""
-    text, width = delimiter.join(lines), len(names)
-    wanted = {name: names.index(name) for name in COLUMNS if name in names}
-    if b"\0" in text.encode():
+    text = delimiter.join(lines)
+    if "\0" in text:
         damaged = line + 1 + next(at for at, one in enumerate(lines) if "\0" in one)
         raise InputError(f"{path}, line {damaged}: damaged; it holds zero bytes")
     if '"' not in text and set(map(str.count, lines, itertools.repeat(delimiter))) == {width - 1}:
@@ -130,7 +125,7 @@ def _split(
         """A quoted cell may hold line breaks, and so reach past the block."""
         size = 0
         for more in rest:
-            size += len(more.encode())
+            size += len(more)
             if size > MAX_LINE_BYTES:
                 break
             yield more

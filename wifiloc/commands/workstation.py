@@ -9,6 +9,7 @@ from calibration.report.scored_scans import ScoredScans, held_out_scans, score_s
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
+from calibration.survey.tables import TableReader
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.estimator.profile import load_profile
@@ -22,7 +23,7 @@ from wifiloc.wiring import open_site
 
 
 def train(options: Namespace) -> None:
-    survey = read_survey(options.surveys, options.scale)
+    survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     inputs = [*options.surveys, *filter(None, [options.aps])]
     check_output(options.output, *inputs, may_be=BUNDLE)
@@ -46,7 +47,7 @@ def train(options: Namespace) -> None:
 def evaluate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     profile = load_profile(options.profile) if options.profile else None
-    survey = read_survey(options.tests, options.scale)
+    survey = read_survey(options.tests, options.scale, TableReader(options.columns, say))
     _check_report(options.report, options.site, *options.tests)
     if options.no_ranges:
         survey = survey.without(RANGE)
@@ -76,7 +77,7 @@ def _write_report(
 
 
 def convert(options: Namespace) -> None:
-    survey = read_survey(options.surveys, options.scale)
+    survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     check_output(options.output, *options.surveys)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")

@@ -35,7 +35,7 @@ FAULTS = [
     ("time_s,bssid,range_m\n1,a,2,5\n", "header"),
     ('time_s,bssid,range_m\n1,a,"2,500"\n', "line 2: range_m"),
     ("a,b\n1,2\n", "header"),
-    ("time_s,bssid,rss_dbm\n1700000000000,a,-50\n", "line 2: time_s"),
+    ("time_s,bssid,rss_dbm\n20240325143005,a,-50\n", "line 2: time_s"),
     ("time_s,scan,bssid,rss_dbm\n1,0,a,-50\n2,1,a,-50\n60,0,a,-50\n", "two different scans"),
     ("time_s,scan,bssid,rss_dbm\n1,0,a,-50\n60,0,A,-50\n", "two different scans"),
     ("time_s,bssid,rss_dbm\n1,a,-7", "line 2: the file ends"),
