@@ -5,14 +5,19 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.store import FOLDER, kept
 from calibration.survey.ap_file import ApFile, read_ap_file
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
 from edge.bundle.archive import Bundle, load_bundle
+from edge.site import Floor
 
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
 SEEDS = (0, 1, 2)
@@ -22,7 +27,7 @@ SEEDS = (0, 1, 2)
 class Site:
     name: str
     survey_files: tuple[Path, ...]
-    test_file: Path
+    test_files: tuple[Path, ...]
     aps_file: Path | None = None
     scale_m: float = 1.0
 
@@ -32,7 +37,9 @@ class Site:
 
     @functools.cached_property
     def test(self) -> Survey:
-        return read_survey([self.test_file], self.scale_m)
+        return read_survey(
+            self.test_files, self.scale_m, frame=self.survey.georeference, keep_unplaced=True
+        )
 
     @property
     def ap_file(self) -> ApFile:
@@ -62,7 +69,7 @@ def _room(name: str, suffix: str = ".csv") -> Site:
     train_file, test_file = (
         DATA / f"rtt-rooms/{name}_{part}{suffix}" for part in ("train", "test")
     )
-    return Site(name, (train_file,), test_file, DATA / f"rtt-rooms/{name}_aps.csv", 0.6)
+    return Site(name, (train_file,), (test_file,), DATA / f"rtt-rooms/{name}_aps.csv", 0.6)
 
 
 ROOMS = (_room("lecture_theatre"), _room("office"), _room("corridor"))
@@ -70,14 +77,40 @@ RTT_SITES = (*ROOMS, _room("building_quarter", ".csv.gz"))
 WALKS = Site(
     "office-walks",
     tuple(DATA / f"office-walks/survey_{run}.csv" for run in (1, 2, 3)),
-    DATA / "office-walks/test.csv",
+    (DATA / "office-walks/test.csv",),
     DATA / "office-walks/aps.csv",
 )
 UJI = Site(
     "UJIIndoorLoc",
     (DATA / "ujiindoorloc/trainingData.csv.gz",),
-    DATA / "ujiindoorloc/validationData.csv.gz",
+    (DATA / "ujiindoorloc/validationData.csv.gz",),
 )
 CETC = Site(
-    "CETC331", (DATA / "cetc331/Training_CETC331.csv",), DATA / "cetc331/Testing_CETC331.csv"
+    "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)
 )
+MALL = Site(
+    "mall", *(tuple(sorted(DATA.glob(f"mall/{part}/*.txt.gz"))) for part in ("survey", "test"))
+)
+
+
+def distance_from_walks_m(
+    survey: Survey, truths: pd.DataFrame, floors: Sequence[Floor]
+) -> np.ndarray:
+    """From each truth to the nearest line between two of the survey's waypoints on its floor.
+
+    The truths number their floors by `floors`.
+    """
+    marks = survey.waypoints
+    joined = (marks[["sequence", "floor"]].diff() == 0).all(axis=1).to_numpy()
+    ends_m = marks[XY].to_numpy(float)
+    starts_m = np.where(joined[:, None], np.roll(ends_m, 1, axis=0), ends_m)
+    distances_m = np.full(len(truths), np.inf)
+    for index, floor in enumerate(survey.floors):
+        own = (marks["floor"] == index).to_numpy()
+        here = np.array([floors[at] == floor for at in truths["floor"]])
+        legs_m = (ends_m - starts_m)[own]
+        to_m = truths[XY].to_numpy(float)[here, None] - starts_m[own]  # [truth, leg, 2]
+        share = (to_m * legs_m).sum(axis=2) / np.maximum((legs_m**2).sum(axis=1), 1e-12)
+        apart_m = np.linalg.norm(to_m - share.clip(0, 1)[..., None] * legs_m, axis=2)
+        distances_m[here] = apart_m.min(axis=1, initial=np.inf)
+    return distances_m

@@ -14,6 +14,7 @@ FULL = "full"
 PARTIAL = "partial"
 RANGING = "ranging"
 KINDS = (FULL, PARTIAL, RANGING)
+WAYPOINT = "waypoint"  # in a log, a row that is no scan: it says where a walker was
 
 # Open intervals. Drivers report 0 dBm and -127 dBm for "unknown". An uncalibrated FTM pair reads
 # several metres short, so a negative range is a real measurement.

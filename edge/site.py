@@ -27,6 +27,14 @@ class Place(NamedTuple):
     building: Optional[str] = None
 
 
+class Georeference(NamedTuple):
+    """Where x and y are 0. From there x points east and y north, in metres, on every floor."""
+
+    lat_deg: float
+    lon_deg: float
+    projection: str = "aeqd"  # PROJ's name for the azimuthal equidistant one; on WGS 84
+
+
 class AccessPoint(NamedTuple):
     name: str  # as the survey spells it
     address: Optional[str]  # its BSSID, which a live radio needs

@@ -73,6 +73,7 @@ def to_bundle(model: SiteModel) -> Bundle:
     manifest = {
         "floors": plain(model.survey.floors),
         "aps": plain(model.aps),
+        "georeference": plain(model.survey.georeference),
         "networks": networks,
         "provenance": {
             "wifiloc": version("wifiloc"),

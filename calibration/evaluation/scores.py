@@ -1,13 +1,15 @@
 """Scores a bundle on labelled scans, through the Localizer that the devices run."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from calibration.evaluation.floors import floor_scores
-from calibration.survey.model import Survey
+from calibration.survey.model import TRUTH, XY, Survey
 from edge.estimator.localizer import Localizer
 from edge.fix import CHI2_95, NO_FIX, OK, Fix
 from edge.scan import Scan
@@ -29,6 +31,36 @@ def localize(localizer: Localizer, survey: Survey) -> list[Fix]:
     return follow(localizer, ((scan for _, scan in pairs) for _, pairs in sequences))
 
 
+def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], pd.DataFrame]:
+    """Walks are asked at each waypoint from their first scan on, other sequences at each scan.
+
+    A fix uses only the past. Its truth is a row of sequence, time_s, floor, x_m and y_m.
+    """
+    walks = dict(list(survey.waypoints.groupby("sequence")))
+    fixes: list[Fix] = []
+    truths = [survey.scans.loc[~survey.scans["sequence"].isin(list(walks)), TRUTH]]
+    numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
+    for sequence, pairs in groupby(numbered, key=lambda pair: pair[0]):
+        scans = [scan for _, scan in pairs]
+        if sequence in walks:
+            truths.append(walks[sequence][walks[sequence]["time_s"] >= scans[0].time_s])
+            fixes += _ask_at(localizer, scans, truths[-1]["time_s"].tolist())
+        else:
+            fixes += follow(localizer, [scans])
+    return fixes, pd.concat(truths).sort_values("sequence", kind="stable", ignore_index=True)
+
+
+def _ask_at(localizer: Localizer, scans: Sequence[Scan], times_s: Sequence[float]) -> list[Fix]:
+    localizer.reset()
+    fixes, waiting = [], deque(scans)
+    for time_s in times_s:
+        while waiting and waiting[0].time_s <= time_s:
+            scan = waiting.popleft()
+            localizer.update([scan], scan.time_s)
+        fixes.append(localizer.update([], time_s))
+    return fixes
+
+
 def _positions_m(fixes: list[Fix]) -> np.ndarray:
     return np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
 
@@ -44,7 +76,12 @@ def squared_mahalanobis(offset_m: np.ndarray, cov_m2: np.ndarray) -> np.ndarray:
 
 
 def score(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
-    return score_against(fixes, survey.floors, survey.scans["floor"].to_numpy(), survey.xy_m)
+    """Of one fix for each scan."""
+    return score_truths(fixes, survey.scans, survey.floors)
+
+
+def score_truths(fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> dict[str, Any]:
+    return score_against(fixes, floors, truths["floor"].to_numpy(), truths[XY].to_numpy(float))
 
 
 def score_against(

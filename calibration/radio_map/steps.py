@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S
 
 _MIN_PLACE_M = 0.5
@@ -63,6 +63,12 @@ def to_steps(survey: Survey, aps: np.ndarray, quantities: Sequence[str]) -> Step
         values[step_of[rows["scan"]], index, node_of[rows["ap"]]] = rows[quantity]
 
     time_s, xy_m = times_s[starts], survey.xy_m[starts]
+    # On the move, a step lies where its readings were taken, and a sweep's are older than it is.
+    rows = survey.readings.dropna(subset=list(quantities), how="all")
+    rows = rows[node_of[rows["ap"]] >= 0]
+    step = step_of[rows["scan"]]
+    shifts_m = (rows[XY] - xy_m[step]).groupby(step).mean().fillna(0)
+    xy_m[shifts_m.index] += shifts_m.to_numpy()
     resets = (np.diff(sequences[starts]) != 0) | (np.diff(time_s) > MAX_GAP_S)
     stretch = np.concatenate([[0], np.cumsum(resets)])
     return Steps(tuple(quantities), values, time_s, xy_m, np.array(starts), stretch, _places(xy_m))

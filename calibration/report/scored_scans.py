@@ -1,14 +1,16 @@
 """The scored scans behind a report: a test's, or those of the places that training held out."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calibration.evaluation.scores import score
+from calibration.evaluation.scores import score_truths
 from calibration.survey.model import XY, Survey
 from edge.fix import OK, Fix
+from edge.site import Floor
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,16 @@ class ScoredScans:
 
 
 def score_scans(fixes: list[Fix], survey: Survey, method: str) -> ScoredScans:
+    """Of one fix for each scan."""
+    return score_fixes(fixes, survey.scans, survey.floors, method)
+
+
+def score_fixes(
+    fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor], method: str
+) -> ScoredScans:
     fix_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
-    scans = survey.scans[["floor", *XY]].assign(fix_x_m=fix_m[:, 0], fix_y_m=fix_m[:, 1])
-    return ScoredScans(method, scans, score(fixes, survey))
+    scans = truths[["floor", *XY]].assign(fix_x_m=fix_m[:, 0], fix_y_m=fix_m[:, 1])
+    return ScoredScans(method, scans, score_truths(fixes, truths, floors))
 
 
 def held_out_scans(
@@ -48,4 +57,4 @@ def _evidence(rows: pd.DataFrame, survey: Survey, method: str) -> ScoredScans:
         Fix(None, OK, None, x_m, y_m, (xx, xy, yy), *survey.floors[int(floor)])
         for floor, x_m, y_m, xx, xy, yy in rows.drop(columns=["floor", *XY]).to_numpy()
     ]
-    return score_scans(fixes, replace(survey, scans=rows), method)
+    return score_fixes(fixes, rows, survey.floors, method)

@@ -36,7 +36,7 @@ def floor_reports(bundle: Bundle, survey: Survey, scans: pd.DataFrame) -> list[F
     scans = scans.assign(
         error_m=np.hypot(scans["fix_x_m"] - scans["x_m"], scans["fix_y_m"] - scans["y_m"])
     )
-    reports = []
+    reports, survey = [], survey.placed()
     for index, floor in enumerate(survey.floors):
         in_bundle = bundle.find_floor(floor)
         on_floor = survey.select(survey.scans["floor"].to_numpy() == index)

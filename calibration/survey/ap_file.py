@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from calibration.survey.degrees import are_degrees, to_metres
 from calibration.survey.model import XY, Survey
 from calibration.survey.sheets import open_sheets
 from edge.errors import InputError
@@ -20,6 +21,8 @@ _LABELS = ["ap", "bssid", *Floor._fields]
 _MAX_APART_M = 300.0  # no AP is heard from so far
 _MAX_ROWS, _MAX_BYTES = 100_000, 16 * 2**20  # unpacked
 _ANYWHERE = Floor(None, None)
+_AXES = (("x", "y"), ("longitude", "latitude"), ("lon", "lat"), ("lon_deg", "lat_deg"))
+_EXPECTED = "the columns ap, x, y (or ap, longitude, latitude)"
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,13 @@ class ApFile:
 
 def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     _check_size(path)
-    sheet, *others = open_sheets(path, {"ap", "x", "y"}.issubset, "the columns ap, x, y")
+    sheet, *others = open_sheets(path, lambda names: bool(_axes(names)), _EXPECTED)
     if others:
         raise InputError(f"{path}: has APs on several sheets; put them on one")
-    rows = pd.concat(list(sheet.chunks(_LABELS, ["x", "y"])))
-    xy_m = np.column_stack([sheet.numbers(rows, axis) for axis in "xy"]) * scale_m
+    axes = _axes(sheet.columns)
+    rows = pd.concat(list(sheet.chunks(_LABELS, list(axes))))
+    points = np.column_stack([sheet.numbers(rows, axis) for axis in axes])
+    xy_m = _in_metres(str(path), points, axes != _AXES[0], survey, scale_m)
     labels = (sheet.labels(rows, column) for column in _LABELS)
     surveyed = {ap_key(name) for name in survey.aps}
     spots = survey.scans[["floor", *XY]].drop_duplicates().to_numpy(float)
@@ -73,6 +78,23 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     if not any(label.matches(floor) for label in listed for floor in survey.floors):
         raise InputError(f"{path}: no AP is on a surveyed floor, such as '{survey.floors[0]}'")
     return result
+
+
+def _axes(names: list[str]) -> tuple[str, ...]:
+    return next((axes for axes in _AXES if {"ap", *axes} <= set(names)), ())
+
+
+def _in_metres(
+    source: str, points: np.ndarray, lon_lat: bool, survey: Survey, scale_m: float
+) -> np.ndarray:
+    """Beside a survey in degrees, x and y may be degrees too, or metres in its frame."""
+    frame, degrees = survey.georeference, are_degrees(points, survey.georeference)
+    if frame and (lon_lat or degrees):
+        half = np.isnan(points).any(axis=1, keepdims=True)  # the caller names such a row
+        return np.where(half, points, to_metres(source, points, frame))
+    if lon_lat and degrees:
+        raise InputError(f"{source}: is in degrees, but the survey is not")
+    return points * scale_m
 
 
 def _check_size(path: Path) -> None:

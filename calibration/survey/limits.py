@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from edge.errors import InputError
 
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
@@ -25,7 +25,8 @@ def check_survey(survey: Survey, source: str) -> None:
         building = np.array([floor.building or "" for floor in survey.floors])[
             survey.scans["floor"]
         ]
-        extent_m = max(np.ptp(survey.xy_m[building == b], axis=0).max() for b in set(building))
+        by_building = survey.scans[XY].groupby(building)
+        extent_m = (by_building.max() - by_building.min()).max(axis=None)
         if not extent_m <= MAX_EXTENT_M:
             raise InputError(
                 f"{source}: a building spans {extent_m:,.0f} m, over the {MAX_EXTENT_M:g} m limit. "

@@ -13,16 +13,28 @@ from edge.cached import CacheFilter
 from edge.logs.reader import whole_scans
 from edge.logs.rows import Rows, joined, taken
 from edge.logs.scans import ScanTable, group_rows, refuse_reused
+from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import MAX_SWEEP_S, RANGE, RSS, ap_key
+from edge.site import Floor
 
-_LABELS = ["time_s", "building", "floor", *XY, "run", "device", "line"]
+_LABELS = ["time_s", "building", "floor", *XY, "run", "device", "line", "named_degrees"]
 
 
 def log_tables(
     source: str, blocks: Iterable[Rows]
 ) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
-    """The APs, the scans and the readings, less all that is cached."""
-    table = group_rows(source, _all_rows(source, blocks))
+    """The APs, the scans and the readings, less all that is cached.
+
+    Below the scans come the waypoints of their runs, as rows of that kind.
+    """
+    marked: list[Rows] = []
+    scanned = _all_rows(source, without_waypoints(blocks, marked))
+    if not scanned:
+        return (), pd.DataFrame(), pd.DataFrame()
+    table = group_rows(source, joined(scanned))
+    del scanned
+    if marked:
+        place_rows(source, table.rows, joined(marked))
     rows = table.rows
     scan = np.repeat(np.arange(len(table.kinds)), np.diff(table.bounds))
     _check_one_place_at_a_time(source, rows, scan)
@@ -33,17 +45,25 @@ def log_tables(
     else:
         new_rows, new_scans = _without_cached(table)
 
-    scans = pd.DataFrame({name: rows[name][table.newest_rows[new_scans]] for name in _LABELS})
-    sequence, _ = pd.factorize(scans["run"])
-    scans = scans.assign(kind=table.kinds[new_scans], sequence=sequence, location="")
+    labels = [name for name in _LABELS if name in rows]
+    scans = pd.DataFrame({name: rows[name][table.newest_rows[new_scans]] for name in labels})
+    scans["kind"] = table.kinds[new_scans]
+    if marked:
+        marks = pd.DataFrame(joined(marked))[scans.columns].sort_values("time_s", kind="stable")
+        scans = pd.concat([scans, marks[marks["run"].isin(scans["run"])]], ignore_index=True)
+    scans = scans.assign(sequence=pd.factorize(scans["run"])[0], location="")
     ap, _ = pd.factorize(key[new_rows])
     aps = tuple(rows["bssid"][new_rows[np.unique(ap, return_index=True)[1]]])
     readings = {"scan": (np.cumsum(new_scans) - 1)[scan[new_rows]], "ap": ap}
     readings |= {name: rows[name][new_rows] for name in ["time_s", *MEASUREMENTS]}
+    # A position on another floor than the scan's would be taken for one on its own.
+    newest = table.newest_rows[scan]
+    same_floor = np.all([rows[name] == rows[name][newest] for name in Floor._fields], axis=0)
+    readings |= {axis: np.where(same_floor, rows[axis], np.nan)[new_rows] for axis in XY}
     return aps, scans, pd.DataFrame(readings, copy=False)
 
 
-def _all_rows(source: str, blocks: Iterable[Rows]) -> Rows:
+def _all_rows(source: str, blocks: Iterable[Rows]) -> list[Rows]:
     """Counts as it goes, so that a log over a limit is refused before it fills the memory."""
     kept, aps, floors = [], set[str](), set[tuple[str, str]]()
     for rows in whole_scans(source, blocks):
@@ -52,7 +72,7 @@ def _all_rows(source: str, blocks: Iterable[Rows]) -> Rows:
         limits.check_count(source, len(aps), limits.MAX_APS, "APs or more")
         limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors or more")
         kept.append(rows)
-    return joined(kept)
+    return kept
 
 
 def _check_one_place_at_a_time(source: str, rows: Rows, scan: np.ndarray) -> None:

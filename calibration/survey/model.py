@@ -1,16 +1,17 @@
 """A survey in memory: one table of scans and one of readings, so size follows the readings."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from edge.scan import RANGE, RSS, Reading, Scan, ap_key, rss_from_range_dbm
-from edge.site import Floor
+from edge.site import Floor, Georeference
 
 XY = ["x_m", "y_m"]
 MEASUREMENTS = [RSS, RANGE, "range_std_m", "freq_mhz"]
+TRUTH = ["sequence", "time_s", "floor", *XY]
 _PLACE_M = 0.25
 _UNNAMED_PLACE_SCANS = 5
 
@@ -23,7 +24,10 @@ class Survey:
     floors: tuple[Floor, ...]
     # time_s, kind, sequence, floor, x_m, y_m, location, device, and run: its file and its own_run
     scans: pd.DataFrame
-    readings: pd.DataFrame  # scan, ap, time_s, then MEASUREMENTS
+    readings: pd.DataFrame  # scan, ap, time_s, MEASUREMENTS, and x_m and y_m at that time
+    # Of the sequences that are walks, in order: TRUTH's columns
+    waypoints: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=TRUTH))
+    georeference: Georeference | None = None
 
     @property
     def xy_m(self) -> np.ndarray:
@@ -31,7 +35,7 @@ class Survey:
 
     @property
     def has_positions(self) -> bool:
-        return bool(self.scans["x_m"].notna().all())
+        return bool(self.scans["x_m"].notna().any())
 
     def has(self, quantity: str) -> bool:
         return bool(self.readings[quantity].notna().any())
@@ -42,10 +46,36 @@ class Survey:
         return self.readings[RSS].fillna(pd.Series(from_range_dbm))
 
     def select(self, keep: np.ndarray) -> "Survey":
-        """The scans where `keep` is true. AP and floor numbers stay as they are."""
+        """The scans where `keep` is true. AP and floor numbers stay as they are.
+
+        A waypoint stays if the scan before it does.
+        """
         readings = self.readings[keep[self.readings["scan"]]].reset_index(drop=True)
         readings["scan"] = (np.cumsum(keep) - 1)[readings["scan"]]
-        return replace(self, scans=self.scans[keep].reset_index(drop=True), readings=readings)
+        waypoints = self.waypoints
+        if len(waypoints):
+            waypoints = waypoints[keep[self._scans_before_waypoints()]].reset_index(drop=True)
+        scans = self.scans[keep].reset_index(drop=True)
+        return replace(self, scans=scans, readings=readings, waypoints=waypoints)
+
+    def _scans_before_waypoints(self) -> np.ndarray:
+        """For a waypoint before its walk's first scan, that scan."""
+        # Complex numbers sort by their real part first.
+        scans, marks = (
+            (table["sequence"] + 1j * table["time_s"]).to_numpy()
+            for table in (self.scans, self.waypoints)
+        )
+        first = np.searchsorted(scans.real, marks.real)
+        return np.maximum(np.searchsorted(scans, marks, "right") - 1, first)
+
+    def placed(self) -> "Survey":
+        """Less the scans and readings that a walk's waypoints do not reach."""
+        if self.waypoints.empty:
+            return self
+        readings = self.readings.dropna(subset=XY).reset_index(drop=True)
+        kept = replace(self, readings=readings).select(self.scans["x_m"].notna().to_numpy())
+        walked = self.waypoints["sequence"].isin(kept.scans["sequence"])
+        return replace(kept, waypoints=self.waypoints[walked].reset_index(drop=True))
 
     def select_aps(self, keep: np.ndarray) -> "Survey":
         readings = self.readings[keep[self.readings["ap"]]].reset_index(drop=True)
@@ -55,6 +85,16 @@ class Survey:
 
     def without(self, quantity: str) -> "Survey":
         return replace(self, readings=self.readings.assign(**{quantity: np.nan}))
+
+    def moved(self, change: Callable[[np.ndarray], np.ndarray]) -> "Survey":
+        """With every position, as [point, 2], put through `change`."""
+
+        def changed(table: pd.DataFrame) -> pd.DataFrame:
+            x_m, y_m = change(table[XY].to_numpy(float)).T
+            return table.assign(x_m=x_m, y_m=y_m)
+
+        scans, readings, waypoints = map(changed, (self.scans, self.readings, self.waypoints))
+        return replace(self, scans=scans, readings=readings, waypoints=waypoints)
 
     def radio_scans(self) -> Iterator[Scan]:
         """Each scan as a radio would hand it over."""
@@ -79,11 +119,15 @@ def combine(parts: Sequence[Survey]) -> Survey:
     keys = pd.Index(list(names))
     floors = sorted({floor for part in parts for floor in part.floors}, key=floor_order)
     scans, readings, scan_count, sequence_count = [], [], 0, 0
+    walks = []
     for part in parts:
         floor_of = np.array([floors.index(floor) for floor in part.floors])
         ap_of = keys.get_indexer(pd.Index([ap_key(name) for name in part.aps], dtype=keys.dtype))
         sequence = part.scans["sequence"] + sequence_count
         scans.append(part.scans.assign(floor=floor_of[part.scans["floor"]], sequence=sequence))
+        if len(marks := part.waypoints):
+            walk = marks["sequence"] + sequence_count
+            walks.append(marks.assign(floor=floor_of[marks["floor"]], sequence=walk))
         scan = part.readings["scan"] + scan_count
         readings.append(part.readings.assign(scan=scan, ap=ap_of[part.readings["ap"]]))
         scan_count += len(part.scans)
@@ -93,6 +137,7 @@ def combine(parts: Sequence[Survey]) -> Survey:
         tuple(floors),
         pd.concat(scans, ignore_index=True),
         pd.concat(readings, ignore_index=True),
+        pd.concat(walks or [parts[0].waypoints], ignore_index=True),
     )
 
 

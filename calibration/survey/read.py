@@ -1,39 +1,79 @@
 """Reads the files of a survey, checks them, and joins them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from calibration.survey import limits
-from calibration.survey.model import XY, Survey, combine
+from calibration.survey.frame import Part, in_metres
+from calibration.survey.model import TRUTH, XY, Survey, combine
 from calibration.survey.tables import TableReader
-from edge.errors import InputError
-from edge.scan import RANGE, SANE
-from edge.site import Floor
+from edge.errors import InputError, Say
+from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
+from edge.report_text import shortened
+from edge.scan import RANGE, SANE, WAYPOINT
+from edge.site import Floor, Georeference
 
 
 def read_survey(
-    paths: Sequence[Path], scale_m: float = 1.0, reader: TableReader | None = None
+    paths: Sequence[Path],
+    scale_m: float = 1.0,
+    reader: TableReader | None = None,
+    *,
+    frame: Georeference | None = None,
+    keep_unplaced: bool = False,
 ) -> Survey:
-    """`scale_m` is the length of one unit of the files' coordinates."""
-    reader = reader or TableReader()
-    named = [
-        (name, _to_survey(name, *tables, scale_m))
-        for path in paths
-        for name, tables in reader.read(Path(path))
-    ]
+    """`scale_m` is the length of one unit of the files' coordinates. Degrees land in `frame`.
+
+    Training leaves out what a walk's waypoints do not reach. A device would hear it, though, so
+    scoring and converting `keep_unplaced`, with NaN for its positions.
+    """
+    source, reader = shortened(paths), reader or TableReader()
+    say = reader.say
+    read = [(name, tables) for path in paths for name, tables in reader.read(Path(path))]
     reader.check_chosen()
-    parts = [part for _, part in named]
-    for name, part in named:
-        if _columns_held(part) != _columns_held(parts[0]):
-            held, first = (", ".join(_columns_held(one)) for one in (part, parts[0]))
-            raise InputError(f"{name}: is labelled with {held}, but {named[0][0]} with {first}")
-    survey = combine(parts)
+    silent = [name for name, (_, scans, _) in read if scans.empty]
+    parts = [_to_part(name, *tables) for name, tables in read if len(tables[1])]
+    del read
+    if not parts:
+        raise InputError(f"{source}: has no Wi-Fi scans")
+    if silent:
+        say(f"Left out {len(silent):,} file(s) with no Wi-Fi scan, such as {silent[0]}")
+    for name, part, _ in parts:
+        if _columns_held(part) != _columns_held(parts[0].survey):
+            held, first = (", ".join(_columns_held(one)) for one in (part, parts[0].survey))
+            raise InputError(f"{name}: is labelled with {held}, but {parts[0].name} with {first}")
+    surveys, frame = in_metres(parts, scale_m, frame, say)
+    survey = replace(combine(surveys), georeference=frame)
     _check_spelling(survey)
-    limits.check_survey(survey, ", ".join(map(str, paths)))
-    return survey
+    if len(survey.waypoints) and survey.scans["x_m"].isna().all():
+        raise InputError(
+            f"{source}: no scan is between two waypoints of one floor, at most "
+            f"{MAX_WAYPOINT_GAP_S:g} s apart"
+        )
+    limits.check_survey(survey, source)
+    return survey if keep_unplaced or survey.waypoints.empty else _for_training(survey, say)
+
+
+def _for_training(whole: Survey, say: Say) -> Survey:
+    """Less what has no position, and the APs and floors that only it had."""
+    survey = whole.placed()
+    if count := len(whole.scans) - len(survey.scans):
+        say(
+            f"Left out {count:,} of {len(whole.scans):,} scans: they are not between two waypoints "
+            f"of one floor, at most {MAX_WAYPOINT_GAP_S:g} s apart"
+        )
+    survey = survey.select_aps(np.isin(np.arange(len(survey.aps)), survey.readings["ap"]))
+    used = np.unique(survey.scans["floor"])
+    scans, waypoints = (
+        table.assign(floor=np.searchsorted(used, table["floor"]))[table["floor"].isin(used)]
+        for table in (survey.scans, survey.waypoints)
+    )
+    floors = tuple(survey.floors[at] for at in used)
+    return replace(survey, floors=floors, scans=scans, waypoints=waypoints.reset_index(drop=True))
 
 
 def _check_spelling(survey: Survey) -> None:
@@ -51,12 +91,18 @@ def _columns_held(survey: Survey) -> list[str]:
     return ["positions"] * survey.has_positions + labels
 
 
-def _to_survey(
-    source: str, aps: tuple[str, ...], scans: pd.DataFrame, readings: pd.DataFrame, scale_m: float
-) -> Survey:
-    _check_labels(source, scans)
+def _to_part(
+    source: str, aps: tuple[str, ...], scans: pd.DataFrame, readings: pd.DataFrame
+) -> Part:
+    marked = scans["kind"] == WAYPOINT
+    walked = scans["sequence"].isin(scans["sequence"][marked])
+    _check_labels(source, scans[~(walked & scans["x_m"].isna())])
     _drop_absurd(source, readings)
-    scans[XY] *= scale_m
+    for axis in XY:  # where a reading has no position of its own, it has its scan's
+        of_scan = scans[axis].mask(walked).to_numpy()[readings["scan"]]
+        own = readings.get(axis, of_scan)
+        readings[axis] = np.where(np.isfinite(own), own, of_scan)
+    lon_lat = "named_degrees" in scans and bool(scans.pop("named_degrees").any())
     codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
     floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
     limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors")
@@ -64,16 +110,14 @@ def _to_survey(
     scans = scans.assign(floor=codes, run=runs, file=source, own_run=scans["run"]).drop(
         columns=["building", "line"]
     )
-    return Survey(aps, floors, scans, readings)
+    waypoints = scans.loc[marked, TRUTH].sort_values(["sequence", "time_s"], ignore_index=True)
+    return Part(source, Survey(aps, floors, scans[~marked], readings, waypoints), lon_lat)
 
 
 def _check_labels(source: str, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
     if missing.all(axis=None):
-        raise InputError(
-            f"{source}: has readings, but no positions or floors, so it is not a survey; "
-            "if it has them under other headers, give --columns x=HEADER,y=HEADER or floor=HEADER"
-        )
+        raise InputError(f"{source}: has no positions and no floors, so it is not a survey")
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):

@@ -1,6 +1,5 @@
 """Reads CSV files and workbooks: scan logs, and tables with one scan per row."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -17,7 +16,9 @@ from calibration.survey.wide import LABELS, Tables, read_wide
 from edge.errors import InputError, Say
 from edge.logs import headers
 from edge.logs.encoding import COLUMNS
-from edge.logs.headers import Chosen, Found, bare, listed
+from edge.logs.headers import Chosen, Found, listed
+from edge.logs.loggers.read import logger_of
+from edge.logs.reader import read_rows
 from edge.logs.rows import parse_rows
 from edge.logs.text import Cells, csv_cells
 from edge.scan import FULL, RANGE, RSS
@@ -34,11 +35,14 @@ class TableReader:
     """Reads the files of one command, so that each remark is made once."""
 
     def __init__(self, chosen: Chosen | None = None, say: Say = lambda text: None) -> None:
-        self._chosen, self._say = chosen or {}, say
+        self._chosen, self.say = chosen or {}, say
         self._seen, self._said = {""}, set[object]()
 
     def read(self, path: Path) -> Iterator[tuple[str, Tables]]:
         """The tables of the file, or of each sheet in it, with a name for messages."""
+        if logger_of(str(path)):
+            yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
+            return
         for sheet in open_sheets(path, self._is_header, _EXPECTED):
             self._seen.update(sheet.columns)
             where = f"{sheet.name}, line {sheet.header_line}"
@@ -46,9 +50,8 @@ class TableReader:
             is_log = headers.is_log_header(sheet.header, self._chosen)
             aps, scans, readings = (self._log if is_log else self._wide)(sheet, found)
             _check_not_dragged(sheet.name, scans)
-            scans["named_degrees"] = all(
-                axis in found and re.fullmatch(pattern, bare(sheet.header[found[axis]]))
-                for axis, pattern in zip(XY, (headers.LONGITUDE, headers.LATITUDE), strict=True)
+            scans["named_degrees"] = headers.named_degrees(
+                {name: sheet.header[at] for name, at in found.items()}
             )
             yield sheet.name, (aps, scans, readings)
 
@@ -80,6 +83,8 @@ class TableReader:
         if "time_s" not in found:
             cells = with_times(sheet.name, cells)
         aps, scans, readings = log_tables(sheet.name, parse_rows(sheet.name, cells, labels=True))
+        if scans.empty:
+            return aps, scans, readings
         ours = "time_s" in found and sheet.columns[found["time_s"]] == "time_s"
         lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()
         if lone and not ours and not {"scan", RANGE} & set(found):
@@ -119,7 +124,7 @@ class TableReader:
             return readings
         if filler not in self._said:
             self._said.add(filler)
-            self._say(f'{sheet.name}: {filler:g} is the filler for "not heard"')
+            self.say(f'{sheet.name}: {filler:g} is the filler for "not heard"')
         filled = readings[RSS] == filler
         readings[RSS] = readings[RSS].mask(filled)
         return readings[~filled | readings[RANGE].notna()].reset_index(drop=True)
@@ -131,7 +136,7 @@ class TableReader:
         ]
         self._said.update(map(str.lower, unused))
         if unused:
-            self._say(f"{sheet.name}: columns not used: {listed(unused)}")
+            self.say(f"{sheet.name}: columns not used: {listed(unused)}")
 
 
 def _on_one_floor(sheet: Sheet, found: Found, blocks: Iterable[Cells]) -> Iterator[Cells]:

@@ -5,39 +5,64 @@ import gzip
 import io
 import math
 import re
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
-from calibration.survey.model import Survey
+import numpy as np
+
+from calibration.survey.degrees import to_degrees
+from calibration.survey.model import XY, Survey
 from edge.files import replacing
-from edge.logs.encoding import COLUMNS, log_rows
-from edge.scan import Reading
+from edge.logs.encoding import COLUMNS, Labels, log_rows
+from edge.scan import WAYPOINT, Reading, Scan
 
 
 def write_scan_log(survey: Survey, path: str) -> None:
-    """Each sequence becomes a run, so that a replay resets where `evaluate` does."""
-    runs = _run_names(survey)
+    """Each sequence becomes a run, so that a replay resets where `evaluate` does.
+
+    A survey in degrees is written in degrees, since a log has no place for an origin.
+    """
+    renamed, decimals = {}, 6
+    if survey.georeference:
+        renamed, decimals = {"x_m": "longitude", "y_m": "latitude"}, 11
+        survey = survey.moved(partial(to_degrees, frame=survey.georeference))
     with (
         replacing(path) as file,
         gzip.open(file, "wb") if path.lower().endswith(".gz") else nullcontext(file) as stream,
     ):
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         writer = csv.writer(text)
-        writer.writerow(COLUMNS)
-        labelled = zip(survey.radio_scans(), survey.scans.itertuples(), strict=True)
-        for number, (scan, row) in enumerate(labelled):
-            labels = {
-                "run": runs[row.sequence],
-                "device": row.device,
-                **survey.floors[row.floor]._asdict(),
-            }
-            if not math.isnan(row.x_m):
-                labels.update(x_m=round(row.x_m, 6), y_m=round(row.y_m, 6))
-            if scan.readings and scan.readings[-1].time_s < scan.time_s:
-                # A row without an AP keeps the scan's time.
-                scan = scan._replace(readings=[*scan.readings, Reading(scan.time_s, "")])
-            writer.writerows(log_rows(scan, number, labels))
+        writer.writerow([renamed.get(name, name) for name in COLUMNS])
+        writer.writerows(_rows(survey, decimals))
         text.detach()
+
+
+def _rows(survey: Survey, decimals: int) -> Iterator[list[object]]:
+    runs, walks = _run_names(survey), dict(list(survey.waypoints.groupby("sequence")))
+    bounds = np.searchsorted(survey.readings["scan"], np.arange(len(survey.scans) + 1))
+    readings_xy = survey.readings[XY].to_numpy(float)
+
+    def position(x: float, y: float) -> Labels:
+        return {} if math.isnan(x) else {"x_m": round(x, decimals), "y_m": round(y, decimals)}
+
+    labelled = zip(survey.radio_scans(), survey.scans.itertuples(), strict=True)
+    for number, (scan, row) in enumerate(labelled):
+        run = {"run": runs[row.sequence], "device": row.device}
+        for mark in walks.pop(row.sequence).itertuples() if row.sequence in walks else ():
+            labels = run | survey.floors[mark.floor]._asdict() | dict(position(mark.x_m, mark.y_m))
+            for cells in log_rows(Scan(mark.time_s, WAYPOINT, []), number, labels):
+                yield [
+                    None if name == "scan" else c for name, c in zip(COLUMNS, cells, strict=True)
+                ]
+        own = readings_xy[bounds[number] : bounds[number + 1]].tolist()
+        by_time = {r.time_s: position(*xy) for r, xy in zip(scan.readings, own, strict=True)}
+        by_time[scan.time_s] = position(row.x_m, row.y_m)
+        if scan.readings and scan.readings[-1].time_s < scan.time_s:
+            # A row without an AP keeps the scan's time.
+            scan = scan._replace(readings=[*scan.readings, Reading(scan.time_s, "")])
+        yield from log_rows(scan, number, run | survey.floors[row.floor]._asdict(), by_time)
 
 
 def _run_names(survey: Survey) -> dict[int, str]:

@@ -14,7 +14,7 @@ import numpy as np
 from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
 from edge.errors import InputError
 from edge.files import replacing
-from edge.site import AccessPoint, Floor, GtcnSpec, HeteroGnnSpec, Quantity
+from edge.site import AccessPoint, Floor, Georeference, GtcnSpec, HeteroGnnSpec, Quantity
 
 FORMAT_VERSION = 1
 FP32 = "fp32"
@@ -37,6 +37,8 @@ class Bundle:
         self.files = dict(files)
         self.floors = [Floor(**floor) for floor in manifest["floors"]]
         self.aps = [AccessPoint(**ap) for ap in manifest["aps"]]
+        origin = manifest.get("georeference")
+        self.georeference = Georeference(**origin) if origin else None
         self.networks: Dict[str, Dict[str, Any]] = manifest["networks"]
         self.gtcns = {
             name: _gtcn_spec(network["spec"])
@@ -209,6 +211,7 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
         totals,
         floors=plain(bundle.floors),
         aps=plain(bundle.aps),
+        georeference=plain(bundle.georeference),
         precisions=bundle.precisions,
         networks=networks,
         provenance=bundle.manifest["provenance"],

@@ -56,6 +56,12 @@ def bare(header: str) -> str:
     return re.sub(r"[\W_]", "", header.lower().replace("\u00b5", "u"))
 
 
+def named_degrees(headers: Mapping[str, str]) -> bool:
+    """Whether the file's names for x_m and y_m are longitude and latitude."""
+    patterns = {"x_m": LONGITUDE, "y_m": LATITUDE}
+    return all(re.fullmatch(patterns[axis], bare(headers.get(axis, ""))) for axis in patterns)
+
+
 def parse_chosen(text: str) -> Dict[str, str]:
     """From `NAME=HEADER,...`."""
     chosen: Dict[str, str] = {}

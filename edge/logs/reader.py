@@ -4,13 +4,16 @@ Text becomes cells (`text`), cells become rows (`rows`), and rows become scans (
 """
 
 import math
-from typing import Iterable, Iterator, Set, Tuple
+from typing import Iterable, Iterator, List, Set, Tuple
 
 import numpy as np
 
+from edge.errors import InputError
+from edge.logs.loggers.read import logger_of, logger_rows
 from edge.logs.rows import Rows, joined, parse_rows, refuse_rows, taken
 from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
 from edge.logs.text import csv_cells
+from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import Reading, Scan
 from edge.site import Place
 
@@ -18,6 +21,10 @@ _MAX_COORDINATE = 1e10
 
 
 def read_rows(path: str, labels: bool) -> Iterator[Rows]:
+    """Waypoints are among them. A logger's are read only with `labels`."""
+    logger = logger_of(path)
+    if logger:
+        return logger_rows(logger, path, labels)
     return parse_rows(path, csv_cells(path), labels)
 
 
@@ -26,13 +33,25 @@ def read_scan_log(path: str) -> Iterator[Tuple[str, Scan]]:
 
     The whole file is checked before this returns.
     """
-    batches = _batches(path, labels=False)
+    batches = _batches(path, labels=False, waypoints=[])
     return (scan for rows in batches for scan in group_rows(path, rows).scans())
 
 
 def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
-    """Each reading of a survey log with its place."""
-    for rows in _batches(path, labels=True):
+    """Each reading of a survey log with its place. Those that a walk cannot place are left out."""
+    waypoints: List[Rows] = []
+    batches = _batches(path, labels=True, waypoints=waypoints)
+    marks = joined(waypoints) if waypoints else None
+    for rows in batches:
+        if "named_degrees" in rows:
+            lon, lat = (np.abs((marks or rows)[axis]) for axis in ("x_m", "y_m"))
+            if rows["named_degrees"].any() and ((lon <= 180) & (lat <= 90)).any():
+                raise InputError(
+                    f"{path}: has latitudes and longitudes; a device needs x_m and y_m, in the "
+                    "bundle's frame (`wifiloc survey` records those)"
+                )
+        if marks:
+            rows = taken(rows, ~(place_rows(path, rows, marks) & np.isnan(rows["x_m"])))
         x_m, y_m = rows["x_m"], rows["y_m"]
         unplaced = ~(np.abs(x_m) + np.abs(y_m) < _MAX_COORDINATE)
         refuse_rows(path, rows, unplaced, "x_m and y_m must say where the reading was taken")
@@ -41,11 +60,22 @@ def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Read
         yield from zip(places, readings(rows, slice(None)))
 
 
-def _batches(path: str, labels: bool) -> Iterable[Rows]:
-    """Checked rows of whole scans: in constant memory if the log is in order, else all at once."""
-    if _in_order(path, whole_scans(path, read_rows(path, labels))):
-        return whole_scans(path, read_rows(path, labels))
-    return [group_rows(path, joined(list(whole_scans(path, read_rows(path, labels))))).rows]
+def _batches(path: str, labels: bool, waypoints: List[Rows]) -> Iterable[Rows]:
+    """Checked rows of whole scans: in constant memory if the log is in order, else all at once.
+
+    The log's waypoints are in the list when this returns.
+    """
+
+    def blocks(found: List[Rows]) -> Iterator[Rows]:
+        found.clear()
+        return whole_scans(path, without_waypoints(read_rows(path, labels), found))
+
+    if _in_order(path, blocks(waypoints)):
+        return blocks([])
+    every = list(blocks(waypoints))
+    if not every:
+        raise InputError(f"{path}: has no Wi-Fi scans")
+    return [group_rows(path, joined(every)).rows]
 
 
 def whole_scans(source: str, blocks: Iterable[Rows]) -> Iterator[Rows]:
@@ -58,11 +88,12 @@ def whole_scans(source: str, blocks: Iterable[Rows]) -> Iterator[Rows]:
         held = taken(rows, slice(starts[-1], None))
         if starts[-1]:
             yield taken(rows, slice(starts[-1]))
-    yield held
+    if held:
+        yield held
 
 
 def _in_order(source: str, batches: Iterable[Rows]) -> bool:
-    """Whether no scan is in two pieces or out of turn. If so, every scan has been checked."""
+    """Whether there are scans, and none is in pieces or out of turn. If so, all were checked."""
     runs: Set[str] = set()
     last_run, last_s, last_label, unlabelled_s = None, -math.inf, (0, ""), -math.inf
     for rows in batches:
@@ -85,4 +116,4 @@ def _in_order(source: str, batches: Iterable[Rows]) -> bool:
                 return False
             last_s = end_s
         group_rows(source, rows)
-    return True
+    return bool(runs)

@@ -11,10 +11,10 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.logs.encoding import unescaped
-from edge.logs.headers import NOT_UTF8, bare, per_unit
+from edge.logs.headers import NOT_UTF8, bare, named_degrees, per_unit
 from edge.logs.text import Cells
 from edge.logs.times import MAX_TIME_S, Dates, epoch_seconds, spreadsheet_damage
-from edge.scan import KINDS, MAX_RANGE_M, RANGE, RSS, Reading
+from edge.scan import KINDS, MAX_RANGE_M, RANGE, RSS, WAYPOINT, Reading
 
 # Columns of equal length: "line", numbers with NaN for none, and names with "" for none.
 Rows = Dict[str, np.ndarray]
@@ -96,6 +96,8 @@ class CellParser:
         rows = {name: self._numbers(cells, name) for name in self._number_columns}
         rows.update({name: self._names(cells, name) for name in self._name_columns})
         rows["line"], rows["time_s"] = cells.lines, self.times(cells)
+        if "x_m" in rows and named_degrees(cells.headers):
+            rows["named_degrees"] = np.ones(len(cells.lines), bool)
         for name in RANGE, "range_std_m":
             per_m = per_unit(name, cells.headers.get(name, ""))
             if per_m != 1:  # Android's loggers write 0 mm for a range that failed
@@ -158,9 +160,9 @@ class CellParser:
         if name == "kind":
             names = [kind.lower() for kind in names]
             for text, kind in zip(texts, names):
-                if kind and kind not in KINDS:
+                if kind and kind not in (*KINDS, WAYPOINT):
                     place = self._place(cells, name, text)
-                    raise InputError(f"{place} must be one of {', '.join(KINDS)}")
+                    raise InputError(f"{place} must be one of {', '.join(KINDS)}, {WAYPOINT}")
         return np.array(names, object)[codes]
 
     def _numbers(self, cells: Cells, name: str) -> np.ndarray:

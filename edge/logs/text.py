@@ -35,7 +35,7 @@ def csv_cells(
     path: str, chosen: Optional[Chosen] = None, needs_time: bool = True
 ) -> Iterator[Cells]:
     """In constant memory."""
-    with _opened(path) as stream:
+    with opened(path) as stream:
         line, delimiter, header = _find_header(path, stream, chosen)
         found = find_columns(f"{path}, line {line}", header, chosen)
         if needs_time and "time_s" not in found:
@@ -80,7 +80,7 @@ def _is_torn(lines: List[str], delimiter: str, names: List[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[IO[str]]:
+def opened(path: str) -> Iterator[IO[str]]:
     opener = gzip.open if path.lower().endswith(".gz") else open
     try:
         check_text_size(path)

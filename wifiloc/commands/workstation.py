@@ -4,18 +4,19 @@ from argparse import Namespace
 from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
-from calibration.evaluation.scores import localize
-from calibration.report.scored_scans import ScoredScans, held_out_scans, score_scans
+from calibration.evaluation.scores import fixes_and_truths
+from calibration.report.scored_scans import ScoredScans, held_out_scans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
+from edge.errors import InputError
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
-from edge.report_text import loop_text
+from edge.report_text import loop_text, shortened
 from edge.scan import RANGE
 from wifiloc.commands.device import info
 from wifiloc.printing import export_text, say, scores_text, show
@@ -47,15 +48,29 @@ def train(options: Namespace) -> None:
 def evaluate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     profile = load_profile(options.profile) if options.profile else None
-    survey = read_survey(options.tests, options.scale, TableReader(options.columns, say))
+    notes: list[str] = []
+    reader = TableReader(options.columns, notes.append)
+    survey = read_survey(
+        options.tests, options.scale, reader, frame=bundle.georeference, keep_unplaced=True
+    )
+    if survey.georeference and not bundle.georeference:
+        raise InputError(f"{options.tests[0]}: is in degrees, but {options.site}'s survey was not")
     _check_report(options.report, options.site, *options.tests)
     if options.no_ranges:
         survey = survey.without(RANGE)
-    notes: list[str] = []
     with open_site(bundle, options.backend, options.precision, profile, notes.append) as site:
-        fixes = localize(site.localizer(refine=not options.network_only), survey)
-    scored = score_scans(fixes, survey, f"Scored on {', '.join(options.tests)}.")
-    check_test_scale(survey.xy_m, scored.scans[["fix_x_m", "fix_y_m"]].to_numpy())
+        fixes, truths = fixes_and_truths(site.localizer(refine=not options.network_only), survey)
+    if not fixes:
+        raise InputError(f"{options.tests[0]}: no waypoint comes after its walk's first scan")
+    method = f"Scored on {shortened(options.tests)}."
+    walks = survey.waypoints["sequence"].nunique()
+    if walks:
+        notes.append(
+            f"{walks:,} walk(s) were scored at their waypoints, which count as scans here."
+        )
+        method += f" {notes[-1]}"
+    scored = score_fixes(fixes, truths, survey.floors, method)
+    check_test_scale(truths[XY].to_numpy(), scored.scans[["fix_x_m", "fix_y_m"]].to_numpy())
     say("\n".join(notes))
     show(scored.scores, options.json, scores_text(scored.scores))
     if options.report:
@@ -77,7 +92,8 @@ def _write_report(
 
 
 def convert(options: Namespace) -> None:
-    survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
+    reader = TableReader(options.columns, say)
+    survey = read_survey(options.surveys, options.scale, reader, keep_unplaced=True)
     check_output(options.output, *options.surveys)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")

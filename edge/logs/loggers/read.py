@@ -1,0 +1,72 @@
+"""Tells which logger wrote a file, and gives its recordings as rows."""
+
+import contextlib
+import gzip
+import os
+import zlib
+from types import ModuleType
+from typing import Dict, Iterator, List, Optional, Tuple
+
+import numpy as np
+
+from edge.logs.loggers import anyplace, getsensordata, trace
+from edge.logs.loggers.records import NOWHERE, Heard, InertialSample, Recording
+from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
+from edge.scan import FULL, RSS, WAYPOINT, ap_key
+
+_HEAD_BYTES = 2**16
+
+
+def logger_of(path: str) -> Optional[ModuleType]:
+    """By the first line that is no comment. Why a file cannot be read is left to its reader."""
+    head = b""
+    opener = gzip.open if path.lower().endswith(".gz") else open
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError, EOFError, zlib.error), opener(path, "rb") as stream:
+            head = stream.read(_HEAD_BYTES)
+    lines = (line.decode("utf-8-sig", "replace").lstrip() for line in head.splitlines())
+    first = next((line for line in lines if line[:1] not in ("", "#", "%")), "")
+    loggers = (trace, getsensordata, anyplace)
+    return next((logger for logger in loggers if logger.FIRST_LINE.match(first)), None)
+
+
+def read_inertial(path: str) -> Iterator[InertialSample]:
+    """A walk's samples, run after run and in time order within each. Other files have none."""
+    logger = logger_of(path)
+    return logger.inertial_samples(path) if logger else iter(())
+
+
+def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
+    for recording in logger.recordings(path, labels):
+        if recording.heard or recording.waypoints:
+            rows = _rows(recording)
+            unnamed = (rows["bssid"] == "") & ~np.isnan(rows[RSS])
+            refuse_rows(path, rows, unnamed, "the BSSID is missing")
+            rows["named_degrees"] = np.full(len(unnamed), logger is not trace)
+            yield rows
+
+
+def _rows(recording: Recording) -> Rows:
+    scans: Dict[Tuple[object, ...], Dict[str, Heard]] = {}
+    for heard in sorted(recording.heard, key=lambda one: (one.delivered_s, one.seen_s)):
+        # A cache may list a BSSID twice, under two SSIDs or channels. The newest stays.
+        scans.setdefault((heard.delivered_s, heard.place), {})[ap_key(heard.bssid)] = heard
+    table: List[Tuple[object, ...]] = []
+    for number, scan in enumerate(scans.values()):
+        for line, delivered_s, seen_s, *measured, place in scan.values():
+            table.append((line, min(seen_s, delivered_s), str(number), FULL, *measured, *place))
+        if seen_s < delivered_s:  # a row without an AP says when the scan came
+            table.append((line, delivered_s, str(number), FULL, "", None, None, *NOWHERE))
+    for line, time_s, place in recording.waypoints:
+        table.append((line, time_s, "", WAYPOINT, "", None, None, *place))
+    names = ("line", "time_s", "scan", "kind", "bssid", RSS, "freq_mhz", *NOWHERE._fields)
+    columns = dict(zip(names, zip(*table)))
+    rows = {name: np.full(len(table), np.nan) for name in MEASUREMENTS}
+    rows["line"] = np.array(columns["line"])
+    for name in ("time_s", RSS, "freq_mhz", "x_m", "y_m"):
+        rows[name] = np.array(columns[name], float)
+    for name in ("scan", "kind", "bssid", "floor", "building"):
+        rows[name] = np.array([text or "" for text in columns[name]], object)
+    for name in ("run", "device"):
+        rows[name] = np.full(len(table), getattr(recording, name), object)
+    return rows

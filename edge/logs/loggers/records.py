@@ -1,0 +1,94 @@
+"""What every logger's file is parsed into, and the pieces that their parsers share."""
+
+import math
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple
+
+from edge.errors import InputError
+from edge.logs.text import opened
+from edge.site import Place
+
+ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR = "accelerometer", "gyroscope", "rotation_vector"
+NOWHERE = Place()
+
+
+class Heard(NamedTuple):
+    line: int
+    delivered_s: float  # when the app got the scan; shared by the scan's readings
+    seen_s: float
+    bssid: str
+    rss_dbm: float
+    freq_mhz: float = math.nan
+    place: Place = NOWHERE
+
+
+class Waypoint(NamedTuple):
+    line: int
+    time_s: float
+    place: Place
+
+
+class Recording(NamedTuple):
+    """One run, with its own clock. Several share a file only if they were pasted together."""
+
+    run: str
+    device: str
+    heard: List[Heard]
+    waypoints: List[Waypoint]
+
+
+class InertialSample(NamedTuple):
+    """Android's values on the phone's axes: m/s^2, rad/s, or a unit quaternion's vector part."""
+
+    run: str
+    time_s: float  # on the clock of the run's scans
+    sensor: str
+    values: Sequence[float]  # x, y, z
+
+
+class Line(NamedTuple):
+    number: int
+    fields: List[str]
+
+    def numbers(self, path: str, *positions: int) -> List[float]:
+        try:
+            values = [float(self.fields[at].replace("_", "?")) for at in positions]
+        except (ValueError, IndexError):
+            raise self.error(path, "a number is missing or damaged") from None
+        if not all(map(math.isfinite, values)):
+            raise self.error(path, "a number is not finite")
+        return values
+
+    def error(self, path: str, cause: str) -> InputError:
+        return InputError(f"{path}, line {self.number}: {cause}")
+
+
+def numbered_lines(path: str) -> Iterator[Tuple[int, str]]:
+    with opened(path) as stream:
+        yield from enumerate(stream, 1)
+
+
+def whole_lines(lines: Iterable[Line], tag_at: int) -> Iterator[Line]:
+    """Strips the line breaks, and leaves out a last line that a dying phone cut short.
+
+    Such a line has no break, and fewer fields or a shorter last one than all others with its tag.
+    """
+    least: Dict[str, Tuple[int, int]] = {}
+    for line in lines:
+        fields = line.fields
+        ended = fields[-1].endswith(("\n", "\r"))
+        fields[-1] = fields[-1].strip()
+        while len(fields) > 1 and not fields[-1]:
+            fields.pop()
+        tag = fields[tag_at] if 0 <= tag_at < len(fields) else ""
+        size = (len(fields), len(fields[-1]))
+        count, length = least.get(tag, size)
+        if ended or (size[0] >= count and size[1] >= length):
+            least[tag] = (min(count, size[0]), min(length, size[1]))
+            yield line
+
+
+def label(path: str, line: Line, text: str) -> str:
+    """A floor's, a building's or an AP's name. Only an SSID, which is not read, may be damaged."""
+    if not text.strip().isprintable():
+        raise line.error(path, "a name is damaged, or is not UTF-8 text")
+    return text.strip()
