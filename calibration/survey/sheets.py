@@ -51,11 +51,19 @@ class Sheet:
         self, text_columns: Sequence[str] = (), number_columns: Sequence[str] = ()
     ) -> Iterator[pd.DataFrame]:
         """The rows below the header that hold anything, indexed by line number."""
+        repeated = pd.Index(self.columns).duplicated()
+        if repeated.any():
+            name = self.header[repeated.argmax()]
+            raise self.error(self.header_line, f"two columns are named {name!r}")
         found = False
         with _reading(self.path):
             if self.cells is None:
                 self._check_last_row(self.columns[-1] in [*text_columns, *number_columns])
-            for chunk in self._raw_chunks(text_columns):
+            # pandas would read 2.500 as 2.5 before it could be doubted.
+            in_mm = [
+                name for name in self.columns if name.endswith("(mm)") and self.delimiter == ";"
+            ]
+            for chunk in self._raw_chunks([*text_columns, *in_mm]):
                 for name in chunk.select_dtypes(exclude="number"):
                     text = chunk[name].astype("str").str.strip()
                     chunk[name] = text.mask(text == "")
@@ -76,6 +84,10 @@ class Sheet:
         if dotted.any() and cells.str.fullmatch(r"-?\d+,\d+").any():
             (line, name), value = dotted.idxmax(), cells[dotted].iloc[0]
             raise self.error(line, f"{name} is {value}, but other numbers have a decimal comma")
+        for line, name in dotted.index[dotted]:
+            if name.endswith("(mm)"):
+                cause = f"{name} is {cells[line, name]}, which may be thousands; drop the point"
+                raise self.error(line, cause)
 
     def _check_last_row(self, last_is_read: bool) -> None:
         """pandas fills a short row with blanks, which would hide a file that was cut off."""
@@ -163,24 +175,30 @@ class Sheet:
         return np.array([cell_name(text) for text in texts], object)[codes]
 
 
-def open_sheets(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> list[Sheet]:
-    """The file's table, or each in a workbook, from the first line that `is_header` accepts."""
-    sheets, top = [], dict[int, list[str]]()
+def open_sheets(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    expected: str,
+    may_be_header: Callable[[list[str]], bool] = lambda names: False,
+) -> list[Sheet]:
+    """The file's table, or each in a workbook, from the first line that `is_header` accepts.
+
+    `may_be_header` is asked only if there is none, since a title can look like a poor header.
+    """
+    sheets, doubtful, top = list[Sheet](), list[Sheet](), dict[int, list[str]]()
     with _reading(path):
         for candidates in _candidates(path):
+            first = None
             for sheet in candidates:
-                if not sheets and len(sheet.header) > len(top.get(sheet.header_line, [])):
-                    top[sheet.header_line] = sheet.header
-                if not is_header(sheet.columns):
-                    continue
-                repeated = pd.Index(sheet.columns).duplicated()
-                if repeated.any():
-                    name = sheet.header[repeated.argmax()]
-                    raise sheet.error(sheet.header_line, f"two columns are named {name!r}")
-                sheets.append(sheet)
-                break
-        if sheets:
-            return sheets
+                if is_header(sheet.columns):
+                    sheets.append(sheet)
+                    break
+                if not first and may_be_header(sheet.columns):
+                    first = sheet
+                top.setdefault(sheet.header_line, sheet.header)
+            doubtful += filter(None, [first])
+        if sheets or doubtful:
+            return sheets or doubtful
         if path.suffix.lower() == ".xlsx":
             lines = ["\t".join(header) for header in top.values()]
         else:

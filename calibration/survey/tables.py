@@ -43,7 +43,7 @@ class TableReader:
         if logger_of(str(path)):
             yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
             return
-        for sheet in open_sheets(path, self._is_header, _EXPECTED):
+        for sheet in open_sheets(path, self._is_header, _EXPECTED, self._may_be_header):
             self._seen.update(sheet.columns)
             where = f"{sheet.name}, line {sheet.header_line}"
             found = headers.find_columns(where, sheet.header, self._chosen)
@@ -64,13 +64,16 @@ class TableReader:
     def _is_header(self, names: list[str]) -> bool:
         if headers.is_log_header(names, self._chosen):
             return True
+        placed = _is_placed(headers.candidates(names, self._chosen))
+        return placed and bool(named_aps(names) or any(map(suggests_ap, names)))
+
+    def _may_be_header(self, names: list[str]) -> bool:
+        """Of APs without a place, or of a place and columns that may be named after networks."""
         claims = headers.candidates(names, self._chosen)
-        placed = set(XY) <= set(claims) or "floor" in claims
-        aps = len(named_aps(names)) or sum(map(suggests_ap, names))
-        if not aps:  # they may be named after their networks
-            unknown = len(names) - len(claims)
-            return placed and unknown > 2 and not {"bssid", RSS} & set(claims)
-        return placed
+        if {"bssid", RSS} & set(claims):
+            return False
+        others = sum(not name.startswith("column ") for name in names) - len(claims)
+        return len(named_aps(names)) > 1 or (_is_placed(claims) and others > 2)
 
     def _log(self, sheet: Sheet, found: Found) -> Tables:
         self._name_unused(sheet, [sheet.columns[found[n]] for n in COLUMNS if n in found])
@@ -137,6 +140,10 @@ class TableReader:
         self._said.update(map(str.lower, unused))
         if unused:
             self.say(f"{sheet.name}: columns not used: {listed(unused)}")
+
+
+def _is_placed(names: Collection[str]) -> bool:
+    return set(XY) <= set(names) or "floor" in names
 
 
 def _on_one_floor(sheet: Sheet, found: Found, blocks: Iterable[Cells]) -> Iterator[Cells]:

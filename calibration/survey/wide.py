@@ -13,6 +13,7 @@ from calibration.survey.sheets import Sheet
 from edge import scan
 from edge.features.rolling import STEP_S
 from edge.logs.rows import CellParser
+from edge.logs.times import Dates
 from edge.scan import RANGE, RSS
 
 Tables = tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]  # APs, scans and readings
@@ -29,7 +30,8 @@ def read_wide(sheet: Sheet, labels: dict[str, str], channels: Sequence[ApColumn]
     theirs = {ours: labels.get(ours, "") for ours in LABELS}
     from_100 = _counts_from_100(theirs, channels)
     read = [*(one.column for one in channels), *theirs.values()]
-    scan_parts, reading_parts, count, parser = [], [], 0, CellParser(sheet.name, labels=False)
+    scan_parts, reading_parts, count = [], [], 0
+    parser = CellParser(sheet.name, labels=False, dates=Dates(gaps_only=True))
     for chunk in sheet.chunks([theirs[ours] for ours in ["time_s", *_TEXTS]], read):
         cells = np.full((2, len(chunk), len(names)), np.nan)
         for column, name, quantity in channels:

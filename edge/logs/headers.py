@@ -25,7 +25,7 @@ _PATTERNS = {
     ),
     "scan": ("(scan|fingerprint)(id|no|num|number|index|idx)",),
     "kind": (),
-    "bssid": ("(wifi|ap)?bssid", "(ap|wifi)?mac(addr|address|id)?", "(ap|accesspoint)(id|name)?"),
+    "bssid": ("(wifi|ap)?bss?id", "(ap|wifi)?mac(addr|address|id)?", "(ap|accesspoint)(id|name)?"),
     RSS: ("(wifi|ap)?rssi?(dbm|value|level)?", "signal(strength|level)?(dbm)?|(level|power)?dbm"),
     RANGE: ("(est|rtt|ftm)?(range|distance)mm|rttmm", "(est|rtt|ftm)?range[cm]?m"),
     "range_std_m": ("(range|distance)?std(dev)?[cm]?m",),
@@ -36,7 +36,7 @@ _PATTERNS = {
     "floor": ("floor(id|no|num|number|level|labels?)?", "floorname|storey|level(id|no|number)"),
     "location": ("(location|rp)(id|labels?)?", "(point|referencepoint)(id|name)?|locationname"),
     "run": ("(run|session|walk)(id|name)?",),
-    "device": ("(device|phone)(id)?", "(device|phone)(name|model|type)|smartphone"),
+    "device": ("(device|phone)(id)?", "(device|phone)(name|model|type)|smartphone|did"),
     "z": (_AXIS.format("z"),),  # read only to see that floors are not being merged
 }
 NAMES = tuple(name for name in _PATTERNS if name != "z")

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import re
-from typing import Dict, Iterable, Iterator, List, Sequence, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -32,6 +32,9 @@ _WRONG_UNITS = {
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _UNIT = re.compile(r"(?<=\d) ?(dbm|mhz)$")
 _SAME_TIME_S = 0.01
+_NO_TIME = (
+    "time_s needs seconds, an epoch time or a date; to train without times, give --columns time="
+)
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 
@@ -85,12 +88,12 @@ def parse_rows(source: str, blocks: Iterable[Cells], labels: bool) -> Iterator[R
 class CellParser:
     """Parses each different cell of a column once, since most repeat."""
 
-    def __init__(self, source: str, labels: bool) -> None:
+    def __init__(self, source: str, labels: bool, dates: Optional[Dates] = None) -> None:
         self._source = source
         self._number_columns = MEASUREMENTS + _LABEL_NUMBERS * labels
         self._name_columns = _NAMES + _LABEL_NAMES * labels
         self._has_comma, self._dotted = False, ""
-        self._dates, self._last_s = Dates(), (math.nan, math.nan)
+        self._dates, self._last_s = dates or Dates(), (math.nan, math.nan)
 
     def parse(self, cells: Cells) -> Rows:
         rows = {name: self._numbers(cells, name) for name in self._number_columns}
@@ -115,11 +118,12 @@ class CellParser:
         if self._has_comma and self._dotted:  # beside decimal commas, 12.285 may be thousands
             raise InputError(f"{self._dotted}, but other numbers have a decimal comma")
         empty = np.isnan(rows["time_s"]) & np.isnan(rows[RSS]) & np.isnan(rows[RANGE])
+        empty &= rows["kind"] != WAYPOINT
         if empty.any():
             rows = taken(rows, ~empty)
         measured = ~np.isnan(rows[RSS]) | ~np.isnan(rows[RANGE])
         for wrong, cause in (
-            (~(np.abs(rows["time_s"]) < MAX_TIME_S), "time_s needs a number of seconds"),
+            (~(np.abs(rows["time_s"]) < MAX_TIME_S), _NO_TIME),
             (measured & (rows["bssid"] == ""), "bssid is missing"),
         ):
             refuse_rows(self._source, rows, wrong, cause)
@@ -133,7 +137,9 @@ class CellParser:
         if per_s != 1 and ":" not in first:  # a date is in seconds already
             times_s = times_s / per_s
         times_s = epoch_seconds(times_s)
-        damage = spreadsheet_damage(first, times_s)
+        damage = spreadsheet_damage(
+            first, times_s, cells.headers.get("time_s", "time_s") == "time_s"
+        )
         if damage:
             raise InputError(f"{self._place(cells, 'time_s', first)} {damage}")
         return times_s
@@ -179,6 +185,8 @@ class CellParser:
             for text in texts if "." in together and not self._dotted else ():
                 if _THOUSANDS.fullmatch(text.strip()):
                     self._dotted = f"{self._place(cells, name, text)} is {text.strip()}"
+                    if per_unit(name, cells.headers.get(name, "")) != 1 and name != "time_s":
+                        raise InputError(f"{self._dotted}, which may be thousands; drop the point")
                     break
             plain = [text.replace(",", ".") for text in texts]
         try:

@@ -1,6 +1,8 @@
 """Times as people write them, in seconds: dates as text, times of day, and finer epoch units."""
 
+import calendar
 import datetime
+import email.utils
 import re
 from typing import Optional, Sequence, Set, Tuple
 
@@ -28,13 +30,16 @@ def epoch_seconds(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def spreadsheet_damage(cell: str, times_s: np.ndarray) -> str:
+def spreadsheet_damage(cell: str, times_s: np.ndarray, said_seconds: bool) -> str:
     """What a spreadsheet did to these times, of which `cell` is one; empty if nothing."""
     if _ROUNDED.fullmatch(cell.strip()) and (times_s > _EPOCH_S[0]).any():
         return f"is {cell.strip()}, which has lost its last digits; export it in full"
     if len(times_s) and _SPREADSHEET_DAYS[0] < times_s[0] < _SPREADSHEET_DAYS[1]:
-        steps = np.diff(np.unique(times_s[np.isfinite(times_s)]))
-        if len(steps) > 2 and np.median(steps) < 2e-4 and steps.max() < 0.1:
+        days = np.unique(times_s[np.isfinite(times_s)])
+        steps, seconds = np.diff(days), days * 86400
+        whole = (np.abs(seconds - seconds.round()) < 0.002).all() and (days != days.round(6)).any()
+        tiny = len(steps) > 2 and np.median(steps) < 2e-4 and steps.max() < 0.1
+        if (whole and len(steps)) or (tiny and not said_seconds):
             return "seems to count days, as a spreadsheet does; format it as a date and time"
     return ""
 
@@ -42,7 +47,9 @@ def spreadsheet_damage(cell: str, times_s: np.ndarray) -> str:
 class Dates:
     """Reads one file's dates, as UTC unless they name a zone."""
 
-    def __init__(self) -> None:
+    def __init__(self, gaps_only: bool = False) -> None:
+        """With `gaps_only`, it does not matter which number is the day and which the month."""
+        self._gaps_only = gaps_only
         self._day_first: Optional[bool] = None
         self._unsure: Set[Tuple[int, int, int]] = set()
         self._dated: Optional[bool] = None
@@ -60,6 +67,10 @@ class Dates:
     def seconds(self, cell: str) -> float:
         """Raises ValueError, with words that follow the cell's value in a message."""
         match = _TIME.fullmatch(cell.strip())
+        # Such as Java's "Tue Mar 05 10:00:00 GMT 2024". The library would overlook a PM.
+        named = None if match or re.search("(?i)[AP]M", cell) else email.utils.parsedate_tz(cell)
+        if named:
+            return float(calendar.timegm(named[:6]) - (named[9] or 0))
         if not match or (not match["a"] and ":" not in cell[:4]):
             raise ValueError("not a number, nor a time such as 2024-03-25 14:30:05")
         hour, minute = int(match["hour"]), int(match["minute"])
@@ -85,7 +96,7 @@ class Dates:
             if self._day_first is None:
                 # Within one day, the order changes no interval.
                 self._unsure.add((day, month, year))
-                if len(self._unsure) > 1:
+                if len(self._unsure) > 1 and not self._gaps_only:
                     raise ValueError("whose day and month could be swapped; write YYYY-MM-DD")
             if self._day_first is False or (month > 12 and self._day_first is None):
                 day, month = month, day
