@@ -117,7 +117,10 @@ def _to_part(
 def _check_labels(source: str, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
     if missing.all(axis=None):
-        raise InputError(f"{source}: has no positions and no floors, so it is not a survey")
+        raise InputError(
+            f"{source}: has readings, but no positions or floors, so it is not a survey; "
+            "if it has them under other headers, give --columns x=HEADER,y=HEADER or floor=HEADER"
+        )
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):
