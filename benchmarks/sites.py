@@ -89,7 +89,7 @@ CETC = Site(
     "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)
 )
 MALL = Site(
-    "mall", *(tuple(sorted(DATA.glob(f"mall/{part}/*.txt.gz"))) for part in ("survey", "test"))
+    "mall", tuple(sorted(DATA.glob("mall/survey/*.gz"))), tuple(sorted(DATA.glob("mall/test/*.gz")))
 )
 
 

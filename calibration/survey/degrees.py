@@ -52,7 +52,8 @@ def to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarra
 
 def to_degrees(xy_m: np.ndarray, frame: Georeference) -> np.ndarray:
     """NaN stays NaN."""
-    points = np.column_stack(_projection(frame)(*xy_m.T.tolist(), inverse=True))
+    x_m, y_m = xy_m.T.tolist()
+    points = np.column_stack(_projection(frame)(x_m, y_m, inverse=True))
     return np.where(np.isnan(xy_m), np.nan, points)
 
 
