@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibration.cleaning.access_points import access_points, unfit_aps
-from calibration.cleaning.merge_runs import align_devices, prefer_newest
+from calibration.cleaning.access_points import access_points, position_given, unfit_aps
+from calibration.cleaning.devices import align_devices
 from calibration.cleaning.mistyped_places import drop_stray_places
+from calibration.cleaning.moved_aps import prefer_newest
 from calibration.cleaning.scale import check_scale
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
@@ -37,7 +38,7 @@ def clean_survey(survey: Survey, ap_file: ApFile, exclude: Sequence[str], say: S
     survey = align_devices(survey, devices.append)
     _say_first(devices, "devices were compared", say)
     moved: list[str] = []
-    survey = prefer_newest(survey, moved.append)
+    survey = prefer_newest(survey, position_given(survey, ap_file), moved.append)
     _say_first(moved, "APs were probably moved", say)
     survey, dropped = _drop_unfit(survey, ap_file, exclude)
     for reason, names in dropped.items():

@@ -5,7 +5,9 @@ import pytest
 
 from calibration.cleaning.mistyped_places import drop_stray_places
 from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.model import combine
 from edge.scan import RANGE, RSS
+from tests.calibration.cleaning.sites import Site
 
 
 @pytest.fixture(scope="module")
@@ -33,3 +35,11 @@ def test_a_place_that_really_is_far_away_is_kept(survey):
     readings = far.readings.copy()
     readings.loc[rows[readings["scan"]], RSS] -= 25
     assert len(drop_stray_places(replace(far, readings=readings), print).scans) == len(rows)
+
+
+def test_short_separate_walks_are_not_mistyped():
+    site = Site("floor", 0)
+    along_m = np.column_stack([np.arange(0, 6, 2.0), np.zeros(3)])
+    paths_m = [site.grid_m[site.grid_m[:, 0] < 35], along_m + (70, 2), along_m + (72, 38)]
+    walks = combine([site.survey(path_m) for path_m in paths_m])
+    assert len(drop_stray_places(walks, print).scans) == len(walks.scans)

@@ -1,0 +1,88 @@
+"""Aligns devices that read differently, by solving for all of their offsets at once."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from calibration.cleaning.spots import scan_spots, spot_levels
+from calibration.survey.model import Survey
+from edge.errors import Say
+from edge.scan import RANGE, RSS
+
+_SPOT_RADIUS_M = 3.0
+_LOUD_DBM = -82.0  # a fainter AP is only heard when it fades up, which would hide an offset
+_PARTNERS = 3  # for each reading, so that work stays linear when many groups share a spot
+# Deviations: of devices' offsets, of one AP's difference at a spot, and of what all share there.
+_OFFSET, _PER_AP, _PER_SPOT = (
+    {RANGE: 5.0, RSS: 10.0},
+    {RANGE: 2.0, RSS: 6.0},
+    {RANGE: 0.6, RSS: 3.0},
+)
+_MAX_DEVIATION = {RANGE: 0.6, RSS: 2.0}  # a less certain offset could do more harm than good
+
+
+def align_devices(survey: Survey, say: Say) -> Survey:
+    """Shifts each device's readings to those of the device that scanned most."""
+    devices = survey.scans["device"].value_counts().index
+    if len(devices) == 1 or not survey.has_positions:
+        return survey
+    device = devices.get_indexer(pd.Index(survey.scans["device"]))
+    levels = spot_levels(survey, scan_spots(survey, _SPOT_RADIUS_M), device)
+    offsets = pd.DataFrame(np.nan, range(len(devices)), [RANGE, RSS])
+    for quantity in RANGE, RSS:
+        information, weighted = _normal_equations(levels, quantity, len(devices))
+        covariance = np.linalg.inv(information[1:, 1:].toarray())
+        certain = np.sqrt(covariance.diagonal()) <= _MAX_DEVIATION[quantity]
+        offsets.loc[1:, quantity] = np.where(certain, covariance @ weighted[1:], np.nan)
+    for name, (range_m, rss_db) in zip(devices[1:], offsets.to_numpy()[1:], strict=True):
+        found = [f"{range_m:+.2f} m"] * int(np.isfinite(range_m))
+        found += [f"{rss_db:+.1f} dB"] * int(np.isfinite(rss_db))
+        if found:
+            reads = " and ".join(found)
+            say(f"Device {name!r} reads {reads} against {devices[0]!r}, and was aligned to it")
+        else:
+            say(f"Device {name!r} shares too few places with the others, so it was not aligned")
+    readings = survey.readings.copy()
+    readings[[RANGE, RSS]] -= offsets.fillna(0).to_numpy()[device[readings["scan"]]]
+    return replace(survey, readings=readings)
+
+
+def group_offsets(levels: pd.DataFrame, quantity: str, groups: int) -> np.ndarray:
+    """How much higher each group of `spot_levels` reads than those that it overlaps."""
+    return spsolve(*_normal_equations(levels, quantity, groups))
+
+
+def differences(levels: pd.DataFrame, quantity: str) -> pd.DataFrame:
+    """Between two groups' readings of one AP at one spot."""
+    rows = levels.dropna(subset=[quantity])
+    ap, spot, group, value = (rows[name].to_numpy() for name in ("ap", "spot", "group", quantity))
+    one = np.repeat(np.arange(len(rows)), _PARTNERS)
+    other = one + np.tile(np.arange(1, _PARTNERS + 1), len(rows))
+    one, other = one[other < len(rows)], other[other < len(rows)]
+    paired = (ap[one] == ap[other]) & (spot[one] == spot[other])
+    pairs = pd.DataFrame(
+        {
+            "one": group[one],
+            "other": group[other],
+            "spot": spot[one],
+            "difference": value[one] - value[other],
+            "level": (value[one] + value[other]) / 2,
+        }
+    )
+    return pairs[paired & (pairs["level"] > _LOUD_DBM)] if quantity == RSS else pairs[paired]
+
+
+def _normal_equations(
+    levels: pd.DataFrame, quantity: str, groups: int
+) -> tuple[sparse.csc_array, np.ndarray]:
+    """Of least squares for the offsets, with one equation for each two groups at each spot."""
+    by_spot = differences(levels, quantity).groupby(["one", "other", "spot"])["difference"]
+    spots = by_spot.agg(["median", "size"]).reset_index()
+    weight = 1 / (_PER_SPOT[quantity] ** 2 + _PER_AP[quantity] ** 2 / spots["size"].to_numpy())
+    identity = sparse.eye_array(groups, format="csr")
+    design = identity[spots["one"].to_numpy()] - identity[spots["other"].to_numpy()]
+    information = design.T @ (design * weight[:, None]) + identity / _OFFSET[quantity] ** 2
+    return sparse.csc_array(information), design.T @ (weight * spots["median"].to_numpy())
