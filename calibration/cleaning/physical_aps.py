@@ -29,7 +29,8 @@ _COUNTED = np.array([64, 4, 4])
 _ONE_RADIO_DB, _MAX_OFFSET_DB = 4.0, 20.0
 _NEARBY_DBM, _NEAR_PEAK_DB = -60.0, 10.0  # from afar, two APs side by side look like one
 _SAME_SPOT_M, _SAME_RANGE_M = 0.5, 1.5
-_PAIRING_P_VALUE, _MAX_MISFIT = 0.001, 3.0
+_MIN_PAIRS, _PAIRING_P_VALUE = 3, 0.001  # before a way of numbering bands is believed
+_MAX_MISFIT = 3.0
 _BAND_EDGES_MHZ = [3000, 5925]
 _BAND_IN_NAME = r"[-_ ]?(2[._]?4|5|6)[-_ ]?g(hz)?$"
 
@@ -106,7 +107,7 @@ def _partners(name_numbers: np.ndarray, likeness: Likeness) -> np.ndarray:
     believed = []
     for at, (scheme, table) in enumerate(zip(schemes, tables, strict=True)):
         alike = table[table["correlation"] >= _DECLARED[0]]
-        if len(alike) < max(3, 0.7 * len(scheme)):
+        if len(alike) < max(_MIN_PAIRS, 0.7 * len(scheme)):
             continue
         offset_db = alike["offset_db"].mean()
         score = abs(offset_db) / max(float(np.std(alike["offset_db"], ddof=1)), 0.5)
@@ -135,11 +136,16 @@ def _misfits(
     """Each pair's pattern as a share of the largest that one AP could show."""
     one_mhz, other_mhz = freq_mhz[pairs["one"]], freq_mhz[pairs["other"]]
     two_bands = np.digitize(one_mhz, _BAND_EDGES_MHZ) != np.digitize(other_mhz, _BAND_EDGES_MHZ)
-    two_bands &= np.isfinite(one_mhz + other_mhz)
+    # Without channels: on a site whose addresses come in twos, each two are an AP's bands.
+    ends = pairs[["one", "other"]].to_numpy()
+    kin = np.bincount(ends[kindred].ravel(), minlength=len(named))
+    in_twos = kindred & (kin[ends] == 1).all(axis=1) & ~named[ends].any(axis=1)
+    in_twos &= in_twos.sum() >= _MIN_PAIRS
+    two_bands = np.where(np.isfinite(one_mhz + other_mhz), two_bands, in_twos)
     one_radio = np.hypot(pairs["offset_db"], pairs["scatter_db"]).to_numpy() <= _ONE_RADIO_DB
     one_radio &= one_mhz == other_mhz
     demands = [_DECLARED, _KINDRED_ON_TWO_BANDS, _KINDRED_ON_ONE_CHANNEL, _KINDRED, _UNKNOWN]
-    unknown = named[pairs["one"]] | named[pairs["other"]]
+    unknown = named[ends].any(axis=1)
     kind = np.select(
         [declared, kindred & two_bands, kindred & one_radio, kindred, unknown], range(5), 5
     )

@@ -40,6 +40,9 @@ def test_a_place_that_really_is_far_away_is_kept(survey):
 def test_short_separate_walks_are_not_mistyped():
     site = Site("floor", 0)
     along_m = np.column_stack([np.arange(0, 6, 2.0), np.zeros(3)])
-    paths_m = [site.grid_m[site.grid_m[:, 0] < 35], along_m + (70, 2), along_m + (72, 38)]
+    paths_m = [
+        site.grid_m[site.grid_m[:, 0] < 35],
+        *(along_m + at_m for at_m in [(70, 2), (72, 38)]),
+    ]
     walks = combine([site.survey(path_m) for path_m in paths_m])
     assert len(drop_stray_places(walks, print).scans) == len(walks.scans)
