@@ -60,8 +60,8 @@ def _run(
         _train_as_the_paper(trainer, steps, paper_updates)
     else:
         trainer.train(steps, radio_map, UPDATES, _RATE, lambda: None)
-    rows = predict(trainer, test, 0)
-    errors_m = np.hypot(rows["fix_x_m"] - rows["x_m"], rows["fix_y_m"] - rows["y_m"])
+    positions, truth_m = predict(trainer, test)
+    errors_m = np.hypot(*(positions[:, :2] - truth_m).T)
     window = torch.zeros(1, RECEPTIVE_STEPS, len(aps), trainer.network.embed.in_features)
     with FlopCounterMode(display=False) as counter:
         trainer.network(window)

@@ -20,6 +20,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle, describe
+from edge.constants import MAP_SHARE
 from edge.scan import RANGE
 from export.gate import export_bundle
 from export.pipeline import train_bundle
@@ -28,7 +29,7 @@ from wifiloc.wiring import open_site
 
 def scores(site: Site, seed: int = 0, refine: bool = True) -> dict[str, Any]:
     def measure() -> dict[str, Any]:
-        fixes = localize(new_localizer(site.bundle(seed), refine=refine), site.test)
+        fixes = localize(new_localizer(site.bundle(seed), map_share=MAP_SHARE * refine), site.test)
         errors_m = np.hypot(*offsets_m(fixes, site.test).T)
         return score(fixes, site.test) | {"cdf_m": np.nanpercentile(errors_m, range(100)).tolist()}
 

@@ -16,10 +16,10 @@ from benchmarks.sites import UJI, train
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import localize, score
-from calibration.heterognn.fingerprints import to_fingerprints
 from calibration.optimiser import minimise
 from calibration.simulated_office import simulated_survey, write_labelled_log
 from calibration.survey.ap_file import ApFile
+from calibration.survey.fingerprints import to_fingerprints
 from calibration.survey.model import Survey
 from calibration.train import Recipe
 from edge.scan import RSS

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, gtcn_paper, headline, heterognn_paper
+from benchmarks import baselines, gtcn_paper, headline, heterognn_paper, integrity
 from benchmarks.sites import DATA, ROOMS
 from benchmarks.store import kept
 from edge.device_facts import device_facts
@@ -44,6 +44,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "hardware": lambda: "{model}, {cores} cores, Python {python}.".format(**device_facts()),
     "ranging": headline.ranging,
     "rssi": headline.rssi,
+    "lost": integrity.lost,
     "field": headline.field,
     "moving": headline.moving,
     "quantization": headline.quantization,
@@ -59,6 +60,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "latency": lambda: _loop("latency"),
     "memory": lambda: _loop("memory"),
     "bridge": lambda: _printed("bridge"),
+    "reading": lambda: _printed("reading"),
 }
 
 

@@ -9,6 +9,7 @@ from calibration.evaluation.scores import localize, offsets_m, score
 from calibration.simulated_office import DemoSite, Labelled, simulated_survey
 from calibration.survey.model import Survey
 from edge.bundle.archive import FP32, Bundle
+from edge.constants import MAP_SHARE
 from edge.estimator.localizer import Localizer
 from edge.estimator.profile import Profile
 from edge.fix import OK
@@ -81,9 +82,12 @@ class Outcome:
 
 
 def new_localizer(
-    bundle: Bundle, profile: Profile | None = None, refine: bool = True, precision: str = FP32
+    bundle: Bundle,
+    profile: Profile | None = None,
+    map_share: float = MAP_SHARE,
+    precision: str = FP32,
 ) -> Localizer:
-    return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, refine)
+    return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, map_share)
 
 
 def fit_profile(bundle: Bundle, survey: Survey) -> Profile:

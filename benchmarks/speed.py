@@ -15,10 +15,10 @@ import torch
 from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.ap_file import ApFile
-from calibration.train import Recipe, train_site
+from calibration.train import Recipe
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
-from export.pipeline import to_bundle
+from export.pipeline import train_site
 
 _ROUNDS, _CALLS = 60, 50
 _MIN_OVER_EAGER, _MIN_OVER_WINDOW = 8.0, 3.5
@@ -39,10 +39,10 @@ def median_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 def main() -> int:
     site = DemoSite()
-    model = train_site(
+    trained = train_site(
         simulated_survey(site.survey()), ApFile(), Recipe(updates=300), lambda _: None
     )
-    bundle, network = to_bundle(model), model.gtcns[0].network
+    bundle, network = trained.bundle, trained.model.gtcns[0].network
     # The baseline gets its weight normalisation folded too, as any deployment would have it.
     for module in network.modules():
         if torch.nn.utils.parametrize.is_parametrized(module):

@@ -1,6 +1,8 @@
 """The one rule for cached readings: a value is new only if it is its AP's newest so far.
 
 Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
+Some drivers give their last answer a new time. Real ranges never repeat together, so a scan whose
+three or more ranges are exactly the last one's is cached too, with its levels.
 """
 
 import math
@@ -12,6 +14,7 @@ from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGIN
 # A sweep arrives late, after bursts that measured the same APs more recently.
 _NUMBER, _RANGED, _SWEPT, _BURST = range(4)
 _MAX_ENTRIES = 50_000
+_FROZEN_RANGES = 3
 
 
 class Fresh(NamedTuple):
@@ -34,6 +37,7 @@ class CacheFilter:
         self._entries: Dict[str, List[Any]] = {}  # by every spelling that was seen
         self._by_number: Dict[int, List[Any]] = {}
         self._tidy_at = _MAX_ENTRIES
+        self._last_ranges_m: List[Tuple[int, float]] = []
 
     def fresh(
         self, kind: str, readings: Iterable[Any], earliest_s: float, latest_s: float = math.inf
@@ -69,6 +73,10 @@ class CacheFilter:
                 newest_s = time_s
             if new or not cached:
                 kept.append(reading)
+        if len(ranges_m) >= _FROZEN_RANGES:
+            last_m, self._last_ranges_m = self._last_ranges_m, sorted(ranges_m)
+            if last_m == self._last_ranges_m:
+                return Fresh(-math.inf, kind, [], [], True, [])
         if len(entries) > self._tidy_at:
             self._entries = {name: e for name, e in entries.items() if max(e[1:]) >= earliest_s}
             self._tidy_at = _MAX_ENTRIES + len(self._entries)

@@ -60,13 +60,3 @@ class Fix(NamedTuple):
 def stopped(cause: str) -> Fix:
     """The last word of a loop, so that nobody goes on showing its last position."""
     return Fix(None, NO_FIX).because(Reason(STOPPED, cause))
-
-
-class Position(NamedTuple):
-    """One network's estimate, in the survey's frame."""
-
-    x_m: float
-    y_m: float
-    xx_m2: float
-    xy_m2: float
-    yy_m2: float

@@ -38,7 +38,7 @@ class Georeference(NamedTuple):
 class AccessPoint(NamedTuple):
     name: str  # as the survey spells it
     address: Optional[str]  # its BSSID, which a live radio needs
-    unit: int  # BSSIDs of one physical AP share this number
+    physical_ap: int  # the number of the first BSSID that the same device sends
     ranging: bool  # it answered FTM during the survey
     freq_mhz: Optional[float]
 
@@ -61,6 +61,7 @@ class GtcnSpec(NamedTuple):
     anchors_m: Sequence[Sequence[float]]  # the position is a weighted mean of these
     variance_gain: float  # fitted on held-out survey places
     ap_xy_m: Sequence[Sequence[float]]  # by graph node, as given or estimated
+    surprise_limit: float  # in deviations; readings that fit its map worse are from elsewhere
 
 
 class HeteroGnnSpec(NamedTuple):
@@ -76,3 +77,13 @@ class HeteroGnnSpec(NamedTuple):
 def ap_index(aps: Sequence[AccessPoint]) -> Dict[str, int]:
     """By `ap_key` of each AP's name and of its address."""
     return {ap_key(name): at for at, ap in enumerate(aps) for name in (ap.name, ap.address) if name}
+
+
+class LevelMapSpec(NamedTuple):
+    """What held-out scans showed of the RSSI radio map."""
+
+    bandwidth_m: float  # of its smoothing
+    lead_s: float  # a moving surveyor's readings are mapped where the walk was this much later
+    error_m2: float  # on each axis, beyond the spread of its posterior
+    fit_limit: float  # a scan that fits worse is likelier to be from elsewhere
+    fault_slack: float  # the log odds for a faulty AP that sound scans reach now and then

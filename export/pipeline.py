@@ -1,51 +1,76 @@
 """From a survey to a bundle."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from tqdm import tqdm
 
+from calibration.evaluation.validation import Validation, validate
 from calibration.gtcn.network import RECEPTIVE_STEPS
-from calibration.gtcn.stages import TrainedGtcn
-from calibration.heterognn.training import TrainedHeteroGnn
+from calibration.gtcn.stages import GtcnPlan, TrainedGtcn
+from calibration.heterognn.stages import TrainedHeteroGnn
 from calibration.radio_map.area import surveyed_area
+from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
-from calibration.train import FloorPlan, Recipe, SiteModel, train_site
+from calibration.train import Recipe, SiteModel, SiteTraining
 from edge.bundle.archive import (
     FP32,
     GTCN,
     HETEROGNN,
     Bundle,
-    array_files,
     check_will_open,
     graph_file,
     plain,
 )
-from edge.bundle.fingerprint_map import place_array
+from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.grid_map import map_array
+from edge.bundle.level_map import LEVEL_MAP, PLACES
+from edge.errors import Say
+from edge.estimator.localizer import Localizer
+from edge.inference.onnx_backend import OnnxBackend
 from export.graphs.counts import count_flops, count_parameters
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
-from export.grid_map import device_map, map_bytes
 from export.self_test import with_known_inputs, with_known_outputs
 from export.survey_sample import sample_arrays
 
-# In FP32, with the known inputs and outputs.
-_BYTES_PER_GTCN, _BYTES_PER_AP, _BYTES_PER_PLACE_AND_AP = 500_000, 512, 12
+# In FP32, with the trainable weights and the known inputs and outputs.
+_BYTES_PER_GTCN, _BYTES_PER_AP, _BYTES_PER_PLACE_AND_AP = 900_000, 1300, 22
 
 
-def train_bundle(
-    survey: Survey, ap_file: ApFile, recipe: Recipe, say: Callable[[str], None]
-) -> Bundle:
-    return to_bundle(train_site(survey, ap_file, recipe, say, check_size))
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle
+    model: SiteModel
+    validation: Validation | None
 
 
-def check_size(survey: Survey, plans: list[FloorPlan]) -> None:
+def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Trained:
+    training = SiteTraining(survey, ap_file, recipe, say)
+    survey = training.cleaned.survey
+    _check_size(survey, training.plans)
+    with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
+        draft = _to_bundle(training.draft(bar.update), None)
+        localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
+        validation = validate(localizer, survey, training.fold)
+        model = training.finish(bar.update)
+    if validation:
+        say(validation.text())
+    bundle = _to_bundle(model, validation)
+    bundle.files.update(array_files(sample_arrays(survey)))
+    return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
+
+
+def train_bundle(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Bundle:
+    return train_site(survey, ap_file, recipe, say).bundle
+
+
+def _check_size(survey: Survey, plans: list[GtcnPlan]) -> None:
     """Refuses a site whose bundle would be too large, from an estimate that needs no training."""
     heard = survey.readings[["ap"]].assign(place=scan_places(survey)[survey.readings["scan"]])
     size = _BYTES_PER_PLACE_AND_AP * len(heard.drop_duplicates()) + _BYTES_PER_AP * len(survey.aps)
@@ -57,36 +82,41 @@ def check_size(survey: Survey, plans: list[FloorPlan]) -> None:
     check_will_open({"estimate": size})
 
 
-def to_bundle(model: SiteModel) -> Bundle:
-    networks, graphs, arrays = {}, {}, sample_arrays(model.survey)
+def _to_bundle(model: SiteModel, validation: Validation | None) -> Bundle:
+    """All that a Localizer needs."""
+    networks, graphs, arrays = {}, {}, dict[str, np.ndarray]()
     for gtcn in model.gtcns:
         name = f"{GTCN}-{gtcn.spec.floor}"
         graphs[name] = gtcn_step_graph(gtcn.network)
         networks[name] = _entry(GTCN, gtcn, graphs[name], RECEPTIVE_STEPS)
-        floor_map = device_map(gtcn.radio_map, gtcn.spec)
-        arrays |= {map_array(name, field): a for field, a in floor_map._asdict().items()}
+        arrays |= weight_arrays(name, gtcn.network)
+        grid_map = device_map(gtcn.radio_map, gtcn.spec)
+        arrays |= {map_array(name, field): a for field, a in grid_map._asdict().items()}
     if model.rssi:
         graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
         networks[HETEROGNN] = _entry(HETEROGNN, model.rssi, graphs[HETEROGNN], 1)
-        networks[HETEROGNN]["validation"]["floor_accuracy"] = model.rssi.floor_accuracy
-        arrays |= {place_array(name): a for name, a in model.rssi.places._asdict().items()}
+        arrays |= named_arrays(PLACES, model.rssi.levels.places)
+        arrays |= named_arrays(LEVEL_MAP, model.rssi.levels.level_map)
+        arrays |= weight_arrays(HETEROGNN, model.rssi.network)
     manifest = {
-        "floors": plain(model.survey.floors),
-        "aps": plain(model.aps),
-        "georeference": plain(model.survey.georeference),
+        "floors": plain(model.cleaned.survey.floors),
+        "aps": plain(model.cleaned.aps),
+        "georeference": plain(model.cleaned.survey.georeference),
         "networks": networks,
+        "levels": plain(model.rssi.levels.spec) if model.rssi else None,
+        "plans": [],
+        "validation": validation.summary() if validation else None,
         "provenance": {
             "wifiloc": version("wifiloc"),
             "torch": torch.__version__,
             "seed": model.seed,
-            "scans": len(model.survey.scans),
-            "dropped_aps": model.dropped,
-            "cleaning_notes": model.notes,
+            "scans": len(model.cleaned.survey.scans),
+            "dropped_aps": model.cleaned.dropped,
+            "cleaning_notes": model.cleaned.notes,
         },
     }
     files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    bundle = Bundle(manifest, files | array_files(arrays))
-    return with_known_outputs(with_known_inputs(bundle), FP32)
+    return Bundle(manifest, files | array_files(arrays))
 
 
 def _entry(
@@ -98,5 +128,9 @@ def _entry(
         "parameters": count_parameters(model.network),
         "flops_per_step": count_flops(graph),
         "window_steps": window_steps,
-        "validation": asdict(model.validation) if model.validation else {},
     }
+
+
+def weight_arrays(name: str, network: torch.nn.Module) -> dict[str, np.ndarray]:
+    """A graph has its layers folded together, so training can go on only from these."""
+    return {f"{name}/weights/{key}": value.numpy() for key, value in network.state_dict().items()}

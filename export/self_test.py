@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from edge.bundle.archive import Bundle, array_files
+from edge.bundle.archive import Bundle
+from edge.bundle.arrays import array_files
 from edge.inference.onnx_backend import OnnxBackend
 from edge.inference.self_test import input_array, output_array
 from export.survey_sample import recorded_inputs

@@ -80,7 +80,7 @@ def air_checks(card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock)
     yield Check("scan", f"{len(heard)} APs heard in {scan.duration_s:.1f} s", remedy)
     if site:
         known = heard & set(site)
-        enough = len({site[address].unit for address in known}) >= MIN_APS
+        enough = len({site[address].physical_ap for address in known}) >= MIN_APS
         remedy = f"a good fix needs {MIN_APS} APs: check the bundle's site, or survey this place"
         finding = f"{len(known)} of the bundle's {len(site)} APs heard here"
         yield Check("site APs", finding, None if enough else remedy)

@@ -4,9 +4,11 @@ import csv
 import hashlib
 import json
 import math
+import zipfile
 
 import pytest
 
+from edge.bundle.archive import load_bundle, save_bundle
 from tests.support import run
 from tests.trained import ROOT
 
@@ -53,3 +55,14 @@ def test_it_scores_as_it_did(case, precision, tmp_path):
     assert math.sqrt(sum(squares_m2) / len(pairs)) <= ALLOWED_RISE * RMSE_M[case]
     assert sum(fix["floor"] == truth["floor"] for fix, truth in pairs) >= 0.98 * len(pairs)
     assert sum(fix["status"] == "ok" for fix, _ in pairs) >= 0.9 * len(pairs)
+
+
+def test_a_migrated_bundle_is_saved_whole_in_the_present_format(tmp_path):
+    migrated = load_bundle(str(SITE))
+    save_bundle(migrated, str(tmp_path / "site.wifiloc"))
+    again = load_bundle(str(tmp_path / "site.wifiloc"))
+    assert (again.manifest["format_version"], again.manifest["migrated_from"]) == (2, 1)
+    assert (again.files, again.aps, again.levels) == (migrated.files, migrated.aps, migrated.levels)
+    with zipfile.ZipFile(str(SITE)) as released:
+        kept = [n for n in released.namelist() if not n.startswith(("manifest", "places/"))]
+        assert all(again.files[name] == released.read(name) for name in kept)

@@ -216,6 +216,9 @@ def build_parser() -> argparse.ArgumentParser:
     _fast(sub)
     _profile(sub)
     sub.add_argument("--record", metavar="LOG", help="add what the radio hears to this scan log")
+    sub.add_argument(
+        "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
+    )
     sub.add_argument("--json", action="store_true", help="print JSON lines on a terminal too")
     sub.add_argument(
         "--changes", action="store_true", help="print only lasting changes of status or floor"

@@ -6,7 +6,7 @@ from typing import Dict, NamedTuple, Sequence, Tuple
 import numpy as np
 
 from edge.bundle.archive import Bundle
-from edge.bundle.fingerprint_map import read_place_map
+from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.site import Floor
 
 _CHI2_95 = -2 * math.log(0.05)  # two degrees of freedom
@@ -16,7 +16,7 @@ _MARGIN_M = 2.0
 def surveyed_m(bundle: Bundle) -> Dict[Floor, np.ndarray]:
     """Each floor's [place, 2]. A survey of floors alone has none."""
     if bundle.heterognn:
-        places = read_place_map(bundle)
+        places = bundle.arrays(PLACES, PlaceLevels)
         areas = {at: places.xy_m[places.floor == at] for at in range(len(bundle.floors))}
     else:
         areas = {spec.floor: np.array(spec.anchors_m) for spec in bundle.gtcns.values()}

@@ -1,4 +1,4 @@
-"""From one floor's survey to its trained and validated GTCN."""
+"""From one floor's survey to its GTCN: first without the held-out scans, then with all."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,19 +8,22 @@ import pandas as pd
 import torch
 
 from calibration.cleaning.access_points import MIN_AP_PLACES
-from calibration.evaluation.held_out import Validation, held_out_rows, hold_out, validate
+from calibration.cleaning.clean import MIN_PLACES
+from calibration.evaluation.ellipse import variance_gain
 from calibration.gtcn.network import MAX_APS, Gtcn
 from calibration.gtcn.training import GtcnTrainer, deviations_m, normalise
 from calibration.radio_map.fit import RadioMap, fit_radio_map
+from calibration.radio_map.grid import device_map
 from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import Survey, scan_places
+from edge.constants import MIN_APS, RANGE_FALSE_ALARM_RATE, SURPRISE_LIMITS
 from edge.errors import InputError
-from edge.features.rolling import sequence_features
+from edge.estimator.range_likelihood import RangeLikelihood
+from edge.features.rolling import WINDOW_STEPS, sequence_features
 from edge.scan import RANGE
 from edge.site import GtcnSpec
 
 DEFAULT_UPDATES = 3000
-MIN_PLACES = 8
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
 _USUAL_GAIN = 1.2
@@ -28,12 +31,21 @@ _VALIDATION_STEPS = 512  # at a time
 
 
 @dataclass(frozen=True)
+class GtcnPlan:
+    """What one floor's GTCN will train on."""
+
+    survey: Survey
+    held: np.ndarray  # a mask over its scans
+    nodes: np.ndarray  # the site's APs
+    quantities: Sequence[str]
+    given_ap_xy_m: np.ndarray
+
+
+@dataclass(frozen=True)
 class TrainedGtcn:
     network: Gtcn
     spec: GtcnSpec
     radio_map: RadioMap
-    validation: Validation
-    held_out: pd.DataFrame
 
 
 def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
@@ -45,51 +57,70 @@ def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
     return spots.index.to_numpy()
 
 
-def train_floor(
-    survey: Survey,
-    held_scans: np.ndarray,
-    aps: np.ndarray,
-    quantities: Sequence[str],
-    given_ap_xy_m: np.ndarray,
-    updates: int,
-    seed: int,
-    advance: Callable[[], object],
-) -> TrainedGtcn:
-    """Trains without the held-out places and validates on them, then finishes on every place."""
-    assert len(aps) <= MAX_APS and RANGE not in quantities[1:]
-    steps = to_steps(survey, aps, quantities)
-    if steps.place.max() + 1 < MIN_PLACES:
-        raise InputError("the survey's places share their time_s, so they count as one scan")
-    # A moving survey's places are wider here than the site's: each follows its first scan.
-    first_step = np.unique(steps.place, return_index=True)[1]
-    held = held_scans[steps.scan[first_step]][steps.place]
-    if not 0.05 < held.mean() < 0.5:
-        held = hold_out(steps.place, np.zeros_like(steps.place), seed)
-    kept = steps.select(~held)
-    radio_map = fit_radio_map(kept, given_ap_xy_m)
-    trainer = GtcnTrainer(steps, radio_map, seed)
-    first = round(_FIRST_STAGE_SHARE * updates)
-    trainer.train(kept, radio_map, first, _FIRST_RATE, advance)
-    floor = int(survey.scans["floor"].iloc[0])
-    held_out = predict(trainer, steps.select(held), floor)
-    validation = validate(held_out, len(np.unique(steps.place[held])), _USUAL_GAIN)
+class GtcnStages:
+    def __init__(self, plan: GtcnPlan, updates: int | None, seed: int) -> None:
+        assert len(plan.nodes) <= MAX_APS and RANGE not in plan.quantities[1:]
+        self.updates, self._plan, self._seed = updates or DEFAULT_UPDATES, plan, seed
+        self._first = round(_FIRST_STAGE_SHARE * self.updates)
+        self._steps = to_steps(plan.survey, plan.nodes, plan.quantities)
+        if self._steps.place.max() + 1 < MIN_PLACES:
+            raise InputError("the survey's places share their time_s, so they count as one scan")
 
-    radio_map = fit_radio_map(steps, given_ap_xy_m)
-    trainer.train(steps, radio_map, updates - first, _SECOND_RATE, advance)
-    anchors_m = trainer.network.anchors_m().detach().numpy() + trainer.origin_m
-    spec = GtcnSpec(
-        floor,
-        aps.tolist(),
-        trainer.quantities,
-        anchors_m.tolist(),
-        validation.variance_gain,
-        radio_map.ap_xy_m.tolist(),
-    )
-    return TrainedGtcn(trainer.network, spec, radio_map, validation, held_out)
+    def draft(self, advance: Callable[[], object]) -> TrainedGtcn:
+        """The held-out steps then scale the covariance and set the limit on misfit."""
+        steps, held = self._steps, self._plan.held[self._steps.scan]
+        kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
+        radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
+        self._trainer = GtcnTrainer(steps, radio_map, self._seed)
+        self._trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
+        self._gain, self._limit = _USUAL_GAIN, SURPRISE_LIMITS[0]
+        if held.any():
+            tried = steps.select(held)
+            positions, truth_m = predict(self._trainer, tried)
+            gain = variance_gain(positions, truth_m, tried.place.max() + 1, _USUAL_GAIN)
+            self._gain = max(gain, _USUAL_GAIN)  # a few lucky places must not make it overconfident
+            self._limit = _surprise_limit(self._trained(radio_map), tried)
+        return self._trained(radio_map)
+
+    def finish(self, advance: Callable[[], object]) -> TrainedGtcn:
+        radio_map = fit_radio_map(self._steps, self._plan.given_ap_xy_m)
+        rest = self.updates - self._first
+        self._trainer.train(self._steps, radio_map, rest, _SECOND_RATE, advance)
+        return self._trained(radio_map)
+
+    def _trained(self, radio_map: RadioMap) -> TrainedGtcn:
+        trainer = self._trainer
+        spec = GtcnSpec(
+            int(self._plan.survey.scans["floor"].iloc[0]),
+            self._plan.nodes.tolist(),
+            trainer.quantities,
+            (trainer.network.anchors_m().detach().numpy() + trainer.origin_m).tolist(),
+            self._gain,
+            radio_map.ap_xy_m.tolist(),
+            self._limit,
+        )
+        return TrainedGtcn(trainer.network, spec, radio_map)
+
+
+def _surprise_limit(model: TrainedGtcn, steps: Steps) -> float:
+    spec, grid_map = model.spec, device_map(model.radio_map, model.spec)
+    likelihood = RangeLikelihood(spec, grid_map, np.arange(len(spec.aps)))
+    values = normalise(steps.values, spec.quantities).reshape(len(steps.values), -1)
+    windows = pd.DataFrame(values).groupby([steps.stretch, np.arange(len(values)) // WINDOW_STEPS])
+    surprises = [SURPRISE_LIMITS[0]]
+    for medians, counts in zip(
+        windows.median().to_numpy(), windows.count().to_numpy(), strict=True
+    ):
+        channels = np.flatnonzero(counts * likelihood.mapped)
+        if len(channels) >= MIN_APS:
+            found = likelihood.compare(channels, medians[channels], counts[channels])
+            surprises.append(likelihood.fit_offsets(found).surprise)
+    return float(np.clip(np.quantile(surprises, 1 - RANGE_FALSE_ALARM_RATE), *SURPRISE_LIMITS))
 
 
 @torch.no_grad()
-def predict(trainer: GtcnTrainer, steps: Steps, floor: int) -> pd.DataFrame:
+def predict(trainer: GtcnTrainer, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    """For the steps that heard anything: the columns of a `Position`, and the truth."""
     values = normalise(steps.values, trainer.quantities)
     starts = np.diff(steps.stretch, prepend=-1) != 0
     starts[::_VALIDATION_STEPS] = True
@@ -102,5 +133,4 @@ def predict(trainer: GtcnTrainer, steps: Steps, floor: int) -> pd.DataFrame:
     x, y = deviation_m.T
     cov_m2 = torch.stack([x * x, correlation * x * y, y * y], dim=1).numpy()
     heard = ~np.isnan(values).all(axis=(1, 2))
-    floors = np.full(len(values), floor)
-    return held_out_rows(floors, steps.xy_m, floors, np.hstack([fix_m, cov_m2]))[heard]
+    return np.hstack([fix_m, cov_m2])[heard], steps.xy_m[heard]

@@ -1,50 +1,34 @@
-"""Trains and validates the site's HeteroGNN."""
+"""Trains the site's HeteroGNN."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.evaluation.held_out import Validation, held_out_rows, validate
-from calibration.heterognn.fingerprint_map import place_map
-from calibration.heterognn.fingerprints import Fingerprints, FingerprintSampler
 from calibration.heterognn.network import HeteroGnn
+from calibration.heterognn.sampler import FingerprintSampler, survey_edges
 from calibration.optimiser import minimise
-from edge.bundle.fingerprint_map import PlaceMap
-from edge.estimator.heterognn import LogitReader
+from calibration.survey.fingerprints import Fingerprints
+from edge.bundle.level_map import LevelMap
+from edge.estimator.heterognn import Cells
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
 
 _BATCH = 256
 _REFRESHES = 12  # of the survey graph's messages, in each stage
 _PEAK_RATE = 0.006
 _WEIGHT_DECAY = 0.2
-_FIRST_STAGE_SHARE = 0.35
 _LABEL_SMOOTHING = 0.02
 _CELL_BLUR = 1.1  # of the cells' spacing
-# Held-out places share the survey's day and devices, which later scans will not.
-_USUAL_GAIN = 1.4
-_MIN_CELL_BUDGET, _CELLS_PER_BUILDING = 320, 64
-
-
-@dataclass(frozen=True)
-class TrainedHeteroGnn:
-    network: HeteroGnn
-    spec: HeteroGnnSpec
-    places: PlaceMap
-    validation: Validation | None  # of positions
-    floor_accuracy: float | None  # on the held-out places
-    held_out: pd.DataFrame
+_MIN_CELL_BUDGET, _CELLS_PER_BUILDING, _PLACES_PER_CELL = 320, 64, 5
 
 
 def default_updates(prints: Fingerprints) -> int:
     """Grows with the root of the places, so that time grows slower than the survey."""
-    return round(max(200 * np.sqrt(len(np.unique(prints.place))), 1500))
+    return round(np.clip(150 * np.sqrt(len(np.unique(prints.place))), 1500, 4500))
 
 
 def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
@@ -52,8 +36,9 @@ def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
     if np.isnan(prints.xy_m).any():
         return HeteroGnnSpec([], [[] for _ in floors], 0.0, 1.0, False)
     building = np.unique([floor.building or "" for floor in floors], return_inverse=True)[1]
-    budget = max(_MIN_CELL_BUDGET, _CELLS_PER_BUILDING * (building.max() + 1))
     first = np.unique(prints.place, return_index=True)[1]
+    budget = max(_MIN_CELL_BUDGET, _CELLS_PER_BUILDING * (building.max() + 1))
+    budget = max(budget, len(first) // _PLACES_PER_CELL)
     floor, xy_m = prints.floor[first], prints.xy_m[first]
     cells_m, floor_cells, gaps_m = np.empty((0, 2)), [[] for _ in floors], []  # type: ignore[var-annotated]
     for one in np.unique(building[floor]):
@@ -77,7 +62,7 @@ class HeteroGnnTrainer:
         torch.manual_seed(seed)
         self._rng = np.random.default_rng(seed)
         self._spec = spec
-        self.unit = np.array([ap.unit for ap in aps])
+        self.physical_aps = np.array([ap.physical_ap for ap in aps])
         self._freq_mhz = np.array([ap.freq_mhz for ap in aps], float)
         self.network = HeteroGnn(len(aps), len(spec.floor_cells), len(spec.cells_m))
         self._cells_m = torch.tensor(spec.cells_m, dtype=torch.float64)
@@ -85,10 +70,14 @@ class HeteroGnnTrainer:
         for floor, cells in enumerate(spec.floor_cells):
             self._barred[floor, list(cells)] = 0
 
-    def train(self, prints: Fingerprints, updates: int, advance: Callable[[], object]) -> None:
-        rev_seen = prints.edges(self.unit)
-        seen = rev_seen.reverse(len(self.unit))
-        sampler = FingerprintSampler(prints, self.unit, self._freq_mhz, self._rng)
+    def train(
+        self, prints: Fingerprints, level_map: LevelMap, updates: int, advance: Callable[[], object]
+    ) -> None:
+        rev_seen = survey_edges(prints, self.physical_aps)
+        seen = rev_seen.reverse(len(self.physical_aps))
+        sampler = FingerprintSampler(
+            prints, level_map, self.physical_aps, self._freq_mhz, self._rng
+        )
 
         def losses() -> Iterator[Tensor]:
             for update in range(updates):
@@ -114,46 +103,7 @@ class HeteroGnnTrainer:
         return loss + functional.cross_entropy(cell_logits + barred, nearness)
 
     @torch.no_grad()
-    def predict(self, prints: Fingerprints, places: PlaceMap) -> pd.DataFrame:
-        edges, reader = prints.edges(self.unit), LogitReader(self._spec, places)
-        bounds = prints.rss_dbm.indptr[1:-1]
-        macs, weights = (np.split(values.numpy(), bounds) for values in (edges.mac, edges.weight))
-        floor_logits, cell_logits = (logits.numpy() for logits in self.network(edges))
-        floors, positions = [], []
-        for row in range(edges.rps):
-            unlikeness = places.unlikeness(macs[row], weights[row])
-            floors.append(int(reader.floors(floor_logits[row], unlikeness).argmax()))
-            if self._spec.cells_m:
-                positions.append(reader.position(cell_logits[row], floors[-1]))
-        answers = np.array(positions) if positions else np.full((edges.rps, 5), np.nan)
-        return held_out_rows(prints.floor, prints.xy_m, np.array(floors), answers)
-
-
-def train_heterognn(
-    prints: Fingerprints,
-    aps: Sequence[AccessPoint],
-    floors: Sequence[Floor],
-    has_rss: bool,
-    held: np.ndarray,
-    updates: int,
-    seed: int,
-    advance: Callable[[], object],
-) -> TrainedHeteroGnn:
-    """Trains without the `held` fingerprints and validates on them, then finishes on all."""
-    spec = lay_cells(prints, floors)
-    spec = spec._replace(positions=spec.positions and has_rss)
-    trainer = HeteroGnnTrainer(aps, spec, seed)
-    first = round(_FIRST_STAGE_SHARE * updates)
-    kept = prints.select(~held)
-    trainer.train(kept, first, advance)
-    held_out = trainer.predict(prints.select(held), place_map(kept, trainer.unit))
-    trainer.train(prints, updates - first, advance)
-    validation = None
-    if spec.cells_m:
-        validation = validate(held_out, len(np.unique(prints.place[held])), _USUAL_GAIN)
-        spec = spec._replace(variance_gain=validation.variance_gain)
-    accuracy = (
-        float(np.mean(held_out["floor"] == held_out["fix_floor"])) if len(floors) > 1 else None
-    )
-    places = place_map(prints, trainer.unit)
-    return TrainedHeteroGnn(trainer.network, spec, places, validation, accuracy, held_out)
+    def positions(self, prints: Fingerprints) -> np.ndarray:
+        """The columns of a `Position` for each, on its true floor."""
+        cell_logits = self.network(survey_edges(prints, self.physical_aps))[1].numpy()
+        return np.array(list(map(Cells(self._spec).position, cell_logits, prints.floor)))

@@ -10,10 +10,10 @@ from calibration.radio_map.ap_positions import distance_m
 from calibration.radio_map.area import surveyed_area
 from calibration.survey.model import XY, Survey, scan_places
 from edge.bundle.archive import Bundle
-from edge.bundle.fingerprint_map import read_place_map
-from edge.bundle.grid_map import read_floor_map
+from edge.bundle.grid_map import read_grid_map
+from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.bundle.survey_sample import SCANS
-from edge.estimator.localizer import MIN_APS
+from edge.constants import MIN_APS
 from edge.scan import RANGE, RSS, ap_key
 from edge.site import Floor, ap_index
 
@@ -51,7 +51,7 @@ def floor_reports(bundle: Bundle, survey: Survey, scans: pd.DataFrame) -> list[F
 
 def _surveyed_m(bundle: Bundle, floor: int | None) -> np.ndarray:
     if bundle.heterognn:
-        places = read_place_map(bundle)
+        places = bundle.arrays(PLACES, PlaceLevels)
         xy_m = places.xy_m[places.floor == floor]
     else:
         sample = bundle.array(SCANS)
@@ -84,13 +84,13 @@ def _against_the_map(
 ) -> dict[str, float]:
     for name, spec in bundle.gtcns.items():
         if spec.floor == floor and ap in spec.aps and heard["x_m"].notna().all():
-            node, floor_map = spec.aps.index(ap), read_floor_map(bundle, name)
+            node, grid_map = spec.aps.index(ap), read_grid_map(bundle, name)
             x_m, y_m = spec.ap_xy_m[node]
             distances_m = distance_m(heard[XY].to_numpy(), np.array([x_m, y_m]))
             found = {"x_m": x_m, "y_m": y_m, "range_bias_m": (heard[RANGE] - distances_m).median()}
-            cells = KDTree(floor_map.xy_m).query(heard[XY])[1]
+            cells = KDTree(grid_map.xy_m).query(heard[XY])[1]
             for row, quantity in enumerate(spec.quantities):
-                mean = floor_map.mean[row * len(spec.aps) + node, cells] * quantity.spread
+                mean = grid_map.mean[row * len(spec.aps) + node, cells] * quantity.spread
                 key = "range_shift_m" if quantity.name == RANGE else "rss_shift_db"
                 found[key] = (heard[quantity.name] - quantity.centre - mean).median()
             return found
@@ -114,7 +114,10 @@ def _suggestions(
 
     index, place = ap_index(bundle.aps), scan_places(survey)
     units = np.array(
-        [bundle.aps[index[k]].unit if (k := ap_key(n)) in index else np.nan for n in survey.aps]
+        [
+            bundle.aps[index[k]].physical_ap if (k := ap_key(n)) in index else np.nan
+            for n in survey.aps
+        ]
     )
     readings = survey.readings.dropna(subset=[RSS, RANGE], how="all")
     heard = pd.Series(units[readings["ap"]]).groupby(place[readings["scan"]]).nunique()

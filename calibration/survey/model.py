@@ -157,3 +157,8 @@ def scan_places(survey: Survey) -> np.ndarray:
     else:
         keys = [np.arange(len(scans)) // _UNNAMED_PLACE_SCANS]
     return pd.Series(0, scans.index).groupby([scans["floor"], *keys]).ngroup().to_numpy()
+
+
+def spots_m(floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
+    """Positions with a third axis, on which floors lie far apart."""
+    return np.column_stack([floor * 1e6, np.nan_to_num(xy_m)])

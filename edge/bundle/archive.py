@@ -7,16 +7,26 @@ import json
 import operator
 import tokenize
 import zipfile
-from typing import Any, Dict, List, Mapping, Optional
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Type, TypeVar
 
 import numpy as np
 
+from edge.bundle.arrays import read_array
 from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
+from edge.bundle.migration import from_format_1
 from edge.errors import InputError
 from edge.files import replacing
-from edge.site import AccessPoint, Floor, Georeference, GtcnSpec, HeteroGnnSpec, Quantity
+from edge.site import (
+    AccessPoint,
+    Floor,
+    Georeference,
+    GtcnSpec,
+    HeteroGnnSpec,
+    LevelMapSpec,
+    Quantity,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FP32 = "fp32"
 PRECISIONS = (FP32, "fp16", "int8")
 GTCN, HETEROGNN = "gtcn", "heterognn"
@@ -27,6 +37,8 @@ _MANIFEST_CHECKSUM = "manifest.sha256"
 _MAX_JSON_CONTAINERS = 500_000
 _MAX_ARRAY_HEADER_BYTES = 512
 _MAX_EMPTY_ROWS = 100_000
+
+_Arrays = TypeVar("_Arrays", bound=NamedTuple)
 
 
 class Bundle:
@@ -47,6 +59,7 @@ class Bundle:
         }
         rssi = self.networks.get(HETEROGNN)
         self.heterognn = HeteroGnnSpec(**rssi["spec"]) if rssi else None
+        self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
 
     @property
     def precisions(self) -> List[str]:
@@ -69,21 +82,15 @@ class Bundle:
         return self.files[graph_file(network, precision)]
 
     def array(self, name: str) -> np.ndarray:
-        return np.load(io.BytesIO(self.files[name + ".npy"]), allow_pickle=False)
+        return read_array(self.files, name)
+
+    def arrays(self, folder: str, kind: Type[_Arrays]) -> _Arrays:
+        """A named tuple of the arrays in one folder."""
+        return kind._make(self.array(f"{folder}/{field}") for field in kind._fields)
 
 
 def graph_file(network: str, precision: str) -> str:
     return f"{network}/{precision}.onnx"
-
-
-def array_files(arrays: Mapping[str, np.ndarray]) -> Dict[str, bytes]:
-    """Bundle files that `Bundle.array` reads back."""
-    files = {}
-    for name, array in arrays.items():
-        stream = io.BytesIO()
-        np.save(stream, array, allow_pickle=False)
-        files[name + ".npy"] = stream.getvalue()
-    return files
 
 
 def plain(value: Any) -> Any:
@@ -133,21 +140,22 @@ def load_bundle(path: str) -> Bundle:
     with open_zip(path) as archive:
         try:
             manifest = _read_manifest(archive, path)
-            checksums, bundle = dict(manifest["checksums"]), Bundle(manifest, {})
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+            files = _read_files(archive, path, dict(manifest["checksums"]))
+            if manifest["format_version"] == 1:
+                manifest, files = from_format_1(manifest, files)
+            return Bundle(manifest, files)
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             raise InputError(f"{path}: not a wifiloc bundle: it has no valid manifest") from None
-        names = set(archive.namelist()) - {MANIFEST, _MANIFEST_CHECKSUM}
-        for name in sorted(names ^ set(checksums), key=str) + sorted(names):
-            if (
-                name not in names
-                or name not in checksums
-                or _hash(archive, name) != checksums[name]
-            ):
-                raise InputError(f"{path}: altered: {name!r:.80} does not match the manifest")
-            if name.endswith(".npy") and not _is_whole_array(archive, name):
-                raise InputError(f"{path}: damaged: {name!r:.80} is not the array that it claims")
-        bundle.files.update((name, content(archive, name)) for name in sorted(names))
-        return bundle
+
+
+def _read_files(archive: zipfile.ZipFile, path: str, checksums: Dict[str, str]) -> Dict[str, bytes]:
+    names = set(archive.namelist()) - {MANIFEST, _MANIFEST_CHECKSUM}
+    for name in sorted(names ^ set(checksums), key=str) + sorted(names):
+        if name not in names or name not in checksums or _hash(archive, name) != checksums[name]:
+            raise InputError(f"{path}: altered: {name!r:.80} does not match the manifest")
+        if name.endswith(".npy") and not _is_whole_array(archive, name):
+            raise InputError(f"{path}: damaged: {name!r:.80} is not the array that it claims")
+    return {name: content(archive, name) for name in sorted(names)}
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: str) -> Dict[str, Any]:
@@ -204,7 +212,6 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
             "window_steps": network["window_steps"],
             "flops_per_window": network["flops_per_step"] * network["window_steps"],
             "graph_bytes": {p: len(bundle.files[graph_file(name, p)]) for p in bundle.precisions},
-            "validation": network["validation"],
         }
     totals = {count: sum(network[count] for network in networks.values()) for count in _COUNTS}
     return dict(
@@ -214,5 +221,6 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
         georeference=plain(bundle.georeference),
         precisions=bundle.precisions,
         networks=networks,
+        validation=bundle.manifest["validation"],
         provenance=bundle.manifest["provenance"],
     )

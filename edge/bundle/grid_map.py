@@ -1,4 +1,4 @@
-"""One floor's radio map on the device: how likely readings are at each of its cells."""
+"""One ranging floor's radio map on the device: how likely readings are at each of its cells."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ ERROR_TABLE = 2 * ERROR_SPAN * ERROR_BINS + 1
 MEDIAN_READINGS = 5  # the table is for a median of so many
 
 
-class FloorMap(NamedTuple):
+class GridMap(NamedTuple):
     """Channels and units are the GTCN's: a normalised quantity of one AP."""
 
     grid_m: np.ndarray  # the raster's corner x and y, and its spacing
@@ -57,6 +57,6 @@ def map_array(network: str, field: str) -> str:
     return f"{network}/map/{field}"
 
 
-def read_floor_map(bundle: Bundle, network: str) -> FloorMap:
-    arrays = (bundle.array(map_array(network, field)) for field in FloorMap._fields)
-    return FloorMap(*(a.astype(np.float32) if a.dtype == np.float16 else a for a in arrays))
+def read_grid_map(bundle: Bundle, network: str) -> GridMap:
+    arrays = (bundle.array(map_array(network, field)) for field in GridMap._fields)
+    return GridMap(*(a.astype(np.float32) if a.dtype == np.float16 else a for a in arrays))

@@ -1,4 +1,4 @@
-"""How often a source of readings usually delivers, and so when its silence means trouble."""
+"""How often a radio usually delivers, and so when its silence means trouble."""
 
 import collections
 import math
@@ -15,23 +15,42 @@ _SLOWEST_INTERVAL_S = 60.0  # a longer gap is an outage, not a habit
 _ROUNDING_S = 1e-6
 
 
-class Cadence:
+class _Cadence:
     def __init__(self, expected_s: float) -> None:
         self._gaps_s: Deque[float] = collections.deque(maxlen=13)
-        self._last_s = -math.inf
-        self._set(expected_s)
-
-    def _set(self, usual_s: float) -> None:
-        self.usual_s = usual_s
-        self.stale_after_s = _STALE_INTERVALS * usual_s + _ROUNDING_S
-        self.lost_after_s = max(_LOST_INTERVALS * usual_s, _MIN_LOST_S) + _ROUNDING_S
+        self._usual_s, self._burst_s = expected_s, -math.inf
+        self.newest_s = self.stale_s = self.lost_s = -math.inf
 
     def observe(self, time_s: float) -> None:
-        gap_s = time_s - self._last_s
-        if gap_s < MIN_STEP_S:
-            return  # the same burst
-        self._last_s = time_s
-        if gap_s <= _SLOWEST_INTERVAL_S:
-            self._gaps_s.append(gap_s)
-            # The upper quartile: gaps within long bursts lie below it, and rare outages above.
-            self._set(sorted(self._gaps_s)[3 * (len(self._gaps_s) - 1) // 4])
+        gap_s = time_s - self._burst_s
+        if gap_s >= MIN_STEP_S:  # or else it is the same burst
+            self._burst_s = time_s
+            if gap_s <= _SLOWEST_INTERVAL_S:
+                self._gaps_s.append(gap_s)
+                # The upper quartile: gaps within long bursts lie below it, and rare outages above.
+                self._usual_s = sorted(self._gaps_s)[3 * (len(self._gaps_s) - 1) // 4]
+        # Until it has shown a gap, the radio may be one of the slowest.
+        patience_s = _LOST_INTERVALS * self._usual_s if self._gaps_s else _SLOWEST_INTERVAL_S
+        self.newest_s = max(time_s, self.newest_s)
+        time_s = self.newest_s + _ROUNDING_S
+        self.stale_s = time_s + _STALE_INTERVALS * self._usual_s
+        self.lost_s = time_s + max(patience_s, _MIN_LOST_S)
+
+
+class Silence:
+    """Sweeps and ranging each keep their own pace."""
+
+    def __init__(self) -> None:
+        self._sweeps, self._ranging = _Cadence(SWEEP_INTERVAL_S), _Cadence(RANGING_INTERVAL_S)
+
+    def end(self, time_s: float, ranged: bool) -> None:
+        (self._ranging if ranged else self._sweeps).observe(time_s)
+
+    def stale(self, now_s: float) -> bool:
+        """By the pace of ranging while that lasts, since it gives the finer fix."""
+        ranging, sweeps = self._ranging, self._sweeps
+        leads = now_s <= ranging.lost_s and ranging.newest_s >= sweeps.newest_s
+        return now_s > (ranging if leads else sweeps).stale_s
+
+    def lost(self, now_s: float) -> bool:
+        return now_s > max(self._ranging.lost_s, self._sweeps.lost_s)

@@ -1,88 +1,136 @@
-"""How much longer and louder this device reads than the survey's did.
+"""The one owner of how much longer and louder this device reads than the survey's did.
 
-At one place an offset cannot be told from that place's own error, so evidence is counted by visits
-to different places, not by scans.
+At one place an offset cannot be told from that place's own error, from a moved AP, or from being on
+another floor. So evidence is counted by visits to different places, not by scans.
 """
 
-import collections
 import math
-from typing import Deque, NamedTuple, Optional
+from typing import NamedTuple, Optional, Sequence, Tuple
 
-import numpy as np
-
+from edge.constants import (
+    DEVICE_DEVIATION,
+    HARMLESS_OFFSET,
+    MAX_OFFSET,
+    NEW_OFFSET_CHANCE,
+    PLACE_OFFSET,
+    SAME_DEVIATION,
+    VISITS_TO_TRUST,
+)
 from edge.estimator.profile import Profile
 
-# Each is (range in m, RSS in dB).
-DEVICE_DEVIATION = np.array([2.5, 6.0])  # between one device and another
-# More than this is another floor's doing, or the outdoors', and must never pass for a device's.
-MAX_OFFSET = np.array([6.5, 12.0])
-_SAME_DEVIATION = np.array([0.15, 1.0])  # of one device, between one day and another
-_LOG_ODDS_OF_ANOTHER = -3.0
-_VISITS = 30
-_VISITS_TO_TRUST = 3
-_VISIT_M = 1.5
-_MAX_SCATTER = 4.0
+RANGE_M, RSS_DB = 0, 1
+_OTHER_DEVICES = 2  # hypotheses that are kept beside the profile's
+
+Spot = Tuple[int, float, float]  # floor, x_m, y_m
 
 
-class Visit(NamedTuple):
-    xy_m: np.ndarray
-    offset: np.ndarray
-    precision: np.ndarray  # 0 for a quantity that was not heard
+Seen = Optional[Tuple[float, float]]  # an offset and its variance
+
+
+class _Offset(NamedTuple):
+    mean: float
+    variance: float
+    visits: int = 0
+
+
+class _Device(NamedTuple):
+    """A hypothesis: the profile's device, or another that has been used since some visit."""
+
+    weight: float
+    offsets: Tuple[_Offset, ...]  # by quantity
+    first: Optional[Spot] = None
+    spanned_m: float = 0.0
+
+
+def apart_m(one: Spot, other: Spot) -> float:
+    """Infinite between floors, and in a survey without positions."""
+    distance_m = math.hypot(one[1] - other[1], one[2] - other[2])
+    return distance_m if one[0] == other[0] and distance_m >= 0 else math.inf
+
+
+def offset_doubt(quantity: int, offset: float, variance: float) -> float:
+    """The log ratio for being elsewhere, which never makes signals louder."""
+    offset = offset if quantity == RANGE_M else min(offset, 0)
+    return max(offset * offset / (variance + HARMLESS_OFFSET[quantity] ** 2) / 2 - 1, 0)
+
+
+def _revised(device: _Device, seen: Sequence[Seen], spot: Spot) -> _Device:
+    weight, offsets = device.weight, list(device.offsets)
+    for quantity, (mean, variance, visits) in enumerate(device.offsets):
+        shown = seen[quantity]
+        if not shown:
+            continue
+        error, noise = shown[0] - mean, shown[1] + PLACE_OFFSET[quantity] ** 2
+        spread = variance + noise
+        weight *= math.exp(-min(error * error / spread / 2, 100)) / spread**0.5
+        # A first visit is not pulled towards the profile, or a large offset would pass for less.
+        gain = variance / spread if visits else 1.0
+        rest = gain * noise + (0.1 * SAME_DEVIATION[quantity]) ** 2
+        offsets[quantity] = _Offset(mean + gain * error, rest, visits + 1)
+    if not device.first:
+        return _Device(weight, device.offsets)
+    return _Device(
+        weight, tuple(offsets), device.first, max(device.spanned_m, apart_m(device.first, spot))
+    )
 
 
 class DeviceOffsets:
-    """Keeps exactly to the profile until the evidence against it is clear."""
+    def __init__(self, profile: Profile, span_m: float) -> None:
+        """Visits must span `span_m` before what they show is trusted."""
+        self._expected, self._span_m = profile, span_m
+        same, self._unknown = (
+            tuple(_Offset(mean, deviation**2) for mean, deviation in zip(profile, deviations))
+            for deviations in (SAME_DEVIATION, DEVICE_DEVIATION)
+        )
+        self._past = self._present = [_Device(1.0, same)]
+        self._last_trusted = self.trusted = profile  # what has held across the site
+        self.applied = profile  # what is subtracted from readings
+        self._refused = False
+        self.look_away()
 
-    def __init__(self, profile: Profile) -> None:
-        self._expected = np.array(profile)
-        self.forget()
+    def look_away(self) -> None:
+        """What was last seen says nothing of where the receiver is now."""
+        self._seen: Sequence[Seen] = (None, None)
 
-    def forget(self) -> None:
-        self._past: Deque[Visit] = collections.deque(maxlen=_VISITS)
-        self._visit: Optional[Visit] = None
-        self.values = self._expected
-        self.settled, self._trusted = True, False
+    def doubt(self) -> float:
+        """The log ratio for being elsewhere, from offsets that are not trusted."""
+        return sum(
+            offset_doubt(quantity, seen[0] - self.trusted[quantity], seen[1])
+            for quantity, seen in enumerate(self._seen)
+            if seen
+        )
 
-    @property
-    def learned(self) -> bool:
-        return self.values is not self._expected
+    def unproven(self) -> Optional[Profile]:
+        """What this visit shows, unless that is too much for any device."""
+        shown = (seen[0] if seen else known for seen, known in zip(self._seen, self.trusted))
+        return None if self._refused else Profile(*shown)
 
-    def leave(self) -> None:
-        """The receiver is somewhere else now."""
-        if self._visit:
-            self._past.append(self._visit)
-        self._visit = None
+    def observe(self, left: Sequence[Seen], spot: Spot) -> None:
+        """`left` is what remains of each offset after `applied`. It replaces this visit's last."""
+        self._seen = [one and (one[0] + known, one[1]) for one, known in zip(left, self.applied)]
+        same, *others = self._past
+        same = same._replace(weight=same.weight + NEW_OFFSET_CHANCE * (1 - same.weight))
+        new = _Device(NEW_OFFSET_CHANCE, self._unknown, spot)
+        devices = [_revised(device, self._seen, spot) for device in (same, *others, new)]
+        total = sum([device.weight for device in devices])
+        self._present = [_Device(device.weight / total, *device[1:]) for device in devices]
+        self._choose()
 
-    def start_over(self) -> None:
-        self._past.clear()
+    def leave(self, fitted: bool) -> None:
+        """Ends a visit. It teaches nothing if its readings fitted no place whatever the offsets."""
+        if fitted:
+            same, *others = self._present
+            self._past = [same, *sorted(others, key=lambda one: -one.weight)[:_OTHER_DEVICES]]
+            self._last_trusted = self.trusted
+        self._present = self._past
+        self._choose()
 
-    def observe(self, visit: Visit, span_m: float) -> bool:
-        """True if the receiver has moved on to another place.
-
-        Visits must span `span_m` to be trusted: at one end of a floor, a moved AP and an offset
-        look alike.
-        """
-        moved = bool(self._visit and math.hypot(*(visit.xy_m - self._visit.xy_m)) > _VISIT_M)
-        if moved:
-            self.leave()
-        self._visit = visit._replace(xy_m=self._visit.xy_m) if self._visit else visit
-        visits = [*self._past, visit]
-        shifts = np.array([one.offset for one in visits]) - self._expected
-        precisions = np.array([one.precision for one in visits])
-        precision = precisions.sum(axis=0) + 1e-9
-        shift = (precisions * shifts).sum(axis=0) / precision
-        # Visits that disagree by more than they claim are worth that much less.
-        scatter = (precisions * (shifts - shift) ** 2).sum(axis=0) / max(len(visits) - 1, 1)
-        variance = np.maximum(scatter, 1) / precision
-
-        same, another = variance + _SAME_DEVIATION**2, variance + DEVICE_DEVIATION**2
-        log_odds = 0.5 * (shift**2 * (1 / same - 1 / another) + np.log(same / another)).sum()
-        if log_odds + _LOG_ODDS_OF_ANOTHER > 0:
-            self.values = self._expected + shift * DEVICE_DEVIATION**2 / another
-            spanned_m = math.hypot(*np.ptp([one.xy_m for one in visits], axis=0))
-            enough = len(visits) >= _VISITS_TO_TRUST and (self._trusted or spanned_m >= span_m)
-            plausible = scatter.max() < _MAX_SCATTER and (np.abs(shift) < MAX_OFFSET).all()
-            self.settled = self._trusted = enough and bool(plausible)
-        else:
-            self.values, self.settled = self._expected, True
-        return moved
+    def _choose(self) -> None:
+        best = max(self._present, key=lambda device: device.weight)
+        means = Profile(*[offset.mean for offset in best.offsets])
+        changes = zip(means, self._expected, MAX_OFFSET)
+        self._refused = any(abs(mean - expected) > limit for mean, expected, limit in changes)
+        visits = [offset.visits >= least for offset, least in zip(best.offsets, VISITS_TO_TRUST)]
+        proven = not best.first or (any(visits) and best.spanned_m >= self._span_m)
+        self.applied = self._last_trusted if self._refused else means
+        self.trusted = self.applied if proven else self._last_trusted

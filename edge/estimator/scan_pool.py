@@ -1,65 +1,57 @@
-"""Pools readings into pictures of the airwaves that are whole enough to name a floor.
+"""The latest level of each AP, pooled into a scan that is whole enough to place.
 
 A full scan is one by itself. A partial scan or a ranging burst asks only some APs, so its absent
-APs have not vanished: such readings are pooled, and used only where nothing fuller is to be had.
+APs have not vanished, and the last few seconds are kept.
 """
 
 import math
-from typing import Dict, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, NamedTuple, Tuple
+
+import numpy as np
 
 from edge.cached import Fresh
-from edge.estimator.cadence import SWEEP_INTERVAL_S, Cadence
-from edge.scan import FULL, PARTIAL, RANGING, rss_from_range_dbm
+from edge.scan import FULL, rss_from_range_dbm
 
-PICTURE_S = 3.5
-# How long each kind is pooled for. Two votes on the floor are this far apart, so that they share
-# no reading and one wild scan cannot be counted twice.
-_POOL_S = {FULL: 0.0, PARTIAL: PICTURE_S, RANGING: 0.9}
+POOL_S = 3.5
+_ONE_SCAN_S = 0.199  # a log may stamp one full scan's rows a little apart
 
 
-class Picture(NamedTuple):
-    time_s: float
-    rss_dbm: Dict[int, float]  # by AP index
-    kind: str
-    votes: bool
+class PooledScan(NamedTuple):
+    aps: np.ndarray
+    rss_dbm: np.ndarray
+    seen_s: float  # the mean time of its readings
+    full: bool  # an absent AP was not heard
+    measured: bool  # false where ranges stand in for levels
 
 
-class RssiPictures:
+class ScanPool:
     def __init__(self) -> None:
-        self._pool: Dict[int, Tuple[float, float]] = {}  # AP to (time, RSS)
-        self._sweeps = Cadence(SWEEP_INTERVAL_S)
-        self._swept_s = self._voted_s = self._full_s = -math.inf
-        self._full_aps = 0
+        # By AP: when its scan ended, when it was measured, and its level or its range.
+        self._levels: Dict[int, Tuple[float, float, float]] = {}
+        self._ranges: Dict[int, Tuple[float, float, float]] = {}
+        self._full = False
 
-    def add(self, heard: Sequence[Fresh]) -> Optional[Picture]:
-        """The scans of one tick count as one scan, of the fullest kind among them."""
-        heard = [fresh for fresh in heard if fresh.rss_dbm or fresh.ranges_m]
-        if not heard:
-            return None
-        kinds = {fresh.kind for fresh in heard if fresh.rss_dbm}
-        kind = FULL if FULL in kinds else PARTIAL if PARTIAL in kinds else RANGING
-        time_s = max(fresh.time_s for fresh in heard)
-        if kind == RANGING and time_s - self._swept_s <= self._sweeps.stale_after_s:
-            return None
+    def add(self, fresh: Fresh) -> None:
+        time_s, self._full = fresh.time_s, fresh.kind == FULL
+        seen_s = time_s + sum([one[0] - time_s for one in fresh.readings]) / len(fresh.readings)
+        since_s = time_s - (_ONE_SCAN_S if self._full else POOL_S)
+        self._levels = {ap: seen for ap, seen in self._levels.items() if seen[0] > since_s}
+        self._ranges = {ap: seen for ap, seen in self._ranges.items() if seen[0] > since_s}
+        pool = self._levels if fresh.rss_dbm else self._ranges
+        for ap, value in fresh.rss_dbm or fresh.ranges_m:
+            pool[ap] = time_s, seen_s, value
 
-        pool = {ap: seen for ap, seen in self._pool.items() if time_s - seen[0] < _POOL_S[kind]}
-        for fresh in heard:
-            if not fresh.rss_dbm:
-                pool.update(
-                    (ap, (time_s, float(rss_from_range_dbm(m)))) for ap, m in fresh.ranges_m
-                )
-            pool.update((ap, (time_s, level_dbm)) for ap, level_dbm in fresh.rss_dbm)
-        self._pool = {} if kind == FULL else pool
+    def aps(self) -> Tuple[int, ...]:
+        return (*self._levels, *self._ranges)
 
-        if kind == FULL:
-            self._full_s, self._full_aps = time_s, len(pool)
-        fuller_is_recent = time_s - self._full_s <= self._sweeps.lost_after_s
-        if kind == PARTIAL and 2 * len(pool) < self._full_aps and fuller_is_recent:
-            return None
-        if kind != RANGING:
-            self._swept_s = time_s
-            self._sweeps.observe(time_s)
-        votes = time_s - self._voted_s >= _POOL_S[kind]
-        if votes:
-            self._voted_s = time_s
-        return Picture(time_s, {ap: seen[1] for ap, seen in pool.items()}, kind, votes)
+    def loudest_dbm(self) -> float:
+        """Infinite if there are only ranges."""
+        return max([seen[2] for seen in self._levels.values()], default=math.inf)
+
+    def scan(self) -> PooledScan:
+        pool = self._levels or self._ranges
+        _, seen_s, values = np.array(list(pool.values())).T
+        rss_dbm = values if self._levels else rss_from_range_dbm(values)
+        measured = bool(self._levels)
+        mean_s = seen_s.sum().item() / len(pool)
+        return PooledScan(np.array(list(pool)), rss_dbm, mean_s, self._full and measured, measured)

@@ -3,6 +3,8 @@
 Training and the device share this. Arrays hold one entry for each reading.
 """
 
+from typing import Optional
+
 import numpy as np
 
 _FAINTEST_DBM = -110.0
@@ -13,11 +15,15 @@ _POWER = 3.0
 _SOFTENING = 0.1
 
 
-def edge_weights(scan: np.ndarray, unit: np.ndarray, rss_dbm: np.ndarray) -> np.ndarray:
-    """`scan` numbers the scans from 0. BSSIDs of one `unit` share the weight of one AP."""
+def edge_weights(
+    physical_aps: np.ndarray, rss_dbm: np.ndarray, scan: Optional[np.ndarray] = None
+) -> np.ndarray:
+    """The BSSIDs of one physical AP share its weight. `scan` numbers several scans from 0."""
     strength = (np.maximum(rss_dbm - _FAINTEST_DBM, 1.0) / _SPAN_DB) ** _POWER
-    key = scan.astype(np.int64) << 32 | unit
-    _, group, sizes = np.unique(key, return_inverse=True, return_counts=True)
-    shared = strength / sizes[group]
+    if scan is None:
+        scan, group = np.zeros_like(physical_aps), physical_aps
+    else:
+        group = np.unique(scan.astype(np.int64) << 32 | physical_aps, return_inverse=True)[1]
+    shared = strength / np.bincount(group)[group]
     norm = np.sqrt(np.bincount(scan, shared * strength)) + _SOFTENING
     return (shared / norm[scan]).astype(np.float32)

@@ -6,7 +6,7 @@ from typing import DefaultDict, Dict, Iterable, List, NamedTuple, Optional, Tupl
 import numpy as np
 
 from edge.bundle.archive import Bundle
-from edge.bundle.grid_map import read_floor_map
+from edge.bundle.grid_map import read_grid_map
 from edge.bundle.survey_sample import READINGS, SCANS
 from edge.errors import InputError
 from edge.estimator.profile import Profile
@@ -82,7 +82,7 @@ class _Reference:
 
     def __init__(self, bundle: Bundle) -> None:
         self._maps = {
-            spec.floor: (spec, read_floor_map(bundle, name)) for name, spec in bundle.gtcns.items()
+            spec.floor: (spec, read_grid_map(bundle, name)) for name, spec in bundle.gtcns.items()
         }
         readings = bundle.array(READINGS)
         self._places = bundle.array(SCANS)[readings[:, 0].astype(int), 3:]
@@ -92,12 +92,12 @@ class _Reference:
         """Its mean and deviation."""
         floor, x_m, y_m, ap, name = key
         if floor in self._maps:
-            spec, floor_map = self._maps[floor]
+            spec, grid_map = self._maps[floor]
             for row, quantity in enumerate(spec.quantities):
                 if quantity.name == name and ap in spec.aps:
-                    at = row * len(spec.aps) + spec.aps.index(ap), floor_map.cells_at(x_m, y_m)
-                    mean = floor_map.mean[at] * quantity.spread + quantity.centre
-                    deviation = floor_map.deviation[at] * quantity.spread
+                    at = row * len(spec.aps) + spec.aps.index(ap), grid_map.cells_at(x_m, y_m)
+                    mean = grid_map.mean[at] * quantity.spread + quantity.centre
+                    deviation = grid_map.deviation[at] * quantity.spread
                     return (
                         (float(mean[0]), float(deviation[0])) if np.isfinite(mean).any() else None
                     )

@@ -80,7 +80,7 @@ class Peers:
         firsts: List[_State] = []
         seconds: List[_State] = []
         for state in ready:
-            unit = self._site[state.bss.bssid].unit
+            unit = self._site[state.bss.bssid].physical_ap
             (seconds if unit in units else firsts).append(state)
             units.add(unit)
         return (firsts + seconds)[:_MAX_PEERS]

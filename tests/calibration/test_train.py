@@ -10,9 +10,9 @@ from calibration.evaluation.scores import localize, score
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.ap_file import ApFile
 from calibration.survey.read import read_survey
-from calibration.train import Recipe, train_site
+from calibration.train import Recipe
 from edge.errors import InputError
-from export.pipeline import train_bundle
+from export.pipeline import train_bundle, train_site
 from tests.support import new_localizer, run
 from wifiloc.cli import main
 
@@ -33,15 +33,6 @@ def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
     assert scores["floor_accuracy"] > 0.9 and scores["ok_share"] > 0.8 and scores["rmse_m"] is None
     assert {(fix.x_m, fix.cov_m2) for fix in fixes} == {(None, None)}
     assert {fix.floor for fix in fixes} == {"7", "8", "9"}
-
-
-@pytest.mark.parametrize("updates", [3, 150])
-def test_a_small_rss_site_uses_the_network_that_validates_better(trained, updates):
-    said = []
-    survey = read_survey([trained / "room_survey.csv"]).without("range_m")
-    model = train_site(survey, ApFile(), Recipe(0, updates), said.append)
-    gnn_m, gtcn_m = (float(line.split(" m RMSE")[0].split()[-1]) for line in said if "RMSE" in line)
-    assert bool(model.gtcns) == (gtcn_m < gnn_m) == ("from the GTCN" in said[-1])
 
 
 def test_ranges_alone_name_the_floor_and_give_no_position_to_a_radio_without_them():
@@ -84,8 +75,7 @@ def test_a_clock_that_never_advances_is_refused(trained):
         )
 
 
-def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained, monkeypatch):
-    monkeypatch.setattr("calibration.train._worth_keeping", lambda *models: True)
+def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained):
     survey = read_survey([trained / "room_survey.csv"]).without("range_m")
     bundle = train_bundle(survey, ApFile(), Recipe(0, 150), print)
     walk = simulated_survey(DemoSite().walk(speed_m_s=0.2, interval_s=4.0)).without("range_m")

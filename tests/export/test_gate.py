@@ -6,7 +6,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from edge.bundle.archive import Bundle, array_files
+from edge.bundle.archive import Bundle
+from edge.bundle.arrays import array_files
 from edge.errors import InputError
 from edge.scan import retimed
 from edge.tools.bench import endless_scans

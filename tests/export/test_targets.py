@@ -5,8 +5,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from calibration.gtcn.network import MAX_APS
-from calibration.heterognn.fingerprints import to_edges
 from calibration.heterognn.network import HeteroGnn
+from calibration.heterognn.sampler import to_edges
 from export.graphs.counts import tensor_shapes
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph

@@ -8,8 +8,8 @@ from argparse import Namespace
 from edge.bundle.archive import describe, load_bundle
 from edge.clock import MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
-from edge.estimator.profile import load_profile
-from edge.files import SURVEY, check_output
+from edge.estimator.profile import load_profile, save_profile
+from edge.files import PROFILE, SURVEY, check_output
 from edge.logs.writer import LogWriter
 from edge.loop.session import Session
 from edge.report_text import bench_text, loop_text
@@ -40,11 +40,22 @@ def locate(options: Namespace) -> None:
             radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
         if options.record:
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+        if options.save_profile:
+            others = options.site, options.replay or "", options.record or ""
+            check_output(options.save_profile, *others, may_be=PROFILE)
         site = stack.enter_context(open_site(bundle, options.backend, options.precision, profile))
         session = Session(site, options.rate, options.budget_ms)
         stack.callback(lambda: say(loop_text(session.statistics.summary())))
+        if options.save_profile:
+            stack.callback(_save_learned, session, options.save_profile)
         for radio in radios:
             _follow(session, radio, options)
+
+
+def _save_learned(session: Session, path: str) -> None:
+    profile = session.localizer.offsets.trusted
+    save_profile(profile, path)
+    say("wrote {}: {:+.2f} m, {:+.1f} dB".format(path, *profile))
 
 
 def _follow(session: Session, radio: Radio, options: Namespace) -> None:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
 from calibration.evaluation.scores import fixes_and_truths
-from calibration.report.scored_scans import ScoredScans, held_out_scans, score_fixes
+from calibration.report.scored_scans import ScoredScans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
+from edge.constants import MAP_SHARE
 from edge.errors import InputError
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output
@@ -30,19 +31,22 @@ def train(options: Namespace) -> None:
     check_output(options.output, *inputs, may_be=BUNDLE)
     _check_report(options.report, options.output, *inputs)
 
-    from calibration.train import Recipe, train_site  # torch takes seconds to import
-    from export.pipeline import check_size, to_bundle
+    from calibration.train import Recipe  # torch takes seconds to import
+    from export.pipeline import train_site
 
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
     recipe = Recipe(options.seed, options.steps, exclude)
-    model = train_site(survey, ap_file, recipe, say, check_size)
-    bundle = to_bundle(model)
-    save_bundle(bundle, options.output)
+    trained = train_site(survey, ap_file, recipe, say)
+    save_bundle(trained.bundle, options.output)
     say(f"wrote {options.output}")
     if options.report:
-        rssi_rows = model.rssi.held_out if model.rssi else None
-        scored = held_out_scans([gtcn.held_out for gtcn in model.gtcns], rssi_rows, survey)
-        _write_report(options.report, options.output, bundle, model.survey, scored)
+        held_out, survey = trained.validation, trained.model.cleaned.survey
+        if not held_out:
+            raise InputError(
+                f"{options.report}: not written; the survey is too small to hold any out"
+            )
+        scored = score_fixes(held_out.fixes, held_out.truths, survey.floors, held_out.method)
+        _write_report(options.report, options.output, trained.bundle, survey, scored)
 
 
 def evaluate(options: Namespace) -> None:
@@ -59,7 +63,8 @@ def evaluate(options: Namespace) -> None:
     if options.no_ranges:
         survey = survey.without(RANGE)
     with open_site(bundle, options.backend, options.precision, profile, notes.append) as site:
-        fixes, truths = fixes_and_truths(site.localizer(refine=not options.network_only), survey)
+        localizer = site.localizer(0.0 if options.network_only else MAP_SHARE)
+        fixes, truths = fixes_and_truths(localizer, survey)
     if not fixes:
         raise InputError(f"{options.tests[0]}: no waypoint comes after its walk's first scan")
     method = f"Scored on {shortened(options.tests)}."

@@ -38,10 +38,10 @@ def test_the_hotspot_is_dropped_and_no_fixed_ap_with_it(bundle):
 
 
 def test_bssids_of_one_ap_count_as_one(bundle, campus):
-    assert len({(ap.unit, ap.name[:14]) for ap in bundle.aps}) == len(
-        {ap.unit for ap in bundle.aps}
+    assert len({(ap.physical_ap, ap.name[:14]) for ap in bundle.aps}) == len(
+        {ap.physical_ap for ap in bundle.aps}
     )
-    assert len({ap.unit for ap in bundle.aps}) <= 1.03 * 375
+    assert len({ap.physical_ap for ap in bundle.aps}) <= 1.03 * 375
     one_ap = [Reading(0, bssid, -50.0) for bssid in campus.bssids[:4]]
     fix = new_localizer(bundle).update([Scan(0, FULL, one_ap)], 0)
     assert (fix.status, fix.aps) == ("degraded", 1)
@@ -113,4 +113,4 @@ def test_exclusion_by_name_or_pattern_and_rare_aps(campus):
 def test_no_ap_of_a_real_room_is_merged_or_taken_for_a_hotspot(data, room):
     survey = read_survey([data / "rtt-rooms" / f"{room}_train.csv"], 0.6)
     assert not unfit_aps(survey, ApFile(), [])["travelled with the surveyor"].any()
-    assert [ap.unit for ap in access_points(survey, ApFile())] == list(range(5))
+    assert [ap.physical_ap for ap in access_points(survey, ApFile())] == list(range(5))

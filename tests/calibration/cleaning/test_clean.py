@@ -26,8 +26,8 @@ def clean(survey, given_m=None):
 def groups(cleaned):
     found = {}
     for ap in cleaned.aps:
-        found.setdefault(ap.unit, set()).add(ap.name)
-    assert all(cleaned.aps[first].unit == first for first in found)
+        found.setdefault(ap.physical_ap, set()).add(ap.name)
+    assert all(cleaned.aps[first].physical_ap == first for first in found)
     return {frozenset(names) for names in found.values()}
 
 

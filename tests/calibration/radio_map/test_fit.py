@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from calibration.evaluation.held_out import hold_out
 from calibration.gtcn.sequences import draw_sequences
 from calibration.radio_map.ap_positions import distance_m, estimate_ap_position_m
 from calibration.radio_map.area import surveyed_area
@@ -36,14 +35,8 @@ def test_the_area_fills_gaps_but_not_courtyards():
     assert inside.tolist() == [True, False, False, False]
 
 
-def test_places_are_held_out_whole(steps):
-    held = hold_out(steps.place, 0 * steps.place, 0)
-    assert not set(steps.place[held]) & set(steps.place[~held])
-    assert held.mean() == pytest.approx(0.2, abs=0.02)
-
-
 def test_the_map_predicts_places_that_it_never_saw_as_well_as_it_claims(steps):
-    held = hold_out(steps.place, 0 * steps.place, 0)
+    held = steps.place % 5 == 2
     radio_map = fit_radio_map(steps.select(~held), np.full((6, 2), np.nan))
     cells = radio_map.area.cell_at(steps.xy_m[held])
     error = steps.values[held] - radio_map.mean[cells]

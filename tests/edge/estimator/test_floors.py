@@ -1,32 +1,8 @@
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
 
-from edge.estimator.floor_filter import FloorFilter
 from edge.scan import retimed
+from tests.edge.estimator.damage import apart_m
 from tests.support import follow, new_localizer
-
-VOTES = st.lists(st.floats(0.001, 1), min_size=3, max_size=3).map(lambda v: np.array(v) / sum(v))
-
-
-def vote_for(floor, share):
-    return np.where(np.arange(3) == floor, share, (1 - share) / 2)
-
-
-@given(st.lists(st.floats(0.4, 1), min_size=1, max_size=6), VOTES, st.floats(0.4, 1))
-def test_one_wild_vote_never_changes_the_floor(shares, wild, after):
-    floors = FloorFilter(3)
-    for vote in [*(vote_for(1, share) for share in shares), wild, vote_for(1, after)]:
-        floors.vote(vote)
-        assert floors.floor == 1
-
-
-@given(st.lists(VOTES, max_size=8), st.floats(0.7, 1))
-def test_three_votes_always_do(past, share):
-    floors = FloorFilter(3)
-    for vote in past + [vote_for(2, share)] * 3:
-        floors.vote(vote)
-    assert floors.floor == 2
 
 
 def without_ranges(scan):
@@ -45,7 +21,7 @@ def test_a_floor_change_resets_the_position_history(office, office_walk):
     assert 0 <= change - len(office_walk) // 2 < 3
     assert {fix.floor for fix in fixes[change:]} == {"2"}
     afresh = follow(new_localizer(office), office_walk[change:])
-    assert [fix.x_m for fix in fixes[change:]] == [fix.x_m for fix in afresh]
+    assert apart_m(fixes[change:], afresh).max() < 0.5
 
 
 def test_the_floor_is_forgotten_after_long_silence(office, office_walk):

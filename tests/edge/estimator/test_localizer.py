@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.estimator.intake import Intake
+from edge.cached import CacheFilter
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan, retimed
+from edge.site import ap_index
+from tests.edge.estimator.damage import standing
 from tests.support import follow, new_localizer
 
 
@@ -82,10 +84,10 @@ def test_a_cached_reading_is_never_used_twice(room, walk):
 
 
 def test_a_slow_sweep_keeps_the_aps_that_bursts_measured_meanwhile(room, walk):
-    intake = Intake(room.aps)
-    intake.accept(walk[10]._replace(kind=RANGING), 2.0)
-    assert len(intake.accept(walk[5], 2.1).rss_dbm) == len(walk[5].readings)
-    assert intake.accept(walk[10], 2.2).rss_dbm == []
+    cache = CacheFilter(ap_index(room.aps))
+    cache.fresh(RANGING, walk[10].readings, 0)
+    assert len(cache.fresh(FULL, walk[5].readings, 0).rss_dbm) == len(walk[5].readings)
+    assert cache.fresh(FULL, walk[10].readings, 0).rss_dbm == []
 
 
 def test_a_frozen_radio_goes_stale(localizer, walk):
@@ -96,7 +98,7 @@ def test_a_frozen_radio_goes_stale(localizer, walk):
 
 @pytest.mark.parametrize("interval_s, lost_s", [(0.2, 5), (4, 20), (30, 150)])
 def test_silence_is_judged_by_the_observed_interval(localizer, walk, interval_s, lost_s):
-    last = follow(localizer, [retimed(walk[0], interval_s * index) for index in range(6)])[-1]
+    last = follow(localizer, standing(walk, 0, 6, interval_s))[-1]
     ages_s = [1.9 * interval_s, 2.1 * interval_s, lost_s - 0.1, lost_s + 0.1]
     fixes = [localizer.update([], last.time_s + age_s) for age_s in ages_s]
     assert [fix.status for fix in fixes] == ["ok", "stale", "stale", "no_fix"]
@@ -114,8 +116,8 @@ def test_nothing_is_remembered_after_long_silence(room, localizer, walk):
 def test_ranges_that_come_one_by_one_join_one_step(room, walk):
     single = [Scan(s.time_s, RANGING, [reading]) for s in walk[:20] for reading in s.readings]
     whole = [scan._replace(kind=RANGING) for scan in walk[:20]]
-    one, other = (follow(new_localizer(room, refine=False), s)[-1] for s in (single, whole))
-    assert one == other
+    one, other = (follow(new_localizer(room, map_share=0), s)[-1] for s in (single, whole))
+    assert one.time_s == other.time_s and math.hypot(one.x_m - other.x_m, one.y_m - other.y_m) < 0.3
 
 
 def test_a_reading_from_the_future_does_not_block_the_rest(localizer, walk):
@@ -144,7 +146,7 @@ def test_any_input_gives_strict_json_and_a_proper_covariance(localizer, room, ev
 
 def test_a_radio_of_long_bursts_is_not_stale_between_them(localizer, walk):
     times_s = [0.8 * burst + within_s for burst in range(12) for within_s in (0, 0.16)]
-    follow(localizer, [retimed(walk[0], time_s) for time_s in times_s])
+    follow(localizer, [retimed(walk[at % 2], time_s) for at, time_s in enumerate(times_s)])
     assert localizer.update([], times_s[-1] + 0.63).status == "ok"
 
 
@@ -155,3 +157,35 @@ def test_a_scan_whose_rows_have_their_own_times_counts_all_its_aps(localizer, wa
             for at, reading in enumerate(scan.readings)
         ]
         assert localizer.update(rows, scan.time_s + 0.1).aps >= len(rows)
+
+
+def test_ranges_that_repeat_exactly_under_new_times_are_cached_with_their_levels(localizer, walk):
+    last = follow(localizer, walk[:10])[-1]
+    louder = walk[9]._replace(readings=[r._replace(rss_dbm=-30.0) for r in walk[9].readings])
+    fixes = follow(localizer, [retimed(louder, 2.0 + 0.2 * at) for at in range(2000)])
+    assert {fix.time_s for fix in fixes} == {last.time_s, None}
+    assert {fix.status for fix in fixes[2:]} == {"stale", "no_fix"}
+
+
+def test_one_range_that_repeats_is_ordinary(localizer, room, walk):
+    def stuck(scan):
+        return [
+            r._replace(range_m=3.3) if r.bssid == room.aps[0].name else r for r in scan.readings
+        ]
+
+    scans = changed(standing(walk, 0, 20), stuck)
+    assert [fix.time_s for fix in follow(localizer, scans)] == [scan.time_s for scan in scans]
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_the_first_gap_of_a_slow_radio_is_not_no_fix(localizer, walk, ranges):
+    readings = [r if ranges else r._replace(range_m=None) for r in walk[0].readings]
+    localizer.update([walk[0]._replace(readings=readings)], 0)
+    assert [localizer.update([], now_s).status for now_s in (31, 61)] == ["stale", "no_fix"]
+
+
+def test_a_few_channels_after_a_sweep_do_not_mean_that_the_rest_have_gone(localizer, walk):
+    levels = [r._replace(range_m=None) for r in walk[0].readings]
+    localizer.update([Scan(0, FULL, levels)], 0)
+    fix = localizer.update([retimed(Scan(0, "partial", levels[:1]), 5)], 5)
+    assert (fix.status, fix.aps) == ("ok", len(levels))

@@ -97,5 +97,5 @@ def test_a_named_backend_that_fails_in_the_loop_is_an_error(room, walk, clock, c
     gpu = FakeRuntime("gpu", clock, 0.5)
     with start_inference(room, [gpu, cpu], "gpu", "fp32", clock, print) as inference:
         gpu.fault = "nan"
-        with pytest.raises(InputError, match="not a position"):
+        with pytest.raises(InputError, match="output is not a"):
             next(Session(Site(room, inference), 5, 20).fixes(Replay(ReplayRadio(walk)), clock))

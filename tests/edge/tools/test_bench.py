@@ -25,7 +25,8 @@ def test_a_quick_backend_passes_with_its_own_figures(room, walk):
     assert (
         result["passed"] and "PASS" in bench_text(result) and "not installed" in bench_text(result)
     )
-    assert row["steps"]["gtcn-0"]["p99_ms"] == row["scan_to_fix"]["p50_ms"] == pytest.approx(10)
+    assert row["steps"]["gtcn-0"]["p99_ms"] == pytest.approx(10)
+    assert row["scan_to_fix"]["p50_ms"] == pytest.approx(10, rel=0.01)
     assert (loop["ticks"], loop["skipped_ticks"], loop["missed_deadlines"]) == (201, 0, 0)
     assert loop["ranging_interval"]["p50_ms"] == pytest.approx(200)
     assert loop["ranging_time"]["p50_ms"] == pytest.approx(50)

@@ -8,7 +8,7 @@ from calibration.gtcn.network import MAX_APS, RECEPTIVE_STEPS, Gtcn
 from calibration.gtcn.training import deviations_m, normalise
 from edge.bundle.archive import describe
 from edge.cached import Fresh
-from edge.estimator.gtcn import Tracker
+from edge.estimator.gtcn import GtcnStream
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
 from edge.site import GtcnSpec, Quantity
@@ -37,7 +37,7 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
     network, origin_m = random_network(aps, len(quantities)), np.array([-7500.0, 4864900.0])
     anchors_m = network.anchors_m().numpy() + origin_m
     backend = OnnxBackend(gtcn_step_graph(network).SerializeToString())
-    tracker = Tracker(GtcnSpec(0, range(aps), quantities, anchors_m, 1.0, []), range(aps), backend)
+    stream = GtcnStream(GtcnSpec(0, range(aps), quantities, anchors_m, 1.0, [], 0), backend)
     rng = np.random.default_rng(1)
     for _ in range(2):
         values = np.stack([rng.normal(q.centre, q.spread, (90, aps)) for q in quantities], axis=1)
@@ -46,14 +46,15 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
         features = sequence_features(normalise(values, quantities)[None], times_s[None])
         whole = network(torch.from_numpy(features))
 
-        tracker.reset()
+        stream.reset()
         streamed = []
         for time_s, rows in zip(times_s, values):
             heard = {q.name: list(enumerate(row)) for q, row in zip(quantities, rows)}
             fresh = Fresh(
                 time_s, "full", heard.get("range_m", []), heard.get("rss_dbm", []), True, []
             )
-            streamed.append(tracker.update(fresh))
+            stream.add(fresh)
+            streamed.append(stream.run())
         streamed = np.array(streamed)
         assert np.abs(streamed[:, :2] - origin_m - whole.xy_m[0].numpy()).max() < 1e-4
         assert np.ptp(streamed[:, 0]) > 0.1

@@ -1,17 +1,14 @@
 import numpy as np
 import torch
-from scipy import sparse
 
-from calibration.heterognn.fingerprint_map import place_map
-from calibration.heterognn.fingerprints import Fingerprints, to_edges
 from calibration.heterognn.network import HeteroGnn
-from edge.estimator.heterognn import Fingerprinter
+from calibration.heterognn.sampler import to_edges
+from edge.estimator.heterognn import run_heterognn
 from edge.inference.onnx_backend import OnnxBackend
-from edge.site import AccessPoint, HeteroGnnSpec
 from export.graphs.heterognn import heterognn_graph
 
 RPS, MACS = 20, 12
-UNITS = np.arange(MACS) // 2
+PHYSICAL_APS = np.arange(MACS) // 2
 
 
 def message_passing(network, edges, attached):
@@ -42,19 +39,14 @@ def test_the_graph_equals_message_passing_with_the_scan_attached():
     row, mac = np.nonzero(rng.random((RPS + 1, MACS)) < 0.5)
     rss_dbm, old = rng.uniform(-95, -35, len(row)), row < RPS
     network = HeteroGnn(MACS, 3, 7)
-    survey = to_edges(row[old], mac[old], rss_dbm[old], UNITS, RPS)
+    survey = to_edges(row[old], mac[old], rss_dbm[old], PHYSICAL_APS, RPS)
     network.pass_survey(survey, survey.reverse(MACS))
 
     graph = heterognn_graph(network)
     backend = OnnxBackend(graph.SerializeToString())
-    aps = [AccessPoint(str(ap), None, unit, False, None) for ap, unit in enumerate(UNITS)]
-    levels = sparse.csr_array((rss_dbm[old], (row[old], mac[old])), (RPS, MACS))
-    prints = Fingerprints(levels, np.arange(RPS) % 3, np.full((RPS, 2), np.nan), np.arange(RPS))
-    places = place_map(prints, UNITS)._replace(limits_db=np.full(3, np.inf))
-    fingerprinter = Fingerprinter(HeteroGnnSpec([], [[]] * 3, 0, 1, False), aps, backend, places)
-    fingerprinter.classify(dict(zip(mac[~old], rss_dbm[~old])))
+    run_heterognn(backend, mac[~old], PHYSICAL_APS[mac[~old]], rss_dbm[~old])
 
-    floor, cell = message_passing(network, to_edges(row, mac, rss_dbm, UNITS, RPS + 1), RPS)
+    floor, cell = message_passing(network, to_edges(row, mac, rss_dbm, PHYSICAL_APS, RPS + 1), RPS)
     np.testing.assert_allclose(backend.outputs["floor_logits"][0], floor, atol=1e-5)
     np.testing.assert_allclose(backend.outputs["cell_logits"][0], cell, atol=1e-5)
 

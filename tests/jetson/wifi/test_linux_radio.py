@@ -84,7 +84,7 @@ def test_bursts_come_at_5_hz_in_batches_and_scans_keep_coming():
 
 def test_only_the_loudest_surveyed_responders_are_ranged_one_for_each_unit():
     aps = site_aps(14)
-    aps[0], aps[2] = aps[0]._replace(ranging=False), aps[2]._replace(unit=1)
+    aps[0], aps[2] = aps[0]._replace(ranging=False), aps[2]._replace(physical_ap=1)
     card, events = started(aps)
     card.rss_dbm = {address(at): -40.0 - at for at in range(14)}
     burst = card.during(events, 2)[-1]

@@ -1,19 +1,19 @@
-"""A survey as the HeteroGNN sees it: sparse RSSI fingerprints, and damaged copies of them."""
+"""The HeteroGNN's training scans: real ones and ones drawn from the radio map, then damaged."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from calibration.heterognn.network import Edges
-from calibration.survey.model import Survey, scan_places
-from edge.estimator.scan_pool import PICTURE_S
+from calibration.survey.fingerprints import Fingerprints
+from edge.bundle.level_map import CODE_STEPS, HEARD, LEVEL, TILE, LevelMap, sparse_rows
+from edge.constants import HEARD_POWER
 from edge.features.rssi_weights import edge_weights
-from edge.scan import FULL, RSS
 
+_MAP_SHARE = 0.5  # of each batch
+_MIN_HEARD_SHARE = 0.03
 _NEIGHBOURS = 6
 _BLEND_SHARE = 0.8
 _GAIN_DB = 7
@@ -28,56 +28,65 @@ _5_GHZ_MHZ = 4000
 _SLOTS = 251  # APs share their random draws only if their numbers differ by a multiple of this
 
 
-@dataclass(frozen=True)
-class Fingerprints:
-    rss_dbm: sparse.csr_array  # [fingerprint, BSSID]
-    floor: np.ndarray
-    xy_m: np.ndarray  # NaN in a survey of floors alone
-    place: np.ndarray
-
-    def select(self, keep: np.ndarray) -> "Fingerprints":
-        return Fingerprints(self.rss_dbm[keep], self.floor[keep], self.xy_m[keep], self.place[keep])
-
-    def edges(self, unit: np.ndarray) -> Edges:
-        rows = self.rss_dbm.tocoo()
-        return to_edges(rows.row, rows.col, rows.data, unit, len(self.floor))
-
-
 def to_edges(
-    row: np.ndarray, mac: np.ndarray, rss_dbm: np.ndarray, unit: np.ndarray, rows: int
+    row: np.ndarray, mac: np.ndarray, rss_dbm: np.ndarray, physical_aps: np.ndarray, rows: int
 ) -> Edges:
-    weight = torch.from_numpy(edge_weights(row, unit[mac], rss_dbm))
+    weight = torch.from_numpy(edge_weights(physical_aps[mac], rss_dbm, row))
     return Edges(torch.tensor(row).long(), torch.tensor(mac).long(), weight, rows)
 
 
-def to_fingerprints(survey: Survey) -> Fingerprints:
-    """Each full scan is one. Bursts and partial scans are pooled over a few seconds first."""
-    scans, readings = survey.scans, survey.readings
-    full = (scans["kind"] == FULL).to_numpy()
-    # A log with a time for each reading, and no scan column, has one AP in each "full" scan.
-    if len(readings) < 1.5 * len(scans):
-        full = full & False
-    moment = np.where(full, np.arange(len(scans)), scans["time_s"] // PICTURE_S)
-    keys = [scans["sequence"], scans["floor"], full, moment]
-    row_of = pd.Series(0, scans.index).groupby(keys).ngroup().to_numpy()
-    rss_dbm = survey.levels_dbm()
-    heard = pd.DataFrame({"row": row_of[readings["scan"]], "ap": readings["ap"], RSS: rss_dbm})
-    heard = heard.dropna().drop_duplicates(["row", "ap"], keep="last")
-    rows, row = np.unique(heard["row"], return_inverse=True)
-    matrix = sparse.csr_array((heard[RSS], (row, heard["ap"])), shape=(len(rows), len(survey.aps)))
-    last = pd.Series(np.arange(len(scans))).groupby(row_of).last().to_numpy()[rows]
-    floor = scans["floor"].to_numpy()[last]
-    return Fingerprints(matrix, floor, survey.xy_m[last], scan_places(survey)[last])
+def survey_edges(prints: Fingerprints, physical_aps: np.ndarray) -> Edges:
+    rows = prints.rss_dbm.tocoo()
+    return to_edges(rows.row, rows.col, rows.data, physical_aps, len(prints.floor))
+
+
+class _Scans(NamedTuple):
+    row: np.ndarray  # the first three have an entry for each reading
+    mac: np.ndarray
+    rss_dbm: np.ndarray
+    floor: np.ndarray
+    xy_m: np.ndarray
+
+
+class _MapSampler:
+    """A walked survey has one noisy scan of each place. The map has what is usual there."""
+
+    def __init__(self, level_map: LevelMap, rng: np.random.Generator) -> None:
+        self._map, self._rng = level_map, rng
+        self._places = np.flatnonzero(np.isfinite(level_map.log_silence))
+        heard = (level_map.codes[HEARD, :-1] * CODE_STEPS[HEARD]) ** (1 / HEARD_POWER)
+        entry, column = np.nonzero(heard >= _MIN_HEARD_SHARE)
+        place = level_map.tiles[entry] * TILE + column
+        order = np.argsort(place, kind="stable")
+        entry, column = entry[order], column[order]
+        self._starts = np.searchsorted(place[order], np.arange(level_map.log_silence.size + 1))
+        self._mac = np.searchsorted(level_map.starts, entry, "right") - 1
+        self._heard = heard[entry, column]
+        self._level_dbm = level_map.codes[LEVEL, entry, column] * CODE_STEPS[LEVEL]
+
+    def draw(self, count: int) -> _Scans:
+        place = self._rng.choice(self._places, count)
+        row, entries = sparse_rows(self._starts, place)
+        heard = self._rng.random(len(row), np.float32) < self._heard[entries]
+        row, entries = row[heard], entries[heard]
+        floor, xy_m = self._map.floor[place // TILE], self._map.xy_m.reshape(-1, 2)[place]
+        return _Scans(row, self._mac[entries], self._level_dbm[entries], floor, xy_m)
 
 
 class FingerprintSampler:
     """Draws scans as they might be months later, on another device, between the survey's places."""
 
     def __init__(
-        self, real: Fingerprints, unit: np.ndarray, freq_mhz: np.ndarray, rng: np.random.Generator
+        self,
+        real: Fingerprints,
+        level_map: LevelMap,
+        physical_aps: np.ndarray,
+        freq_mhz: np.ndarray,
+        rng: np.random.Generator,
     ) -> None:
-        self._real, self._unit, self._rng = real, unit, rng
-        self._strays = _STRAYS_PER_SCAN * min(1, len(np.unique(unit)) / 100)
+        self._real, self._physical_aps, self._rng = real, physical_aps, rng
+        self._mapped = _MapSampler(level_map, rng)
+        self._strays = _STRAYS_PER_SCAN * min(1, len(np.unique(physical_aps)) / 100)
         self._high_band = freq_mhz > _5_GHZ_MHZ
         self._order = np.argsort(real.place, kind="stable")
         _, self._starts, self._sizes = np.unique(
@@ -107,6 +116,13 @@ class FingerprintSampler:
 
     def draw(self, count: int) -> tuple[Edges, np.ndarray, np.ndarray]:
         """Edges, floors and positions. Each place is as likely, however often it was scanned."""
+        mapped = round(_MAP_SHARE * count)
+        first, second = self._mapped.draw(mapped), self._blend(count - mapped)
+        second = second._replace(row=second.row + mapped)
+        row, mac, rss_dbm, floor, xy_m = map(np.concatenate, zip(first, second, strict=True))
+        return self._damage(row, mac, rss_dbm, count), floor, xy_m
+
+    def _blend(self, count: int) -> _Scans:
         rng, real = self._rng, self._real
         place = rng.integers(len(self._starts), size=count)
         column = rng.integers(2 * _NEIGHBOURS, size=count)
@@ -116,14 +132,13 @@ class FingerprintSampler:
         blend = 0.5 * rng.random(count) * (rng.random(count) < _BLEND_SHARE)
         heard = real.rss_dbm[scans.ravel()].tocoo()
         row, second, mac = heard.row // 2, heard.row % 2 == 1, heard.col
-        slot = self._unit[mac] % _SLOTS
+        slot = self._physical_aps[mac] % _SLOTS
         keep = (rng.random((count, _SLOTS), np.float32)[row, slot] < blend[row]) == second
         xy_m = real.xy_m[scans[:, 0]] + blend[:, None] * np.diff(real.xy_m[scans], axis=1)[:, 0]
-        edges = self._damage(row[keep], mac[keep], heard.data[keep], count)
-        return edges, real.floor[scans[:, 0]], xy_m
+        return _Scans(row[keep], mac[keep], heard.data[keep], real.floor[scans[:, 0]], xy_m)
 
     def _damage(self, row: np.ndarray, mac: np.ndarray, rss_dbm: np.ndarray, count: int) -> Edges:
-        rng, slot = self._rng, self._unit[mac] % _SLOTS
+        rng, slot = self._rng, self._physical_aps[mac] % _SLOTS
         gain_db, slope = rng.normal(0, _GAIN_DB, count), rng.normal(0, _SLOPE, count)
         rss_dbm = rss_dbm + gain_db[row] + slope[row] * (rss_dbm + 75)
         rss_dbm += _SHADOWING_DB * rng.standard_normal((count, _SLOTS), np.float32)[row, slot]
@@ -139,7 +154,7 @@ class FingerprintSampler:
         # APs moved here from anywhere, so that no single AP can decide the floor.
         strays = np.repeat(np.arange(count), rng.poisson(self._strays, count))
         row = np.append(row[keep], strays)
-        mac = np.append(mac[keep], rng.integers(len(self._unit), size=len(strays)))
+        mac = np.append(mac[keep], rng.integers(len(self._physical_aps), size=len(strays)))
         rss_dbm = np.append(rss_dbm[keep], rng.uniform(-90, -45, len(strays)))
         order = np.argsort(row, kind="stable")
-        return to_edges(row[order], mac[order], rss_dbm[order], self._unit, count)
+        return to_edges(row[order], mac[order], rss_dbm[order], self._physical_aps, count)

@@ -7,7 +7,7 @@ from scipy import stats
 
 from calibration.radio_map.area import Area
 from calibration.radio_map.fit import Errors, RadioMap
-from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, FloorMap
+from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, GridMap
 from edge.site import GtcnSpec
 
 _CELL_M = 0.2
@@ -26,14 +26,14 @@ def map_bytes(area: Area, channels: int) -> int:
     return 4 * raster.size + int((raster >= 0).sum()) * (18 + 4 * channels)
 
 
-def device_map(radio_map: RadioMap, spec: GtcnSpec) -> FloorMap:
+def device_map(radio_map: RadioMap, spec: GtcnSpec) -> GridMap:
     area = radio_map.area
     stride = _stride(area)
     raster = area.raster[::stride, ::stride]
     cells = raster[raster >= 0]
     centre, spread = (np.array([[q.centre, q.spread] for q in spec.quantities]).T)[..., None]
     mean, deviation = (radio_map.mean[cells] - centre) / spread, radio_map.deviation[cells] / spread
-    return FloorMap(
+    return GridMap(
         np.append(area.corner_m, stride * area.cell_m),
         np.where(raster >= 0, np.cumsum(raster >= 0).reshape(raster.shape) - 1, -1).astype(
             np.int32

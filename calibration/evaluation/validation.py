@@ -1,0 +1,66 @@
+"""The figure that `train` gives: held-out scans, scored through the Localizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from calibration.evaluation.held_out import NEAR_M, Fold
+from calibration.evaluation.scores import fixes_and_truths, score_truths
+from calibration.survey.model import XY, Survey, spots_m
+from edge.estimator.localizer import Localizer
+from edge.fix import Fix
+
+_CAVEAT = "They share the survey's days, so another day and another device will be worse."
+_KEPT = ("scans", "ok_share", "mean_m", "rmse_m", "p95_m", "ellipse_share", "floor_accuracy")
+
+
+@dataclass(frozen=True)
+class Validation:
+    fixes: list[Fix]
+    truths: pd.DataFrame
+    scores: dict[str, Any]
+    what: str  # was scored
+
+    @property
+    def method(self) -> str:
+        return f"Scored part-way through training, on {self.what}. {_CAVEAT}"
+
+    def summary(self) -> dict[str, Any]:
+        """For the bundle's manifest."""
+        return {"method": self.method, **{key: self.scores.get(key) for key in _KEPT}}
+
+    def text(self) -> str:
+        scores, found = self.scores, []
+        if len(scores.get("floors", [])) > 1:
+            found.append(f"floor right {scores['floor_accuracy']:.1%}")
+        if scores["mean_m"] is not None:
+            found.append(f"mean error {scores['mean_m']:.2f} m, RMSE {scores['rmse_m']:.2f} m")
+        return f"On {self.what}: {', '.join(found)}, `ok` {scores['ok_share']:.0%}. {_CAVEAT}"
+
+
+def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | None:
+    """`localizer` has not seen the fold's held-out scans. None if there are none to score."""
+    sequence = survey.scans["sequence"]
+    walked = sequence.isin(survey.waypoints["sequence"]).to_numpy()
+    # A walk is followed whole, since each fix builds on the scans before it.
+    whole = fold.held & walked & sequence.isin(sequence[fold.tried]).to_numpy()
+    if not fold.tried.any():
+        return None
+    fixes, truths = fixes_and_truths(localizer, survey.select(fold.tried | whole))
+    what = f"{len(fixes):,} scans held out as {fold.what}"
+    if whole.any():
+        kept = survey.select(~fold.held)
+        tree = KDTree(spots_m(kept.scans["floor"].to_numpy(), kept.xy_m))
+        near = (
+            tree.query(spots_m(truths["floor"].to_numpy(), truths[XY].to_numpy(float)))[0] <= NEAR_M
+        )
+        fixes, truths = [fixes[at] for at in np.flatnonzero(near)], truths[near]
+        what = f"{len(fixes):,} waypoints held out as {fold.what}, within {NEAR_M:g} m of the rest"
+    return (
+        Validation(fixes, truths, score_truths(fixes, truths, survey.floors), what)
+        if fixes
+        else None
+    )

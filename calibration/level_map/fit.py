@@ -1,0 +1,135 @@
+"""Chooses the radio map's smoothing, its error and its limit on fit, all on held-out scans."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibration.evaluation.held_out import Fold
+from calibration.level_map.places import place_levels
+from calibration.level_map.trials import TRIALS, Trials, from_elsewhere, hold
+from calibration.survey.fingerprints import Fingerprints
+from edge.bundle.level_map import LevelMap, PlaceLevels
+from edge.bundle.level_smoothing import smooth, spacing_m
+from edge.constants import FAULT_FALSE_ALARM_RATE, FIT_BOUNDS, MAX_FALSE_ALARM_RATE
+from edge.errors import InputError
+from edge.estimator.belief import Belief
+from edge.estimator.faults import Faults
+from edge.estimator.kalman import LEVELS
+from edge.estimator.level_likelihood import compare
+from edge.estimator.offsets import RSS_DB, offset_doubt
+from edge.estimator.position import moments, softmax
+from edge.fix import CHI2_95
+from edge.site import LevelMapSpec
+
+_BANDWIDTHS_M = (0.4, 0.6, 0.9, 1.35, 2.0, 3.0, 4.5, 6.75)
+# A walker's body shades the APs behind, so the readings are those of a place a little ahead.
+_LEADS_S = (0.0, 1.5)
+_CLEAR_GAIN = 0.985  # a smaller gain in mean error may be chance
+_COVERAGE = 0.9  # mixing with the network both mends errors and widens the ellipse
+_MIN_ERROR_M2 = 0.25
+
+
+@dataclass(frozen=True)
+class FittedLevels:
+    spec: LevelMapSpec
+    places: PlaceLevels
+    level_map: LevelMap
+
+
+def build(prints: Fingerprints, physical_aps: np.ndarray, spec: LevelMapSpec) -> FittedLevels:
+    places = place_levels(prints.ahead(spec.lead_s), spec.bandwidth_m)
+    return FittedLevels(spec, places, smooth(places, physical_aps, spec.bandwidth_m))
+
+
+def choose_spec(
+    prints: Fingerprints, physical_aps: np.ndarray, folds: Sequence[Fold], seed: int
+) -> LevelMapSpec:
+    rng = np.random.default_rng(seed)
+    usual_m = spacing_m(place_levels(prints, _BANDWIDTHS_M[-1] if prints.moving.any() else 0))
+    count = TRIALS // len(folds)
+    inside = [
+        hold(prints, f.held[prints.scan], f.tried[prints.scan], physical_aps, count, rng)
+        for f in folds
+    ]
+    if not any(fold.trials for fold in inside):
+        raise InputError("too few places heard a usable AP to hold some out for validation")
+
+    @functools.cache
+    def answers(rung: int, lead_s: float) -> np.ndarray:
+        return _answers(inside, physical_aps, LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, 0, 0, 0))
+
+    def error_m(rung: int, lead_s: float) -> float:
+        return float(np.hypot(*answers(rung, lead_s)[:, 2:4].T).mean())
+
+    rung, lead_s = int(np.abs(np.subtract(_BANDWIDTHS_M, usual_m / 2)).argmin()), 0.0
+    error_m2 = 0.0
+    if prints.has_positions:
+        if prints.moving.any():
+            lead_s = min(_LEADS_S, key=lambda lead_s: error_m(rung, lead_s))
+        for step in 1, -1:
+            while 0 <= rung + step < len(_BANDWIDTHS_M):
+                if error_m(rung + step, lead_s) >= _CLEAR_GAIN * error_m(rung, lead_s):
+                    break
+                rung += step
+        error_m2 = _error_m2(answers(rung, lead_s)[:, 2:7])
+    spec = LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, error_m2, 0.0, 0.0)
+    outside = [
+        _answers([kind], physical_aps, spec)
+        for kind in from_elsewhere(prints, physical_aps, rng)
+        if kind.trials
+    ]
+    best = answers(rung, lead_s)
+    slack = np.quantile(best[:, -1].clip(0), 1 - FAULT_FALSE_ALARM_RATE)
+    return spec._replace(fit_limit=_fit_limit(best, outside), fault_slack=float(slack))
+
+
+def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSpec) -> np.ndarray:
+    """For each trial: its gap, its fit, its `Position` less the truth, and its odds of a fault."""
+    rows, faults = [], Faults(len(physical_aps))
+    for fold in folds:
+        level_map = build(fold.kept, physical_aps, spec).level_map if fold.trials else None
+        for trial in fold.trials:
+            assert level_map
+            found = compare(level_map, trial.aps, physical_aps[trial.aps], trial.rss_dbm, True)
+            verdict = faults.test(LEVELS, physical_aps[trial.aps], found.terms, found.rest)
+            log_likelihood = found.terms.sum(axis=0) + found.rest
+            # Floors may have different origins, so positions are judged on the true one.
+            floor = trial.floor if trial.floor in found.floor else found.floor[0]
+            on_floor = found.floor == floor
+            offsets_m = found.xy_m[on_floor] - trial.xy_m
+            position = moments(softmax(log_likelihood[on_floor]), offsets_m, 0.0)
+            fit = found.fit_scale * log_likelihood.max()
+            fit -= offset_doubt(RSS_DB, *found.offset_db(softmax(log_likelihood)))
+            rows.append([trial.gap_s, fit, *position, verdict.log_odds])
+    return np.reshape(rows, (-1, 8))
+
+
+def _error_m2(positions: np.ndarray) -> float:
+    """What must be added to each axis for the 95% ellipse to hold most of these."""
+    x, y, xx, xy, yy = positions.T
+    # For each trial, the larger root of: squared Mahalanobis distance = CHI2_95.
+    b = xx + yy - (x * x + y * y) / CHI2_95
+    c = xx * yy - xy * xy - (yy * x * x - 2 * xy * x * y + xx * y * y) / CHI2_95
+    needed_m2 = (np.sqrt(np.maximum(b * b - 4 * c, 0)) - b) / 2
+    return max(float(np.quantile(needed_m2, _COVERAGE)), _MIN_ERROR_M2)
+
+
+def _fit_limit(inside: np.ndarray, outside: Sequence[np.ndarray]) -> float:
+    """Within the allowed rate, where false alarms and the worst kind's misses sum to least."""
+    limits = np.quantile(inside[:, 1], np.linspace(0.01, 0.2, 39))
+    alarms = np.array([_share_elsewhere(inside, limit) for limit in limits])
+    misses = 1 - np.array(
+        [min(_share_elsewhere(kind, limit) for kind in outside) for limit in limits]
+    )
+    return float(limits[(alarms + misses + (alarms > MAX_FALSE_ALARM_RATE)).argmin()])
+
+
+def _share_elsewhere(answers: np.ndarray, limit: float) -> float:
+    belief, time_s, count = Belief(), 0.0, 0
+    for gap_s, fit in answers[:, :2].tolist():
+        belief, time_s = (belief, time_s + gap_s) if gap_s < np.inf else (Belief(), 0.0)
+        belief.see_fit(time_s, min(fit - limit, FIT_BOUNDS[1]))
+        count += belief.elsewhere > 0.5
+    return count / max(len(answers), 1)

@@ -1,0 +1,81 @@
+"""Scans that a radio map has not seen: some from inside its survey, and some from elsewhere."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from calibration.survey.fingerprints import Fingerprints
+from calibration.survey.model import spots_m
+from edge.constants import MIN_APS
+
+TRIALS = 1200  # over all folds
+_STRETCH = 20
+_OUTSIDE_M, _OUTSIDE_BLOCK_M = 10.0, 40.0
+# The most that ageing does to a scan: APs gone, each AP's change, and another device's gain.
+_GONE_SHARE, _AP_CHANGE_DB, _GAIN_DB = 0.3, 3.0, 4.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    aps: np.ndarray
+    rss_dbm: np.ndarray
+    floor: int
+    xy_m: np.ndarray
+    gap_s: float  # since the trial before it on the same walk; infinite if there is none
+
+
+@dataclass(frozen=True)
+class Trials:
+    kept: Fingerprints
+    trials: list[Trial]
+
+
+def from_elsewhere(
+    prints: Fingerprints, physical_aps: np.ndarray, rng: np.random.Generator
+) -> Iterator[Trials]:
+    """Holds out whole floors; then large areas; then nothing, but gives levels to the wrong APs."""
+    spots = spots_m(prints.floor, prints.xy_m)
+    for group in prints.floor[:, None], (spots - spots.min(axis=0)) // _OUTSIDE_BLOCK_M:
+        held = np.unique(group, axis=0, return_inverse=True)[1].ravel() % 3 == 1
+        far = KDTree(np.unique(spots[~held], axis=0)).query(spots)[0] > _OUTSIDE_M
+        yield hold(prints, held, far, physical_aps, TRIALS // 3, rng)
+    every = np.ones(len(spots), bool)
+    trials, known = (
+        hold(prints, ~every, every, physical_aps, TRIALS // 6, rng).trials,
+        np.unique(prints.rss_dbm.indices),
+    )
+    yield Trials(prints, [replace(t, aps=rng.choice(known, len(t.aps), False)) for t in trials])
+
+
+def hold(
+    prints: Fingerprints,
+    held: np.ndarray,
+    tried: np.ndarray,
+    physical_aps: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> Trials:
+    """The trials share the survey's day, so each is aged by a random amount."""
+    kept, levels, trials = prints.select(~held), prints.rss_dbm, []
+    known = np.bincount(kept.rss_dbm.indices, minlength=len(physical_aps)) > 0
+    # A stretch of a walk stays together, since the filter judges it together.
+    rows = np.flatnonzero(tried)
+    follows = (np.diff(rows, prepend=-2) == 1) & prints.moving[rows]
+    stretch = np.cumsum(~follows | (rows % _STRETCH == 0))
+    order = np.argsort(rng.permutation(len(rows) + 1)[stretch], kind="stable")[:count]
+    ages, starts = rng.random(len(rows) + 1) ** 2, np.diff(stretch, prepend=0) != 0
+    gaps_s = np.where(starts, np.inf, np.diff(prints.time_s, prepend=0)[rows])
+    for row, age, gap_s in zip(rows[order], ages[stretch[order]], gaps_s[order], strict=True):
+        span = slice(*levels.indptr[row : row + 2])
+        aps = levels.indices[span]
+        physical, of_ap = np.unique(physical_aps[aps], return_inverse=True)
+        change_db = rng.normal(rng.normal(0, _GAIN_DB), _AP_CHANGE_DB, len(physical))[of_ap]
+        alive = rng.random(len(physical)) > age * _GONE_SHARE
+        # With fewer APs a fix is degraded whatever its fit.
+        heard = known[aps] & (alive[of_ap] | (alive.sum() < MIN_APS))
+        if heard.any():
+            rss_dbm = (levels.data[span] + age * change_db)[heard]
+            trials.append(Trial(aps[heard], rss_dbm, prints.floor[row], prints.xy_m[row], gap_s))
+    return Trials(kept, trials)

@@ -1,0 +1,76 @@
+"""The site's RSSI radio map: at each surveyed place, how often each BSSID is heard, and how loud.
+
+Places are grouped into tiles. A scan is compared only with the few tiles that it resembles, so its
+cost does not depend on the size of the site.
+"""
+
+from typing import NamedTuple, Tuple
+
+import numpy as np
+
+PLACES, LEVEL_MAP = "levels/places", "levels/map"  # their folders in a bundle
+TILE = 16  # places
+# The planes of `LevelMap.codes`, and the value of one step of each.
+HEARD, LEVEL, SHARPNESS, ABSENCE = range(4)
+CODE_STEPS = np.array([1 / 255, -0.5, 1 / 1000, 1 / 50], np.float32)
+
+
+class PlaceLevels(NamedTuple):
+    """What the survey heard at each place: a sparse [place, BSSID] table, by rows."""
+
+    floor: np.ndarray  # [place]
+    xy_m: np.ndarray  # [place, 2]; NaN in a survey of floors alone
+    scans: np.ndarray  # [place]
+    starts: np.ndarray  # [place + 1], into the next four
+    aps: np.ndarray
+    heard_share: np.ndarray
+    mean_dbm: np.ndarray  # when heard
+    variance_db2: np.ndarray
+
+
+class LevelMap(NamedTuple):
+    """Those levels, smoothed: a sparse [BSSID, tile] table, by rows."""
+
+    floor: np.ndarray  # [tile]
+    xy_m: np.ndarray  # [tile, TILE, 2]
+    log_silence: np.ndarray  # [tile, TILE], of hearing nothing there; minus infinity in padding
+    total_strength: np.ndarray  # [tile]
+    starts: np.ndarray  # [BSSID + 1], into the next three
+    tiles: np.ndarray
+    strength: np.ndarray  # the tile's mean of `strengths`
+    codes: np.ndarray  # [plane, entry + 1, TILE] of uint8; the last entry is a BSSID never heard
+
+    def nearest(self, aps: np.ndarray, rss_dbm: np.ndarray, count: int) -> Tuple[np.ndarray, ...]:
+        """The tiles most like a scan, by Sorensen's index; and their [plane, reading, place]."""
+        row, entries = sparse_rows(self.starts, aps)
+        tiles = self.tiles[entries]
+        if len(self.floor) <= count:
+            chosen, column = np.arange(len(self.floor)), tiles
+        else:
+            own = strengths(rss_dbm)
+            shared = np.minimum(self.strength[entries], own[row])
+            likeness = np.bincount(tiles, shared, len(self.floor)) / (
+                self.total_strength + own.sum()
+            )
+            chosen = np.argsort(-likeness, kind="stable")[:count]
+            columns = np.full(len(self.floor), count)
+            columns[chosen] = np.arange(count)
+            column = columns[tiles]
+        # One spare column takes the entries of every other tile.
+        index = np.full((len(aps), len(chosen) + 1), -1)
+        index[row, column] = entries
+        codes = self.codes.take(index[:, :-1], axis=1).reshape(len(CODE_STEPS), len(aps), -1)
+        return chosen, codes * CODE_STEPS[:, None, None]
+
+
+def strengths(rss_dbm: np.ndarray) -> np.ndarray:
+    """Loud APs are near, and say far more about the place than the many faint ones."""
+    return (np.maximum(rss_dbm + 105, 1) / 50) ** 3
+
+
+def sparse_rows(starts: np.ndarray, rows: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """For each entry of these rows: its index into `rows`, and into the table."""
+    first = starts[rows]
+    counts = starts[rows + 1] - first
+    row = np.repeat(np.arange(len(rows)), counts)
+    return row, (first - counts.cumsum() + counts)[row] + np.arange(len(row))

@@ -1,0 +1,94 @@
+"""How likely a scan's levels are at the surveyed places that it resembles.
+
+Each reading gives a ratio against "any AP at any level". It is either the mapped AP, about its
+mapped level, or a stray one; so APs that are never heard together cost much wherever one looks.
+A full scan also pays for each AP that it should have heard.
+"""
+
+from typing import NamedTuple, Tuple
+
+import numpy as np
+
+from edge.bundle.level_map import TILE, LevelMap
+from edge.constants import (
+    ANY_LEVEL,
+    FADE_SKEW,
+    FIT_TEMPERING,
+    LOUDNESS_WEIGHT,
+    PLACE_OFFSET,
+    PLACE_TEMPERING,
+    SCAN_OFFSET_DB,
+    SHARED_RADIO_POWER,
+    STRAY_LEVEL,
+    TILES_COMPARED,
+)
+
+_MAX_ERROR_DB = 20.0  # that one reading may add to the scan's offset
+_SKEW_BOTH, _SKEW_UP = (FADE_SKEW + 1 / FADE_SKEW) / 4, (FADE_SKEW - 1 / FADE_SKEW) / 4
+
+
+class Comparison(NamedTuple):
+    """Log likelihoods are already tempered for choosing among places."""
+
+    floor: np.ndarray  # [place]
+    xy_m: np.ndarray  # [place, 2]
+    terms: np.ndarray  # [reading, place]
+    rest: np.ndarray  # [place], for absent APs and for the scan's offset
+    offsets_db: np.ndarray  # [place], the mean error of the readings
+    offset_precision: np.ndarray  # [place], per dB squared
+    fit_scale: float  # turns the best place's log likelihood into the scan's fit
+
+    def offset_db(self, chance: np.ndarray) -> Tuple[float, float]:
+        """Of the scan, given each place's chance; and its variance.
+
+        Not knowing the place is an error of the same kind as the place's own, and adds to it.
+        """
+        return float(chance.dot(self.offsets_db)), float(
+            1 / chance.dot(self.offset_precision)
+        ) + PLACE_OFFSET[1] ** 2
+
+
+def _tempering(gain_and_power: Tuple[float, float], aps: float) -> float:
+    return gain_and_power[0] * max(aps, 1.0) ** gain_and_power[1]
+
+
+def compare(
+    level_map: LevelMap, aps: np.ndarray, physical_aps: np.ndarray, rss_dbm: np.ndarray, full: bool
+) -> Comparison:
+    """The arrays hold one entry for each reading."""
+    tiles, (heard, level_dbm, sharpness, absence) = level_map.nearest(aps, rss_dbm, TILES_COMPARED)
+    loudness_db = (rss_dbm + 75).astype(np.float32)
+    weights = np.bincount(physical_aps)[physical_aps] ** -SHARED_RADIO_POWER
+    weights *= 1 + LOUDNESS_WEIGHT / 20 * np.minimum(np.maximum(loudness_db, -20), 20)
+    count, weights = float(weights.sum()), weights.astype(np.float32)
+
+    errors_db = (loudness_db - 75)[:, None] - level_dbm
+    height = heard * sharpness
+    trust = height * sharpness
+    precision = weights.dot(trust)
+    trust *= np.minimum(np.maximum(errors_db, -_MAX_ERROR_DB), _MAX_ERROR_DB)
+    pull = weights.dot(trust)
+    offset_db = pull / (precision + SCAN_OFFSET_DB**-2)
+    errors_db -= offset_db
+    errors_db *= sharpness
+    exponent = errors_db * (-_SKEW_BOTH * errors_db - _SKEW_UP * np.abs(errors_db))
+    log_any = ANY_LEVEL[0] + ANY_LEVEL[1] * np.maximum(loudness_db, -15)
+    # The floor keeps out denormal numbers, which are very slow.
+    terms = height * np.exp(np.maximum(exponent, -30) - (log_any + 0.92)[:, None])
+    terms += np.exp(STRAY_LEVEL[0] + STRAY_LEVEL[1] * loudness_db)[:, None]
+    scale = _tempering(PLACE_TEMPERING, count)
+    terms = np.log(terms, out=terms) * (scale * weights)[:, None]
+
+    rest = level_map.log_silence[tiles].ravel()
+    rest = rest + absence.sum(axis=0) if full else np.where(rest > -np.inf, 0, rest)
+    rest = scale * (rest - offset_db * offset_db / (2 * SCAN_OFFSET_DB**2))
+    precision += 1e-4
+    return Comparison(
+        level_map.floor[tiles].repeat(TILE),
+        level_map.xy_m[tiles].reshape(-1, 2),
+        terms,
+        rest,
+        pull / precision,
+        precision,
+        _tempering(FIT_TEMPERING, count) / scale,
+    )

@@ -1,0 +1,100 @@
+"""Reads a fix from the belief, and ages it."""
+
+from typing import AbstractSet, Optional
+
+from edge.bundle.archive import Bundle
+from edge.constants import AMPLE_APS, DRIFT_M_S, FAINT_DBM, MIN_APS, SURE_PROBABILITY, VAGUE_M
+from edge.estimator.belief import Belief
+from edge.estimator.cadence import Silence
+from edge.estimator.profile import Profile
+from edge.estimator.scan_pool import ScanPool
+from edge.fix import (
+    DEGRADED,
+    DEVICE_OFFSET,
+    ELSEWHERE,
+    FAINT_APS,
+    FAULTY_AP,
+    FEW_APS,
+    FLOOR_UNCERTAIN,
+    NO_FIX,
+    OK,
+    POSITION_UNCERTAIN,
+    SILENCE,
+    STALE,
+    Fix,
+    Reason,
+)
+
+_OFFSET = (
+    "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
+    "or the receiver is outside the surveyed area"
+)
+_ELSEWHERE = "the readings fit no surveyed place; is the receiver outside the area?"
+
+
+def read_belief(
+    belief: Belief,
+    bundle: Bundle,
+    time_s: float,
+    heard: AbstractSet[int],
+    left_out: AbstractSet[int],
+    pool: ScanPool,
+    unproven: Optional[Profile],
+) -> Fix:
+    """`heard` and `left_out` are physical APs. `unproven` offsets would make the readings fit."""
+    position, faulty = belief.position(), heard & left_out
+    aps, probability = len(heard) - len(faulty), belief.floor_probability
+    code = text = None
+    if faulty and aps < AMPLE_APS:
+        code, names = FAULTY_AP, " and ".join(bundle.aps[ap].name for ap in sorted(faulty))
+        text = f"{names} does not fit the survey and is left out; was it moved or replaced?"
+        if len(faulty) > 1:
+            text = f"{names} do not fit the survey and are left out; were they moved or swapped?"
+    elif aps < MIN_APS:
+        code, text = FEW_APS, f"only {aps} known AP{'s' * (aps != 1)} heard"
+    elif pool.loudest_dbm() < FAINT_DBM:
+        code, text = FAINT_APS, f"every known AP is below {FAINT_DBM:g} dBm"
+    elif belief.elsewhere > 0.5 and unproven:
+        code, text = DEVICE_OFFSET, _OFFSET.format(*unproven)
+    elif belief.elsewhere > 0.5:
+        code, text = ELSEWHERE, _ELSEWHERE
+    elif probability < SURE_PROBABILITY:
+        code, text = FLOOR_UNCERTAIN, "the floor is uncertain"
+    elif belief.tracks[0].weight < SURE_PROBABILITY or (
+        position and max(position.xx_m2, position.yy_m2) > VAGUE_M**2
+    ):
+        code, text = POSITION_UNCERTAIN, "the readings fit places that are far apart"
+    building, floor = bundle.floors[belief.tracks[0].floor]
+    x_m, y_m, cov_m2 = (position.x_m, position.y_m, position[2:]) if position else (None,) * 3
+    return Fix(
+        time_s,
+        DEGRADED if code else OK,
+        text,
+        x_m,
+        y_m,
+        cov_m2,
+        building,
+        floor,
+        probability if building or floor else None,
+        aps,
+        0.0,
+        None,
+        code,
+    )
+
+
+def aged(fix: Fix, silence: Silence, now_s: float) -> Fix:
+    if fix.time_s is None or now_s <= fix.time_s:
+        return fix
+    age_s = now_s - fix.time_s
+    if fix.cov_m2:
+        (xx_m2, xy_m2, yy_m2), drift_m2 = fix.cov_m2, (DRIFT_M_S * age_s) ** 2
+        fix = fix._replace(cov_m2=(xx_m2 + drift_m2, xy_m2, yy_m2 + drift_m2), age_s=age_s)
+    else:
+        fix = fix._replace(age_s=age_s)
+    if not silence.stale(now_s):
+        return fix
+    fix = (
+        Fix(fix.time_s, NO_FIX, age_s=age_s) if silence.lost(now_s) else fix._replace(status=STALE)
+    )
+    return fix.because(Reason(SILENCE, f"no new readings for {age_s:.1f} s"))

@@ -1,0 +1,72 @@
+"""On a simulated building of many APs, with the radio map alone."""
+
+import numpy as np
+import pytest
+
+from benchmarks.campus import Campus
+from calibration.evaluation.held_out import hold_out
+from calibration.level_map.fit import build, choose_spec
+from calibration.simulated_office import simulated_survey
+from calibration.survey.fingerprints import to_fingerprints
+from edge.bundle.level_map import TILE
+from edge.constants import MAX_FALSE_ALARM_RATE, TILES_COMPARED
+from edge.estimator.level_likelihood import compare
+
+
+@pytest.fixture(scope="module")
+def site():
+    """Floor 3 of 5 is left out of the survey."""
+    campus = Campus(aps=100)
+    scans = [item for item in campus.survey(700, 1) if item.floor != 3]
+    survey = simulated_survey(scans)
+    survey = survey.select_aps(np.isin(survey.aps, campus.bssids))
+    physical_aps = np.array([campus.bssids.index(name) // 4 for name in survey.aps])
+    prints = to_fingerprints(survey)
+    spec = choose_spec(prints, physical_aps, hold_out(survey, 0), 0)
+    level_map = build(prints, physical_aps, spec).level_map
+    index = {name: at for at, name in enumerate(survey.aps)}
+
+    def judge(readings):
+        """Its fit beyond the limit, and its likeliest floor and place."""
+        heard = {index[r.bssid]: r.rss_dbm for r in readings if r.bssid in index}
+        aps = np.array(list(heard))
+        found = compare(level_map, aps, physical_aps[aps], np.array(list(heard.values())), True)
+        assert len(found.floor) == TILE * TILES_COMPARED < len(prints.floor)
+        log_likelihood = found.terms.sum(axis=0) + found.rest
+        best = log_likelihood.argmax()
+        fit = found.fit_scale * log_likelihood[best] - spec.fit_limit
+        return fit, survey.floors[found.floor[best]].floor, found.xy_m[best]
+
+    return campus, judge
+
+
+def scans_on(campus, floor):
+    return [campus.scan(0, campus.anywhere()[0], floor) for _ in range(100)]
+
+
+def test_new_scans_are_placed_and_seldom_called_elsewhere(site):
+    campus, judge = site
+    scans = scans_on(campus, 2)
+    fits, floors, xy_m = zip(*(judge(item.scan.readings) for item in scans))
+    assert np.mean(np.less(fits, 0)) <= MAX_FALSE_ALARM_RATE and set(floors) == {"2"}
+    assert np.hypot(*(np.array(xy_m) - [item.xy_m for item in scans]).T).mean() < 3
+
+
+def test_a_floor_that_was_never_surveyed_is_elsewhere(site):
+    campus, judge = site
+    assert np.mean([judge(item.scan.readings)[0] > 0 for item in scans_on(campus, 3)]) <= 0.05
+
+
+def test_aps_that_are_never_heard_together_are_elsewhere(site):
+    campus, judge = site
+    pairs = zip(scans_on(campus, 1), scans_on(campus, 5))
+    assert np.mean([judge([*a.scan.readings, *b.scan.readings])[0] > 0 for a, b in pairs]) <= 0.05
+
+
+def test_a_missing_loud_ap_costs_more_than_a_faint_one(site):
+    campus, judge = site
+    costs = []
+    for item in scans_on(campus, 2):
+        readings = sorted(item.scan.readings, key=lambda reading: reading.rss_dbm)
+        costs.append(judge(readings[4:])[0] - judge(readings[:-4])[0])
+    assert np.mean(np.greater(costs, 0)) > 0.9

@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.estimator.offsets import RSS_DB, DeviceOffsets
+from edge.estimator.profile import Profile, load_profile
+from edge.logs.writer import LogWriter
+from tests.edge.estimator.damage import (
+    apart_m,
+    by_rss,
+    fresh_fixes,
+    laps,
+    misread,
+    ok_share,
+    standing,
+)
+from tests.support import follow, new_localizer, run
+
+
+def taught(offsets_db, xs_m=range(0, 2000, 10), known_db=0.0):
+    offsets = DeviceOffsets(Profile(0.0, known_db), 15.0)
+    for offset_db, x_m in zip(offsets_db, xs_m):
+        offsets.observe((None, (offset_db - offsets.applied[RSS_DB], 1.0)), (0, x_m, 0))
+        offsets.leave(True)
+    return offsets
+
+
+@pytest.mark.parametrize(
+    "offsets_db, known_db, trusted_db",
+    [
+        ([-8] * 4, 0, 0),
+        ([-8] * 6, 0, -8),
+        ([-8] * 6 + [25, -40, -8], 0, -8),
+        ([2] * 9, 0, 0),
+        ([-18] * 9, 0, 0),
+        ([-18] * 9, -10, -18),
+        ([-10] * 9, -10, -10),
+        ([-8] * 99 + [6] * 16, 0, 6),
+        ([-8] * 99 + [0] * 3, 0, 0),
+    ],
+)
+def test_only_a_lasting_offset_of_a_device_s_size_is_trusted(offsets_db, known_db, trusted_db):
+    profile = taught(offsets_db, known_db=known_db).trusted
+    assert profile == pytest.approx((0, trusted_db), abs=0.5)
+
+
+@given(st.lists(st.floats(0, 14), min_size=1), st.floats(-12, 12))
+def test_one_end_of_the_site_proves_nothing(xs_m, offset_db):
+    assert taught([offset_db] * len(xs_m), xs_m).trusted == (0, 0)
+
+
+@given(st.lists(st.floats(-60, 60), min_size=1, max_size=30))
+def test_a_refused_offset_is_never_applied(offsets_db):
+    offsets = taught(offsets_db[:-1])
+    offsets.observe((None, (offsets_db[-1], 1.0)), (0, 0, 0))
+    assert abs(offsets.applied[RSS_DB]) <= 12
+
+
+def test_the_survey_s_own_device_gets_no_offset(localizer, walk):
+    assert ok_share(follow(localizer, laps(walk))) >= 0.97
+    assert localizer.offsets.trusted == (0, 0)
+
+
+def test_offsets_are_learned_on_the_way_and_outlast_a_reset(room, localizer, walk):
+    clean, fixes = fresh_fixes(room, laps(walk)), follow(localizer, misread(laps(walk), 5, -10))
+    assert (fixes[0].status, fixes[0].code) == ("degraded", "device_offset")
+    assert fixes[-1].status == "ok" and apart_m(fixes, clean)[-40:].mean() < 0.4
+    range_m, rss_db = localizer.offsets.trusted
+    assert abs(range_m - 5) < 0.4 and abs(rss_db + 10) < 2
+    localizer.reset()
+    assert follow(localizer, misread(walk[:1], 5, -10))[0].status == "ok"
+
+
+def test_a_profile_is_right_from_the_first_fix(room, walk):
+    fixes = fresh_fixes(room, misread(laps(walk), 5, -10), profile=Profile(5, -10))
+    assert apart_m(fixes, fresh_fixes(room, laps(walk))).max() < 0.01
+
+
+def test_a_parked_robot_whose_ranges_fit_is_ok_though_its_levels_are_low(room, walk):
+    shares = [
+        ok_share(fresh_fixes(room, misread(standing(walk, at, 100), 0, -8)))
+        for at in range(0, 70, 10)
+    ]
+    assert np.mean(shares) >= 0.97
+
+
+def test_the_loss_through_a_floor_is_neither_learned_nor_applied(localizer, walk):
+    for scans in misread(laps(walk), 0.8, -16), by_rss(laps(walk), -16):
+        localizer.reset()
+        assert ok_share(follow(localizer, scans)) <= 0.05
+    localizer.reset()
+    assert ok_share(follow(localizer, laps(walk))) >= 0.97
+
+
+def test_a_deaf_device_s_rssi_fixes_are_ok_once_it_has_crossed_the_site(localizer, walk):
+    assert any(fix.code == "device_offset" for fix in follow(localizer, by_rss(walk, -8)))
+    localizer.reset()
+    assert ok_share(follow(localizer, by_rss(walk, -8))) >= 0.9
+
+
+def test_faint_signals_at_one_spot_are_not_taken_for_a_device_s_offset(room, walk):
+    """Just outside the area looks the same."""
+    assert ok_share(fresh_fixes(room, by_rss(standing(walk, 40, 100), -10))) <= 0.05
+
+
+@pytest.mark.parametrize("offset_db", [-9, 9])
+def test_an_rss_offset_is_learned_from_rss_alone_and_outlasts_a_reset(room, walk, offset_db):
+    right, localizer = fresh_fixes(room, by_rss(walk[:1])), new_localizer(room)
+    before = follow(localizer, by_rss(laps(walk), offset_db))[:1]
+    localizer.reset()
+    after = follow(localizer, by_rss(walk[:1], offset_db))
+    assert after[0].status == "ok" and apart_m(after, right) < 0.3 * apart_m(before, right)
+
+
+def test_locate_saves_what_it_learned_as_a_profile(trained, walk, tmp_path):
+    log, profile = tmp_path / "log.csv", tmp_path / "profile.json"
+    with LogWriter(str(log), sync=False) as writer:
+        for scan in misread(laps(walk), 3, -7):
+            writer.write(scan, {})
+    locate = ["locate", trained / "room.wifiloc", "--replay", log, "--fast"]
+    first = json.loads(run(*locate, "--save-profile", profile).splitlines()[0])
+    range_m, rss_db = load_profile(str(profile))
+    assert abs(range_m - 3) < 0.4 and abs(rss_db + 7) < 2
+    again = json.loads(run(*locate, "--profile", profile).splitlines()[0])
+    assert (first["status"], again["status"]) == ("degraded", "ok")

@@ -1,0 +1,61 @@
+"""No fault leaves a mark."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.scan import Reading
+from tests.edge.estimator.damage import (
+    apart_m,
+    by_rss,
+    each_reading,
+    fresh_fixes,
+    laps,
+    misread,
+    ok_share,
+    paced,
+    swapped,
+)
+
+RECOVERY_S = 30.0  # of walking, as docs/architecture.md states
+APS = st.integers(0, 5)
+
+
+def noise(scans, names):
+    rng = np.random.default_rng(0)
+    readings = [
+        [Reading(0, n, rng.uniform(-90, -35), rng.uniform(0, 30)) for n in names] for _ in scans
+    ]
+    return [scan._replace(readings=own) for scan, own in zip(scans, readings)]
+
+
+FAULTS = st.one_of(
+    st.builds(
+        lambda m, db: lambda s, names: misread(s, m, db), st.floats(-3, 9), st.floats(-25, 12)
+    ),
+    st.builds(lambda ap, m: lambda s, names: misread(s, m, -m, names[ap]), APS, st.floats(2, 20)),
+    st.builds(lambda a, b: lambda s, names: swapped(s, names[a], names[b]), APS, APS),
+    st.builds(
+        lambda ap: lambda s, names: each_reading(s, lambda r: r.bssid != names[ap] and r), APS
+    ),
+    st.just(lambda s, names: s[:1] * len(s)),
+    st.just(lambda s, names: each_reading(s, lambda r: None)),
+    st.just(noise),
+)
+
+
+@given(
+    st.lists(st.tuples(FAULTS, st.booleans(), st.integers(1, 200)), min_size=1, max_size=4),
+    st.booleans(),
+)
+def test_clean_data_is_soon_back_to_its_clean_fixes(room, walk, spells, ranging):
+    route, names, scans = laps(walk, 9), [ap.name for ap in room.aps], []
+    for fault, with_ranges, count in spells:
+        damaged = fault(route[len(scans) :][:count], names)
+        scans += damaged if with_ranges else by_rss(damaged)
+    recovery = round(RECOVERY_S / 0.2)
+    clean = route[len(scans) :][: recovery + 100]
+    clean = paced(clean if ranging else by_rss(clean), start_s=0.2 * len(scans))
+    fixes, right = (fresh_fixes(room, s)[-100:] for s in (paced(scans) + clean, clean))
+    assert ok_share(fixes) >= ok_share(right) - 0.02
+    assert apart_m(fixes, right).mean() < (0.1 if ranging else 0.3)
