@@ -49,6 +49,9 @@ class Fix(NamedTuple):
     age_s: Optional[float] = None
     latency_ms: Optional[float] = None
     code: Optional[str] = None
+    heading_rad: Optional[float] = None
+    heading_var_rad2: Optional[float] = None
+    pose_time_s: Optional[float] = None
 
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self

@@ -16,6 +16,8 @@ RANGING = "ranging"
 KINDS = (FULL, PARTIAL, RANGING)
 WAYPOINT = "waypoint"  # in a log, a row that is no scan: it says where a walker was
 
+ENU = "enu"
+
 # Open intervals. Drivers report 0 dBm and -127 dBm for "unknown". An uncalibrated FTM pair reads
 # several metres short, so a negative range is a real measurement.
 MIN_RSS_DBM, MAX_RSS_DBM = -120.0, 0.0
@@ -47,6 +49,19 @@ class Scan(NamedTuple):
     kind: str
     readings: Sequence[Reading]
     duration_s: Optional[float] = None  # how long the radio took, if it knows
+
+
+class Motion(NamedTuple):
+    """The device's pose in a frame of its own, which drifts. Wheels and steps both reduce to it."""
+
+    time_s: float  # on the readings' clock
+    x_m: float
+    y_m: float
+    yaw_rad: float
+    frame: Optional[str] = None  # ENU if a compass put x to the east
+
+
+Event = Union[Scan, Motion]
 
 
 def is_address(name: str) -> bool:

@@ -59,6 +59,8 @@ class Bundle:
         }
         rssi = self.networks.get(HETEROGNN)
         self.heterognn = HeteroGnnSpec(**rssi["spec"]) if rssi else None
+        # For each floor, the direction of east, anticlockwise from its x axis; None if unknown.
+        self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
 
     @property

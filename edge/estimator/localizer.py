@@ -32,7 +32,7 @@ from edge.estimator.status import aged, read_belief
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
-from edge.scan import FULL, MAX_SWEEP_S, PARTIAL, Scan
+from edge.scan import FULL, MAX_SWEEP_S, PARTIAL, Event, Scan
 from edge.site import ap_index
 
 _UNSUPPORTED = "the survey has no readings of the kind that this radio gives"
@@ -94,8 +94,9 @@ class Localizer:
         self._levels_s = self._ranges_s = -math.inf
         self._fix = Fix(None, NO_FIX).because(reason)
 
-    def update(self, scans: Sequence[Scan], now_s: float) -> Fix:
-        """`scans` are those since the last call, if any. `now_s` is on the readings' clock."""
+    def update(self, events: Sequence[Event], now_s: float) -> Fix:
+        """`events` are those since the last call, as they came. `now_s` is on their clock."""
+        scans = [event for event in events if isinstance(event, Scan)]
         if self._fix.time_s is not None and now_s - self._fix.time_s > FORGET_S:
             self._forget(Reason(SILENCE, f"no readings for over {FORGET_S:g} s"))
         heard: List[Fresh] = []
