@@ -6,7 +6,6 @@ from typing import Iterator
 from edge.logs.loggers.records import (
     NOWHERE,
     Heard,
-    InertialSample,
     Line,
     Recording,
     label,
@@ -14,6 +13,7 @@ from edge.logs.loggers.records import (
     whole_lines,
 )
 from edge.logs.rows import whole_label
+from edge.motion.samples import InertialSample
 from edge.scan import ADDRESS_PATTERN
 from edge.site import Place
 

@@ -7,11 +7,7 @@ from typing import Iterator, List, Tuple
 import numpy as np
 
 from edge.logs.loggers.records import (
-    ACCELEROMETER,
-    GYROSCOPE,
-    ROTATION_VECTOR,
     Heard,
-    InertialSample,
     Line,
     Recording,
     Waypoint,
@@ -20,6 +16,7 @@ from edge.logs.loggers.records import (
     whole_lines,
 )
 from edge.logs.rows import whole_label
+from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR, InertialSample
 from edge.scan import MAX_SWEEP_S
 from edge.site import Place
 

@@ -10,8 +10,9 @@ from typing import Dict, Iterator, List, Optional, Tuple
 import numpy as np
 
 from edge.logs.loggers import anyplace, getsensordata, trace
-from edge.logs.loggers.records import NOWHERE, Heard, InertialSample, Recording
+from edge.logs.loggers.records import NOWHERE, Heard, Recording
 from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
+from edge.motion.samples import InertialSample
 from edge.scan import FULL, RSS, WAYPOINT, ap_key
 
 _HEAD_BYTES = 2**16

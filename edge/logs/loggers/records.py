@@ -1,13 +1,12 @@
 """What every logger's file is parsed into, and the pieces that their parsers share."""
 
 import math
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Tuple
 
 from edge.errors import InputError
 from edge.logs.text import opened
 from edge.site import Place
 
-ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR = "accelerometer", "gyroscope", "rotation_vector"
 NOWHERE = Place()
 
 
@@ -34,15 +33,6 @@ class Recording(NamedTuple):
     device: str
     heard: List[Heard]
     waypoints: List[Waypoint]
-
-
-class InertialSample(NamedTuple):
-    """Android's values on the phone's axes: m/s^2, rad/s, or a unit quaternion's vector part."""
-
-    run: str
-    time_s: float  # on the clock of the run's scans
-    sensor: str
-    values: Sequence[float]  # x, y, z
 
 
 class Line(NamedTuple):

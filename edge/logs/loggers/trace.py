@@ -5,11 +5,7 @@ from datetime import datetime, timedelta
 from typing import Dict, Iterator, List, Tuple
 
 from edge.logs.loggers.records import (
-    ACCELEROMETER,
-    GYROSCOPE,
-    ROTATION_VECTOR,
     Heard,
-    InertialSample,
     Line,
     Recording,
     Waypoint,
@@ -17,6 +13,7 @@ from edge.logs.loggers.records import (
     numbered_lines,
     whole_lines,
 )
+from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR, InertialSample
 from edge.site import Place
 
 FIRST_LINE = re.compile(r"\d+\tTYPE_[A-Z]")

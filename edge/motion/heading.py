@@ -1,0 +1,58 @@
+"""Which way a phone points: the gyroscope gives each turn, and the compass slowly gives north."""
+
+import math
+from typing import Sequence
+
+from edge.motion.samples import MAX_GAP_S, Vector
+
+_COMPASS_MEMORY_S = 20.0  # long enough to walk past steel, too short for a gyroscope to drift
+
+
+class Heading:
+    """The yaw of the phone's top edge, had the phone been laid flat by the shortest way."""
+
+    def __init__(self) -> None:
+        self.yaw_rad = 0.0  # not wrapped; from east once `has_north`
+        self.has_north = False
+        self._gyroscope_s = self._game_s = self._compass_s = -math.inf
+        self._game_rad = 0.0
+        self._averaged_s = 0.0  # how much of the compass's past is in `yaw_rad`
+
+    def is_known(self, time_s: float) -> bool:
+        return time_s - max(self._gyroscope_s, self._game_s, self._compass_s) <= MAX_GAP_S
+
+    def add_gyroscope(self, time_s: float, rate_rad_s: Sequence[float], up: Vector) -> None:
+        elapsed_s, self._gyroscope_s = time_s - self._gyroscope_s, time_s
+        if time_s - self._game_s <= MAX_GAP_S:
+            return  # the game rotation vector holds the same turn, less the gyroscope's bias
+        if elapsed_s <= MAX_GAP_S:
+            about_up = rate_rad_s[0] * up[0] + rate_rad_s[1] * up[1] + rate_rad_s[2] * up[2]
+            self.yaw_rad += about_up * elapsed_s
+        else:
+            self._averaged_s = 0.0
+
+    def add_game_rotation(self, time_s: float, quaternion: Sequence[float]) -> None:
+        game_rad = _yaw_rad(quaternion)
+        if time_s - self._game_s <= MAX_GAP_S or not self.is_known(time_s):
+            self.yaw_rad += wrapped(game_rad - self._game_rad)
+        self._game_s, self._game_rad = time_s, game_rad
+
+    def add_compass(self, time_s: float, quaternion: Sequence[float]) -> None:
+        elapsed_s, self._compass_s = min(time_s - self._compass_s, MAX_GAP_S), time_s
+        if time_s - max(self._gyroscope_s, self._game_s) > MAX_GAP_S:
+            self._averaged_s = 0.0
+        self._averaged_s = min(self._averaged_s + elapsed_s, _COMPASS_MEMORY_S)
+        share = elapsed_s / self._averaged_s if self._averaged_s else 1.0
+        self.yaw_rad += share * wrapped(_yaw_rad(quaternion) - self.yaw_rad)
+        self.has_north = True
+
+
+def _yaw_rad(quaternion: Sequence[float]) -> float:
+    """The twist about the vertical. Unlike an azimuth, it holds for a phone that stands upright."""
+    x, y, z = quaternion[:3]
+    w = quaternion[3] if len(quaternion) > 3 else math.sqrt(max(1 - x * x - y * y - z * z, 0.0))
+    return 2 * math.atan2(z, w) + math.pi / 2
+
+
+def wrapped(angle_rad: float) -> float:
+    return (angle_rad + math.pi) % math.tau - math.pi
