@@ -4,6 +4,17 @@ They are the same for every site. What differs by site is fitted to its survey a
 bundle. A cost, a charge or a bound with no unit is a natural logarithm of a ratio of chances.
 """
 
+from typing import NamedTuple
+
+
+class MotionNoise(NamedTuple):
+    """Variances for each metre travelled, on each axis."""
+
+    position_m2_m: float
+    rotation_per_m: float  # of the rotation in radians, and of the scale
+    first_deviation: float = 0.0  # of those two, where a compass gives the rotation
+
+
 # How a receiver moves when nothing measures its motion. Each is for one axis.
 SPEED_M_S = 0.9
 SPEED_MEMORY_S = 6.0
@@ -13,6 +24,18 @@ WANDER_M2_S = 0.3
 TAIL_GAIN = 3.0
 DRIFT_M_S = 1.0  # since the newest reading, for the ellipse of an ageing fix
 FORGET_S = 180.0
+
+# How far its own motion can be believed.
+WHEEL_NOISE = MotionNoise(0.005, 0.0006)
+COMPASS_NOISE = MotionNoise(0.3, 0.002, 0.25)  # steps, with a compass's heading
+LOOSE_NOISE = MotionNoise(0.3, 0.01)
+MOTION_LOG_ODDS = 2.0  # for its being right, at first
+MOTION_BOUND = 8.0
+MAX_SPEED_M_S = 5.0  # anything faster is a jump or a reset of the odometry
+MOTION_SILENCE_S = 2.0
+HEADING_DEVIATION_RAD = 0.35  # the most that is worth reporting
+# Motion keeps a fix fresh for so long without readings, while its variance grows by no more.
+CARRY_S, CARRY_GROWTH, CARRY_M2 = 40.0, 4.0, 2.0
 
 # Sudden changes, each as a chance for one update and a chance for each second.
 JUMP_CHANCE = (0.003, 0.004)  # to another place or floor

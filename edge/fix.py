@@ -23,6 +23,9 @@ FAULTY_AP = "faulty_ap"
 DEVICE_OFFSET = "device_offset"
 ELSEWHERE = "elsewhere"
 
+# What became of the motion that the device gave.
+MOTION_USED, MOTION_REJECTED, MOTION_STOPPED = "used", "rejected", "stopped"
+
 CHI2_95 = 5.991  # the squared Mahalanobis distance of the 95% ellipse
 
 
@@ -52,6 +55,7 @@ class Fix(NamedTuple):
     heading_rad: Optional[float] = None
     heading_var_rad2: Optional[float] = None
     pose_time_s: Optional[float] = None
+    motion: Optional[str] = None
 
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self

@@ -50,7 +50,9 @@ class Site:
             self.check_open()
             self._locator = self._locator or self.localizer()
             self._locator.start_over()
-            return self._locator.update([scan], 0.0)._replace(time_s=None, age_s=None)
+            return self._locator.update([scan], 0.0)._replace(
+                time_s=None, age_s=None, pose_time_s=None
+            )
 
     def tracker(self) -> "Tracker":
         """A new one, which knows nothing of the others."""

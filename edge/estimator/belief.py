@@ -6,7 +6,7 @@ that the new scan repeats. A repeated scan then counts once, and a sudden change
 """
 
 import math
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from edge.constants import (
     ASSUMED_SPEED_M_S,
@@ -20,30 +20,27 @@ from edge.constants import (
     NEGLIGIBLE,
     OUTLIER_BOUND,
     SHARED_FLOOR_BOUND,
-    USUAL_INNOVATION,
 )
-from edge.estimator.kalman import LEVELS, RANGES, Kalman
+from edge.estimator.kalman import LEVELS, RANGES
+from edge.estimator.odometry import Odometry
 from edge.estimator.position import Position, blend
+from edge.estimator.track import Measurement, Reckoned, Track
+from edge.scan import MAX_SWEEP_S
 
 # For each floor that a scan supports: its log likelihood against the best's, and where on it.
 Floors = Dict[int, Tuple[float, Optional[Position]]]
-
-
-class Track:
-    def __init__(self, floor: int, weight: float, kalman: Optional[Kalman], charge: float) -> None:
-        self.floor, self.weight, self.kalman, self.charge = floor, weight, kalman, charge
 
 
 def _chance(of_change: Tuple[float, float], gap_s: float) -> float:
     return min(of_change[0] + of_change[1] * gap_s, 0.5)
 
 
-def _repeated(gap_s: float) -> float:
-    return math.exp(-gap_s * ASSUMED_SPEED_M_S / ERROR_LENGTH_M[LEVELS])
-
-
 class Belief:
-    def __init__(self) -> None:
+    def __init__(
+        self, odometry: Optional[Odometry] = None, east_rad: Sequence[Optional[float]] = ()
+    ) -> None:
+        """`east_rad` is by floor."""
+        self._odometry, self._east_rad = odometry or Odometry(), dict(enumerate(east_rad))
         self.tracks: List[Track] = []  # the likeliest first; their weights sum to 1
         self.elsewhere = 0.5
         self._time_s = self._fit_s = -math.inf
@@ -59,29 +56,35 @@ class Belief:
         return min(sum([track.weight for track in self.tracks if track.floor == self.floor]), 1.0)
 
     def position(self) -> Optional[Position]:
-        """The likeliest track's. Its covariance takes in its rivals and being elsewhere."""
-        best = self.tracks[0]
-        if not best.kalman:
-            return None
-        best.kalman.predict(self._time_s)
-        position = wide = best.kalman.position
+        """The likeliest track's, by Wi-Fi alone, at the newest reading."""
+        position = self.tracks[0].position(self._time_s)
+        return position and self._widened(position)
+
+    def reckon(self, now_s: float) -> Optional[Reckoned]:
+        """The same at the newest pose, if the device's own motion can be believed."""
+        found = self.tracks[0].reckon(now_s) if self.tracks else None
+        return found and found._replace(position=self._widened(found.position))
+
+    def _widened(self, position: Position) -> Position:
+        """By the rival tracks on its floor, and by being elsewhere."""
+        wide, gain = position, 1 + ELSEWHERE_VARIANCE * max(2 * self.elsewhere - 1, 0)
         for track in self.tracks[1:]:
-            if track.floor == best.floor and track.kalman:
-                wide = blend(wide, track.kalman.position, track.weight)
-        gain = 1 + ELSEWHERE_VARIANCE * max(2 * self.elsewhere - 1, 0)
+            rival = track.position(self._time_s) if track.floor == self.floor else None
+            wide = blend(wide, rival, track.weight) if rival else wide
         return Position(position.x_m, position.y_m, gain * wide[2], gain * wide[3], gain * wide[4])
 
-    def see_levels(self, time_s: float, floors: Floors, seen_s: float) -> None:
+    def see_levels(self, time_s: float, floors: Floors, seen_s: float, lead_s: float = 0.0) -> None:
         """Levels weigh the floors against each other. They were measured around `seen_s`."""
         gap_s = self._advance(time_s, LEVELS)
-        repeated = _repeated(gap_s)
+        repeated = self._repeated(gap_s)
         jump = _chance(JUMP_CHANCE, gap_s) if self.tracks else 1.0
         for track in self.tracks:
             charge = floors[track.floor][0] if track.floor in floors else -FLOOR_BOUND
             track.weight *= math.exp(charge - repeated * max(track.charge, -SHARED_FLOOR_BOUND))
             track.charge = charge
-        for floor, (charge, seen) in floors.items():
-            self._correct(floor, LEVELS, seen, seen_s, jump * math.exp(charge), charge)
+        for floor, (charge, position) in floors.items():
+            seen = position and Measurement(LEVELS, position, seen_s, lead_s)
+            self._correct(floor, seen, jump * math.exp(charge), charge)
         self._prune()
 
     def see_ranges(self, time_s: float, floor: int, seen: Position) -> None:
@@ -89,7 +92,8 @@ class Belief:
         gap_s = self._advance(time_s, RANGES)
         before = self.floor_probability if self.tracks else 1.0
         charge = self.tracks[0].charge if self.tracks else 0.0
-        self._correct(floor, RANGES, seen, time_s, before * _chance(JUMP_CHANCE, gap_s), charge)
+        jump = before * _chance(JUMP_CHANCE, gap_s)
+        self._correct(floor, Measurement(RANGES, seen, time_s), jump, charge)
         on_floor = [track for track in self.tracks if track.floor == floor]
         scale = before / sum([track.weight for track in on_floor])
         for track in on_floor:
@@ -101,7 +105,7 @@ class Belief:
         """`fit` is the log ratio of the readings' likelihoods: in the survey, against elsewhere."""
         gap_s, fit = max(time_s - self._fit_s, 0.0), max(fit, FIT_BOUNDS[0])
         leave, inside = _chance(LEAVE_CHANCE, gap_s), 1 - self.elsewhere
-        stayed = (1 - leave) * inside * math.exp(fit - _repeated(gap_s) * self._fit)
+        stayed = (1 - leave) * inside * math.exp(fit - self._repeated(gap_s) * self._fit)
         entered = leave * self.elsewhere * math.exp(fit)
         outside = (1 - leave) * self.elsewhere + leave * inside
         self.elsewhere = outside / (outside + stayed + entered)
@@ -113,38 +117,33 @@ class Belief:
         gap_s, self._seen_s[source] = self._time_s - self._seen_s[source], self._time_s
         return gap_s
 
-    def _correct(
-        self,
-        floor: int,
-        source: int,
-        seen: Optional[Position],
-        seen_s: float,
-        jump: float,
-        charge: float,
-    ) -> None:
+    def _repeated(self, gap_s: float) -> float:
+        """The share of the last scan's error that a scan after this gap still has."""
+        odometry, moved_m = self._odometry, gap_s * ASSUMED_SPEED_M_S
+        if gap_s < MAX_SWEEP_S and odometry.live(self._time_s):
+            moved_m = abs(
+                odometry.pose.path_m - odometry.pose_at(odometry.pose.time_s - gap_s).path_m
+            )
+        return math.exp(-moved_m / ERROR_LENGTH_M[LEVELS])
+
+    def _correct(self, floor: int, seen: Optional[Measurement], jump: float, charge: float) -> None:
         """A jump to the measurement joins a track that explains it, or else starts one."""
         heir = None
         for track in self.tracks:
             if track.floor != floor:
                 continue
-            cost = 0.0
-            if seen and track.kalman:
-                track.kalman.predict(self._time_s)
-                gate = USUAL_INNOVATION + OUTLIER_BOUND
-                cost = track.kalman.correct(source, seen, seen_s, gate) - USUAL_INNOVATION
-            elif seen:
-                track.kalman = Kalman(self._time_s, source, seen, seen_s)
-            if cost > 0:
-                track.weight *= math.exp(-min(cost, OUTLIER_BOUND))
-            if heir and cost <= 0:
+            cost = track.see(self._time_s, seen) if seen else 0.0
+            track.weight *= math.exp(-cost)
+            if heir and not cost:
                 heir.weight, track.weight = heir.weight + track.weight, 0.0
-            elif not heir and cost <= OUTLIER_BOUND:
+            elif not heir and cost < OUTLIER_BOUND:
                 heir = track
-        if heir:
-            heir.weight += jump
-        else:
-            kalman = Kalman(self._time_s, source, seen, seen_s) if seen else None
-            self.tracks.append(Track(floor, jump, kalman, charge))
+        if not heir:
+            heir = Track(floor, charge, self._odometry, self._east_rad.get(floor))
+            self.tracks.append(heir)
+            if seen:
+                heir.see(self._time_s, seen)
+        heir.weight += jump
 
     def _prune(self) -> None:
         self.tracks.sort(key=lambda track: -track.weight)

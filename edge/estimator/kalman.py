@@ -1,12 +1,15 @@
-"""One Gaussian over the receiver's position, its velocity, and the errors of where it stands.
+"""One Gaussian over the receiver's position, how it moves, and the errors of where it stands.
 
 Scans at one place share most of their error. That error is therefore part of the state, and is
 forgotten with distance. Repeating a scan then gives no false confidence.
+
+Both filters here are linear. Read as complex numbers, the position moves by a step times the
+state's second pair: seconds times a velocity, or odometry's metres times its scale and rotation.
 """
 
 import functools
 import math
-from typing import Tuple
+from typing import List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -18,13 +21,72 @@ from edge.constants import (
     SPEED_MEMORY_S,
     TAIL_GAIN,
     WANDER_M2_S,
+    MotionNoise,
 )
 from edge.estimator.position import Position
 
 RANGES, LEVELS = 0, 1  # the sources of measurements
 # Where each pair of x and y starts in the state.
-_VELOCITY, _ERRORS, _SIZE = 2, (4, 6), 8
+_RATE, _ERRORS, _SIZE = 2, (4, 6), 8
 _UNKNOWN_M2 = 1e6
+
+
+class Innovation(NamedTuple):
+    distance: float  # half its squared Mahalanobis distance
+    log_height: float  # of its density's peak, less a constant
+
+
+class _Kalman:
+    def __init__(self, mean: np.ndarray, cov: np.ndarray, moved_m: List[float]) -> None:
+        self._mean, self._cov = mean, cov
+        self._moved_m = moved_m  # since each source last measured
+        self._rows = [np.eye(2, _SIZE) + np.eye(2, _SIZE, error) for error in _ERRORS]
+
+    @property
+    def position(self) -> Position:
+        (xx_m2, xy_m2), (_, yy_m2) = self._cov[:2, :2].tolist()
+        return Position(self._mean.item(0), self._mean.item(1), xx_m2, xy_m2, yy_m2)
+
+    def _move(self, change: np.ndarray, noise: np.ndarray, moved_m: float) -> None:
+        self._mean, self._cov = change.dot(self._mean), change.dot(self._cov).dot(change.T)
+        self._cov += noise
+        self._moved_m = [self._moved_m[RANGES] + moved_m, self._moved_m[LEVELS] + moved_m]
+
+    def correct(self, source: int, seen: Position, step: complex, gate: float) -> Innovation:
+        """The receiver was seen `step` from where it is now. Beyond `gate` that is ignored."""
+        x_m, y_m, xx_m2, xy_m2, yy_m2 = seen
+        rows, error, new = self._rows[source], _ERRORS[source], NEW_ERROR_SHARE[source]
+        rows[0, _RATE] = rows[1, _RATE + 1] = step.real
+        rows[0, _RATE + 1], rows[1, _RATE] = -step.imag, step.imag
+        # What was forgotten of the place's error is made up by one of this measurement's size.
+        cov = self._cov
+        renewed = (new - 1) * math.expm1(-2 * self._moved_m[source] / ERROR_LENGTH_M[source])
+        self._moved_m[source] = 0.0
+        cov[error, error] += renewed * xx_m2
+        cov[error + 1, error + 1] += renewed * yy_m2
+        cov[error, error + 1] = cov[error + 1, error] = cov[error, error + 1] + renewed * xy_m2
+
+        shared = rows.dot(cov)
+        (xx, xy), (_, yy) = shared.dot(rows.T).tolist()
+        xx, xy, yy = xx + new * xx_m2, xy + new * xy_m2, yy + new * yy_m2
+        expected_x_m, expected_y_m = rows.dot(self._mean).tolist()
+        # Whitened by the Cholesky factor of the innovation's covariance.
+        a, slope = xx**-0.5, xy / xx
+        b = (yy - slope * xy) ** -0.5
+        first = a * (x_m - expected_x_m)
+        second = b * (y_m - expected_y_m - slope * (x_m - expected_x_m))
+        distance = (first * first + second * second) / 2
+        if distance <= gate:
+            gain = np.dot(((a, 0.0), (-b * slope, b)), shared)
+            self._mean += np.dot((first, second), gain)
+            cov -= gain.T.dot(gain)
+        return Innovation(distance, math.log(a * b))
+
+
+def _both_axes(one_axis: np.ndarray) -> np.ndarray:
+    both = np.zeros((_SIZE, _SIZE))
+    both[::2, ::2] = both[1::2, 1::2] = one_axis
+    return both
 
 
 @functools.lru_cache(maxsize=256)
@@ -39,61 +101,54 @@ def _transition(gap_s: float) -> Tuple[np.ndarray, np.ndarray]:
     noise = np.diag([TAIL_GAIN * WANDER_M2_S * gap_s, variance * renewed, 0, 0])
     noise[0, 0] += variance * memory_s * (2 * gap_s - 4 * coast_s + memory_s * renewed)
     noise[0, 1] = noise[1, 0] = variance * coast_s * (1 - kept)
-    both_axes = np.zeros((2, _SIZE, _SIZE))
-    both_axes[:, ::2, ::2] = both_axes[:, 1::2, 1::2] = change, noise
-    return both_axes[0], both_axes[1]
+    return _both_axes(change), _both_axes(noise)
 
 
-class Kalman:
-    def __init__(self, time_s: float, source: int, seen: Position, seen_s: float) -> None:
-        """Knows only this measurement."""
+class FreeKalman(_Kalman):
+    """Knows nothing of motion but the time that has passed. It starts with no position."""
+
+    def __init__(self, time_s: float, near: Position) -> None:
+        mean = np.zeros(_SIZE)
+        mean[:2] = near[:2]
+        cov = np.diag(np.repeat([_UNKNOWN_M2, TAIL_GAIN * SPEED_M_S**2, 0, 0], 2))
+        super().__init__(mean, cov, [math.inf, math.inf])
         self.time_s = time_s
-        self._mean = np.zeros(_SIZE)
-        self._mean[:2] = seen[:2]
-        self._cov = np.diag(np.repeat([_UNKNOWN_M2, TAIL_GAIN * SPEED_M_S**2, 0, 0], 2))
-        self._rows = [np.eye(2, _SIZE) + np.eye(2, _SIZE, error) for error in _ERRORS]
-        self._moved_m = [math.inf, math.inf]  # since each source last measured
-        self.correct(source, seen, seen_s, math.inf)
 
     @property
-    def position(self) -> Position:
-        (xx_m2, xy_m2), (_, yy_m2) = self._cov[:2, :2].tolist()
-        return Position(self._mean.item(0), self._mean.item(1), xx_m2, xy_m2, yy_m2)
+    def placed(self) -> bool:
+        return min(self._moved_m) < math.inf
 
     def predict(self, time_s: float) -> None:
         if time_s > self.time_s:
-            change, noise = _transition(round(time_s - self.time_s, 3))
-            self._mean, self._cov = change.dot(self._mean), change.dot(self._cov).dot(change.T)
-            self._cov += noise
-            moved_m = ASSUMED_SPEED_M_S * (time_s - self.time_s)
-            self._moved_m = [self._moved_m[RANGES] + moved_m, self._moved_m[LEVELS] + moved_m]
-            self.time_s = time_s
+            gap_s, self.time_s = time_s - self.time_s, time_s
+            self._move(*_transition(round(gap_s, 3)), ASSUMED_SPEED_M_S * gap_s)
 
-    def correct(self, source: int, seen: Position, seen_s: float, gate: float) -> float:
-        """Returns half the innovation's squared Mahalanobis distance; over `gate` it is ignored."""
-        x_m, y_m, xx_m2, xy_m2, yy_m2 = seen
-        rows, error, new = self._rows[source], _ERRORS[source], NEW_ERROR_SHARE[source]
-        # A late reading saw the receiver where it then was.
-        rows[0, _VELOCITY] = rows[1, _VELOCITY + 1] = seen_s - self.time_s
-        # What was forgotten of the place's error is made up by one of this measurement's size.
-        renewed = (new - 1) * math.expm1(-2 * self._moved_m[source] / ERROR_LENGTH_M[source])
-        self._moved_m[source], cov = 0.0, self._cov
-        cov[error, error] += renewed * xx_m2
-        cov[error + 1, error + 1] += renewed * yy_m2
-        cov[error, error + 1] = cov[error + 1, error] = cov[error, error + 1] + renewed * xy_m2
 
-        shared = rows.dot(self._cov)
-        (xx, xy), (_, yy) = shared.dot(rows.T).tolist()
-        xx, xy, yy = xx + new * xx_m2, xy + new * xy_m2, yy + new * yy_m2
-        expected_x_m, expected_y_m = rows.dot(self._mean).tolist()
-        # Whitened by the Cholesky factor of the innovation's covariance.
-        a, slope = xx**-0.5, xy / xx
-        b = (yy - slope * xy) ** -0.5
-        first = a * (x_m - expected_x_m)
-        second = b * (y_m - expected_y_m - slope * (x_m - expected_x_m))
-        distance = (first * first + second * second) / 2
-        if distance <= gate:
-            gain = np.dot(((a, 0.0), (-b * slope, b)), shared)
-            self._mean += np.dot((first, second), gain)
-            self._cov -= gain.T.dot(gain)
-        return distance
+class OdometryKalman(_Kalman):
+    """Follows the device's own motion, and learns its scale and its frame's rotation."""
+
+    def __init__(self, start: _Kalman, noise: MotionNoise, rotation_rad: Optional[float]) -> None:
+        """Where the rotation is not known, it is equally likely to be any."""
+        mean, cov, rate = start._mean.copy(), start._cov.copy(), slice(_RATE, _RATE + 2)
+        mean[rate] = cov[rate] = cov[:, rate] = 0
+        cov[rate, rate] = np.eye(2) * (0.5 if rotation_rad is None else noise.first_deviation**2)
+        if rotation_rad is not None:
+            mean[rate] = math.cos(rotation_rad), math.sin(rotation_rad)
+        super().__init__(mean, cov, list(start._moved_m))
+        self._noise = np.diag(np.repeat([noise.position_m2_m, noise.rotation_per_m, 0, 0], 2))
+
+    def predict(self, step_m: complex, path_m: float) -> None:
+        if path_m:
+            errors = [math.exp(-path_m / length_m) for length_m in ERROR_LENGTH_M]
+            change = _both_axes(np.diag([1, 1, *errors]))
+            change[:2, _RATE : _RATE + 2] = (step_m.real, -step_m.imag), (step_m.imag, step_m.real)
+            self._move(change, path_m * self._noise, path_m)
+
+    @property
+    def rotation(self) -> Tuple[float, float]:
+        """From the odometry's frame to the floor's, in radians; and its variance."""
+        a, b = self._mean[_RATE : _RATE + 2].tolist()
+        (aa, ab), (_, bb) = self._cov[_RATE : _RATE + 2, _RATE : _RATE + 2].tolist()
+        square = a * a + b * b
+        across = aa * b * b - 2 * ab * a * b + bb * a * a
+        return math.atan2(b, a), across / square**2 if square > 1e-6 else math.inf

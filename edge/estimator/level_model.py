@@ -40,6 +40,7 @@ class LevelModel:
         self._backend, self._spec, self._map = backend, spec, level_map
         self._physical_aps, self._map_share = physical_aps, map_share
         self._floors = len(network.floor_cells)
+        self.lead_s = spec.lead_s
         self.places = bool(network.cells_m)  # the survey has positions
         self._has_rss = network.positions or not network.cells_m
 

@@ -24,11 +24,12 @@ from edge.estimator.cadence import Silence
 from edge.estimator.faults import Faults
 from edge.estimator.kalman import LEVELS, RANGES
 from edge.estimator.level_model import LevelModel
+from edge.estimator.odometry import Odometry
 from edge.estimator.offsets import RSS_DB, DeviceOffsets, Spot, apart_m
 from edge.estimator.profile import Profile
 from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
-from edge.estimator.status import aged, read_belief
+from edge.estimator.status import aged, carried, read_belief
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
@@ -81,13 +82,14 @@ class Localizer:
     def reset(self) -> None:
         """Starts afresh, on a clock that may be a new one. Offsets and suspicions are kept."""
         self._cache, self._silence = CacheFilter(self._ap_numbers), Silence()
+        self._odometry = Odometry()
         self._forget(Reason(NO_READINGS, "no readings yet"))
 
     def _forget(self, reason: Reason) -> None:
         self.offsets.look_away()
         for source in RANGES, LEVELS:
             self._faults.release(source)
-        self._belief, self._pool = Belief(), ScanPool()
+        self._belief, self._pool = Belief(self._odometry, self._bundle.east_rad), ScanPool()
         self._fits: Dict[int, float] = {}  # the latest of each source
         self._range_model: Optional[RangeModel] = None
         self._offset_doubt: Optional[Profile] = None
@@ -96,7 +98,12 @@ class Localizer:
 
     def update(self, events: Sequence[Event], now_s: float) -> Fix:
         """`events` are those since the last call, as they came. `now_s` is on their clock."""
-        scans = [event for event in events if isinstance(event, Scan)]
+        scans = []
+        for event in events:
+            if isinstance(event, Scan):
+                scans.append(event)
+            else:
+                self._odometry.add(event, now_s)
         if self._fix.time_s is not None and now_s - self._fix.time_s > FORGET_S:
             self._forget(Reason(SILENCE, f"no readings for over {FORGET_S:g} s"))
         heard: List[Fresh] = []
@@ -116,7 +123,10 @@ class Localizer:
             return self._fix._replace(time_s=scans[-1].time_s)
         if heard:
             self._observe(heard)
-        return aged(self._fix, self._silence, now_s)
+        fix, motion = self._fix, self._odometry.newest
+        if motion and fix.x_m is not None:
+            return carried(fix, self._belief.reckon(now_s), self._odometry, self._silence, now_s)
+        return aged(fix, self._silence, now_s)
 
     def _observe(self, heard: Sequence[Fresh]) -> None:
         belief, time_s = self._belief, max([fresh.time_s for fresh in heard])
@@ -165,7 +175,7 @@ class Localizer:
             self._fits.pop(RANGES, None)
         scan, applied_db = self._pool.scan(), self.offsets.applied[RSS_DB]
         floors, fit, left_db = model.measure(scan, applied_db, self._faults)
-        belief.see_levels(time_s, floors, scan.seen_s)
+        belief.see_levels(time_s, floors, scan.seen_s, model.lead_s)
         self._levels_s = time_s
         if fit is None:
             return not model.places

@@ -1,13 +1,27 @@
 """Reads a fix from the belief, and ages it."""
 
+import math
 from typing import AbstractSet, Optional
 
 from edge.bundle.archive import Bundle
-from edge.constants import AMPLE_APS, DRIFT_M_S, FAINT_DBM, MIN_APS, SURE_PROBABILITY, VAGUE_M
+from edge.constants import (
+    AMPLE_APS,
+    CARRY_GROWTH,
+    CARRY_M2,
+    CARRY_S,
+    DRIFT_M_S,
+    FAINT_DBM,
+    HEADING_DEVIATION_RAD,
+    MIN_APS,
+    SURE_PROBABILITY,
+    VAGUE_M,
+)
 from edge.estimator.belief import Belief
 from edge.estimator.cadence import Silence
+from edge.estimator.odometry import Odometry
 from edge.estimator.profile import Profile
 from edge.estimator.scan_pool import ScanPool
+from edge.estimator.track import Reckoned
 from edge.fix import (
     DEGRADED,
     DEVICE_OFFSET,
@@ -16,6 +30,9 @@ from edge.fix import (
     FAULTY_AP,
     FEW_APS,
     FLOOR_UNCERTAIN,
+    MOTION_REJECTED,
+    MOTION_STOPPED,
+    MOTION_USED,
     NO_FIX,
     OK,
     POSITION_UNCERTAIN,
@@ -29,6 +46,7 @@ _OFFSET = (
     "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
     "or the receiver is outside the surveyed area"
 )
+_VAGUE = Reason(POSITION_UNCERTAIN, "the readings fit places that are far apart")
 _ELSEWHERE = "the readings fit no surveyed place; is the receiver outside the area?"
 
 
@@ -63,7 +81,7 @@ def read_belief(
     elif belief.tracks[0].weight < SURE_PROBABILITY or (
         position and max(position.xx_m2, position.yy_m2) > VAGUE_M**2
     ):
-        code, text = POSITION_UNCERTAIN, "the readings fit places that are far apart"
+        code, text = _VAGUE
     building, floor = bundle.floors[belief.tracks[0].floor]
     x_m, y_m, cov_m2 = (position.x_m, position.y_m, position[2:]) if position else (None,) * 3
     return Fix(
@@ -80,6 +98,7 @@ def read_belief(
         0.0,
         None,
         code,
+        pose_time_s=time_s if position else None,
     )
 
 
@@ -98,3 +117,35 @@ def aged(fix: Fix, silence: Silence, now_s: float) -> Fix:
         Fix(fix.time_s, NO_FIX, age_s=age_s) if silence.lost(now_s) else fix._replace(status=STALE)
     )
     return fix.because(Reason(SILENCE, f"no new readings for {age_s:.1f} s"))
+
+
+def carried(
+    fix: Fix, reckoned: Optional[Reckoned], odometry: Odometry, silence: Silence, now_s: float
+) -> Fix:
+    """A fix with a position, moved on by the device's own motion if that can be believed."""
+    assert fix.time_s is not None and fix.cov_m2 and odometry.newest
+    age_s, plain = max(now_s - fix.time_s, 0.0), aged(fix, silence, now_s)
+    if not reckoned:
+        return plain._replace(motion=MOTION_REJECTED if odometry.live(now_s) else MOTION_STOPPED)
+    (x_m, y_m, xx_m2, xy_m2, yy_m2), rotation_rad, variance_rad2 = reckoned
+    most_m2 = CARRY_GROWTH * (fix.cov_m2[0] + fix.cov_m2[2]) + CARRY_M2
+    if age_s > CARRY_S or xx_m2 + yy_m2 > most_m2:
+        if plain.status == NO_FIX:
+            return plain
+        fix = plain
+    if fix.status == OK and max(xx_m2, yy_m2) > VAGUE_M**2:
+        fix = fix._replace(status=DEGRADED).because(_VAGUE)
+    known, heading_rad = (
+        variance_rad2 < HEADING_DEVIATION_RAD**2,
+        rotation_rad + odometry.newest.yaw_rad,
+    )
+    return fix._replace(
+        x_m=x_m,
+        y_m=y_m,
+        cov_m2=(xx_m2, xy_m2, yy_m2),
+        age_s=age_s,
+        heading_rad=math.atan2(math.sin(heading_rad), math.cos(heading_rad)) if known else None,
+        heading_var_rad2=variance_rad2 if known else None,
+        pose_time_s=max(fix.time_s or 0.0, odometry.newest.time_s),
+        motion=MOTION_USED,
+    )
