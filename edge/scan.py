@@ -15,8 +15,10 @@ PARTIAL = "partial"
 RANGING = "ranging"
 KINDS = (FULL, PARTIAL, RANGING)
 WAYPOINT = "waypoint"  # in a log, a row that is no scan: it says where a walker was
+MOTION = "motion"  # and one that holds a Motion
 
 ENU = "enu"
+MAX_ODOMETRY = 1e9  # metres or radians
 
 # Open intervals. Drivers report 0 dBm and -127 dBm for "unknown". An uncalibrated FTM pair reads
 # several metres short, so a negative range is a real measurement.

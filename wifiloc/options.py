@@ -189,6 +189,7 @@ def build_parser() -> argparse.ArgumentParser:
     _profile(sub)
     _report(sub)
     sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
+    sub.add_argument("--no-motion", action="store_true", help="with Wi-Fi alone")
     sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
 
     sub = command(

@@ -1,7 +1,8 @@
 """Scores a bundle on labelled scans, through the Localizer that the devices run."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
+import bisect
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,23 +13,21 @@ from calibration.evaluation.floors import floor_scores
 from calibration.survey.model import TRUTH, XY, Survey
 from edge.estimator.localizer import Localizer
 from edge.fix import CHI2_95, NO_FIX, OK, Fix
-from edge.scan import Scan
+from edge.scan import Event, Scan
 from edge.site import Floor
 
 
-def follow(localizer: Localizer, sequences: Iterable[Iterable[Scan]]) -> list[Fix]:
+def follow(localizer: Localizer, sequences: Iterable[Iterable[Event]]) -> list[Fix]:
     """One fix for each scan, with a reset before each sequence."""
     fixes: list[Fix] = []
     for sequence in sequences:
         localizer.reset()
-        fixes += [localizer.update([scan], scan.time_s) for scan in sequence]
+        fixes += _take(localizer, sequence)[0]
     return fixes
 
 
 def localize(localizer: Localizer, survey: Survey) -> list[Fix]:
-    numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
-    sequences = groupby(numbered, key=lambda pair: pair[0])
-    return follow(localizer, ((scan for _, scan in pairs) for _, pairs in sequences))
+    return follow(localizer, (events for _, events in _sequences(survey)))
 
 
 def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], pd.DataFrame]:
@@ -39,25 +38,44 @@ def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], p
     walks = dict(list(survey.waypoints.groupby("sequence")))
     fixes: list[Fix] = []
     truths = [survey.scans.loc[~survey.scans["sequence"].isin(list(walks)), TRUTH]]
-    numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
-    for sequence, pairs in groupby(numbered, key=lambda pair: pair[0]):
-        scans = [scan for _, scan in pairs]
+    for sequence, events in _sequences(survey):
         if sequence in walks:
-            truths.append(walks[sequence][walks[sequence]["time_s"] >= scans[0].time_s])
-            fixes += _ask_at(localizer, scans, truths[-1]["time_s"].tolist())
+            first_s = next(event.time_s for event in events if isinstance(event, Scan))
+            truths.append(walks[sequence][walks[sequence]["time_s"] >= first_s])
+            fixes += _ask_at(localizer, events, truths[-1]["time_s"].tolist())
         else:
-            fixes += follow(localizer, [scans])
+            fixes += follow(localizer, [events])
     return fixes, pd.concat(truths).sort_values("sequence", kind="stable", ignore_index=True)
 
 
-def _ask_at(localizer: Localizer, scans: Sequence[Scan], times_s: Sequence[float]) -> list[Fix]:
+def _sequences(survey: Survey) -> Iterator[tuple[int, list[Event]]]:
+    """As in a replay, motion goes before a scan of the same time."""
+    numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
+    for sequence, pairs in groupby(numbered, key=lambda pair: pair[0]):
+        streams: list[Iterable[Event]] = [survey.motion_of(sequence), (scan for _, scan in pairs)]
+        yield sequence, list(heapq.merge(*streams, key=lambda event: event.time_s))
+
+
+def _take(localizer: Localizer, events: Iterable[Event]) -> tuple[list[Fix], list[Event]]:
+    """The fix at each scan, and the motion after the last scan, which is not yet handed over."""
+    fixes: list[Fix] = []
+    waiting: list[Event] = []
+    for event in events:
+        waiting.append(event)
+        if isinstance(event, Scan):
+            fixes.append(localizer.update(waiting, event.time_s))
+            waiting = []
+    return fixes, waiting
+
+
+def _ask_at(localizer: Localizer, events: Sequence[Event], times_s: Sequence[float]) -> list[Fix]:
     localizer.reset()
-    fixes, waiting = [], deque(scans)
+    fixes, start = [], 0
     for time_s in times_s:
-        while waiting and waiting[0].time_s <= time_s:
-            scan = waiting.popleft()
-            localizer.update([scan], scan.time_s)
-        fixes.append(localizer.update([], time_s))
+        end = bisect.bisect(events, time_s, key=lambda event: event.time_s)
+        _, motion = _take(localizer, events[start:end])
+        fixes.append(localizer.update(motion, time_s))
+        start = end
     return fixes
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from calibration.survey import limits
-from calibration.survey.model import MEASUREMENTS, XY
+from calibration.survey.model import MEASUREMENTS, MOTION_COLUMNS, XY, no_motion
 from edge.cached import CacheFilter
+from edge.logs.encoding import ODOMETRY
+from edge.logs.motion import without_motion
 from edge.logs.reader import whole_scans
 from edge.logs.rows import Rows, joined, taken
 from edge.logs.scans import ScanTable, group_rows, refuse_reused
@@ -19,18 +21,20 @@ from edge.site import Floor
 
 _LABELS = ["time_s", "building", "floor", *XY, "run", "device", "line", "named_degrees"]
 
+# APs, scans, readings and motion
+Tables = tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
-def log_tables(
-    source: str, blocks: Iterable[Rows]
-) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
-    """The APs, the scans and the readings, less all that is cached.
+
+def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
+    """The log's tables, less all that is cached.
 
     Below the scans come the waypoints of their runs, as rows of that kind.
     """
     marked: list[Rows] = []
-    scanned = _all_rows(source, without_waypoints(blocks, marked))
+    motion: list[Rows] = []
+    scanned = _all_rows(source, without_waypoints(without_motion(source, blocks, motion), marked))
     if not scanned:
-        return (), pd.DataFrame(), pd.DataFrame()
+        return (), pd.DataFrame(), pd.DataFrame(), no_motion()
     table = group_rows(source, joined(scanned))
     del scanned
     if marked:
@@ -60,7 +64,17 @@ def log_tables(
     newest = table.newest_rows[scan]
     same_floor = np.all([rows[name] == rows[name][newest] for name in Floor._fields], axis=0)
     readings |= {axis: np.where(same_floor, rows[axis], np.nan)[new_rows] for axis in XY}
-    return aps, scans, pd.DataFrame(readings, copy=False)
+    return aps, scans, pd.DataFrame(readings, copy=False), _motion_table(motion, scans)
+
+
+def _motion_table(motion: list[Rows], scans: pd.DataFrame) -> pd.DataFrame:
+    if not motion:
+        return no_motion()
+    rows = joined(motion)
+    columns = [pd.Index(scans["run"].unique()).get_indexer(pd.Index(rows["run"]))]
+    columns += [rows[name] for name in ("time_s", *ODOMETRY)]
+    table = pd.DataFrame(dict(zip(MOTION_COLUMNS, columns, strict=True)))
+    return table[table["sequence"] >= 0].sort_values(["sequence", "time_s"], ignore_index=True)
 
 
 def _all_rows(source: str, blocks: Iterable[Rows]) -> list[Rows]:

@@ -6,14 +6,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from edge.scan import RANGE, RSS, Reading, Scan, ap_key, rss_from_range_dbm
+from edge.scan import RANGE, RSS, Motion, Reading, Scan, ap_key, rss_from_range_dbm
 from edge.site import Floor, Georeference
 
 XY = ["x_m", "y_m"]
 MEASUREMENTS = [RSS, RANGE, "range_std_m", "freq_mhz"]
 TRUTH = ["sequence", "time_s", "floor", *XY]
+MOTION_COLUMNS = ["sequence", *Motion._fields]
 _PLACE_M = 0.25
 _UNNAMED_PLACE_SCANS = 5
+
+
+def no_motion() -> pd.DataFrame:
+    return pd.DataFrame(columns=MOTION_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Survey:
     # Of the sequences that are walks, in order: TRUTH's columns
     waypoints: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=TRUTH))
     georeference: Georeference | None = None
+    # MOTION_COLUMNS, in order. It is in metres and in the device's own frame, which is "" or "enu".
+    motion: pd.DataFrame = field(default_factory=no_motion)
 
     @property
     def xy_m(self) -> np.ndarray:
@@ -48,7 +55,7 @@ class Survey:
     def select(self, keep: np.ndarray) -> "Survey":
         """The scans where `keep` is true. AP and floor numbers stay as they are.
 
-        A waypoint stays if the scan before it does.
+        A waypoint stays if the scan before it does, and a sequence's motion if any of its scans do.
         """
         readings = self.readings[keep[self.readings["scan"]]].reset_index(drop=True)
         readings["scan"] = (np.cumsum(keep) - 1)[readings["scan"]]
@@ -56,7 +63,10 @@ class Survey:
         if len(waypoints):
             waypoints = waypoints[keep[self._scans_before_waypoints()]].reset_index(drop=True)
         scans = self.scans[keep].reset_index(drop=True)
-        return replace(self, scans=scans, readings=readings, waypoints=waypoints)
+        motion = self.motion
+        if len(motion):
+            motion = motion[motion["sequence"].isin(scans["sequence"])].reset_index(drop=True)
+        return replace(self, scans=scans, readings=readings, waypoints=waypoints, motion=motion)
 
     def _scans_before_waypoints(self) -> np.ndarray:
         """For a waypoint before its walk's first scan, that scan."""
@@ -86,6 +96,9 @@ class Survey:
     def without(self, quantity: str) -> "Survey":
         return replace(self, readings=self.readings.assign(**{quantity: np.nan}))
 
+    def without_motion(self) -> "Survey":
+        return replace(self, motion=no_motion())
+
     def moved(self, change: Callable[[np.ndarray], np.ndarray]) -> "Survey":
         """With every position, as [point, 2], put through `change`."""
 
@@ -109,6 +122,15 @@ class Survey:
             rows = zip(times_s[span].tolist(), names[span], cells, strict=True)
             yield Scan(time_s, kind, [Reading(time, name, *row) for time, name, row in rows])
 
+    def motion_of(self, sequence: int) -> list[Motion]:
+        if self.motion.empty:
+            return []
+        start, end = np.searchsorted(self.motion["sequence"], [sequence, sequence + 1])
+        poses = self.motion[list(Motion._fields)][start:end].to_numpy(object).tolist()
+        return [
+            Motion(t, x_m, y_m, yaw_rad, frame or None) for t, x_m, y_m, yaw_rad, frame in poses
+        ]
+
 
 def combine(parts: Sequence[Survey]) -> Survey:
     """One survey from several files, each of which keeps its own clock."""
@@ -119,7 +141,7 @@ def combine(parts: Sequence[Survey]) -> Survey:
     keys = pd.Index(list(names))
     floors = sorted({floor for part in parts for floor in part.floors}, key=floor_order)
     scans, readings, scan_count, sequence_count = [], [], 0, 0
-    walks = []
+    walks, motion = [], []
     for part in parts:
         floor_of = np.array([floors.index(floor) for floor in part.floors])
         ap_of = keys.get_indexer(pd.Index([ap_key(name) for name in part.aps], dtype=keys.dtype))
@@ -128,6 +150,8 @@ def combine(parts: Sequence[Survey]) -> Survey:
         if len(marks := part.waypoints):
             walk = marks["sequence"] + sequence_count
             walks.append(marks.assign(floor=floor_of[marks["floor"]], sequence=walk))
+        if len(part.motion):
+            motion.append(part.motion.assign(sequence=part.motion["sequence"] + sequence_count))
         scan = part.readings["scan"] + scan_count
         readings.append(part.readings.assign(scan=scan, ap=ap_of[part.readings["ap"]]))
         scan_count += len(part.scans)
@@ -138,6 +162,7 @@ def combine(parts: Sequence[Survey]) -> Survey:
         pd.concat(scans, ignore_index=True),
         pd.concat(readings, ignore_index=True),
         pd.concat(walks or [parts[0].waypoints], ignore_index=True),
+        motion=pd.concat(motion or [no_motion()], ignore_index=True),
     )
 
 

@@ -35,7 +35,7 @@ def read_survey(
     say = reader.say
     read = [(name, tables) for path in paths for name, tables in reader.read(Path(path))]
     reader.check_chosen()
-    silent = [name for name, (_, scans, _) in read if scans.empty]
+    silent = [name for name, (_, scans, *_) in read if scans.empty]
     parts = [_to_part(name, *tables) for name, tables in read if len(tables[1])]
     del read
     if not parts:
@@ -92,7 +92,11 @@ def _columns_held(survey: Survey) -> list[str]:
 
 
 def _to_part(
-    source: str, aps: tuple[str, ...], scans: pd.DataFrame, readings: pd.DataFrame
+    source: str,
+    aps: tuple[str, ...],
+    scans: pd.DataFrame,
+    readings: pd.DataFrame,
+    motion: pd.DataFrame,
 ) -> Part:
     marked = scans["kind"] == WAYPOINT
     walked = scans["sequence"].isin(scans["sequence"][marked])
@@ -111,7 +115,8 @@ def _to_part(
         columns=["building", "line"]
     )
     waypoints = scans.loc[marked, TRUTH].sort_values(["sequence", "time_s"], ignore_index=True)
-    return Part(source, Survey(aps, floors, scans[~marked], readings, waypoints), lon_lat)
+    survey = Survey(aps, floors, scans[~marked], readings, waypoints, motion=motion)
+    return Part(source, survey, lon_lat)
 
 
 def _check_labels(source: str, scans: pd.DataFrame) -> None:

@@ -8,14 +8,14 @@ import pandas as pd
 
 from calibration.survey.ap_columns import ap_columns, named_aps, suggests_ap
 from calibration.survey.filler import find_filler
-from calibration.survey.log import log_tables
-from calibration.survey.model import XY
+from calibration.survey.log import Tables, log_tables
+from calibration.survey.model import XY, no_motion
 from calibration.survey.sheets import Sheet, open_sheets
 from calibration.survey.untimed import with_times
-from calibration.survey.wide import LABELS, Tables, read_wide
+from calibration.survey.wide import LABELS, read_wide
 from edge.errors import InputError, Say
 from edge.logs import headers
-from edge.logs.encoding import COLUMNS
+from edge.logs.encoding import COLUMNS, ODOMETRY
 from edge.logs.headers import Chosen, Found, listed
 from edge.logs.loggers.read import logger_of
 from edge.logs.reader import read_rows
@@ -48,12 +48,12 @@ class TableReader:
             where = f"{sheet.name}, line {sheet.header_line}"
             found = headers.find_columns(where, sheet.header, self._chosen)
             is_log = headers.is_log_header(sheet.header, self._chosen)
-            aps, scans, readings = (self._log if is_log else self._wide)(sheet, found)
+            aps, scans, readings, motion = (self._log if is_log else self._wide)(sheet, found)
             _check_not_dragged(sheet.name, scans)
             scans["named_degrees"] = headers.named_degrees(
                 {name: sheet.header[at] for name, at in found.items()}
             )
-            yield sheet.name, (aps, scans, readings)
+            yield sheet.name, (aps, scans, readings, motion)
 
     def check_chosen(self) -> None:
         """Each of several files may lack a chosen header, but not all of them."""
@@ -76,7 +76,9 @@ class TableReader:
         return len(named_aps(names)) > 1 or (_is_placed(claims) and others > 2)
 
     def _log(self, sheet: Sheet, found: Found) -> Tables:
-        self._name_unused(sheet, [sheet.columns[found[n]] for n in COLUMNS if n in found])
+        self._name_unused(
+            sheet, [sheet.columns[found[n]] for n in COLUMNS + ODOMETRY if n in found]
+        )
         if sheet.cells is None:
             cells = csv_cells(str(sheet.path), self._chosen, needs_time=False)
         else:
@@ -85,9 +87,11 @@ class TableReader:
             cells = _on_one_floor(sheet, found, cells)
         if "time_s" not in found:
             cells = with_times(sheet.name, cells)
-        aps, scans, readings = log_tables(sheet.name, parse_rows(sheet.name, cells, labels=True))
+        aps, scans, readings, motion = log_tables(
+            sheet.name, parse_rows(sheet.name, cells, labels=True)
+        )
         if scans.empty:
-            return aps, scans, readings
+            return aps, scans, readings, motion
         ours = "time_s" in found and sheet.columns[found["time_s"]] == "time_s"
         lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()
         if lone and not ours and not {"scan", RANGE} & set(found):
@@ -97,7 +101,7 @@ class TableReader:
             )
         if len(readings) == len(scans) * len(aps):  # only a filled table lists every AP every time
             readings = self._without_filler(sheet, readings, unheard=0, rare_too=False)
-        return aps, scans, readings
+        return aps, scans, readings, motion
 
     def _wide(self, sheet: Sheet, found: Found) -> Tables:
         labels = {ours: sheet.columns[found[ours]] for ours in LABELS if ours in found}
@@ -114,7 +118,12 @@ class TableReader:
         aps, scans, readings = read_wide(sheet, labels, channels)
         cells = len(scans) * sum(one.quantity == RSS for one in channels)
         unheard = cells - int(readings[RSS].count())
-        return aps, scans, self._without_filler(sheet, readings, unheard, rare_too=True)
+        return (
+            aps,
+            scans,
+            self._without_filler(sheet, readings, unheard, rare_too=True),
+            no_motion(),
+        )
 
     def _may_hide_floors(self, found: Found) -> bool:
         return "z" in found and "floor" not in found and "floor" not in self._chosen

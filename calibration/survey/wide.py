@@ -16,13 +16,14 @@ from edge.logs.rows import CellParser
 from edge.logs.times import Dates
 from edge.scan import RANGE, RSS
 
-Tables = tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]  # APs, scans and readings
 _PLACE = ["building", "floor", "location"]
 _TEXTS = [*_PLACE, "device"]
 LABELS = ["time_s", *XY, *_TEXTS]
 
 
-def read_wide(sheet: Sheet, labels: dict[str, str], channels: Sequence[ApColumn]) -> Tables:
+def read_wide(
+    sheet: Sheet, labels: dict[str, str], channels: Sequence[ApColumn]
+) -> tuple[tuple[str, ...], pd.DataFrame, pd.DataFrame]:
     """`labels` has the sheet's column for each of our names that it holds."""
     names = {scan.ap_key(name): name for _, name, _ in channels}
     limits.check_count(sheet.name, len(names), limits.MAX_APS, "APs")

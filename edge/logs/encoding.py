@@ -11,6 +11,7 @@ COLUMNS = (
     "time_s", "scan", "kind", "bssid", "rss_dbm", "range_m", "range_std_m", "freq_mhz",
     "x_m", "y_m", "building", "floor", "run", "device",
 )  # fmt: skip
+ODOMETRY = ("odom_x_m", "odom_y_m", "odom_yaw_rad", "odom_frame")  # after those, if there is motion
 HEADER = (",".join(COLUMNS) + "\n").encode()
 Labels = Mapping[str, object]
 

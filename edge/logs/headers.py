@@ -7,6 +7,7 @@ import re
 from typing import Dict, List, Mapping, Optional, Sequence
 
 from edge.errors import InputError
+from edge.logs.encoding import ODOMETRY
 from edge.scan import RANGE, RSS
 
 Chosen = Mapping[str, str]  # our name to the file's header, or to "" for no column
@@ -37,6 +38,7 @@ _PATTERNS = {
     "location": ("(location|rp)(id|labels?)?", "(point|referencepoint)(id|name)?|locationname"),
     "run": ("(run|session|walk)(id|name)?",),
     "device": ("(device|phone)(id)?", "(device|phone)(name|model|type)|smartphone|did"),
+    **{name: (name.replace("_", ""),) for name in ODOMETRY},
     "z": (_AXIS.format("z"),),  # read only to see that floors are not being merged
 }
 NAMES = tuple(name for name in _PATTERNS if name != "z")

@@ -10,37 +10,39 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.logs.loggers.read import logger_of, logger_rows
+from edge.logs.motion import among_scans, without_motion
 from edge.logs.rows import Rows, joined, parse_rows, refuse_rows, taken
 from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
 from edge.logs.text import csv_cells
 from edge.logs.waypoints import place_rows, without_waypoints
-from edge.scan import Reading, Scan
+from edge.scan import Event, Reading
 from edge.site import Place
 
 _MAX_COORDINATE = 1e10
 
 
 def read_rows(path: str, labels: bool) -> Iterator[Rows]:
-    """Waypoints are among them. A logger's are read only with `labels`."""
+    """Waypoints and motion are among them. A logger's waypoints are read only with `labels`."""
     logger = logger_of(path)
     if logger:
         return logger_rows(logger, path, labels)
     return parse_rows(path, csv_cells(path), labels)
 
 
-def read_scan_log(path: str) -> Iterator[Tuple[str, Scan]]:
-    """(run, scan), run after run and in time order within each. Labels are not read.
+def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
+    """(run, scan or motion), run after run and in time order within each. Labels are not read.
 
     The whole file is checked before this returns.
     """
-    batches = _batches(path, labels=False, waypoints=[])
-    return (scan for rows in batches for scan in group_rows(path, rows).scans())
+    motion: List[Rows] = []
+    batches = _batches(path, labels=False, waypoints=[], motion=motion)
+    return among_scans((s for rows in batches for s in group_rows(path, rows).scans()), motion)
 
 
 def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
     """Each reading of a survey log with its place. Those that a walk cannot place are left out."""
     waypoints: List[Rows] = []
-    batches = _batches(path, labels=True, waypoints=waypoints)
+    batches = _batches(path, labels=True, waypoints=waypoints, motion=[])
     marks = joined(waypoints) if waypoints else None
     for rows in batches:
         if "named_degrees" in rows:
@@ -60,19 +62,21 @@ def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Read
         yield from zip(places, readings(rows, slice(None)))
 
 
-def _batches(path: str, labels: bool, waypoints: List[Rows]) -> Iterable[Rows]:
+def _batches(path: str, labels: bool, waypoints: List[Rows], motion: List[Rows]) -> Iterable[Rows]:
     """Checked rows of whole scans: in constant memory if the log is in order, else all at once.
 
-    The log's waypoints are in the list when this returns.
+    The log's waypoints and motion are in the lists when this returns.
     """
 
-    def blocks(found: List[Rows]) -> Iterator[Rows]:
-        found.clear()
-        return whole_scans(path, without_waypoints(read_rows(path, labels), found))
+    def blocks(marks: List[Rows], poses: List[Rows]) -> Iterator[Rows]:
+        marks.clear()
+        poses.clear()
+        rows = without_motion(path, read_rows(path, labels), poses)
+        return whole_scans(path, without_waypoints(rows, marks))
 
-    if _in_order(path, blocks(waypoints)):
-        return blocks([])
-    every = list(blocks(waypoints))
+    if _in_order(path, blocks(waypoints, motion)):
+        return blocks([], [])
+    every = list(blocks(waypoints, motion))
     if not every:
         raise InputError(f"{path}: has no Wi-Fi scans")
     return [group_rows(path, joined(every)).rows]

@@ -10,11 +10,11 @@ from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tupl
 import numpy as np
 
 from edge.errors import InputError
-from edge.logs.encoding import unescaped
+from edge.logs.encoding import ODOMETRY, unescaped
 from edge.logs.headers import NOT_UTF8, bare, named_degrees, per_unit
 from edge.logs.text import Cells
 from edge.logs.times import MAX_TIME_S, Dates, epoch_seconds, spreadsheet_damage
-from edge.scan import KINDS, MAX_RANGE_M, RANGE, RSS, WAYPOINT, Reading
+from edge.scan import ENU, KINDS, MAX_RANGE_M, MOTION, RANGE, RSS, WAYPOINT, Reading
 
 # Columns of equal length: "line", numbers with NaN for none, and names with "" for none.
 Rows = Dict[str, np.ndarray]
@@ -23,6 +23,7 @@ MEASUREMENTS = Reading._fields[2:]
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 _NAMES = ("scan", "kind", "bssid", "run")
 _LABEL_NUMBERS, _LABEL_NAMES = ("x_m", "y_m"), ("building", "floor", "device")
+_CHOICES = {"kind": (*KINDS, WAYPOINT, MOTION), "odom_frame": (ENU,)}
 _SAMPLE = 50  # cells
 _MIN_UNIT_EVIDENCE = 10  # different values
 _WRONG_UNITS = {
@@ -99,6 +100,9 @@ class CellParser:
         rows = {name: self._numbers(cells, name) for name in self._number_columns}
         rows.update({name: self._names(cells, name) for name in self._name_columns})
         rows["line"], rows["time_s"] = cells.lines, self.times(cells)
+        moving = rows["kind"] == MOTION
+        if moving.any():
+            rows.update(self._odometry(cells, moving))
         if "x_m" in rows and named_degrees(cells.headers):
             rows["named_degrees"] = np.ones(len(cells.lines), bool)
         for name in RANGE, "range_std_m":
@@ -109,16 +113,17 @@ class CellParser:
         if cells.headers.get("time_s", "time_s").lower() != "time_s" and not (
             {"scan", RANGE} & set(cells.columns)
         ):
-            rows["time_s"] = self._stamped_once(rows["time_s"])
+            rows["time_s"][~moving] = self._stamped_once(rows["time_s"][~moving])
         if "floor" in rows and bare(cells.headers.get("floor", "")) == "level":
             differs = (np.diff(rows["time_s"]) == 0) & (rows["floor"][1:] != rows["floor"][:-1])
+            differs &= ~moving[1:] & ~moving[:-1]
             cause = "level differs within a scan, so it is no floor; give --columns floor="
             same_run = rows["run"][1:] == rows["run"][:-1]
             refuse_rows(self._source, rows, np.r_[False, differs & same_run], cause)
         if self._has_comma and self._dotted:  # beside decimal commas, 12.285 may be thousands
             raise InputError(f"{self._dotted}, but other numbers have a decimal comma")
         empty = np.isnan(rows["time_s"]) & np.isnan(rows[RSS]) & np.isnan(rows[RANGE])
-        empty &= rows["kind"] != WAYPOINT
+        empty &= (rows["kind"] != WAYPOINT) & ~moving
         if empty.any():
             rows = taken(rows, ~empty)
         measured = ~np.isnan(rows[RSS]) | ~np.isnan(rows[RANGE])
@@ -144,13 +149,25 @@ class CellParser:
             raise InputError(f"{self._place(cells, 'time_s', first)} {damage}")
         return times_s
 
+    def _odometry(self, cells: Cells, moving: np.ndarray) -> Rows:
+        """On other rows than those of motion, these columns are not looked at."""
+        columns: Dict[str, Sequence[str]] = {
+            name: [cell if wanted else "" for cell, wanted in zip(texts, moving.tolist())]
+            for name, texts in cells.columns.items()
+            if name in ODOMETRY
+        }
+        cells = cells._replace(columns=columns)
+        rows = {name: self._numbers(cells, name) for name in ODOMETRY[:3]}
+        return dict(rows, odom_frame=self._names(cells, "odom_frame"))
+
     def _stamped_once(self, times_s: np.ndarray) -> np.ndarray:
         """Scripts often read the clock anew for each row of a scan, as they write it."""
         row_s, scan_s = self._last_s
         step_s = np.diff(np.r_[row_s, times_s])
         new = ~((step_s >= 0) & (step_s < _SAME_TIME_S))
         stamps_s: np.ndarray = np.r_[scan_s, times_s[new]][np.cumsum(new)]
-        self._last_s = (times_s[-1], stamps_s[-1])
+        if len(times_s):
+            self._last_s = (times_s[-1], stamps_s[-1])
         return stamps_s
 
     def _place(self, cells: Cells, name: str, cell: str) -> str:
@@ -163,12 +180,14 @@ class CellParser:
         for text in filter(_BAD_BYTE.search, texts if _BAD_BYTE.search("".join(texts)) else ()):
             raise InputError(f"{self._place(cells, name, text)} is {NOT_UTF8}")
         names = [cell_name(text) for text in texts]
-        if name == "kind":
-            names = [kind.lower() for kind in names]
-            for text, kind in zip(texts, names):
-                if kind and kind not in (*KINDS, WAYPOINT):
+        if name in _CHOICES:
+            names = [word.lower() for word in names]
+            for text, word in zip(texts, names):
+                if word and word not in _CHOICES[name]:
                     place = self._place(cells, name, text)
-                    raise InputError(f"{place} must be one of {', '.join(KINDS)}, {WAYPOINT}")
+                    raise InputError(
+                        f"{place} must be one of {', '.join(_CHOICES[name])}, or empty"
+                    )
         return np.array(names, object)[codes]
 
     def _numbers(self, cells: Cells, name: str) -> np.ndarray:

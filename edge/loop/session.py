@@ -30,13 +30,13 @@ def run_loop(
         clock.sleep_until(start_s + tick / rate_hz)
         # After a late wake-up, such as from suspension, readings are judged by the present.
         due = max(tick, math.floor((clock.now_s() - start_s) * rate_hz))
-        now_s, scans = feed.take(due / rate_hz, start_s + due / rate_hz)
-        fix = localizer.update(scans, now_s)
+        now_s, events = feed.take(due / rate_hz, start_s + due / rate_hz)
+        fix = localizer.update(events, now_s)
         if feed.outage and fix.status in (STALE, NO_FIX):
             fix = fix.because(Reason(RADIO_OUTAGE, feed.outage))
         elapsed_ms, period_ms = 1000 * (clock.now_s() - start_s), 1000 / rate_hz
         fix = fix._replace(latency_ms=round(max(0.0, elapsed_ms - tick * period_ms), 3))
-        statistics.count_tick(fix, scans)
+        statistics.count_tick(fix, events)
         for first, end in (unserved, tick), (tick + 1, due + 1):
             statistics.count_skipped(end - first, elapsed_ms - first * period_ms, period_ms)
         yield fix

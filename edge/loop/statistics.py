@@ -6,7 +6,7 @@ import math
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from edge.fix import Fix
-from edge.scan import RANGING, Scan
+from edge.scan import RANGING, Event, Scan
 
 _MAX_SAMPLES_PER_STALL = 1000
 _SMALLEST_MS = 1e-4
@@ -63,14 +63,14 @@ class LoopStatistics:
         """The readings' clock may be a new one."""
         self._last_s: Dict[bool, float] = {}
 
-    def count_tick(self, fix: Fix, scans: Sequence[Scan]) -> None:
+    def count_tick(self, fix: Fix, events: Sequence[Event]) -> None:
         assert fix.latency_ms is not None
         self.ticks += 1
         self.missed_deadlines += fix.latency_ms > self.budget_ms
         self.tick_to_fix.add(fix.latency_ms)
         if fix.age_s is not None:
             self.fix_age.add(1000 * fix.age_s)
-        for scan in scans:
+        for scan in (event for event in events if isinstance(event, Scan)):
             ranging = scan.kind == RANGING
             if ranging in self._last_s:
                 intervals = self.ranging_interval if ranging else self.scan_interval

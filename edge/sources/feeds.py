@@ -1,4 +1,4 @@
-"""Hands each tick the scans that have come since the last one, without ever waiting."""
+"""Hands each tick the scans and motion that have come since the last one, without ever waiting."""
 
 import abc
 import collections
@@ -9,10 +9,11 @@ from typing import Deque, Iterable, Iterator, List, Optional, Tuple
 
 from edge.errors import InputError
 from edge.logs.reader import read_scan_log
-from edge.scan import MAX_SWEEP_S, Scan
+from edge.scan import MAX_SWEEP_S, Event, Motion, Scan
 from edge.sources.radio import Outage, Radio
 
 _MAX_WAITING_SCANS = 256
+_MAX_WAITING_MOTION = 1024  # it is cumulative, so the newest makes up for any that is lost
 _ROUNDING_S = 1e-6
 _BETWEEN_RUNS_S = 0.2
 
@@ -22,14 +23,14 @@ class Feed(abc.ABC):
     outage: Optional[str] = None
 
     @abc.abstractmethod
-    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
-        """The tick's time on the readings' clock, and the new scans.
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
+        """The tick's time on the readings' clock, and the new events, in the order that they came.
 
         The tick was due `elapsed_s` after the loop began, at `clock_s` on the loop's clock.
         """
 
     def quiet_until_s(self) -> float:
-        """The elapsed time before which no scan comes, if that can be known."""
+        """The elapsed time before which nothing comes, if that can be known."""
         return 0.0
 
 
@@ -38,7 +39,10 @@ class Capture(Feed):
 
     def __init__(self, radio: Radio) -> None:
         self._radio = radio
-        self._waiting: Deque[Scan] = collections.deque(maxlen=_MAX_WAITING_SCANS)
+        # Apart, so that motion cannot push scans out. Events are numbered as they arrive.
+        self._scans: Deque[Tuple[int, Event]] = collections.deque(maxlen=_MAX_WAITING_SCANS)
+        self._motion: Deque[Tuple[int, Event]] = collections.deque(maxlen=_MAX_WAITING_MOTION)
+        self._numbers = itertools.count()
         self._failure: Optional[BaseException] = None
         self._thread = threading.Thread(target=self._capture, name="wifiloc-capture", daemon=True)
 
@@ -57,50 +61,62 @@ class Capture(Feed):
                 if isinstance(event, Outage):
                     self.outage = event
                 else:
-                    self._waiting.append(event)
-                    self.outage = None
+                    self.add(event)
         except Exception as error:
             self._failure = error
 
-    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
+    def add(self, event: Event) -> None:
+        """May be called from any thread, for motion that does not come through the radio."""
+        if isinstance(event, Motion):
+            self._motion.append((next(self._numbers), event))
+        else:
+            self._scans.append((next(self._numbers), event))
+            self.outage = None
+
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
         self.finished = not self._thread.is_alive()
         if self._failure is not None:
             raise self._failure
-        return clock_s, [self._waiting.popleft() for _ in range(len(self._waiting))]
+        new = [queue.popleft() for queue in (self._scans, self._motion) for _ in range(len(queue))]
+        return clock_s, [event for _, event in sorted(new)]
+
+
+def _events(radio: Radio) -> Iterator[Event]:
+    return (event for event in radio.scans() if not isinstance(event, Outage))
 
 
 class Replay(Feed):
-    """Releases recorded scans by their own times.
+    """Releases recorded events by their own times.
 
-    It needs no thread, so which tick gets which scan depends on the log alone.
+    It needs no thread, so which tick gets which event depends on the log alone.
     """
 
     def __init__(self, radio: Radio) -> None:
-        self._scans: Iterator[Scan] = (e for e in radio.scans() if isinstance(e, Scan))
-        self._next = next(self._scans, None)
+        self._events = _events(radio)
+        self._next = next(self._events, None)
         self._start_s = self._next.time_s if self._next else 0.0
 
-    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Scan]]:
-        now_s, scans = self._start_s + elapsed_s, []
+    def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
+        now_s, events = self._start_s + elapsed_s, []
         while self._next and self._next.time_s <= now_s + _ROUNDING_S:
-            scans.append(self._next)
-            self._next = next(self._scans, None)
+            events.append(self._next)
+            self._next = next(self._events, None)
         self.finished = self._next is None
-        return now_s, scans
+        return now_s, events
 
     def quiet_until_s(self) -> float:
         return self._next.time_s - self._start_s - _ROUNDING_S if self._next else 0.0
 
 
 class ReplayRadio(Radio):
-    """Yields one run's scans at once; `feeds.Replay` gives them their pace."""
+    """Yields one run's events at once; `feeds.Replay` gives them their pace."""
 
-    def __init__(self, scans: Iterable[Scan]) -> None:
-        self._scans = scans
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._events = events
         self._open = True
 
-    def scans(self) -> Iterator[Scan]:
-        return itertools.takewhile(lambda _: self._open, self._scans)
+    def scans(self) -> Iterator[Event]:
+        return itertools.takewhile(lambda _: self._open, self._events)
 
     def close(self) -> None:
         self._open = False
@@ -109,36 +125,43 @@ class ReplayRadio(Radio):
 def replay_radios(path: str) -> Iterator[Radio]:
     """A radio for each run of a scan log. Finish one before taking the next."""
     runs = itertools.groupby(read_scan_log(path), key=lambda item: item[0])
-    return (ReplayRadio(scan for _, scan in run) for _, run in runs)
+    return (ReplayRadio(event for _, event in run) for _, run in runs)
 
 
 def end_to_end(radios: Iterable[Radio]) -> Radio:
     """Recorded runs as one. Each has its own clock, so it is shifted to follow the one before."""
 
-    def scans() -> Iterator[Scan]:
+    def events() -> Iterator[Event]:
         end_s = None
         for radio in radios:
             shift_s = 0.0 if end_s is None else None
-            for scan in (event for event in radio.scans() if isinstance(event, Scan)):
+            for event in _events(radio):
+                heard = event.readings if isinstance(event, Scan) else []
                 if shift_s is None:
-                    oldest_s = min((r.time_s for r in scan.readings), default=scan.time_s)
-                    start_s = max(oldest_s, scan.time_s - MAX_SWEEP_S)
+                    oldest_s = min((r.time_s for r in heard), default=event.time_s)
+                    start_s = max(oldest_s, event.time_s - MAX_SWEEP_S)
                     shift_s = (end_s or 0.0) + _BETWEEN_RUNS_S - start_s
-                end_s = scan.time_s + shift_s
-                readings = [r._replace(time_s=r.time_s + shift_s) for r in scan.readings]
-                yield scan._replace(time_s=end_s, readings=readings)
+                end_s = event.time_s + shift_s
+                if isinstance(event, Scan):
+                    readings = [r._replace(time_s=r.time_s + shift_s) for r in heard]
+                    event = event._replace(readings=readings)
+                yield event._replace(time_s=end_s)
 
-    return ReplayRadio(scans())
+    return ReplayRadio(events())
 
 
 def scans_on_one_clock(path: str) -> Iterator[Scan]:
     """Every run's scans with their recorded times, which must say which run is meant."""
+
+    def scans() -> Iterator[Tuple[str, Scan]]:
+        return ((run, event) for run, event in read_scan_log(path) if isinstance(event, Scan))
+
     last_s = -math.inf
-    for run, scan in read_scan_log(path):
+    for run, scan in scans():
         if scan.time_s < last_s:
             raise InputError(
                 f"{path}: time goes back at run {run!r}, so a pose's time_s could mean either "
                 "run; replay each run from a file of its own"
             )
         last_s = scan.time_s
-    return (scan for _, scan in read_scan_log(path))
+    return (scan for _, scan in scans())

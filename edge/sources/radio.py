@@ -3,7 +3,7 @@
 import abc
 from typing import Iterator, Union
 
-from edge.scan import Scan
+from edge.scan import Event
 
 
 class Outage(str):
@@ -12,8 +12,8 @@ class Outage(str):
 
 class Radio(abc.ABC):
     @abc.abstractmethod
-    def scans(self) -> Iterator[Union[Scan, Outage]]:
-        """Whole scans, oldest first. May block for seconds, on a thread of its own.
+    def scans(self) -> Iterator[Union[Event, Outage]]:
+        """Whole scans, oldest first, and any motion. May block for seconds, on its own thread.
 
         A live radio stamps readings with `SystemClock`. It reports trouble that can pass as an
         Outage and carries on; it raises InputError for trouble that cannot.

@@ -4,7 +4,7 @@ from typing import Callable, Iterator, Union
 
 from edge.errors import InputError
 from edge.logs.writer import LogWriter
-from edge.scan import Scan
+from edge.scan import Event, Scan
 from edge.sources.radio import Outage, Radio
 
 
@@ -14,7 +14,7 @@ class RecordedRadio(Radio):
     def __init__(self, radio: Radio, log: LogWriter, say: Callable[[str], None]) -> None:
         self._radio, self._log, self._say = radio, log, say
 
-    def scans(self) -> Iterator[Union[Scan, Outage]]:
+    def scans(self) -> Iterator[Union[Event, Outage]]:
         recording = True
         for event in self._radio.scans():
             if recording and isinstance(event, Scan):

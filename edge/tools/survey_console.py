@@ -37,7 +37,8 @@ class SurveySession:
     def _poll(self) -> Tuple[float, Sequence[Scan]]:
         self._clock.sleep_until(self._clock.now_s() + _POLL_S)
         clock_s = self._clock.now_s()
-        now_s, scans = self._feed.take(clock_s - self._start_s, clock_s)
+        now_s, events = self._feed.take(clock_s - self._start_s, clock_s)
+        scans = [event for event in events if isinstance(event, Scan)]
         self._sweeps = self._sweeps or any(scan.kind != RANGING for scan in scans)
         return now_s, scans
 

@@ -8,7 +8,7 @@ from typing import Deque, Dict, List, Optional, Sequence
 from edge.cached import CacheFilter
 from edge.logs.encoding import Labels, unescaped
 from edge.logs.writer import LogWriter
-from edge.scan import MAX_SWEEP_S, RANGING, Scan
+from edge.scan import MAX_SWEEP_S, RANGING, Event, Scan
 from edge.site import Place
 
 DEFAULT_SCANS_PER_POINT = 20
@@ -42,9 +42,9 @@ class PointRecorder:
         self._fresh = _Freshness(start_s)
         self._swept = self.done = False
 
-    def add(self, scans: Sequence[Scan], now_s: float, needs_sweep: bool = False) -> None:
+    def add(self, events: Sequence[Event], now_s: float, needs_sweep: bool = False) -> None:
         """With `needs_sweep`, ranging bursts alone do not finish a point: the floor needs RSSI."""
-        for scan in scans:
+        for scan in (event for event in events if isinstance(event, Scan)):
             # A sweep that began before the surveyor arrived would seem to have missed APs.
             if scan.kind != RANGING and scan.time_s - (scan.duration_s or 0) < self._start_s:
                 continue

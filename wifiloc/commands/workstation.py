@@ -62,6 +62,8 @@ def evaluate(options: Namespace) -> None:
     _check_report(options.report, options.site, *options.tests)
     if options.no_ranges:
         survey = survey.without(RANGE)
+    if options.no_motion:
+        survey = survey.without_motion()
     with open_site(bundle, options.backend, options.precision, profile, notes.append) as site:
         localizer = site.localizer(0.0 if options.network_only else MAP_SHARE)
         fixes, truths = fixes_and_truths(localizer, survey)
