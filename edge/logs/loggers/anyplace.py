@@ -13,7 +13,6 @@ from edge.logs.loggers.records import (
     whole_lines,
 )
 from edge.logs.rows import whole_label
-from edge.motion.samples import InertialSample
 from edge.scan import ADDRESS_PATTERN
 from edge.site import Place
 
@@ -35,7 +34,3 @@ def recordings(path: str, labels: bool) -> Iterator[Recording]:
         time_s, bssid = time_ms / 1000, label(path, line, line.fields[4])
         heard.append(Heard(line.number, time_s, time_s, bssid, rss_dbm, place=place))
     yield Recording("", "", heard, [])
-
-
-def inertial_samples(path: str) -> Iterator[InertialSample]:
-    return iter(())

@@ -15,8 +15,9 @@ from edge.logs.loggers.records import (
     numbered_lines,
     whole_lines,
 )
+from edge.logs.loggers.sensors import SensorLines, in_time_order
 from edge.logs.rows import whole_label
-from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR, InertialSample
+from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR
 from edge.scan import MAX_SWEEP_S
 from edge.site import Place
 
@@ -27,15 +28,27 @@ _MAX_USUAL_AGE_S = 300.0  # no phone keeps most of its cache so long
 _MAX_JITTER_S = 1.0
 
 
+class _Log:
+    """What is read of one log's lines."""
+
+    def __init__(self) -> None:
+        self.phone: List[str] = []  # its maker and model
+        self.lines: List[Line] = []  # of Wi-Fi and marks
+        self.sensors = {t: SensorLines(1, 2, at, at + 1, at + 2) for t, (_, at) in _SENSORS.items()}
+
+
 def recordings(path: str, labels: bool) -> Iterator[Recording]:
-    for run, device, lines in _logs(path, ("WIFI;", "POSI;") if labels else ("WIFI;",)):
+    for index, log in enumerate(_logs(path, ("WIFI;", "POSI;") if labels else ("WIFI;",))):
+        run, lines = str(index or ""), list(whole_lines(log.lines, 0))
         heard = [_heard(path, line) for line in lines if line.fields[0] == "WIFI"]
         marks = [line for line in lines if line.fields[0] == "POSI"]
         # The app writes zeros at each mark, for the surveyor to fill in afterwards.
         waypoints = [_waypoint(path, line) for line in marks if any(line.numbers(path, 3, 4))]
         if marks and not waypoints:
             raise marks[0].error(path, "every POSI is at 0, 0; fill in latitudes and longitudes")
-        yield Recording(run, device, _on_the_app_clock(heard), waypoints)
+        tables = {_SENSORS[tag][0]: _evenly_timed(one.table()) for tag, one in log.sensors.items()}
+        samples = in_time_order(run, tables)
+        yield Recording(run, " ".join(log.phone), _on_the_app_clock(heard), waypoints, samples)
 
 
 def _heard(path: str, line: Line) -> Heard:
@@ -76,35 +89,28 @@ def _on_the_app_clock(heard: List[Heard]) -> List[Heard]:
     return [one._replace(seen_s=time_s) for one, time_s in zip(heard, seen_s)]
 
 
-def inertial_samples(path: str) -> Iterator[InertialSample]:
-    for run, _, lines in _logs(path, tuple(tag + ";" for tag in _SENSORS)):
-        samples: List[InertialSample] = []
-        for tag, (sensor, at) in _SENSORS.items():
-            own = [line for line in lines if line.fields[0] == tag]
-            if own:
-                table = np.array([line.numbers(path, 1, 2, at, at + 1, at + 2) for line in own])
-                # The sensor's own stamps are evenly spaced; the app's come in bunches.
-                app_s, even_s = table[:, 0], table[:, 1] + np.median(table[:, 0] - table[:, 1])
-                times_s = np.where(np.abs(even_s - app_s) < _MAX_JITTER_S, even_s, app_s).round(6)
-                timed = zip(times_s.tolist(), table[:, 2:].tolist())
-                samples += [InertialSample(run, time_s, sensor, xyz) for time_s, xyz in timed]
-        yield from sorted(samples)
+def _evenly_timed(table: np.ndarray) -> np.ndarray:
+    """One time in place of two: the sensor's own stamps are even, but the app's come in bunches."""
+    if len(table):
+        app_s, even_s = table[:, 0], table[:, 1] + np.median(table[:, 0] - table[:, 1])
+        table[:, 1] = np.where(np.abs(even_s - app_s) < _MAX_JITTER_S, even_s, app_s).round(6)
+    return table[:, 1:]
 
 
-def _logs(path: str, tags: Tuple[str, ...]) -> Iterator[Tuple[str, str, List[Line]]]:
-    """Each log's name, its phone, and the lines with these tags."""
-    logs: List[Tuple[List[str], List[Line]]] = [([], [])]
-    begun = False
+def _logs(path: str, tags: Tuple[str, ...]) -> List[_Log]:
+    """With the sensors' lines, and those with these tags."""
+    logs, begun = [_Log()], False
     for number, text in numbered_lines(path):
         if text.startswith("%"):
             if begun and "LogFile created" in text:
-                logs.append(([], []))
+                logs.append(_Log())
             phone = re.match(r"%\s*(?:Manufacturer|Model):(.*)", text)
-            if phone and not logs[-1][1] and len(logs[-1][0]) < 2:
-                logs[-1][0].append(label(path, Line(number, []), phone.group(1)))
+            if phone and not logs[-1].lines and len(logs[-1].phone) < 2:
+                logs[-1].phone.append(label(path, Line(number, []), phone.group(1)))
         elif text.strip():
             begun = True
-            if text.startswith(tags):
-                logs[-1][1].append(Line(number, text.split(";")))
-    for index, (names, lines) in enumerate(logs):
-        yield str(index or ""), " ".join(names), list(whole_lines(lines, 0))
+            if text[:4] in _SENSORS:
+                logs[-1].sensors[text[:4]].add(text.split(";"))
+            elif text.startswith(tags):
+                logs[-1].lines.append(Line(number, text.split(";")))
+    return logs

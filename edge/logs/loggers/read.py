@@ -9,11 +9,13 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
+from edge.logs.encoding import ODOMETRY
 from edge.logs.loggers import anyplace, getsensordata, trace
 from edge.logs.loggers.records import NOWHERE, Heard, Recording
 from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
+from edge.motion.pedometer import Pedometer
 from edge.motion.samples import InertialSample
-from edge.scan import FULL, RSS, WAYPOINT, ap_key
+from edge.scan import FULL, MOTION, RSS, WAYPOINT, Motion, ap_key
 
 _HEAD_BYTES = 2**16
 
@@ -34,7 +36,8 @@ def logger_of(path: str) -> Optional[ModuleType]:
 def read_inertial(path: str) -> Iterator[InertialSample]:
     """A walk's samples, run after run and in time order within each. Other files have none."""
     logger = logger_of(path)
-    return logger.inertial_samples(path) if logger else iter(())
+    for recording in logger.recordings(path, False) if logger else ():
+        yield from recording.samples
 
 
 def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
@@ -45,6 +48,21 @@ def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
             refuse_rows(path, rows, unnamed, "the BSSID is missing")
             rows["named_degrees"] = np.full(len(unnamed), logger is not trace)
             yield rows
+            poses = Pedometer().add(recording.samples)
+            if poses:
+                yield _motion_rows(recording, poses)
+
+
+def _motion_rows(recording: Recording, poses: List[Motion]) -> Rows:
+    rows = {name: np.full(len(poses), np.nan) for name in (*MEASUREMENTS, "x_m", "y_m")}
+    names = dict.fromkeys(("scan", "bssid", "floor", "building"), "")
+    names.update(kind=MOTION, run=recording.run, device=recording.device)
+    rows.update({name: np.full(len(poses), text, object) for name, text in names.items()})
+    *numbers, frames = zip(*poses)
+    rows.update(zip(("time_s", *ODOMETRY), map(np.array, numbers)))
+    rows["odom_frame"] = np.array([frame or "" for frame in frames], object)
+    rows["line"] = np.zeros(len(poses), int)  # a pose comes from many lines
+    return rows
 
 
 def _rows(recording: Recording) -> Rows:

@@ -5,6 +5,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Tuple
 
 from edge.errors import InputError
 from edge.logs.text import opened
+from edge.motion.samples import InertialSample
 from edge.site import Place
 
 NOWHERE = Place()
@@ -33,6 +34,7 @@ class Recording(NamedTuple):
     device: str
     heard: List[Heard]
     waypoints: List[Waypoint]
+    samples: Iterable[InertialSample] = ()  # in time order; they can be read once
 
 
 class Line(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import Dict, Iterator, List, Tuple
+from typing import Dict, Iterator, List
 
 from edge.logs.loggers.records import (
     Heard,
@@ -13,7 +13,8 @@ from edge.logs.loggers.records import (
     numbered_lines,
     whole_lines,
 )
-from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR, InertialSample
+from edge.logs.loggers.sensors import SensorLines, in_time_order
+from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR
 from edge.site import Place
 
 FIRST_LINE = re.compile(r"\d+\tTYPE_[A-Z]")
@@ -26,56 +27,62 @@ _SENSORS = {
 _RECORD_START = re.compile(r"(?<=.)(\d{13}\tTYPE_[A-Z])")
 
 
+class _Walk:
+    """What is read of one walk's lines."""
+
+    def __init__(self) -> None:
+        self.header: Dict[str, str] = {}
+        self.lines: List[Line] = []  # of Wi-Fi and waypoints
+        self.sensors = {tag: SensorLines(0, 2, 3, 4) for tag in _SENSORS}
+
+
 def recordings(path: str, labels: bool) -> Iterator[Recording]:
-    for run, header, lines in _walks(path, "\tTYPE_W"):
-        device = " ".join(filter(None, (header.get("Brand"), header.get("Model"))))
-        walk = Recording(run, device, [], [])
-        for line in lines:
+    for index, walk in enumerate(_walks(path)):
+        header, heard, waypoints = walk.header, [], []
+        for line in whole_lines(walk.lines, 1):
             if line.fields[1] == _WIFI:
-                if len(line.fields) < 7:
-                    raise line.error(path, "expected SSID, BSSID, dBm, MHz and the time last seen")
-                # From the right, since an SSID may hold tabs.
-                time_ms, rss_dbm, freq_mhz, seen_ms = line.numbers(path, 0, -3, -2, -1)
-                times_s = time_ms / 1000, (seen_ms or time_ms) / 1000
-                bssid = label(path, line, line.fields[-4])
-                walk.heard.append(Heard(line.number, *times_s, bssid, rss_dbm, freq_mhz))
+                heard.append(_heard(path, line))
             elif labels and line.fields[1] == _WAYPOINT:
                 time_ms, x_m, y_m = line.numbers(path, 0, 2, 3)
                 place = Place(x_m, y_m, header.get("FloorName"))
-                walk.waypoints.append(Waypoint(line.number, time_ms / 1000, place))
-        yield walk
+                waypoints.append(Waypoint(line.number, time_ms / 1000, place))
+        run = _dated(header.get("startTime", "")) + f"-{index}" * bool(index)
+        device = " ".join(filter(None, (header.get("Brand"), header.get("Model"))))
+        tables = {_SENSORS[tag]: one.table() / (1000, 1, 1, 1) for tag, one in walk.sensors.items()}
+        yield Recording(run, device, heard, waypoints, in_time_order(run, tables))
 
 
-def inertial_samples(path: str) -> Iterator[InertialSample]:
-    for run, _, lines in _walks(path, "\tTYPE_"):
-        samples = []
-        for line in lines:
-            if line.fields[1] in _SENSORS:
-                time_ms, *values = line.numbers(path, 0, 2, 3, 4)
-                samples.append(
-                    InertialSample(run, time_ms / 1000, _SENSORS[line.fields[1]], values)
-                )
-        yield from sorted(samples)
+def _heard(path: str, line: Line) -> Heard:
+    """From the right, since an SSID may hold tabs."""
+    if len(line.fields) < 7:
+        raise line.error(path, "expected SSID, BSSID, dBm, MHz and the time last seen")
+    time_ms, rss_dbm, freq_mhz, seen_ms = line.numbers(path, 0, -3, -2, -1)
+    bssid = label(path, line, line.fields[-4])
+    return Heard(line.number, time_ms / 1000, (seen_ms or time_ms) / 1000, bssid, rss_dbm, freq_mhz)
 
 
-def _walks(path: str, wanted: str) -> Iterator[Tuple[str, Dict[str, str], Iterator[Line]]]:
-    """Each walk's name, its header, and the lines that hold `wanted`."""
-    walks: List[Tuple[Dict[str, str], List[Line]]] = [({}, [])]
+def _walks(path: str) -> List[_Walk]:
+    walks = [_Walk()]
+    walk, begun = walks[0], False
     for number, text in numbered_lines(path):
-        if text.startswith("#"):
-            if "startTime:" in text and walks[-1][1]:
-                walks.append(({}, []))
-            line = Line(number, [])
+        if text[0] == "#":
+            if "startTime:" in text and begun:
+                walk, begun = _Walk(), False
+                walks.append(walk)
             for key, value in re.findall(r"\b(startTime|FloorName|Brand|Model):([^\t]*)", text):
-                walks[-1][0][key] = label(path, line, value)
-        elif wanted in text:
-            # The logger sometimes loses the break between two lines.
-            glued = text.count("\tTYPE_") > 1
-            for one in _RECORD_START.sub("\n\0\\1", text).split("\0") if glued else [text]:
-                walks[-1][1].append(Line(number, one.split("\t")))
-    for index, (header, lines) in enumerate(walks):
-        name = _dated(header.get("startTime", "")) + f"-{index}" * bool(index)
-        yield name, header, (line for line in whole_lines(lines, 1) if len(line.fields) > 1)
+                walk.header[key] = label(path, Line(number, []), value)
+            continue
+        # The logger sometimes loses the break between two lines.
+        glued = text.count("\tTYPE_") > 1
+        for one in _RECORD_START.sub("\n\0\\1", text).split("\0") if glued else (text,):
+            fields = one.split("\t")
+            if len(fields) > 1:
+                begun = True
+                if fields[1] in _SENSORS:
+                    walk.sensors[fields[1]].add(fields)
+                elif fields[1].startswith("TYPE_W"):
+                    walk.lines.append(Line(number, fields))
+    return walks
 
 
 def _dated(start_ms: str) -> str:
