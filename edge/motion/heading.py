@@ -19,13 +19,13 @@ class Heading:
         self._averaged_s = 0.0  # how much of the compass's past is in `yaw_rad`
 
     def is_known(self, time_s: float) -> bool:
-        return time_s - max(self._gyroscope_s, self._game_s, self._compass_s) <= MAX_GAP_S
+        return self._follows_turns(time_s) or abs(time_s - self._compass_s) <= MAX_GAP_S
 
     def add_gyroscope(self, time_s: float, rate_rad_s: Sequence[float], up: Vector) -> None:
         elapsed_s, self._gyroscope_s = time_s - self._gyroscope_s, time_s
-        if time_s - self._game_s <= MAX_GAP_S:
+        if abs(time_s - self._game_s) <= MAX_GAP_S:
             return  # the game rotation vector holds the same turn, less the gyroscope's bias
-        if elapsed_s <= MAX_GAP_S:
+        if abs(elapsed_s) <= MAX_GAP_S:
             about_up = rate_rad_s[0] * up[0] + rate_rad_s[1] * up[1] + rate_rad_s[2] * up[2]
             self.yaw_rad += about_up * elapsed_s
         else:
@@ -33,23 +33,28 @@ class Heading:
 
     def add_game_rotation(self, time_s: float, quaternion: Sequence[float]) -> None:
         game_rad = _yaw_rad(quaternion)
-        if time_s - self._game_s <= MAX_GAP_S or not self.is_known(time_s):
+        if abs(time_s - self._game_s) <= MAX_GAP_S:
             self.yaw_rad += wrapped(game_rad - self._game_rad)
+        else:  # it may have restarted, with another north
+            self._averaged_s = 0.0
         self._game_s, self._game_rad = time_s, game_rad
 
     def add_compass(self, time_s: float, quaternion: Sequence[float]) -> None:
-        elapsed_s, self._compass_s = min(time_s - self._compass_s, MAX_GAP_S), time_s
-        if time_s - max(self._gyroscope_s, self._game_s) > MAX_GAP_S:
-            self._averaged_s = 0.0
-        self._averaged_s = min(self._averaged_s + elapsed_s, _COMPASS_MEMORY_S)
-        share = elapsed_s / self._averaged_s if self._averaged_s else 1.0
+        """Its disagreement with the turns is averaged, since the last turn that was missed."""
+        elapsed_s, self._compass_s = min(abs(time_s - self._compass_s), MAX_GAP_S), time_s
+        remembered_s = self._averaged_s if self._follows_turns(time_s) else 0.0
+        self._averaged_s = min(remembered_s + elapsed_s, _COMPASS_MEMORY_S)
+        share = elapsed_s / self._averaged_s if remembered_s else 1.0
         self.yaw_rad += share * wrapped(_yaw_rad(quaternion) - self.yaw_rad)
         self.has_north = True
+
+    def _follows_turns(self, time_s: float) -> bool:
+        return abs(time_s - self._gyroscope_s) <= MAX_GAP_S or abs(time_s - self._game_s) <= MAX_GAP_S
 
 
 def _yaw_rad(quaternion: Sequence[float]) -> float:
     """The twist about the vertical. Unlike an azimuth, it holds for a phone that stands upright."""
-    x, y, z = quaternion[:3]
+    x, y, z = quaternion[0], quaternion[1], quaternion[2]
     w = quaternion[3] if len(quaternion) > 3 else math.sqrt(max(1 - x * x - y * y - z * z, 0.0))
     return 2 * math.atan2(z, w) + math.pi / 2
 

@@ -15,25 +15,31 @@ from edge.motion.samples import (
 from edge.motion.steps import StepDetector
 from edge.scan import ENU, Motion
 
-_REPORT_S = 0.5  # poses go on between steps, so that standing differs from a stream that stopped
+# Poses go on without steps, so that standing differs from a stream that stopped.
+_STANDING_REPORT_S = 0.5
+_NEXT_STEP_S = 0.8  # until then, a walker has not stopped
+_PIVOT_RAD = 0.5  # a step that turns further is more a pivot than a stride
+_MAX_VALUE = 500.0  # beyond the range of any phone's sensors
 
 
 class Pedometer:
     """Gives a pose at each step, and twice a second without one.
 
     It gives none unless it has both the accelerometer and one of the sensors that tell a turn.
+    Where poses are over a second apart, samples were lost, and with them any steps.
     """
 
     def __init__(self) -> None:
         self._heading, self._steps = Heading(), StepDetector()
         self._x_m = self._y_m = 0.0
-        self._accelerometer_s = self._reported_s = -math.inf
+        self._accelerometer_s = self._due_s = -math.inf
+        self._reported_rad: Optional[float] = None
 
     def add(self, samples: Iterable[InertialSample]) -> List[Motion]:
         """Samples come in time order. How they are split into calls makes no difference."""
         poses = []
         for _, time_s, sensor, values in samples:
-            if not math.isfinite(time_s + sum(values)):
+            if not (sum(map(abs, values)) < _MAX_VALUE and math.isfinite(time_s)):
                 continue
             if sensor == ACCELEROMETER:
                 pose = self._add_acceleration(time_s, values)
@@ -49,18 +55,20 @@ class Pedometer:
 
     def _add_acceleration(self, time_s: float, values: Sequence[float]) -> Optional[Motion]:
         elapsed_s = time_s - self._accelerometer_s
-        if elapsed_s <= 0:
+        if -MAX_GAP_S <= elapsed_s <= 0:
             return None
         self._accelerometer_s = time_s
-        if elapsed_s > MAX_GAP_S:
-            self._steps, self._reported_s = StepDetector(), time_s
+        if abs(elapsed_s) > MAX_GAP_S:
+            self._steps, self._due_s = StepDetector(), time_s + _STANDING_REPORT_S
             return None
         length_m = self._steps.add(elapsed_s, values)
-        if not self._heading.is_known(time_s):
+        if (not length_m and time_s < self._due_s) or not self._heading.is_known(time_s):
             return None
-        if not length_m and time_s - self._reported_s < _REPORT_S:
-            return None
-        self._reported_s, yaw_rad = time_s, self._heading.yaw_rad
+        self._due_s = time_s + (_NEXT_STEP_S if length_m else _STANDING_REPORT_S)
+        yaw_rad = self._heading.yaw_rad
+        turn_rad = 0.0 if self._reported_rad is None else wrapped(yaw_rad - self._reported_rad)
+        self._reported_rad = yaw_rad
+        length_m *= math.exp(-((turn_rad / _PIVOT_RAD) ** 2) / 2)
         self._x_m += length_m * math.cos(yaw_rad)
         self._y_m += length_m * math.sin(yaw_rad)
         frame = ENU if self._heading.has_north else None
