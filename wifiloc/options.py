@@ -216,7 +216,15 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("locate", "device", "print one JSON fix per tick", _site, _loop, _inference)
     _fast(sub)
     _profile(sub)
-    sub.add_argument("--record", metavar="LOG", help="add what the radio hears to this scan log")
+    sub.add_argument(
+        "--odometry",
+        choices=["-"],
+        metavar="-",
+        help="read a robot's poses, as JSON lines, from standard input",
+    )
+    sub.add_argument(
+        "--record", metavar="LOG", help="add the scans and any motion to this scan log"
+    )
     sub.add_argument(
         "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
     )

@@ -137,6 +137,7 @@ class StatusLine:
     def __exit__(self, *exception: object) -> None:
         if self._shown:
             self._stream.write("\n")
+        self._shown = False
 
     def update(self, text: str) -> None:
         if self._stream.isatty():

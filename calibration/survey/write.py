@@ -5,6 +5,7 @@ import gzip
 import io
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -15,8 +16,8 @@ import numpy as np
 from calibration.survey.degrees import to_degrees
 from calibration.survey.model import XY, Survey
 from edge.files import replacing
-from edge.logs.encoding import COLUMNS, Labels, log_rows
-from edge.scan import WAYPOINT, Reading, Scan
+from edge.logs.encoding import COLUMNS, ODOMETRY, Labels, log_rows, motion_row
+from edge.scan import WAYPOINT, Motion, Reading, Scan
 
 
 def write_scan_log(survey: Survey, path: str) -> None:
@@ -34,8 +35,11 @@ def write_scan_log(survey: Survey, path: str) -> None:
     ):
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         writer = csv.writer(text)
-        writer.writerow([renamed.get(name, name) for name in COLUMNS])
-        writer.writerows(_rows(survey, decimals))
+        columns = COLUMNS + ODOMETRY if len(survey.motion) else COLUMNS
+        writer.writerow([renamed.get(name, name) for name in columns])
+        writer.writerows(
+            row + [None] * (len(columns) - len(row)) for row in _rows(survey, decimals)
+        )
         text.detach()
 
 
@@ -47,6 +51,8 @@ def _rows(survey: Survey, decimals: int) -> Iterator[list[object]]:
     def position(x: float, y: float) -> Labels:
         return {} if math.isnan(x) else {"x_m": round(x, decimals), "y_m": round(y, decimals)}
 
+    last = (survey.scans["sequence"].diff(-1) != 0).tolist()  # of its sequence
+    motion = deque[Motion]()
     labelled = zip(survey.radio_scans(), survey.scans.itertuples(), strict=True)
     for number, (scan, row) in enumerate(labelled):
         run = {"run": runs[row.sequence], "device": row.device}
@@ -56,6 +62,10 @@ def _rows(survey: Survey, decimals: int) -> Iterator[list[object]]:
                 yield [
                     None if name == "scan" else c for name, c in zip(COLUMNS, cells, strict=True)
                 ]
+        if number == 0 or last[number - 1]:
+            motion = deque(survey.motion_of(row.sequence))
+        while motion and motion[0].time_s <= scan.time_s:
+            yield motion_row(motion.popleft(), run)
         own = readings_xy[bounds[number] : bounds[number + 1]].tolist()
         by_time = {r.time_s: position(*xy) for r, xy in zip(scan.readings, own, strict=True)}
         by_time[scan.time_s] = position(row.x_m, row.y_m)
@@ -63,6 +73,8 @@ def _rows(survey: Survey, decimals: int) -> Iterator[list[object]]:
             # A row without an AP keeps the scan's time.
             scan = scan._replace(readings=[*scan.readings, Reading(scan.time_s, "")])
         yield from log_rows(scan, number, run | survey.floors[row.floor]._asdict(), by_time)
+        if last[number]:
+            yield from (motion_row(pose, run) for pose in motion)
 
 
 def _run_names(survey: Survey) -> dict[int, str]:

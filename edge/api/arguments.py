@@ -1,11 +1,13 @@
-"""Checks what a program passes in, and turns it into a scan."""
+"""Checks what a program passes in, and turns it into a scan or motion."""
 
+import contextlib
+import itertools
 import math
 import os
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, SupportsFloat, Union
 
 from edge.errors import InputError
-from edge.scan import FULL, KINDS, MAX_RANGE_M, RANGING, Reading, Scan, ap_key
+from edge.scan import FULL, KINDS, MAX_ODOMETRY, MAX_RANGE_M, RANGING, Motion, Reading, Scan, ap_key
 
 FilePath = Union[str, "os.PathLike[str]"]
 ByAp = Mapping[str, Optional[SupportsFloat]]
@@ -50,6 +52,26 @@ def make_scan(
     else:
         return None
     return Scan(max((reading.time_s for reading in heard), default=time_s), kind, heard)
+
+
+def make_motion(time_s: float, odometry: Any) -> Motion:
+    names = Motion._fields[1:4]
+    values = []
+    # A dictionary would give its keys, and a set would give any order.
+    if not isinstance(odometry, (Mapping, set, str, bytes)):
+        with contextlib.suppress(TypeError):
+            values = list(itertools.islice(odometry, len(names) + 1))
+    if len(values) != len(names):
+        raise InputError(f"odometry is {odometry!r:.40}; expected ({', '.join(names)})")
+    pose = []
+    for name, value in zip(names, values):
+        number = _number(value, f"odometry's {name}")
+        if number is None or abs(number) >= MAX_ODOMETRY:
+            raise InputError(
+                f"odometry's {name} is {value}; expected a number within +/-{MAX_ODOMETRY:g}"
+            )
+        pose.append(number)
+    return Motion(time_s, pose[0], pose[1], pose[2])
 
 
 def _number(value: Any, name: str) -> Optional[float]:

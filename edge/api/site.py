@@ -6,7 +6,7 @@ from typing import Callable, Iterable, Optional, SupportsFloat
 
 import numpy as np
 
-from edge.api.arguments import CLOCK_SLACK_S, ByAp, checked_time_s, make_scan
+from edge.api.arguments import CLOCK_SLACK_S, ByAp, checked_time_s, make_motion, make_scan
 from edge.bundle.archive import Bundle
 from edge.constants import MAP_SHARE
 from edge.errors import InputError
@@ -120,10 +120,15 @@ class Tracker:
         *,
         readings: Optional[Iterable[Reading]] = None,
         kind: Optional[str] = None,
+        odometry: Optional[Iterable[SupportsFloat]] = None,
     ) -> Fix:
-        """The fix at `time_s`, after one scan or none. A call that is refused changes nothing."""
+        """The fix at `time_s`, after one scan or none. A call that is refused changes nothing.
+
+        `odometry` is the device's (x_m, y_m, yaw_rad) at `time_s`, in a frame of its own.
+        """
         now_s = checked_time_s(time_s, "time_s")
         scan = make_scan(now_s, rss_dbm, ranges_m, readings, kind)
+        motion = None if odometry is None else make_motion(now_s, odometry)
         with self._lock:
             self._site.check_open()
             if now_s < self._now_s - CLOCK_SLACK_S:
@@ -132,7 +137,7 @@ class Tracker:
                     "call reset() before using another clock"
                 )
             self._now_s = max(self._now_s, now_s)
-            return self._localizer.update([scan] if scan else [], self._now_s)
+            return self._localizer.update([event for event in (motion, scan) if event], self._now_s)
 
     def reset(self) -> None:
         """Forgets the position and the time. What it has learned of the device is kept."""

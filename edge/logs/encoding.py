@@ -5,7 +5,7 @@ import re
 from typing import Iterator, List, Mapping, Optional
 from urllib.parse import unquote
 
-from edge.scan import Reading, Scan
+from edge.scan import MOTION, Motion, Reading, Scan
 
 COLUMNS = (
     "time_s", "scan", "kind", "bssid", "rss_dbm", "range_m", "range_std_m", "freq_mhz",
@@ -13,6 +13,7 @@ COLUMNS = (
 )  # fmt: skip
 ODOMETRY = ("odom_x_m", "odom_y_m", "odom_yaw_rad", "odom_frame")  # after those, if there is motion
 HEADER = (",".join(COLUMNS) + "\n").encode()
+MOTION_HEADER = (",".join(COLUMNS + ODOMETRY) + "\n").encode()
 Labels = Mapping[str, object]
 
 # A formula, also where a spreadsheet splits at semicolons; or text that already looks escaped.
@@ -51,6 +52,11 @@ def log_rows(
         if by_time:
             cells = _label_cells({**labels, **by_time[time_s]})
         yield [time_s, number, scan.kind, escaped(bssid), *measured, *cells]
+
+
+def motion_row(motion: Motion, labels: Labels) -> List[object]:
+    """Under COLUMNS and ODOMETRY."""
+    return [motion.time_s, None, MOTION, *[None] * 5, *_label_cells(labels), *motion[1:]]
 
 
 def _label_cells(labels: Labels) -> List[object]:

@@ -11,7 +11,7 @@ from typing import IO, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequ
 import numpy as np
 
 from edge.errors import InputError
-from edge.logs.encoding import COLUMNS
+from edge.logs.encoding import COLUMNS, ODOMETRY
 from edge.logs.headers import Chosen, Found, find_columns, is_log_header, what_is_seen
 from edge.logs.limits import MAX_LINE_BYTES, check_text_size
 
@@ -46,7 +46,7 @@ def csv_cells(
         earlier: List[str] = []
         for lines in iter(lambda: stream.readlines(_BLOCK_CHARACTERS), []):
             if lines[-1][-1] not in "\r\n" and _is_torn(earlier + lines, delimiter, names):
-                if (tuple(names), delimiter) != (COLUMNS, ","):
+                if delimiter != "," or tuple(names) not in (COLUMNS, COLUMNS + ODOMETRY):
                     raise InputError(f"{path}, line {line + len(lines)}: {CUT_OFF}")
                 lines.pop()  # a power cut ended the recording
             numbers, columns = _split(path, line, lines, stream, delimiter, len(names), found)
@@ -76,7 +76,9 @@ def _is_torn(lines: List[str], delimiter: str, names: List[str]) -> bool:
         return True
     if names[-1] == "rss_dbm" and _LOUDER_THAN_REAL.fullmatch(last.split(delimiter)[-1].strip()):
         return True
-    return is_cut_off(lines[-100:], delimiter, len(names), names[-1] in COLUMNS)
+    if names[-1] == "odom_frame" and last.endswith((f"{delimiter}e", f"{delimiter}en")):
+        return True
+    return is_cut_off(lines[-100:], delimiter, len(names), names[-1] in COLUMNS + ODOMETRY[:3])
 
 
 @contextlib.contextmanager

@@ -12,8 +12,16 @@ from typing import IO, Callable, Dict, Iterable, Iterator, List, Mapping, Option
 
 from edge.errors import InputError
 from edge.files import SURVEY, check_output, lock, replacing, sync_name
-from edge.logs.encoding import COLUMNS, HEADER, Labels, log_rows
-from edge.scan import Scan
+from edge.logs.encoding import (
+    COLUMNS,
+    HEADER,
+    MOTION_HEADER,
+    ODOMETRY,
+    Labels,
+    log_rows,
+    motion_row,
+)
+from edge.scan import ENU, MOTION, Motion, Scan
 
 _BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have
 
@@ -42,7 +50,8 @@ def checked_label(text: str) -> str:
 class LogWriter:
     """One new run at the end of a log, which is created if it is missing. A context manager.
 
-    A log has one writer at a time; a second is refused.
+    A log has one writer at a time; a second is refused. It gains the columns of motion only when
+    it needs them, so one of Wi-Fi alone keeps the header that other programs may rely on.
     """
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
@@ -80,24 +89,33 @@ class LogWriter:
         """Ends a whole last row, removes a torn one, and gives an empty log its header."""
         start = max(0, self._file.seek(0, os.SEEK_END) - _BLOCK_BYTES)
         before, newline, last = self._read(start).rpartition(b"\n")
-        if not HEADER.startswith(self._read(0, len(HEADER))) or (start and not newline):
+        head = self._read(0, len(MOTION_HEADER))
+        self._header = MOTION_HEADER if head == MOTION_HEADER else HEADER
+        if not (head.startswith(HEADER) or MOTION_HEADER.startswith(head)) or (
+            start and not newline
+        ):
             raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
         if not newline:
             self._file.truncate(0)
             self._append(HEADER)
             sync_name(self.path)
-        elif last.count(b",") >= len(COLUMNS) - 1 and b"\0" not in last:
+        elif self._is_whole(last):
             self._append(b"\n")
         elif last:
             self._file.truncate(start + len(before) + 1)
 
+    def _is_whole(self, row: bytes) -> bool:
+        ends_well = self._header == HEADER or row.endswith((b",", ENU.encode()))
+        return row.count(b",") >= self._header.count(b",") and b"\0" not in row and ends_well
+
     def _first_filled(self) -> Optional[str]:
-        return next((_filled(cells) for cells, _ in self._rows() if cells), None)
+        scanned = (cells for cells, _ in self._rows() if cells and cells[2:3] != [MOTION])
+        return next(map(_filled, scanned), None)
 
     def _rows(self) -> Iterator[Tuple[List[str], int]]:
         """Each row's cells, and the offset at which it ends."""
         with open(self._file.fileno(), "rb", closefd=False) as stream:
-            stream.seek(len(HEADER))
+            stream.seek(len(self._header))
             lines = iter(lambda: stream.readline(_BLOCK_BYTES).decode(errors="replace"), "")
             try:
                 for cells in csv.reader(lines):
@@ -121,14 +139,43 @@ class LogWriter:
         labels = {**labels, "run": self.run, "device": self.device}
         rows = list(log_rows(scan, self.scans, labels, by_time))
         filled = _filled(rows[0])
+        self._check_filled(filled)
+        padding = [None] * len(ODOMETRY) * (self._header == MOTION_HEADER)
+        self._append(_csv_bytes([*row, *padding] for row in rows))
+        self._filled = filled
+        self.scans += 1
+
+    def check_labels(self, labels: Labels) -> None:
+        """Refuses, as `write` would, other labels than those that the log's scans have."""
+        self._check_filled(_filled([labels.get(name) for name in COLUMNS]))
+
+    def _check_filled(self, filled: str) -> None:
         if self._filled not in (None, filled):
             raise InputError(
                 f"{self.path}: its scans have {self._filled}, but this one has {filled}; "
                 "label it alike, or record to another file"
             )
-        self._append(_csv_bytes(rows))
-        self._filled = filled
-        self.scans += 1
+
+    def write_motion(self, motion: Motion) -> None:
+        self.add_motion_columns()
+        self._append(_csv_bytes([motion_row(motion, {"run": self.run, "device": self.device})]))
+
+    def add_motion_columns(self) -> None:
+        """Copies a log that lacks them, atomically, which takes a while if it is long."""
+        if self._header != MOTION_HEADER:
+            self._check_in_place()
+            self._rewrite(self._widened())
+            self._header = MOTION_HEADER
+
+    def _widened(self) -> Iterator[bytes]:
+        yield MOTION_HEADER
+        quotes = 0  # while they are odd, a line break is inside a cell
+        with open(self._file.fileno(), "rb", closefd=False) as stream:
+            stream.seek(len(HEADER))
+            for line in iter(lambda: stream.readline(_BLOCK_BYTES), b""):
+                cells, quotes = line.rstrip(b"\r\n"), quotes + line.count(b'"')
+                ends_row = cells and line.endswith(b"\n") and quotes % 2 == 0
+                yield cells + b"," * len(ODOMETRY) + line[len(cells) :] if ends_row else line
 
     def _append(self, content: bytes) -> None:
         self._check_in_place()
@@ -145,10 +192,11 @@ class LogWriter:
     def remove(self, unwanted: Callable[[Dict[str, str]], bool]) -> int:
         """Takes these rows out, atomically, and changes no other. Returns their number of scans."""
         self._check_in_place()
-        removed, kept, start = set(), [[0, len(HEADER)]], len(HEADER)
+        start = len(self._header)
+        removed, kept = set(), [[0, start]]
         for cells, end in self._rows():
             row = dict(zip(COLUMNS, cells))
-            if len(row) == len(COLUMNS) and unwanted(row):
+            if len(row) == len(COLUMNS) and row["kind"] != MOTION and unwanted(row):
                 removed.add((row["run"], row["scan"]))
             elif kept[-1][1] == start:
                 kept[-1][1] = end
@@ -156,7 +204,11 @@ class LogWriter:
                 kept.append([start, end])
             start = end
         if len(kept) > 1:
-            self._rewrite(kept)
+            self._rewrite(
+                self._read(at, min(_BLOCK_BYTES, end - at))
+                for start, end in kept
+                for at in range(start, end, _BLOCK_BYTES)
+            )
         elif removed:
             # The last rows go in place, which works on a full disk and keeps hard links.
             self._file.truncate(kept[0][1])
@@ -164,11 +216,9 @@ class LogWriter:
         self._filled = self._first_filled()
         return len(removed)
 
-    def _rewrite(self, spans: Sequence[Sequence[int]]) -> None:
+    def _rewrite(self, pieces: Iterable[bytes]) -> None:
         with replacing(self.path, locked=True) as new:
-            for start, end in spans:
-                for at in range(start, end, _BLOCK_BYTES):
-                    new.write(self._read(at, min(_BLOCK_BYTES, end - at)))
+            new.writelines(pieces)
             # Locked before it takes the log's name, so that no other writer can come between.
             file = self._claim(new.name, self._files)
         old, self._file = self._file, file

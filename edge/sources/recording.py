@@ -1,28 +1,61 @@
-"""Saves what a radio hears, for replay."""
+"""Saves what a radio hears, and the motion beside it, for replay."""
 
+import functools
+import threading
 from typing import Callable, Iterator, Union
 
-from edge.errors import InputError
+from edge.errors import InputError, Say
 from edge.logs.writer import LogWriter
-from edge.scan import Event, Scan
+from edge.scan import Event, Motion
 from edge.sources.radio import Outage, Radio
 
 
-class RecordedRadio(Radio):
-    """Writes on the capture thread, so the disk delays no tick. A full disk ends only the log."""
+class Recorder:
+    """Called on the threads that capture, so the disk delays no tick. A context manager.
 
-    def __init__(self, radio: Radio, log: LogWriter, say: Callable[[str], None]) -> None:
-        self._radio, self._log, self._say = radio, log, say
+    A full disk ends only the log.
+    """
+
+    def __init__(self, log: LogWriter, say: Say) -> None:
+        self._log, self._say = log, say
+        self._lock, self._recording = threading.Lock(), True
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._recording = False
+
+    def expect_motion(self) -> None:
+        """Call it before capturing: a long log is slow to gain the columns."""
+        self._attempt(self._log.add_motion_columns)
+
+    def write(self, event: Event) -> None:
+        if isinstance(event, Motion):
+            self._attempt(functools.partial(self._log.write_motion, event))
+        else:
+            self._attempt(functools.partial(self._log.write, event, {}))
+
+    def _attempt(self, change: Callable[[], None]) -> None:
+        with self._lock:
+            try:
+                if self._recording:
+                    self._log.check_labels({})  # so that not even motion is added to a survey
+                    change()
+            except InputError as error:
+                self._recording = False
+                self._say(f"recording stopped: {error}")
+
+
+class RecordedRadio(Radio):
+    def __init__(self, radio: Radio, recorder: Recorder) -> None:
+        self._radio, self._recorder = radio, recorder
 
     def scans(self) -> Iterator[Union[Event, Outage]]:
-        recording = True
         for event in self._radio.scans():
-            if recording and isinstance(event, Scan):
-                try:
-                    self._log.write(event, {})
-                except InputError as error:
-                    recording = False
-                    self._say(f"recording stopped: {error}")
+            if not isinstance(event, Outage):
+                self._recorder.write(event)
             yield event
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ DEFAULT_MAX_AGE_S = 5.0  # a Linux sweep may hand over a reading 4 s after it wa
 _LEVELS = {"ok": OK, "degraded": WARN, "stale": WARN, "no_fix": ERROR}
 _CLOCK_SLACK_S = 0.05  # the kernel rounds a reading's age to its own ticks
 _UNMEASURED_VARIANCE = 1e6
+_NUMBERS = ("time_s", "pose_time_s", "x_m", "y_m", "floor_probability", "age_s", "latency_ms")
 _REPORTED = (
     "status",
     "code",
@@ -36,7 +37,7 @@ def _parse(line):
         raise ValueError("it has no status")
     for name in "building", "floor", "reason", "code":
         fix[name] = label(fix.get(name), name)
-    for name in "time_s", "x_m", "y_m", "floor_probability", "age_s", "latency_ms":
+    for name in _NUMBERS:
         fix[name] = None if fix.get(name) is None else number(fix[name], name)
     if fix["status"] == "ok" and fix["x_m"] is not None:
         cov_m2 = fix.get("cov_m2")
@@ -87,18 +88,20 @@ class Bridge(object):
         frame = FloorFrame() if self._frames is None else self._frames.get(place)
         if frame is None:
             return self._withhold("--floors has no [building, floor] " + json.dumps(place))
-        if fix["time_s"] == self._time_s:
+        time_s = fix["time_s"] if fix["pose_time_s"] is None else fix["pose_time_s"]
+        if time_s == self._time_s:
             return None
         # A live time is on this machine's clock, so any wait in the pipe is counted too.
-        measured_s = fix["time_s"]
+        measured_s = time_s
         if self._replay:
-            measured_s = now_s - fix["age_s"] - (fix["latency_ms"] or 0) / 1000.0
+            age_s = fix["age_s"] - (time_s - fix["time_s"])
+            measured_s = now_s - age_s - (fix["latency_ms"] or 0) / 1000.0
         if not -_CLOCK_SLACK_S <= now_s - measured_s <= self._max_age_s:
             cause = "the fix is {:.1f} s old by this machine's clock (a log needs --replay)"
             return self._withhold(cause.format(now_s - measured_s))
         if measured_s <= self._measured_s:
             return None
-        self._time_s, self._measured_s = fix["time_s"], measured_s
+        self._time_s, self._measured_s = time_s, measured_s
         self._poses += 1
         xx, xy, yy = frame.covariance_m2(fix["cov_m2"])
         covariance = [0.0] * 36

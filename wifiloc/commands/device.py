@@ -4,18 +4,21 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
+from typing import Optional, Tuple
 
 from edge.bundle.archive import describe, load_bundle
-from edge.clock import MonotonicClock, SystemClock, VirtualClock
-from edge.errors import InputError
+from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
+from edge.errors import InputError, Say
 from edge.estimator.profile import load_profile, save_profile
 from edge.files import PROFILE, SURVEY, check_output
 from edge.logs.writer import LogWriter
 from edge.loop.session import Session
 from edge.report_text import bench_text, loop_text
-from edge.sources.feeds import Capture, Replay, end_to_end
+from edge.scan import Motion, Scan
+from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio, end_to_end
+from edge.sources.odometry import ReplayedOdometry, WithOdometry, follow_live, read_odometry
 from edge.sources.radio import Radio
-from edge.sources.recording import RecordedRadio
+from edge.sources.recording import RecordedRadio, Recorder
 from edge.tools.bench import BenchPlan, run_bench
 from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, info_text, say, show
@@ -30,6 +33,8 @@ def info(options: Namespace) -> None:
 def locate(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
+    if options.odometry and sys.stdin is None:
+        raise InputError("--odometry -: standard input is closed")
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         bundle = load_bundle(options.site)
         profile = load_profile(options.profile) if options.profile else None
@@ -48,8 +53,12 @@ def locate(options: Namespace) -> None:
         stack.callback(lambda: say(loop_text(session.statistics.summary())))
         if options.save_profile:
             stack.callback(_save_learned, session, options.save_profile)
+        status, odometry = StatusLine(sys.stdout), None
+        if options.odometry and options.replay:
+            poses = read_odometry(sys.stdin.fileno(), status.say, rest=not options.fast)
+            odometry = stack.enter_context(ReplayedOdometry(poses, options.fast, status.say))
         for radio in radios:
-            _follow(session, radio, options)
+            _follow(session, radio, odometry, status, options)
 
 
 def _save_learned(session: Session, path: str) -> None:
@@ -58,17 +67,53 @@ def _save_learned(session: Session, path: str) -> None:
     say("wrote {}: {:+.2f} m, {:+.1f} dB".format(path, *profile))
 
 
-def _follow(session: Session, radio: Radio, options: Namespace) -> None:
+def _open_feed(
+    stack: contextlib.ExitStack,
+    radio: Radio,
+    odometry: Optional[ReplayedOdometry],
+    note: Say,
+    options: Namespace,
+) -> Tuple[Feed, Clock]:
+    if odometry:  # in place of the log's own motion, whose frame is another
+        radio = ReplayRadio(event for event in radio.scans() if isinstance(event, Scan))
+    recorder = None
+    if options.record:
+        recorder = stack.enter_context(
+            Recorder(stack.enter_context(LogWriter(options.record, sync=False)), note)
+        )
+        radio = RecordedRadio(radio, recorder)
+        if options.odometry:
+            recorder.expect_motion()
+
+    def record(motion: Motion) -> None:
+        if recorder:
+            recorder.write(motion)
+
+    if options.replay:
+        feed = WithOdometry(Replay(radio), odometry, record) if odometry else Replay(radio)
+        return feed, VirtualClock() if options.fast else MonotonicClock()
+    capture, clock = stack.enter_context(Capture(radio)), SystemClock()
+
+    def deliver(motion: Motion) -> None:
+        capture.add(motion)
+        record(motion)
+
+    if options.odometry:
+        follow_live(read_odometry(sys.stdin.fileno(), note), clock.now_s, deliver, note)
+    return capture, clock
+
+
+def _follow(
+    session: Session,
+    radio: Radio,
+    odometry: Optional[ReplayedOdometry],
+    status: StatusLine,
+    options: Namespace,
+) -> None:
     with contextlib.ExitStack() as stack:
-        status = stack.enter_context(StatusLine(sys.stdout))
-        if options.record:
-            log = stack.enter_context(LogWriter(options.record, sync=False))
-            radio = RecordedRadio(radio, log, status.say)
-        if options.replay:
-            clock = VirtualClock() if options.fast else MonotonicClock()
-            fixes = session.fixes(Replay(radio), clock, options.fast)
-        else:
-            fixes = session.fixes(stack.enter_context(Capture(radio)), SystemClock())
+        stack.enter_context(status)
+        feed, clock = _open_feed(stack, radio, odometry, status.say, options)
+        fixes = session.fixes(feed, clock, options.fast)
         if options.changes:
             fixes = changes(fixes, options.rate)
         for_people = sys.stdout.isatty() and not options.json

@@ -162,3 +162,11 @@ def test_diagnostics_carry_the_code():
     bridge = Bridge()
     bridge.accept(line(status="degraded", reason="only 2 known APs heard", code="few_aps"), 101)
     assert dict(bridge.facts())["code"] == "few_aps"
+
+
+def test_a_pose_that_motion_carried_on_is_timed_there():
+    bridge = Bridge()
+    poses = [bridge.accept(line(pose_time_s=time_s), 101) for time_s in (100.2, 100.2, 100.4)]
+    assert [pose and pose.measured_s for pose in poses] == [100.2, None, 100.4]
+    replayed = Bridge(replay=True).accept(line(pose_time_s=100.2), 9000)
+    assert replayed.measured_s == pytest.approx(9000 - 0.15)
