@@ -12,22 +12,23 @@ _SLACK_S = 1.0  # between the Wi-Fi chip's timestamps and the system's
 
 class Freshness:
     def __init__(self) -> None:
-        self._swept_s = -math.inf
         self._cache = CacheFilter()
 
     def sweep(self, record: Record) -> Optional[Scan]:
         """None if it holds only old entries."""
         if not record.readings:
             return Scan(record.received_s, FULL, [])
-        past = [r for r in record.readings if r.time_s <= record.received_s + _SLACK_S]
-        newest_s = max((reading.time_s for reading in past), default=-math.inf)
-        if newest_s <= max(self._swept_s, record.received_s - MAX_SWEEP_S):
+        earliest_s, latest_s = record.received_s - MAX_SWEEP_S, record.received_s + _SLACK_S
+        recent = [r for r in record.readings if earliest_s <= r.time_s <= latest_s]
+        fresh = self._cache.fresh(FULL, recent, earliest_s)
+        if fresh.time_s == -math.inf:
             return None
-        recent = [r for r in past if r.time_s >= newest_s - MAX_SWEEP_S]
-        new = self._cache.fresh(FULL, recent, max(self._swept_s, newest_s - MAX_SWEEP_S)).readings
-        self._swept_s = newest_s
-        # A few entries on top of the last sweep do not mean that the other APs have gone.
-        return Scan(newest_s, FULL if 2 * len(new) >= len(recent) else PARTIAL, new)
+        # A scan of a few channels does not mean that the APs on the others have gone. Counting
+        # APs would not tell: a full sweep often renews under half of the recent entries.
+        renewed, listed = ({r.freq_mhz for r in some} for some in (fresh.readings, recent))
+        return Scan(
+            fresh.time_s, FULL if 3 * len(renewed) > len(listed) else PARTIAL, fresh.readings
+        )
 
     def burst(self, record: Record) -> Optional[Scan]:
         """None if peers answered, but no answer was measured for this request."""

@@ -11,8 +11,13 @@ from edge.scan import FULL, PARTIAL, Reading
 ages = st.dictionaries(st.sampled_from("abcde"), st.integers(-30, 30), min_size=1)
 
 
+def heard(time_s, ap):
+    """An AP's first letter gives its channel."""
+    return Reading(time_s, ap, -50, freq_mhz=2412 + 25 * "abc".index(ap[0]))
+
+
 def sweep(now_s, **times_s):
-    return Record(SWEEP, 0, now_s, [Reading(t, ap, -50) for ap, t in times_s.items()], [], [], {})
+    return Record(SWEEP, 0, now_s, [heard(t, ap) for ap, t in times_s.items()], [], [], {})
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), ages), max_size=20))
@@ -33,9 +38,16 @@ def test_a_small_update_is_not_a_full_sweep():
     freshness = Freshness()
     assert freshness.sweep(sweep(10, a=9, b=9, c=10)).kind == FULL
     assert freshness.sweep(sweep(11, a=9, b=9, c=10)) is None
-    assert freshness.sweep(sweep(12, a=12, b=9, c=10))[1:3] == (PARTIAL, [Reading(12, "a", -50)])
+    assert freshness.sweep(sweep(12, a=12, b=9, c=10))[1:3] == (PARTIAL, [heard(12, "a")])
     assert freshness.sweep(sweep(40, a=20)) is None
     assert freshness.sweep(sweep(41))[:3] == (41, FULL, [])
+
+
+def test_a_sweep_that_misses_most_aps_is_full_and_keeps_an_early_stamp():
+    freshness, old = Freshness(), {"a1": 9, "a2": 9, "b1": 9, "b2": 9, "c1": 10, "c2": 10}
+    freshness.sweep(sweep(10, **old))
+    scan = freshness.sweep(sweep(12, **dict(old, a1=9.5, c1=12)))
+    assert scan[:3] == (12, FULL, [heard(9.5, "a1"), heard(12, "c1")])
 
 
 @given(st.lists(st.integers(0, 100), max_size=30), st.integers(1, 10), st.booleans())
