@@ -35,6 +35,7 @@ class Bridge:
         rate_hz: float = DEFAULT_RATE_HZ,
         budget_ms: float = DEFAULT_BUDGET_MS,
         profile: Optional[FilePath] = None,
+        motion: bool = False,
     ) -> None:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
@@ -43,6 +44,7 @@ class Bridge:
         offsets = load_profile(os.fspath(profile)) if profile else None
         self.notes: List[str] = []  # which backend runs, and why not the others
         self._host = host = host or Phone()
+        self._motion = motion
         self._plan = BenchPlan(backend, precision, rate_hz, budget_ms)
         self._runtimes = runtimes = host.runtimes()
         if backend == AUTO:
@@ -117,7 +119,7 @@ class Bridge:
         if self._closed:
             raise InputError("the bridge is closed")
         self.stop()
-        return self._host.feed(self.bundle)
+        return self._host.feed(self.bundle, self._motion)
 
     def _fixes(self, feed: ContextManager[Feed], clock: Clock) -> Iterator[Fix]:
         with feed as scans:

@@ -8,7 +8,8 @@ from android_bridge.inference.ort_backend import CpuRuntime, NnapiRuntime
 from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock
 from edge.inference.backend import Runtime
-from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios
+from edge.scan import Motion, Scan
+from edge.sources.feeds import Feed, Replay, ReplayRadio, end_to_end, replay_radios
 
 
 class Host(abc.ABC):
@@ -17,8 +18,8 @@ class Host(abc.ABC):
     clock: Clock
 
     @abc.abstractmethod
-    def feed(self, bundle: Optional[Bundle]) -> ContextManager[Feed]:
-        """Scans for this site, or for a survey. Nothing runs until the context is entered."""
+    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+        """Scans for this site or for a survey, and motion if asked. Nothing runs until entered."""
 
     @abc.abstractmethod
     def leave_thread(self) -> None:
@@ -29,15 +30,17 @@ class Host(abc.ABC):
 
 
 class ReplayHost(Host):
-    """Plays the first run of a scan log, from its start each time."""
+    """Plays a scan log or a walk, from its start each time."""
 
     device = "replay"
 
     def __init__(self, path: str) -> None:
         self._path, self.source, self.clock = path, f"a replay of {path}", MonotonicClock()
 
-    def feed(self, bundle: Optional[Bundle]) -> ContextManager[Feed]:
-        return contextlib.nullcontext(Replay(end_to_end(replay_radios(self._path))))
+    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+        events = end_to_end(replay_radios(self._path)).scans()
+        wanted = (e for e in events if isinstance(e, Scan) or (motion and isinstance(e, Motion)))
+        return contextlib.nullcontext(Replay(ReplayRadio(wanted)))
 
     def leave_thread(self) -> None:
         """There is no JVM to leave."""

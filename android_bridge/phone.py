@@ -5,12 +5,13 @@ import os
 from typing import AbstractSet, Any, ContextManager, Iterator, Optional, Union
 
 from android_bridge.host import Host
+from android_bridge.sensors import Steps
 from android_bridge.wifi.radio import AndroidRadio
 from android_bridge.wifi.throttle import Throttle
 from edge.bundle.archive import Bundle
 from edge.clock import SystemClock
 from edge.errors import InputError
-from edge.scan import Scan, ap_key
+from edge.scan import Event, ap_key
 from edge.sources.feeds import Capture, Feed
 from edge.sources.radio import Outage, Radio
 
@@ -56,15 +57,18 @@ class Phone(Host):
         if java_class("android.os.Build$VERSION").SDK_INT < MIN_API:
             raise InputError("wifiloc needs Android 9 or later")
         self._shim_class = java_class("org.wifiloc.WifiShim")
+        self._sensor_shim_class = java_class("org.wifiloc.SensorShim")
         self._throttle = Throttle()
         self.device, self.clock = java_class("android.os.Build").MODEL, SystemClock()
 
-    def feed(self, bundle: Optional[Bundle]) -> ContextManager[Feed]:
-        return self._capture(ranging_addresses(bundle) if bundle else None)
+    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+        return self._capture(ranging_addresses(bundle) if bundle else None, motion)
 
     @contextlib.contextmanager
-    def _capture(self, wanted: Optional[AbstractSet[str]]) -> Iterator[Feed]:
-        radio = AndroidRadio(self._shim_class(self._context), wanted, self._throttle, self.clock)
+    def _capture(self, wanted: Optional[AbstractSet[str]], motion: bool) -> Iterator[Feed]:
+        steps = Steps(self._sensor_shim_class(self._context)) if motion else None
+        shim = self._shim_class(self._context)
+        radio = AndroidRadio(shim, wanted, self._throttle, self.clock, steps=steps)
         with Capture(_Detaching(radio, self)) as capture:
             yield capture
 
@@ -80,7 +84,7 @@ class _Detaching(Radio):
     def __init__(self, radio: Radio, host: Host) -> None:
         self._radio, self._host = radio, host
 
-    def scans(self) -> Iterator[Union[Scan, Outage]]:
+    def scans(self) -> Iterator[Union[Event, Outage]]:
         try:
             yield from self._radio.scans()
         finally:

@@ -5,10 +5,15 @@ from typing import Optional, Tuple
 
 from android_bridge.app.plan import reach_m
 from edge.errors import InputError
-from edge.fix import NO_FIX, Fix
+from edge.fix import MOTION_REJECTED, MOTION_STOPPED, NO_FIX, Fix
 from edge.logs.writer import checked_label
 from edge.site import Floor
 from edge.tools.survey_recorder import Place
+
+_MOTION_NOTES = {
+    MOTION_REJECTED: "steps left out: Wi-Fi does not bear them out",
+    MOTION_STOPPED: "steps left out: the sensors have stopped",
+}
 
 
 def _metres(name: str, text: str) -> Optional[float]:
@@ -43,6 +48,10 @@ def fix_text(fix: Fix) -> Tuple[str, str]:
         return "no fix", fix.reason or ""
     where = f"{Floor(fix.building, fix.floor)}: " if fix.building or fix.floor else ""
     lines = [fix.reason or f"{fix.aps} APs"]
+    if fix.heading_rad is not None:
+        lines[0] += f"; heading {round(math.degrees(fix.heading_rad)) % 360}°"
+    if fix.motion in _MOTION_NOTES:
+        lines.append(_MOTION_NOTES[fix.motion])
     if fix.cov_m2:
         lines.insert(0, f"x {fix.x_m:.1f} m, y {fix.y_m:.1f} m, ±{reach_m(fix.cov_m2):.1f} m (95%)")
     return where + fix.status, "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Draws the surveyed area of the fix's floor, and the fix with its 95% ellipse."""
+"""Draws the surveyed area of the fix's floor, and the fix with its 95% ellipse and its heading."""
 
 from typing import Any, Dict, Optional
 
@@ -8,7 +8,7 @@ from kivy.metrics import dp
 from kivy.properties import StringProperty
 from kivy.uix.stencilview import StencilView
 
-from android_bridge.app.plan import View, ellipse_m, fit
+from android_bridge.app.plan import View, ellipse_m, fit, heading_fan
 from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
 from edge.site import Floor
 
@@ -53,14 +53,21 @@ class MapView(StencilView):
                 _draw_fix(fix, view)
 
 
+def _fill(outline_px: np.ndarray) -> None:
+    vertices = np.pad(outline_px, ((0, 0), (0, 2))).ravel().tolist()  # x, y, u, v
+    Mesh(vertices=vertices, indices=list(range(len(outline_px))), mode="triangle_fan")
+
+
 def _draw_fix(fix: Fix, view: View) -> None:
     if fix.cov_m2 is None:
         return
     xy_m = np.array([fix.x_m, fix.y_m])
     outline_px, radius_px = view.to_px(xy_m + ellipse_m(fix.cov_m2)), dp(5)
     Color(*COLOURS[fix.status], 0.25)
-    vertices = np.pad(outline_px, ((0, 0), (0, 2))).ravel().tolist()  # x, y, u, v
-    Mesh(vertices=vertices, indices=list(range(len(outline_px))), mode="triangle_fan")
+    _fill(outline_px)
+    if fix.heading_rad is not None and fix.heading_var_rad2 is not None:
+        Color(*COLOURS[fix.status], 0.7)
+        _fill(view.to_px(xy_m) + dp(28) * heading_fan(fix.heading_rad, fix.heading_var_rad2))
     Color(*COLOURS[fix.status])
     Line(points=outline_px.ravel().tolist(), close=True)
     Ellipse(pos=(view.to_px(xy_m) - radius_px).tolist(), size=(2 * radius_px, 2 * radius_px))

@@ -1,4 +1,4 @@
-"""The geometry behind the map: the surveyed area, a fix's ellipse, and their place on screen."""
+"""The geometry behind the map: the surveyed area, a fix's ellipse and heading, and the view."""
 
 import math
 from typing import Dict, NamedTuple, Sequence, Tuple
@@ -11,6 +11,7 @@ from edge.site import Floor
 
 _CHI2_95 = -2 * math.log(0.05)  # two degrees of freedom
 _MARGIN_M = 2.0
+_LEAST_HALF_FAN_RAD = 0.1  # a narrower fan cannot be seen
 
 
 def surveyed_m(bundle: Bundle) -> Dict[Floor, np.ndarray]:
@@ -36,6 +37,13 @@ def ellipse_m(cov_m2: Sequence[float], points: int = 48) -> np.ndarray:
 def reach_m(cov_m2: Sequence[float]) -> float:
     """The longer half-axis of that ellipse."""
     return float(np.hypot(*ellipse_m(cov_m2, 4).T).max())
+
+
+def heading_fan(heading_rad: float, var_rad2: float, points: int = 16) -> np.ndarray:
+    """[point, 2]: the origin, then the unit arc that holds 95% of the heading's Gaussian."""
+    half_rad = min(math.pi, max(_LEAST_HALF_FAN_RAD, 1.96 * math.sqrt(var_rad2)))
+    angles = heading_rad + np.linspace(-half_rad, half_rad, points)
+    return np.vstack([(0, 0), np.column_stack([np.cos(angles), np.sin(angles)])])
 
 
 class View(NamedTuple):

@@ -83,11 +83,11 @@ class WifilocApp(App):
         self._system.ask_permission(functools.partial(self.attempt, send))
 
     def locate(self) -> None:
-        self._send(LOCATE, bundle=self._bundle_path())
+        self._send(LOCATE, bundle=self._bundle_path(), motion=True)
 
     def check(self) -> None:
         self.root.ids.report.text = ""
-        self._send(CHECK, bundle=self._bundle_path(), duration_s=self.check_duration_s)
+        self._send(CHECK, bundle=self._bundle_path(), duration_s=self.check_duration_s, motion=True)
 
     def record(self) -> None:
         ids = self.root.ids

@@ -1,15 +1,17 @@
 """The phone's radio: paces sweeps and ranging requests, and says why it hears nothing."""
 
+import contextlib
 import math
 from typing import AbstractSet, Any, Iterator, Optional, Union
 
+from android_bridge.sensors import DRAIN_INTERVAL_S, Steps
 from android_bridge.wifi import records
 from android_bridge.wifi.freshness import Freshness
 from android_bridge.wifi.peers import Peers
 from android_bridge.wifi.throttle import THROTTLED_INTERVAL_S, Throttle
 from edge.clock import Clock
 from edge.estimator.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
-from edge.scan import Scan
+from edge.scan import Event, Scan
 from edge.sources.radio import Outage, Radio
 
 BAD_MANIFEST = "the app's manifest lacks ACCESS_WIFI_STATE or CHANGE_WIFI_STATE"
@@ -40,10 +42,14 @@ class AndroidRadio(Radio):
         throttle: Throttle,
         clock: Clock,
         ranging_interval_s: float = RANGING_INTERVAL_S,
+        steps: Optional[Steps] = None,
     ) -> None:
-        """`shim` is a new WifiShim. `wanted` holds the addresses to range; None means any."""
+        """`shim` is a new WifiShim. `wanted` holds the addresses to range; None means any.
+
+        With `steps`, motion comes between the scans, and carries on through an outage.
+        """
         self._shim, self._throttle, self._clock = shim, throttle, clock
-        self._ranging_interval_s = ranging_interval_s
+        self._ranging_interval_s, self._steps = ranging_interval_s, steps
         self._peers, self._freshness = Peers(wanted), Freshness()
         self._max_peers = shim.maxPeers()
         self._open = True
@@ -53,9 +59,11 @@ class AndroidRadio(Radio):
         self._check_due_s = self._sweep_due_s = self._burst_due_s = -math.inf
         self._answer_due_s: Optional[float] = None  # while a request is out
 
-    def scans(self) -> Iterator[Union[Scan, Outage]]:
+    def scans(self) -> Iterator[Union[Event, Outage]]:
         self._shim.open()
-        try:
+        with contextlib.ExitStack() as opened:
+            opened.callback(lambda: self._shim.close())  # looked up late: see _receive
+            steps = opened.enter_context(self._steps) if self._steps else None
             told = None
             while self._open:
                 wait_s = self._ask(self._clock.now_s())
@@ -63,12 +71,12 @@ class AndroidRadio(Radio):
                 if trouble != told:
                     told = trouble
                     yield Outage(trouble or WAITING)
-                scan = self._receive(wait_s)
+                scan = self._receive(min(wait_s, DRAIN_INTERVAL_S) if steps else wait_s)
+                if steps:
+                    yield from steps.take()
                 if scan:
                     told = None  # a scan ends the outage, so one that lasts is told again
                     yield scan
-        finally:
-            self._shim.close()
 
     def close(self) -> None:
         self._open = False

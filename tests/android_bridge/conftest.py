@@ -23,6 +23,7 @@ def _phone(offset_s, virtual):
     java_class("android.os.Build$VERSION").SDK_INT = 34
     assert phone.timeline.crash is None
     until(lambda: (phone.receiverCount(), phone.wakeLocks.get()) == (0, 0), patience_s=30)
+    until(lambda: phone.sensors.listenerCount() == 0, patience_s=30)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import AbstractSet, Any, Callable, List, Optional
 
 from android_bridge.phone import java_class
+from android_bridge.sensors import Steps
 from android_bridge.wifi.radio import AndroidRadio
 from android_bridge.wifi.throttle import Throttle
 from edge.clock import Clock
@@ -81,7 +82,7 @@ class VirtualRadio(AndroidRadio):
         phone: Any,
         wanted: Optional[AbstractSet[str]] = None,
         throttle: Optional[Throttle] = None,
-        **options: float,
+        **options: Any,
     ) -> None:
         self.shim, self.clock = VirtualShim(phone), JavaClock(phone)
         super().__init__(self.shim, wanted, throttle or Throttle(), self.clock, **options)
@@ -99,6 +100,10 @@ class VirtualRadio(AndroidRadio):
 
         self.shim.on_poll = on_poll
         return [(self.clock.now_s() - start_s, event) for event in self.scans()]
+
+
+def steps_of(phone: Any) -> Steps:
+    return Steps(java_class("org.wifiloc.SensorShim")(phone))
 
 
 def address(number: int) -> str:

@@ -16,17 +16,20 @@ from android_bridge.wifi import radio
 from edge.bundle.archive import Bundle, save_bundle
 from edge.errors import InputError
 from edge.fix import NO_FIX, OK
+from edge.motion.pedometer import Pedometer
+from edge.scan import Motion, Scan
 from tests.android_bridge.inference.nnapi_standin import (
     DEVICE_ACCELERATOR,
     NnapiApi,
     device_library,
 )
 from tests.android_bridge.waiting import until
+from tests.android_bridge.walker import script_samples, walking
 
 
 @pytest.fixture
 def bridge(site, live_phone):
-    with Bridge(site, Phone(live_phone)) as bridge:
+    with Bridge(site, Phone(live_phone), motion=True) as bridge:
         yield bridge
 
 
@@ -44,6 +47,43 @@ def test_fixes_stop_with_a_reason_and_come_back(bridge, live_phone):
     assert wait_for(fixes, lambda fix: fix.reason == radio.LOCATION_OFF).status != OK
     live_phone.locationOn = True
     wait_for(fixes, lambda fix: fix.status == OK)
+
+
+def test_steps_carry_the_fix_on_and_are_counted_off_the_ticks_thread(
+    bridge, live_phone, monkeypatch
+):
+    fixes, threads, add = queue.Queue(), set(), Pedometer.add
+
+    def watched(pedometer, samples):
+        threads.add(threading.current_thread().name)
+        return add(pedometer, samples)
+
+    monkeypatch.setattr(Pedometer, "add", watched)
+    bridge.start(fixes.put)
+    wait_for(fixes, lambda fix: fix.status == OK)
+    live_phone.rtt.silent = True
+    script_samples(live_phone, walking(live_phone.timeline.nowMs() / 1000, 3))
+    wait_for(fixes, lambda fix: (fix.pose_time_s or 0) > (fix.time_s or 0) + 0.5)
+    assert threads == {"wifiloc-capture"}
+
+
+def test_the_sensors_stay_off_unless_motion_is_asked_for(site, live_phone):
+    fixes = queue.Queue()
+    with Bridge(site, Phone(live_phone)) as bridge:
+        bridge.start(fixes.put)
+        wait_for(fixes, lambda fix: fix.status == OK)
+    assert live_phone.sensors.registrations == 0
+
+
+def test_a_replay_plays_motion_only_when_asked(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text(
+        "time_s,kind,bssid,rss_dbm,odom_x_m,odom_y_m,odom_yaw_rad\n"
+        "1,full,a,-50,,,\n2,motion,,,1,0,0\n3,full,a,-51,,,\n"
+    )
+    for options, kinds in ({}, [Scan, Scan]), ({"motion": True}, [Scan, Motion, Scan]):
+        with ReplayHost(str(log)).feed(None, **options) as feed:
+            assert [type(event) for event in feed.take(9.0, 9.0)[1]] == kinds
 
 
 def test_a_resumed_bridge_does_not_repeat_where_it_was(bridge, live_phone):
@@ -76,7 +116,7 @@ def test_a_thousand_cycles_leak_nothing(bridge, live_phone):
     cycle(1000)
     after = held()
     print("JVM threads, files, Python objects:", (threads, files, objects), "->", after)
-    assert live_phone.registrations == 1020
+    assert live_phone.registrations == 1020 and live_phone.sensors.registrations == 3 * 1020
     assert after[0] <= threads and after[1] <= files and after[2] < objects + 100
     # Each of the shim's nine methods keeps, in pyjnius, the last object it was called on.
     until(live_phone.uncollectedReceivers, lambda count: count <= 9, patience_s=20)

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from android_bridge import sensors
 from android_bridge.app import system
 from android_bridge.phone import MIN_API, java_class
 from android_bridge.wifi import radio, records
@@ -14,6 +15,7 @@ from tests.android_bridge.published import android_declarations
 STAND_INS = ROOT / "tests/android_bridge/java/standin"
 # The declarations are TypeScript, in which all of Java's numeric types are one.
 TYPES = {"int": "number", "long": "number", "byte[]": "androidNative.Array<number>"}
+TYPES["float[]"] = TYPES["byte[]"]
 TYPES.update({"java.lang.String": "string", "java.lang.Object": "any"})
 
 
@@ -60,7 +62,9 @@ def members(jvm):
     files = sorted(map(str, (classes() / "android").rglob("*.class")))
     listing = subprocess.check_output(["javap", "-public", "-constants", *files], text=True)
     found = []
-    for name, body in re.findall(r"(?m)^public .*?class (\S+).*\{\n((?:  .*\n)*)", listing):
+    for name, body in re.findall(
+        r"(?m)^public .*?(?:class|interface) (\S+).*\{\n((?:  .*\n)*)", listing
+    ):
         name = name.replace("$", ".")
         found += [(name, declared(name, line.strip(" ;"))) for line in body.splitlines()]
     # Java adds these; the shim calls none but the builder's, which is asserted by itself.
@@ -107,6 +111,9 @@ def test_pythons_constants_are_javas(jvm, published):
         "DOZE",
     ):
         assert radio.OBSTACLES[getattr(shim, name)] == getattr(radio, name)
+    types = {**sensors.SENSORS, 20: "geomagnetic_" + sensors.SENSORS[20]}
+    for number, name in types.items():
+        assert f"static TYPE_{name.upper()}: {number}" in published["android.hardware.Sensor"]
     assert f"static RESULT_OK: {system._RESULT_OK}" in published["android.app.Activity"]
     for permission, since in system._PERMISSIONS.items():
         member = f'static {permission.split(".")[-1]}: "{permission}"'

@@ -8,7 +8,26 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from android_bridge.app.launch import desktop_app
+from edge.fix import OK, Fix
+
+
+def dot_to_fan_px(view):
+    """From a fix's dot to the middle of what a heading along y adds to the picture: right, up."""
+    from kivy.graphics import Ellipse
+
+    pictures = []
+    for heading_rad in None, np.pi / 2:
+        fix = Fix(0.0, OK, None, 10.0, 5.0, (0.1, 0.0, 0.1), floor="1", heading_var_rad2=0.04)
+        view.show(fix._replace(heading_rad=heading_rad))
+        texture = view.export_as_image().texture
+        pictures.append(np.frombuffer(texture.pixels, np.uint8).reshape(*texture.size[::-1], 4))
+    dot = next(shape for shape in view.canvas.children if isinstance(shape, Ellipse))
+    down_px, right_px = np.argwhere((pictures[0] != pictures[1]).any(axis=2)).mean(axis=0)
+    fan_px = np.add(view.pos, (right_px, view.height - down_px))
+    return (fan_px - dot.pos - np.divide(dot.size, 2)).tolist()
 
 
 def script(app, site, folder, seen):
@@ -50,6 +69,7 @@ def script(app, site, folder, seen):
     yield lambda: ids.headline.text.endswith("ok")
     seen.update(headline=ids.headline.text, detail=ids.detail.text, backend=ids.message.text)
     yield from photograph("map")
+    seen["dot to fan"] = dot_to_fan_px(ids.map)
 
     yield from tap("Import bundle")
     yield from answer_prompt(__file__)

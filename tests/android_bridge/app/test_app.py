@@ -17,12 +17,12 @@ from hypothesis import strategies as st
 from android_bridge.app import system
 from android_bridge.app.forms import fix_text, read_count, read_place
 from android_bridge.app.launch import run_on_desktop
-from android_bridge.app.plan import ellipse_m, fit, reach_m, surveyed_m
+from android_bridge.app.plan import ellipse_m, fit, heading_fan, reach_m, surveyed_m
 from android_bridge.app.storage import Storage
 from android_bridge.phone import java_class
 from android_bridge.remote import android_remote
 from android_bridge.stage import stage
-from android_bridge.state import LOCATE
+from android_bridge.state import LOCATE, State, unpack_state
 from edge.bundle.archive import HETEROGNN, Bundle
 from edge.errors import InputError
 from edge.fix import NO_FIX, STALE, Fix
@@ -51,6 +51,7 @@ def test_the_app_runs_from_a_replay(trained, tmp_path):
     assert re.fullmatch("floor [12]: ok", seen["headline"]) and "m (95%)" in seen["detail"]
     assert seen["backend"].startswith("backend: onnxruntime in fp32; not nnapi")
     assert green_pixels(tmp_path / "map.png") > 40 and green_pixels(tmp_path / "stopped.png") == 0
+    assert seen["dot to fan"][0] == pytest.approx(0, abs=2) and seen["dot to fan"][1] > 10
     assert seen["bad import"].startswith("the chosen file: ")
     assert seen["point"] == "recorded 3 scans"
     assert ",4.5,2.0,,[b]1," in (tmp_path / "shared.csv").read_text()
@@ -91,6 +92,16 @@ def test_fixes_are_worded_with_their_doubts():
         "building A, floor 02: stale",
         "x 1.0 m, y 2.0 m, ±4.9 m (95%)\nno new readings",
     )
+
+
+def test_a_heading_reaches_the_screen():
+    fix = Fix(1.0, STALE, "old", 1.0, 2.0, (4.0, 0.0, 1.0), code="silence", pose_time_s=9.0)
+    fix = fix._replace(heading_rad=-np.pi / 2, heading_var_rad2=0.2**2)
+    assert unpack_state(State(LOCATE, fix).pack()).fix == fix
+    assert fix_text(fix)[1].endswith("old; heading 270°")
+    assert fix_text(fix._replace(motion="stopped"))[1].endswith("the sensors have stopped")
+    x, y = heading_fan(fix.heading_rad, fix.heading_var_rad2)[[1, -1]].T
+    assert np.arctan2(y, x) == pytest.approx(-np.pi / 2 + np.array([-0.392, 0.392]))
 
 
 def test_the_survey_form():
@@ -182,7 +193,8 @@ def test_the_staged_project_is_whole(tmp_path):
     name, entry_point, *options = spec["services"].split(":")
     assert options == ["foreground", "foregroundServiceType=location"]
     assert name == "wifiloc" and (tmp_path / entry_point).exists()
-    assert (tmp_path / spec["android.add_src"] / "org/wifiloc/WifiShim.java").exists()
+    for shim in "WifiShim", "SensorShim":
+        assert (tmp_path / spec["android.add_src"] / f"org/wifiloc/{shim}.java").exists()
     assert (tmp_path / "android_bridge/app/screen.kv").exists()
     assert spec["android.gradle_dependencies"].endswith(ORT_VERSION)
     permissions = set(re.split(r",\s*", spec["android.permissions"].strip()))

@@ -31,6 +31,7 @@ def reason_at(events, time_s):
 def test_units_and_clocks(phone):
     near, unsure, mute = add_aps(phone, 3)
     near.rangeMm, near.rssDbm = -1234, -41
+    near.noiseMm = unsure.noiseMm = 0
     unsure.deviationMm, unsure.rssDbm = 0, -127
     mute.answers = False
     phone.addAp("not an address")
@@ -138,7 +139,7 @@ def test_an_ap_with_az_alone_is_ranged_only_by_a_phone_with_az(phone, level, has
     both.azResponder = az_alone.azResponder = True
     az_alone.mcResponder = neither.mcResponder = False
     bursts = scans_of(VirtualRadio(phone).play(5), RANGING)
-    ranges_m = {(r.bssid, r.range_m) for burst in bursts for r in burst.readings}
+    ranges_m = {(r.bssid, round(r.range_m)) for burst in bursts for r in burst.readings}
     # A one-sided range would be 300 m too long.
     assert ranges_m == {(address(n), 5) for n in ([0, 1] if has_az and level >= 35 else [0])}
 

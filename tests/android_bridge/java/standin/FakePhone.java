@@ -34,6 +34,7 @@ public final class FakePhone extends Activity {
     public final Timeline timeline;
     public final Wifi wifi = new Wifi(this);
     public final Rtt rtt = new Rtt(this);
+    public final Sensors sensors = new Sensors(this);
     public final AtomicInteger wakeLocks = new AtomicInteger();
     public volatile boolean permitted = true, locationOn = true, dozing, hasRtt = true;
     public volatile boolean declaresWifi = true; // in the manifest
@@ -167,6 +168,8 @@ public final class FakePhone extends Activity {
                 return wifi;
             case WIFI_RTT_RANGING_SERVICE:
                 return hasRtt ? rtt : null;
+            case SENSOR_SERVICE:
+                return sensors;
             case LOCATION_SERVICE:
                 return new LocationManager() {
                     @Override public boolean isLocationEnabled() { return locationOn; }

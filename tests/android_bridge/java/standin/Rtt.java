@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.TreeMap;
 import java.util.concurrent.Executor;
 import java.util.stream.Collectors;
@@ -27,6 +28,7 @@ public final class Rtt extends WifiRttManager {
     public volatile long callbackNs, requestNs; // time inside the app's callback, and inside here
     public volatile String lastPeers = "", callbackThread = "";
     private final TreeMap<Long, Map<String, int[]>> script = new TreeMap<>();
+    private final Random noise = new Random(0);
     private final FakePhone phone;
 
     Rtt(FakePhone phone) { this.phone = phone; }
@@ -84,7 +86,8 @@ public final class Rtt extends WifiRttManager {
         for (Ap ap : phone.aps) {
             if (ap.heard && ap.answers && !scripted) {
                 int biasMm = usesAz(ap) || ap.mcResponder ? 0 : ONE_SIDED_BIAS_MM;
-                answers.put(ap.bssid, new int[] {ap.rangeMm + biasMm, ap.deviationMm, ap.rssDbm});
+                int errorMm = biasMm + noise.nextInt(2 * ap.noiseMm + 1) - ap.noiseMm;
+                answers.put(ap.bssid, new int[] {ap.rangeMm + errorMm, ap.deviationMm, ap.rssDbm});
             }
         }
         return answers;

@@ -13,6 +13,7 @@ public final class Wifi extends WifiManager {
     public volatile int sweepMs = 2000, refusals;
     public final List<Long> grantedMs = new CopyOnWriteArrayList<>();
     private final FakePhone phone;
+    private boolean scripted;
 
     Wifi(FakePhone phone) { this.phone = phone; }
 
@@ -39,8 +40,26 @@ public final class Wifi extends WifiManager {
             return false;
         }
         grantedMs.add(nowMs);
-        phone.timeline.at(nowMs + sweepMs, this::finishSweep);
+        if (!scripted) {
+            phone.timeline.at(nowMs + sweepMs, this::finishSweep);
+        }
         return true;
+    }
+
+    /** A recorded list of results, which comes at its own time, asked for or not. */
+    public void addToScript(long timeMs, String[] bssids, long[] seenMs, int[] dbm, int[] mhz) {
+        scripted = true;
+        phone.timeline.at(timeMs, () -> {
+            phone.aps.clear();
+            for (int at = 0; at < bssids.length; at++) {
+                Ap ap = phone.addAp(bssids[at]);
+                ap.mcResponder = false;
+                ap.sweptUs = 1000 * seenMs[at];
+                ap.rssDbm = dbm[at];
+                ap.freqMhz = mhz[at];
+            }
+            announce(true);
+        });
     }
 
     public void finishSweep() {
@@ -75,7 +94,7 @@ public final class Wifi extends WifiManager {
                 };
                 result.BSSID = ap.bssid;
                 result.level = ap.rssDbm;
-                result.frequency = 5180;
+                result.frequency = ap.freqMhz;
                 result.timestamp = ap.sweptUs;
                 results.add(result);
             }

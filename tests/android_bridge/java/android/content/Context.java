@@ -7,6 +7,7 @@ public abstract class Context {
     public static final String APP_OPS_SERVICE = "appops";
     public static final String LOCATION_SERVICE = "location";
     public static final String POWER_SERVICE = "power";
+    public static final String SENSOR_SERVICE = "sensor";
     public static final String WIFI_SERVICE = "wifi";
     public static final String WIFI_RTT_RANGING_SERVICE = "wifirtt";
     public abstract int checkSelfPermission(String permission);

@@ -1,0 +1,55 @@
+"""The phone's motion: unpacks the sensor shim's samples, and counts steps in them."""
+
+import struct
+from typing import Any, List
+
+from edge.motion.pedometer import Pedometer
+from edge.motion.samples import (
+    ACCELEROMETER,
+    GAME_ROTATION_VECTOR,
+    GYROSCOPE,
+    ROTATION_VECTOR,
+    InertialSample,
+)
+from edge.scan import Motion
+
+# By Android's Sensor.TYPE_*. The geomagnetic rotation vector, 20, has north too.
+SENSORS = {
+    1: ACCELEROMETER,
+    4: GYROSCOPE,
+    11: ROTATION_VECTOR,
+    15: GAME_ROTATION_VECTOR,
+    20: ROTATION_VECTOR,
+}
+DRAIN_INTERVAL_S = 0.1
+
+_SAMPLE = struct.Struct(">bqffff")
+
+
+def unpack(packed: bytes) -> List[InertialSample]:
+    """In time order, which Android keeps only within each sensor."""
+    samples = []
+    for kind, time_ns, x, y, z, w in _SAMPLE.iter_unpack(packed):
+        sensor = SENSORS[kind]
+        values = (x, y, z) if sensor in (ACCELEROMETER, GYROSCOPE) else (x, y, z, w)
+        samples.append(InertialSample("", time_ns / 10**9, sensor, values))
+    return sorted(samples)
+
+
+class Steps:
+    """The sensors are on from `__enter__` to `__exit__`."""
+
+    def __init__(self, shim: Any) -> None:
+        """`shim` is a new SensorShim."""
+        self._shim, self._pedometer = shim, Pedometer()
+
+    def __enter__(self) -> "Steps":
+        self._shim.open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._shim.close()
+
+    def take(self) -> List[Motion]:
+        """The motion since the last call. It never waits."""
+        return self._pedometer.add(unpack(self._shim.drain().tostring()))

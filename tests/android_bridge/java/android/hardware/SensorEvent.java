@@ -1,0 +1,7 @@
+package android.hardware;
+
+public class SensorEvent {
+    public long timestamp;
+    public final float[] values;
+    protected SensorEvent(int size) { values = new float[size]; }
+}

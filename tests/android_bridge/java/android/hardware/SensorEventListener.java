@@ -1,0 +1,6 @@
+package android.hardware;
+
+public interface SensorEventListener {
+    void onAccuracyChanged(Sensor sensor, int accuracy);
+    void onSensorChanged(SensorEvent event);
+}

@@ -1,0 +1,5 @@
+package android.os;
+
+public abstract class Looper {
+    public abstract void quit();
+}
