@@ -13,6 +13,7 @@ from calibration.evaluation.validation import Validation, validate
 from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.gtcn.stages import GtcnPlan, TrainedGtcn
 from calibration.heterognn.stages import TrainedHeteroGnn
+from calibration.north import east_rad
 from calibration.radio_map.area import surveyed_area
 from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
@@ -102,6 +103,7 @@ def _to_bundle(model: SiteModel, validation: Validation | None) -> Bundle:
         "floors": plain(model.cleaned.survey.floors),
         "aps": plain(model.cleaned.aps),
         "georeference": plain(model.cleaned.survey.georeference),
+        "east_rad": east_rad(model.cleaned.survey),
         "networks": networks,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
         "plans": [],

@@ -38,7 +38,7 @@ def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
     table = group_rows(source, joined(scanned))
     del scanned
     if marked:
-        place_rows(source, table.rows, joined(marked))
+        place_rows(source, table.rows, joined(marked), motion)
     rows = table.rows
     scan = np.repeat(np.arange(len(table.kinds)), np.diff(table.bounds))
     _check_one_place_at_a_time(source, rows, scan)

@@ -1,14 +1,16 @@
-"""Gives each reading of a walk the position at its own time, from the waypoints around it."""
+"""Gives each reading of a walk the position at its own time, from the waypoints and the motion."""
 
-from typing import Iterable, Iterator, List
+from typing import Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
-from edge.logs.rows import Rows, numbered, refuse_rows, taken
+from edge.logs.rows import Rows, joined, numbered, refuse_rows, taken
+from edge.motion.legs import Odometer, Path, walked_positions
 from edge.scan import WAYPOINT
 
 MAX_WAYPOINT_GAP_S = 60.0  # with longer, the way between two may have been any
 _HOLD_S = 1.0  # a walker is this long within a tap's own error of a waypoint
+_MAX_WALK_DEG = 0.1  # numbers that spread further are not degrees, whatever their headers say
 
 
 def without_waypoints(blocks: Iterable[Rows], waypoints: List[Rows]) -> Iterator[Rows]:
@@ -22,7 +24,7 @@ def without_waypoints(blocks: Iterable[Rows], waypoints: List[Rows]) -> Iterator
             yield rows
 
 
-def place_rows(source: str, rows: Rows, waypoints: Rows) -> np.ndarray:
+def place_rows(source: str, rows: Rows, waypoints: Rows, motion: Sequence[Rows] = ()) -> np.ndarray:
     """Fills in the labels of `rows`, and tells which are of a run with waypoints.
 
     A row that the waypoints do not reach keeps a position of its own. If it has none, it gets only
@@ -57,4 +59,39 @@ def place_rows(source: str, rows: Rows, waypoints: Rows) -> np.ndarray:
     for name in ("x_m", "y_m"):
         along = marks[name][before] + share * (marks[name][after] - marks[name][before])
         rows[name][at[reached]] = np.where(between, along, marks[name][nearest])[reached]
+    order = np.flatnonzero(between)[np.argsort(before[between], kind="stable")]
+    at, before = at[order], before[order]
+    for stretch, odometer in _stretches(marks, marked_run, motion):
+        start, stop = np.searchsorted(before, [stretch.start, stretch.stop])
+        _follow(taken(marks, stretch), odometer, rows, at[start:stop])
     return walked
+
+
+def _stretches(
+    marks: Rows, run: np.ndarray, motion: Sequence[Rows]
+) -> Iterator[Tuple[slice, Odometer]]:
+    """Each series of waypoints that no change of floor or long gap parts, with its run's motion."""
+    if not motion:
+        return
+    poses = joined(motion)
+    poses = taken(poses, np.argsort(poses["time_s"], kind="stable"))
+    parted = (np.diff(run) != 0) | (np.diff(marks["time_s"]) > MAX_WAYPOINT_GAP_S)
+    for name in ("building", "floor"):
+        parted |= marks[name][1:] != marks[name][:-1]
+    bounds = np.flatnonzero(np.r_[True, parted, True]).tolist()
+    pose_run, names = numbered(poses["run"].tolist())
+    odometers = {}
+    for number, name in enumerate(names):
+        own = taken(poses, pose_run == number)
+        odometers[name] = Odometer(Path(own["time_s"], own["odom_x_m"] + 1j * own["odom_y_m"]))
+    for start, stop in zip(bounds, bounds[1:]):
+        if marks["run"][start] in odometers:
+            yield slice(start, stop), odometers[marks["run"][start]]
+
+
+def _follow(marks: Rows, odometer: Odometer, rows: Rows, at: np.ndarray) -> None:
+    x, y, aspect = marks["x_m"], marks["y_m"], 1.0
+    if np.any(marks.get("named_degrees", False)) and np.ptp(x) + np.ptp(y) < _MAX_WALK_DEG:
+        aspect = np.cos(np.radians(y[0]))  # a degree of longitude is the shorter
+    xy = walked_positions(Path(marks["time_s"], aspect * x + 1j * y), odometer, rows["time_s"][at])
+    rows["x_m"][at], rows["y_m"][at] = xy.real / aspect, xy.imag

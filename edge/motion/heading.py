@@ -49,7 +49,9 @@ class Heading:
         self.has_north = True
 
     def _follows_turns(self, time_s: float) -> bool:
-        return abs(time_s - self._gyroscope_s) <= MAX_GAP_S or abs(time_s - self._game_s) <= MAX_GAP_S
+        return (
+            abs(time_s - self._gyroscope_s) <= MAX_GAP_S or abs(time_s - self._game_s) <= MAX_GAP_S
+        )
 
 
 def _yaw_rad(quaternion: Sequence[float]) -> float:

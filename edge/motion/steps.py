@@ -29,7 +29,7 @@ class StepDetector:
         self._gravity: Vector = (0.0, 0.0, 0.0)
         self._age_s = self._once = self._smooth = 0.0
         self._shaking = 0.0  # the share of the latest bounces that were shakes
-        self._begin_bounce()
+        self._peak = self._trough = self._vertical_energy = self._sideways_energy = 0.0
         self._bounce_s = _USUAL_STEP_S  # the walk may have begun before the samples did
 
     def add(self, elapsed_s: float, acceleration: Sequence[float]) -> float:
@@ -58,12 +58,9 @@ class StepDetector:
         if self._peak < _MIN_BOUNCE_M_S2 or smooth > -_MIN_BOUNCE_M_S2:
             return 0.0
         length_m = self._length_m() if self._is_step() else 0.0
-        self._begin_bounce()
+        self._peak = self._trough = self._vertical_energy = self._sideways_energy = 0.0
+        self._bounce_s = 0.0
         return length_m
-
-    def _begin_bounce(self) -> None:
-        self._bounce_s = self._peak = self._trough = 0.0
-        self._vertical_energy = self._sideways_energy = 0.0
 
     def _is_step(self) -> bool:
         """Amid shakes, a bounce that looks like a step does so by chance."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import operator
 import os
 import zlib
 from types import ModuleType
@@ -67,19 +68,21 @@ def _motion_rows(recording: Recording, poses: List[Motion]) -> Rows:
 
 def _rows(recording: Recording) -> Rows:
     scans: Dict[Tuple[object, ...], Dict[str, Heard]] = {}
-    for heard in sorted(recording.heard, key=lambda one: (one.delivered_s, one.seen_s)):
+    for heard in sorted(recording.heard, key=operator.attrgetter("delivered_s", "seen_s")):
         # A cache may list a BSSID twice, under two SSIDs or channels. The newest stays.
         scans.setdefault((heard.delivered_s, heard.place), {})[ap_key(heard.bssid)] = heard
     table: List[Tuple[object, ...]] = []
     for number, scan in enumerate(scans.values()):
-        for line, delivered_s, seen_s, *measured, place in scan.values():
-            table.append((line, min(seen_s, delivered_s), str(number), FULL, *measured, *place))
+        name = str(number)
+        for line, delivered_s, seen_s, bssid, rss_dbm, freq_mhz, place in scan.values():
+            time_s = min(seen_s, delivered_s)
+            table.append((line, time_s, name, FULL, bssid, rss_dbm, freq_mhz, *place))
         if seen_s < delivered_s:  # a row without an AP says when the scan came
-            table.append((line, delivered_s, str(number), FULL, "", None, None, *NOWHERE))
+            table.append((line, delivered_s, name, FULL, "", None, None, *NOWHERE))
     for line, time_s, place in recording.waypoints:
         table.append((line, time_s, "", WAYPOINT, "", None, None, *place))
     names = ("line", "time_s", "scan", "kind", "bssid", RSS, "freq_mhz", *NOWHERE._fields)
-    columns = dict(zip(names, zip(*table)))
+    columns = {name: [row[at] for row in table] for at, name in enumerate(names)}
     rows = {name: np.full(len(table), np.nan) for name in MEASUREMENTS}
     rows["line"] = np.array(columns["line"])
     for name in ("time_s", RSS, "freq_mhz", "x_m", "y_m"):

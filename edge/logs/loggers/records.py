@@ -1,7 +1,8 @@
 """What every logger's file is parsed into, and the pieces that their parsers share."""
 
+import collections
 import math
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Set, Tuple
 
 from edge.errors import InputError
 from edge.logs.text import opened
@@ -64,7 +65,7 @@ def whole_lines(lines: Iterable[Line], tag_at: int) -> Iterator[Line]:
 
     Such a line has no break, and fewer fields or a shorter last one than all others with its tag.
     """
-    least: Dict[str, Tuple[int, int]] = {}
+    seen: Dict[str, Set[Tuple[int, int]]] = collections.defaultdict(set)
     for line in lines:
         fields = line.fields
         ended = fields[-1].endswith(("\n", "\r"))
@@ -73,9 +74,9 @@ def whole_lines(lines: Iterable[Line], tag_at: int) -> Iterator[Line]:
             fields.pop()
         tag = fields[tag_at] if 0 <= tag_at < len(fields) else ""
         size = (len(fields), len(fields[-1]))
-        count, length = least.get(tag, size)
-        if ended or (size[0] >= count and size[1] >= length):
-            least[tag] = (min(count, size[0]), min(length, size[1]))
+        sizes = seen[tag]
+        if ended or all(size[at] >= min((one[at] for one in sizes), default=0) for at in (0, 1)):
+            sizes.add(size)
             yield line
 
 

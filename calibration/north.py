@@ -1,0 +1,66 @@
+"""Which way east lies on each floor, so that a phone's compass can steer from the first step."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calibration.survey.model import Survey
+from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
+from edge.motion.legs import Odometer, Path
+from edge.scan import ENU
+
+_STRETCH_M = 30.0  # steel bends a compass alike over about this much of a walk
+_MIN_STRETCH_M = 8.0  # on less, a waypoint's own error decides the direction
+_COMPASS_STD_RAD = 0.2  # over one stretch
+_MIN_STRETCHES = 3
+_MIN_AGREEMENT = 0.8  # the length of the mean of their directions; 1 if they are all the same
+
+
+def east_rad(survey: Survey) -> list[float | None]:
+    """For each floor, anticlockwise from its x axis, or None if the survey does not show it."""
+    if survey.georeference:
+        return [0.0] * len(survey.floors)
+    found: list[list[complex]] = [[] for _ in survey.floors]
+    for floor, east in _stretches(survey):
+        found[floor].append(east)
+    floors = [np.array(easts, complex) for easts in found]
+    # Floors may have frames of their own, so each is helped only by those that it agrees with.
+    pools = ([other for other in floors if _agree(own, other)] for own in floors)
+    return [_direction_rad(np.concatenate(pool)) if pool else None for pool in pools]
+
+
+def _stretches(survey: Survey) -> Iterator[tuple[int, complex]]:
+    """Each stretch's floor, and east by its compass, as a complex number of length 1."""
+    motions = dict(list(survey.motion[survey.motion["frame"] == ENU].groupby("sequence")))
+    for sequence, table in survey.waypoints.groupby("sequence"):
+        if sequence not in motions:
+            continue
+        marks, poses = (
+            Path(one["time_s"].to_numpy(float), (one["x_m"] + 1j * one["y_m"]).to_numpy(complex))
+            for one in (table, motions[sequence])
+        )
+        floor = table["floor"].to_numpy(int)
+        legs, moves = np.diff(marks.xy), np.diff(poses.at(marks.time_s))
+        usable = Odometer(poses).is_whole(marks.time_s) & (np.diff(floor) == 0)
+        usable &= np.diff(marks.time_s) <= MAX_WAYPOINT_GAP_S
+        stretch = np.r_[0, np.cumsum(np.abs(legs) * usable)][:-1] // _STRETCH_M
+        for at, number in sorted(set(zip(floor[:-1][usable], stretch[usable], strict=True))):
+            own = usable & (floor[:-1] == at) & (stretch == number)
+            if min(np.abs(legs[own]).sum(), np.abs(moves[own]).sum()) >= _MIN_STRETCH_M:
+                yield at, np.exp(1j * np.angle(np.vdot(moves[own], legs[own])))
+
+
+def _agree(own: np.ndarray, other: np.ndarray) -> bool:
+    if not (_is_consistent(own) and _is_consistent(other)):
+        return False
+    std_rad = _COMPASS_STD_RAD * np.sqrt(1 / len(own) + 1 / len(other))
+    return bool(abs(np.angle(own.mean() / other.mean())) < 2 * std_rad)
+
+
+def _is_consistent(easts: np.ndarray) -> bool:
+    """They are not if the compass is broken, or the survey's y axis is mirrored."""
+    return len(easts) > 0 and bool(abs(easts.mean()) >= _MIN_AGREEMENT)
+
+
+def _direction_rad(easts: np.ndarray) -> float | None:
+    return round(float(np.angle(easts.mean())), 4) if len(easts) >= _MIN_STRETCHES else None
