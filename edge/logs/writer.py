@@ -21,7 +21,7 @@ from edge.logs.encoding import (
     log_rows,
     motion_row,
 )
-from edge.scan import ENU, MOTION, Motion, Scan
+from edge.scan import ENU, MOTION, WAYPOINT, Motion, Reading, Scan
 
 _BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have
 
@@ -60,8 +60,7 @@ class LogWriter:
         if path.lower().endswith((".gz", ".xlsx")):
             raise InputError(f"{path}: a log is recorded as plain CSV; name it .csv")
         self.path, self._sync = path, sync
-        # Runs sort by date, which is how `train` tells the newest.
-        self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:4]}"
+        self.start_run()
         self.device = checked_label(device or platform.node())
         self.scans = 0
         with contextlib.ExitStack() as files:
@@ -70,6 +69,10 @@ class LogWriter:
             self._mend_end()
             self._filled = self._first_filled()
             self._files = files.pop_all()
+
+    def start_run(self) -> None:
+        # Runs sort by date, which is how `train` tells the newest.
+        self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
 
     def _claim(self, path: str, files: contextlib.ExitStack) -> IO[bytes]:
         file = files.enter_context(open(path, "a+b", buffering=0))  # noqa: SIM115
@@ -140,10 +143,30 @@ class LogWriter:
         rows = list(log_rows(scan, self.scans, labels, by_time))
         filled = _filled(rows[0])
         self._check_filled(filled)
-        padding = [None] * len(ODOMETRY) * (self._header == MOTION_HEADER)
-        self._append(_csv_bytes([*row, *padding] for row in rows))
+        self._append_rows(rows)
         self._filled = filled
         self.scans += 1
+
+    def write_waypoint(self, time_s: float, labels: Labels) -> None:
+        """It is on the disk when this returns, with all that came before it."""
+        labels = {**labels, "run": self.run, "device": self.device}
+        (row,) = log_rows(Scan(time_s, WAYPOINT, [Reading(time_s, "")]), 0, labels)
+        self._check_filled(_filled(row))
+        self._append_rows([[time_s, None, *row[2:]]], sync=True)
+        self._filled = _filled(row)
+
+    def write_walked(self, scan: Scan) -> None:
+        """A scan of a run that began with a waypoint. The waypoints give it its labels."""
+        self._append_rows(log_rows(scan, self.scans, {"run": self.run, "device": self.device}))
+        self.scans += 1
+
+    def _append_rows(self, rows: Iterable[Sequence[object]], sync: bool = False) -> None:
+        padding = [None] * len(ODOMETRY) * (self._header == MOTION_HEADER)
+        self._append(_csv_bytes([*row, *padding] for row in rows), sync)
+
+    def rows(self) -> Iterator[Dict[str, str]]:
+        """What the log holds now, as cells under COLUMNS."""
+        return (dict(zip(COLUMNS, cells)) for cells, _ in self._rows() if cells[len(COLUMNS) - 1 :])
 
     def check_labels(self, labels: Labels) -> None:
         """Refuses, as `write` would, other labels than those that the log's scans have."""
@@ -177,26 +200,29 @@ class LogWriter:
                 ends_row = cells and line.endswith(b"\n") and quotes % 2 == 0
                 yield cells + b"," * len(ODOMETRY) + line[len(cells) :] if ends_row else line
 
-    def _append(self, content: bytes) -> None:
+    def _append(self, content: bytes, sync: bool = False) -> None:
         self._check_in_place()
         size = self._file.seek(0, os.SEEK_END)
         try:
             while content:
                 content = content[self._file.write(content) :]
-            if self._sync:
+            if sync or self._sync:
                 os.fsync(self._file.fileno())
         except OSError as error:
             self._file.truncate(size)
             raise InputError(f"{self.path}: {error.strerror}; earlier scans are safe") from None
 
-    def remove(self, unwanted: Callable[[Dict[str, str]], bool]) -> int:
-        """Takes these rows out, atomically, and changes no other. Returns their number of scans."""
+    def remove(self, unwanted: Callable[[Dict[str, str]], bool], motion: bool = False) -> int:
+        """Takes these rows out, atomically, and changes no other. Returns their number of scans.
+
+        Rows of motion are among them only with `motion`.
+        """
         self._check_in_place()
         start = len(self._header)
         removed, kept = set(), [[0, start]]
         for cells, end in self._rows():
             row = dict(zip(COLUMNS, cells))
-            if len(row) == len(COLUMNS) and row["kind"] != MOTION and unwanted(row):
+            if len(row) == len(COLUMNS) and (motion or row["kind"] != MOTION) and unwanted(row):
                 removed.add((row["run"], row["scan"]))
             elif kept[-1][1] == start:
                 kept[-1][1] = end

@@ -18,7 +18,7 @@ _POSE_MEMORY_S = 60.0
 _MAX_WAITING_SCANS = 500
 
 
-class _Freshness:
+class Freshness:
     """Takes cached readings out of scans."""
 
     def __init__(self, since_s: float) -> None:
@@ -39,7 +39,7 @@ class PointRecorder:
     def __init__(self, log: LogWriter, place: Place, wanted: int, start_s: float) -> None:
         self.place, self.wanted, self.count, self.empty = place, wanted, 0, 0
         self._log, self._start_s, self._first = log, start_s, log.scans
-        self._fresh = _Freshness(start_s)
+        self._fresh = Freshness(start_s)
         self._swept = self.done = False
 
     def add(self, events: Sequence[Event], now_s: float, needs_sweep: bool = False) -> None:
@@ -78,7 +78,7 @@ class PoseRecorder:
 
     def __init__(self, log: LogWriter) -> None:
         self.unplaced = 0  # scans left out for want of poses around them
-        self._log, self._fresh = log, _Freshness(-math.inf)
+        self._log, self._fresh = log, Freshness(-math.inf)
         self._times_s: List[float] = []
         self._places: List[Place] = []
         self._waiting: Deque[Scan] = collections.deque()

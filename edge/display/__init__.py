@@ -1,0 +1,1 @@
+"""What the page and the app both show: plain words, and shapes in metres."""

@@ -1,0 +1,53 @@
+"""A fix in words for someone who has not read the manual."""
+
+from typing import NamedTuple, Optional
+
+from edge import fix as fixes
+from edge.display.shapes import reach_m
+from edge.fix import Fix
+from edge.site import Floor
+
+STATUS_WORDS = {
+    fixes.OK: "Located",
+    fixes.DEGRADED: "Not sure",
+    fixes.STALE: "Out of date",
+    fixes.NO_FIX: "No position",
+}
+# A code that is not here has a reason that says more: which AP, or what the radio lacks.
+_CODE_WORDS = {
+    fixes.NO_READINGS: "Waiting for the first Wi-Fi scan.",
+    fixes.NO_KNOWN_AP: "None of this site's access points can be heard.",
+    fixes.FEW_APS: "Too few of this site's access points can be heard.",
+    fixes.FAINT_APS: "This site's access points are all very faint here.",
+    fixes.FLOOR_UNCERTAIN: "The floor is in doubt, or has just changed.",
+    fixes.POSITION_UNCERTAIN: "The signals fit places that are far apart.",
+    fixes.DEVICE_OFFSET: "Still adjusting to this device, or outside the surveyed area.",
+    fixes.ELSEWHERE: "This seems to be outside the surveyed area.",
+}
+
+
+class Words(NamedTuple):
+    status: str
+    floor: str  # empty where the site names none
+    detail: str  # why the fix is not `ok`, or else how near it is
+
+
+def floor_words(floor: Floor) -> str:
+    return _capital(str(floor)) if any(floor) else ""
+
+
+def fix_words(fix: Fix) -> Words:
+    detail = _CODE_WORDS.get(fix.code or "") or _sentence(fix.reason)
+    if not detail and fix.cov_m2:
+        within_m = reach_m(fix.cov_m2)
+        detail = f"Within {within_m:.{int(within_m < 10)}f} m, 19 times out of 20."
+    return Words(STATUS_WORDS[fix.status], floor_words(Floor(fix.building, fix.floor)), detail)
+
+
+def _capital(text: str) -> str:
+    """An AP's name at the start keeps its spelling."""
+    return text[:1].upper() + text[1:] if text.split(" ")[0].isalpha() else text
+
+
+def _sentence(reason: Optional[str]) -> str:
+    return _capital(reason) + "." * (reason[-1] not in ".?!") if reason else ""
