@@ -2,21 +2,23 @@
 
 import contextlib
 import gzip
+import math
 import operator
 import os
 import zlib
 from types import ModuleType
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
 from edge.logs.encoding import ODOMETRY
 from edge.logs.loggers import anyplace, getsensordata, trace
-from edge.logs.loggers.records import NOWHERE, Heard, Recording
+from edge.logs.loggers.records import Heard, Recording
 from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
 from edge.motion.pedometer import Pedometer
 from edge.motion.samples import InertialSample
 from edge.scan import FULL, MOTION, RSS, WAYPOINT, Motion, ap_key
+from edge.site import Place
 
 _HEAD_BYTES = 2**16
 
@@ -71,24 +73,29 @@ def _rows(recording: Recording) -> Rows:
     for heard in sorted(recording.heard, key=operator.attrgetter("delivered_s", "seen_s")):
         # A cache may list a BSSID twice, under two SSIDs or channels. The newest stays.
         scans.setdefault((heard.delivered_s, heard.place), {})[ap_key(heard.bssid)] = heard
-    table: List[Tuple[object, ...]] = []
+    table: List[Heard] = []
+    numbers: List[str] = []
     for number, scan in enumerate(scans.values()):
-        name = str(number)
-        for line, delivered_s, seen_s, bssid, rss_dbm, freq_mhz, place in scan.values():
-            time_s = min(seen_s, delivered_s)
-            table.append((line, time_s, name, FULL, bssid, rss_dbm, freq_mhz, *place))
+        table += scan.values()
+        line, delivered_s, seen_s = table[-1][:3]
         if seen_s < delivered_s:  # a row without an AP says when the scan came
-            table.append((line, delivered_s, name, FULL, "", None, None, *NOWHERE))
-    for line, time_s, place in recording.waypoints:
-        table.append((line, time_s, "", WAYPOINT, "", None, None, *place))
-    names = ("line", "time_s", "scan", "kind", "bssid", RSS, "freq_mhz", *NOWHERE._fields)
-    columns = {name: [row[at] for row in table] for at, name in enumerate(names)}
+            table.append(Heard(line, delivered_s, delivered_s, "", math.nan))
+        numbers += [str(number)] * (len(table) - len(numbers))
+    marks = recording.waypoints
+    table += [Heard(line, t, t, "", math.nan, place=place) for line, t, place in marks]
+    columns: List[List[Any]] = [[row[at] for row in table] for at in range(len(Heard._fields))]
+    lines, delivered, seen, bssids, rss, freqs, places = columns
     rows = {name: np.full(len(table), np.nan) for name in MEASUREMENTS}
-    rows["line"] = np.array(columns["line"])
-    for name in ("time_s", RSS, "freq_mhz", "x_m", "y_m"):
-        rows[name] = np.array(columns[name], float)
-    for name in ("scan", "kind", "bssid", "floor", "building"):
-        rows[name] = np.array([text or "" for text in columns[name]], object)
+    rows.update({RSS: np.array(rss), "freq_mhz": np.array(freqs), "line": np.array(lines)})
+    rows["time_s"], rows["bssid"] = np.minimum(seen, delivered), np.array(bssids, object)
+    rows["scan"] = np.array(numbers + [""] * len(marks), object)
+    rows["kind"] = np.array([FULL] * len(numbers) + [WAYPOINT] * len(marks), object)
+    known: Dict[Place, int] = {}
+    place = np.array([known.setdefault(one, len(known)) for one in places])
+    x_m, y_m, floors, buildings = zip(*known)
+    rows["x_m"], rows["y_m"] = np.array([x_m, y_m], float)[:, place]
+    for name, texts in ("floor", floors), ("building", buildings):
+        rows[name] = np.array([text or "" for text in texts], object)[place]
     for name in ("run", "device"):
         rows[name] = np.full(len(table), getattr(recording, name), object)
     return rows

@@ -1,6 +1,7 @@
 """What every logger's file is parsed into, and the pieces that their parsers share."""
 
 import collections
+import functools
 import math
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Set, Tuple
 
@@ -43,16 +44,24 @@ class Line(NamedTuple):
     fields: List[str]
 
     def numbers(self, path: str, *positions: int) -> List[float]:
+        fields = self.fields
         try:
-            values = [float(self.fields[at].replace("_", "?")) for at in positions]
+            return [_number(fields[at]) for at in positions]
         except (ValueError, IndexError):
             raise self.error(path, "a number is missing or damaged") from None
-        if not all(map(math.isfinite, values)):
-            raise self.error(path, "a number is not finite")
-        return values
+        except OverflowError:
+            raise self.error(path, "a number is not finite") from None
 
     def error(self, path: str, cause: str) -> InputError:
         return InputError(f"{path}, line {self.number}: {cause}")
+
+
+@functools.lru_cache(maxsize=4096)  # times, levels and channels repeat
+def _number(text: str) -> float:
+    value = float(text.replace("_", "?"))
+    if not math.isfinite(value):
+        raise OverflowError
+    return value
 
 
 def numbered_lines(path: str) -> Iterator[Tuple[int, str]]:
@@ -82,6 +91,7 @@ def whole_lines(lines: Iterable[Line], tag_at: int) -> Iterator[Line]:
 
 def label(path: str, line: Line, text: str) -> str:
     """A floor's, a building's or an AP's name. Only an SSID, which is not read, may be damaged."""
-    if not text.strip().isprintable():
+    name = text.strip()
+    if not name.isprintable():
         raise line.error(path, "a name is damaged, or is not UTF-8 text")
-    return text.strip()
+    return name

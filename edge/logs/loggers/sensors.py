@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.motion.samples import InertialSample
 
-_BLOCK_SAMPLES = 4096
+_BLOCK_SAMPLES = 256  # few enough to be freed before the garbage collector looks at them
 
 
 class SensorLines:

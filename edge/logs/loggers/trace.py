@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import Dict, Iterator, List
+from typing import Dict, Iterator, List, Tuple
 
 from edge.logs.loggers.records import (
     Heard,
@@ -32,14 +32,14 @@ class _Walk:
 
     def __init__(self) -> None:
         self.header: Dict[str, str] = {}
-        self.lines: List[Line] = []  # of Wi-Fi and waypoints
+        self.lines: List[Tuple[int, str]] = []  # of Wi-Fi and waypoints, with their numbers
         self.sensors = {tag: SensorLines(0, 2, 3, 4) for tag in _SENSORS}
 
 
 def recordings(path: str, labels: bool) -> Iterator[Recording]:
     for index, walk in enumerate(_walks(path)):
         header, heard, waypoints = walk.header, [], []
-        for line in whole_lines(walk.lines, 1):
+        for line in whole_lines((Line(n, text.split("\t")) for n, text in walk.lines), 1):
             if line.fields[1] == _WIFI:
                 heard.append(_heard(path, line))
             elif labels and line.fields[1] == _WAYPOINT:
@@ -75,13 +75,14 @@ def _walks(path: str) -> List[_Walk]:
         # The logger sometimes loses the break between two lines.
         glued = text.count("\tTYPE_") > 1
         for one in _RECORD_START.sub("\n\0\\1", text).split("\0") if glued else (text,):
-            fields = one.split("\t")
-            if len(fields) > 1:
+            if "\tTYPE_W" in one:
+                walk.lines.append((number, one))
                 begun = True
-                if fields[1] in _SENSORS:
-                    walk.sensors[fields[1]].add(fields)
-                elif fields[1].startswith("TYPE_W"):
-                    walk.lines.append(Line(number, fields))
+                continue
+            fields = one.split("\t")
+            if len(fields) > 1 and fields[1] in _SENSORS:
+                walk.sensors[fields[1]].add(fields)
+                begun = True
     return walks
 
 
