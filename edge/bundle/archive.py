@@ -14,6 +14,7 @@ import numpy as np
 from edge.bundle.arrays import read_array
 from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
 from edge.bundle.migration import from_format_1
+from edge.bundle.plans import unpack_plans
 from edge.errors import InputError
 from edge.files import replacing
 from edge.site import (
@@ -49,6 +50,7 @@ class Bundle:
         self.files = dict(files)
         self.floors = [Floor(**floor) for floor in manifest["floors"]]
         self.aps = [AccessPoint(**ap) for ap in manifest["aps"]]
+        self.plans = unpack_plans(manifest.get("plans", []), files, self.floors)  # by floor
         origin = manifest.get("georeference")
         self.georeference = Georeference(**origin) if origin else None
         self.networks: Dict[str, Dict[str, Any]] = manifest["networks"]

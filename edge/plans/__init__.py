@@ -1,0 +1,1 @@
+"""Floor plans, and where they lie on the Earth."""

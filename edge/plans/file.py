@@ -1,0 +1,202 @@
+"""The plans file: a JSON list with an entry for each floor. docs/formats.md describes it."""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import re
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+from edge.errors import InputError
+from edge.files import replacing
+from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
+from edge.plans.plan import ControlPoint, Plan
+from edge.plans.ros_map import parse_map_yaml
+from edge.site import Floor
+
+MAX_FILE_BYTES = 2**20
+MAX_TOTAL_IMAGE_BYTES = 256 * 2**20  # half of a bundle
+MAX_CONTROL_POINTS = 100
+_MAX_YAML_BYTES = 2**16
+_MAX_PGM_BYTES = MAX_PIXELS + 2**12
+_M_PER_PX = 1e-4, 100.0
+_MAX_COORDINATE_M = 1e8
+_PLACEMENT_KEYS = ("image", "m_per_px", "origin_m", "yaw_rad", "map")
+_KEYS = ("building", "floor", "control_points", *_PLACEMENT_KEYS)
+
+Entry = Dict[str, Any]
+
+
+def read_plans(path: str) -> List[Plan]:
+    plans: List[Plan] = []
+    for number, entry in enumerate(_read_entries(path), 1):
+        with _blaming(f"{path}: entry {number}"):
+            plan = _plan(entry, os.path.dirname(path))
+            if any(plan.label == other.label for other in plans):
+                raise InputError(f"{plan.label} already has a plan")
+        plans.append(plan)
+        if sum(len(one.image) for one in plans) > MAX_TOTAL_IMAGE_BYTES:
+            raise InputError(f"{path}: its images are over {MAX_TOTAL_IMAGE_BYTES >> 20} MiB")
+    return plans
+
+
+def save_plan(path: str, plan: Plan) -> None:
+    """Adds the floor's entry, or replaces it. No image is ever overwritten or deleted."""
+    entries = _read_entries(path) if os.path.exists(path) else []
+    with _blaming(path):
+        labels = [_label(entry) for entry in entries]
+        entry: Entry = {key: text for key, text in plan.label._asdict().items() if text}
+        entry.update(m_per_px=plan.m_per_px, origin_m=list(plan.origin_m))
+        if plan.yaw_rad:
+            entry["yaw_rad"] = plan.yaw_rad
+        if plan.control_points:
+            entry["control_points"] = [dict(point._asdict()) for point in plan.control_points]
+        # Nothing is written that could not be read back.
+        label = _placed(entry, plan.image).label
+    entry["image"] = _store_image(os.path.dirname(path), plan)
+    if label in labels:
+        old = entries[labels.index(label)]
+        entries[labels.index(label)] = dict(entry, **{k: old[k] for k in old if k not in _KEYS})
+    else:
+        entries.append(entry)
+    text = json.dumps(entries, indent=1, ensure_ascii=False) + "\n"
+    with replacing(path) as stream:
+        stream.write(text.encode(errors="backslashreplace"))
+
+
+def _store_image(folder: str, plan: Plan) -> str:
+    words = re.findall(r"[A-Za-z0-9]+", " ".join(filter(None, plan.label))[:40])
+    stem = "-".join(["plan", *words, hashlib.sha256(plan.image).hexdigest()[:8]])
+    suffix = SUFFIXES[inspect_image(plan.image)[0]]
+    while os.path.lexists(os.path.join(folder, stem + suffix)):
+        with contextlib.suppress(InputError):
+            if _read(os.path.join(folder, stem + suffix), MAX_IMAGE_BYTES) == plan.image:
+                return stem + suffix
+        stem += "_"
+    with replacing(os.path.join(folder, stem + suffix)) as stream:
+        stream.write(plan.image)
+    return stem + suffix
+
+
+@contextlib.contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _read(path: str, max_bytes: int) -> bytes:
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: is missing, or is not a plain file")
+    try:
+        if os.path.getsize(path) > max_bytes:
+            raise InputError(f"{path}: is over {max_bytes:,} bytes")
+        with open(path, "rb") as stream:
+            return stream.read()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _read_entries(path: str) -> List[Entry]:
+    try:
+        entries = json.loads(_read(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON: {error}") from None
+    if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
+        raise InputError(f"{path}: must be a JSON list, with an object for each floor")
+    return entries
+
+
+def _without_repeats(pairs: List[Tuple[str, Any]]) -> Entry:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return dict(pairs)
+
+
+def _plan(entry: Entry, folder: str) -> Plan:
+    if "map" not in entry:
+        return _placed(entry, _image(_path(entry, "image", folder)))
+    if any(key in entry for key in _PLACEMENT_KEYS[:-1]):
+        raise InputError("give either map, or image with m_per_px and origin_m")
+    path = _path(entry, "map", folder)
+    fields = parse_map_yaml(_read(path, _MAX_YAML_BYTES).decode("utf-8-sig", "replace"))
+    with _blaming(path):
+        *origin_m, yaw_rad = _numbers(fields, "origin", 3)
+        m_per_px = _number(fields.get("resolution"), "resolution", *_M_PER_PX)
+        image = _image(_path(fields, "image", os.path.dirname(path)))
+    return _placed(dict(entry, m_per_px=m_per_px, origin_m=origin_m, yaw_rad=yaw_rad), image)
+
+
+def _path(fields: Entry, key: str, folder: str) -> str:
+    name = fields.get(key)
+    if not isinstance(name, str) or not name or not name.isprintable():
+        raise InputError(f"{key} must be the name of a file")
+    return os.path.join(folder, name.replace("\\", "/"))
+
+
+def _image(path: str) -> bytes:
+    data = _read(path, _MAX_PGM_BYTES)
+    with _blaming(path):
+        image = for_browser(data)
+        inspect_image(image)
+    return image
+
+
+def _placed(entry: Entry, image: bytes) -> Plan:
+    x_m, y_m = _numbers(entry, "origin_m", 2)
+    return Plan(
+        *_label(entry),
+        image,
+        *inspect_image(image),
+        _number(entry.get("m_per_px"), "m_per_px", *_M_PER_PX),
+        (x_m, y_m),
+        _number(entry.get("yaw_rad", 0.0), "yaw_rad", -2 * math.pi, 2 * math.pi),
+        _control_points(entry.get("control_points") or []),
+    )
+
+
+def _label(entry: Entry) -> Floor:
+    return Floor(*(_label_text(entry.get(key), key) for key in Floor._fields))
+
+
+def _label_text(value: Any, key: str) -> Optional[str]:
+    if isinstance(value, (list, dict, bool)):
+        raise InputError(f"{key} must be a name or a number")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else str(value).strip() or None
+
+
+def _control_points(points: Any) -> Tuple[ControlPoint, ...]:
+    if not isinstance(points, list) or not all(isinstance(point, dict) for point in points):
+        raise InputError(
+            "control_points must be a list of objects with x_m, y_m, lat_deg and lon_deg"
+        )
+    if len(points) == 1 or len(points) > MAX_CONTROL_POINTS:
+        raise InputError(f"give from 2 to {MAX_CONTROL_POINTS} control points, or none")
+    limits = list(zip(ControlPoint._fields, (_MAX_COORDINATE_M, _MAX_COORDINATE_M, 90, 180)))
+    return tuple(
+        ControlPoint._make(
+            _number(point.get(key), f"{key} of control point {number}", -limit, limit)
+            for key, limit in limits
+        )
+        for number, point in enumerate(points, 1)
+    )
+
+
+def _numbers(fields: Entry, key: str, count: int) -> List[float]:
+    values = fields.get(key)
+    if not isinstance(values, list) or len(values) != count:
+        raise InputError(f"{key} must be a list of {count} numbers")
+    return [_number(value, key, -_MAX_COORDINATE_M, _MAX_COORDINATE_M) for value in values]
+
+
+def _number(value: Any, name: str, low: float, high: float) -> float:
+    if value is None:
+        raise InputError(f"{name} is missing")
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and low <= float(value) <= high:
+            return float(value)
+    raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r:.40}")

@@ -1,0 +1,46 @@
+"""One floor's plan, and how its pixels relate to the survey's metres."""
+
+import math
+from typing import Any, NamedTuple, Optional, Sequence, Tuple
+
+from edge.site import Floor
+
+
+class ControlPoint(NamedTuple):
+    x_m: float
+    y_m: float
+    lat_deg: float
+    lon_deg: float
+
+
+class Plan(NamedTuple):
+    """Pixels count from the top left corner of the image as a browser shows it, and rows go down.
+
+    The middle of the first pixel is (0.5, 0.5). Both conversions take numbers or arrays.
+    """
+
+    building: Optional[str]
+    floor: Optional[str]
+    image: bytes  # PNG or JPEG
+    media_type: str
+    size_px: Tuple[int, int]  # width and height
+    m_per_px: float
+    origin_m: Tuple[float, float] = (0.0, 0.0)  # of the lower left corner
+    yaw_rad: float = 0.0  # of the lower edge, anticlockwise from the survey's x axis
+    control_points: Sequence[ControlPoint] = ()
+
+    @property
+    def label(self) -> Floor:
+        return Floor(self.building, self.floor)
+
+    def to_m(self, column_px: Any, row_px: Any) -> Tuple[Any, Any]:
+        right_m, up_m = column_px * self.m_per_px, (self.size_px[1] - row_px) * self.m_per_px
+        cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
+        x_m, y_m = self.origin_m
+        return x_m + cos * right_m - sin * up_m, y_m + sin * right_m + cos * up_m
+
+    def to_px(self, x_m: Any, y_m: Any) -> Tuple[Any, Any]:
+        x_px = (x_m - self.origin_m[0]) / self.m_per_px
+        y_px = (y_m - self.origin_m[1]) / self.m_per_px
+        cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
+        return cos * x_px + sin * y_px, self.size_px[1] + sin * x_px - cos * y_px
