@@ -22,6 +22,7 @@ WANDER_M2_S = 0.3
 # Errors have heavy tails, so a variance that holds 95% of them is this much above a typical one.
 # The motion's variances are raised to match, or else fixes would trail the receiver.
 TAIL_GAIN = 3.0
+TAIL_DEGREES = 8.0  # of freedom
 DRIFT_M_S = 1.0  # since the newest reading, for the ellipse of an ageing fix
 FORGET_S = 180.0
 
@@ -30,7 +31,9 @@ WHEEL_NOISE = MotionNoise(0.005, 0.0006)
 COMPASS_NOISE = MotionNoise(0.3, 0.002, 0.25)  # steps, with a compass's heading
 LOOSE_NOISE = MotionNoise(0.3, 0.01)
 MOTION_LOG_ODDS = 2.0  # for its being right, at first
-MOTION_BOUND = 8.0
+MOTION_FAULTS_PER_S = 0.004
+# By how much a measurement's variance overstates its typical error, for (ranges, levels).
+MOTION_SCRUTINY = (1.3, TAIL_GAIN)
 MAX_SPEED_M_S = 5.0  # anything faster is a jump or a reset of the odometry
 MOTION_SILENCE_S = 2.0
 HEADING_DEVIATION_RAD = 0.35  # the most that is worth reporting

@@ -10,9 +10,11 @@ from typing import List, NamedTuple, Optional, Tuple
 from edge.constants import (
     COMPASS_NOISE,
     LOOSE_NOISE,
-    MOTION_BOUND,
+    MOTION_FAULTS_PER_S,
     MOTION_LOG_ODDS,
     OUTLIER_BOUND,
+    TAIL_DEGREES,
+    MOTION_SCRUTINY,
     USUAL_INNOVATION,
     WHEEL_NOISE,
     MotionNoise,
@@ -20,6 +22,7 @@ from edge.constants import (
 from edge.estimator.kalman import FreeKalman, Innovation, OdometryKalman
 from edge.estimator.odometry import Odometry, Pose
 from edge.estimator.position import Position, blend
+from edge.features.rolling import MIN_STEP_S
 from edge.scan import ENU
 
 _GATE = USUAL_INNOVATION + OUTLIER_BOUND
@@ -38,8 +41,10 @@ class Reckoned(NamedTuple):
     rotation_var_rad2: float
 
 
-def _log_density(innovation: Innovation) -> float:
-    return innovation.log_height - min(innovation.distance, _GATE)
+def _log_density(source: int, innovation: Innovation) -> float:
+    """Student's t. A Gaussian wide enough for the tails would forgive a drift of metres."""
+    spread = 2 * MOTION_SCRUTINY[source] * min(innovation.distance, _GATE) / TAIL_DEGREES
+    return innovation.log_height - (TAIL_DEGREES / 2 + 1) * math.log1p(spread)
 
 
 class Track:
@@ -52,6 +57,7 @@ class Track:
         self._followers: List[OdometryKalman] = []
         self._log_odds: List[float] = []  # of each, against the free filter
         self._pose, self._breaks = Pose(0, 0, 0, 0), odometry.breaks
+        self._judged_s = 0.0
 
     def position(self, time_s: float) -> Optional[Position]:
         """By Wi-Fi alone."""
@@ -62,7 +68,7 @@ class Track:
 
     def see(self, time_s: float, seen: Measurement) -> float:
         """Returns what the measurement costs this track; at the bound, it was ignored."""
-        source, position, seen_s, lead_s = seen
+        source, position, seen_s, _ = seen
         gate = _GATE if self._free else math.inf
         free = self._free = self._free or FreeKalman(time_s, position)
         free.predict(time_s)
@@ -71,22 +77,24 @@ class Track:
         if innovation.distance > gate:
             return OUTLIER_BOUND
         if following:
-            then, now = self._odometry.pose_at(seen_s + lead_s), self._pose
-            step_m, baseline = (
-                complex(then.x_m - now.x_m, then.y_m - now.y_m),
-                _log_density(innovation),
-            )
-            for at, follower in enumerate(self._followers):
-                gain = _log_density(follower.correct(source, position, step_m, _GATE)) - baseline
-                self._log_odds[at] += gain
-            # However well it has done, motion may go wrong at any time.
-            excess = max(max(self._log_odds) - MOTION_BOUND, 0)
-            self._log_odds = [odds - excess for odds in self._log_odds]
-            if max(self._log_odds) < -MOTION_BOUND:
-                self._start(-MOTION_LOG_ODDS)
+            self._judge_motion(time_s, seen, innovation)
         else:
             self._follow(time_s)
         return max(innovation.distance - USUAL_INNOVATION, 0.0) if gate < math.inf else 0.0
+
+    def _judge_motion(self, time_s: float, seen: Measurement, free: Innovation) -> None:
+        source, position, seen_s, lead_s = seen
+        # However well it has done, motion may have gone wrong since it was last judged.
+        gap_s, self._judged_s = time_s - self._judged_s, time_s
+        bound = max(-math.log(MOTION_FAULTS_PER_S * max(gap_s, MIN_STEP_S)), MOTION_LOG_ODDS)
+        excess = max(max(self._log_odds) - bound, 0) + _log_density(source, free)
+        then, now = self._odometry.pose_at(seen_s + lead_s), self._pose
+        step_m = complex(then.x_m - now.x_m, then.y_m - now.y_m)
+        for at, follower in enumerate(self._followers):
+            innovation = follower.correct(source, position, step_m, _GATE)
+            self._log_odds[at] += _log_density(source, innovation) - excess
+        if max(self._log_odds) < -bound:
+            self._start(-MOTION_LOG_ODDS)
 
     def reckon(self, now_s: float) -> Optional[Reckoned]:
         """At the odometry's newest pose, while that can be believed."""
@@ -124,5 +132,5 @@ class Track:
         if odometry.newest.frame == ENU and self._east_rad is not None:
             kinds = (COMPASS_NOISE, self._east_rad), (LOOSE_NOISE, None)
         self._followers = [OdometryKalman(free, *kind) for kind in kinds]
-        self._log_odds = [log_odds, log_odds - MOTION_LOG_ODDS]
+        self._log_odds, self._judged_s = [log_odds, log_odds - MOTION_LOG_ODDS], free.time_s
         self._pose, self._breaks = odometry.pose_at(free.time_s), odometry.breaks
