@@ -26,6 +26,7 @@ class Verdict(NamedTuple):
     chance: np.ndarray  # [cell], by those readings
     log_peak: float  # the highest log likelihood of all the readings, with the chance of faults
     log_odds: float  # for any fault
+    log_evidence: float  # of the readings that are believed
 
 
 class Faults:
@@ -78,7 +79,7 @@ class Faults:
         # An AP can be named only while enough others are left to place the receiver.
         if len(heard) <= MIN_APS:
             self.release(source)
-            return Verdict(None, chance, peak, -math.inf)
+            return Verdict(None, chance, peak, -math.inf, evidence)
         log_odds = self._suspicion + np.maximum(self._here[1 - source], 0)
         suspects = np.array(heard)
         if len(heard) > MAX_SUSPECTS:
@@ -109,11 +110,12 @@ class Faults:
         overall = math.log(any_fault / well + 1e-300)
         if overall <= 0:
             self.release(source)
-            return Verdict(None, chance, peak, overall)
+            return Verdict(None, chance, peak, overall, evidence)
         pair_rows = list(divmod(int(pairs.argmax()), len(pairs)))
         rows = pair_rows if pairs.max() > singles.max() else [int(singles.argmax())]
         self._accused[source] = frozenset(suspects[rows].tolist())
         self.left_out = self._accused[0] | self._accused[1]
         log_likelihood -= own[rows].sum(axis=0)
         believed, peak = member[rows].sum(axis=0) == 0, peak + math.log(any_fault)
-        return Verdict(believed, posterior(log_likelihood)[0], peak, overall)
+        chance, evidence = posterior(log_likelihood)
+        return Verdict(believed, chance, peak, overall, evidence)

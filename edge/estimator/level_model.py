@@ -51,7 +51,7 @@ class LevelModel:
         # Ranges that stand in for levels, here or in the survey, can name a floor and no more.
         exact = scan.measured and self._has_rss
         if exact:
-            believed, chance, peak, _ = faults.test(
+            believed, chance, peak, _, _ = faults.test(
                 LEVELS, physical_aps, found.terms, found.rest, slack=self._spec.fault_slack
             )
             if believed is not None:

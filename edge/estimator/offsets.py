@@ -20,6 +20,7 @@ from edge.estimator.profile import Profile
 
 RANGE_M, RSS_DB = 0, 1
 _OTHER_DEVICES = 2  # hypotheses that are kept beside the profile's
+_MAX_HELD_VISITS = 20
 
 Spot = Tuple[int, float, float]  # floor, x_m, y_m
 
@@ -86,31 +87,44 @@ class DeviceOffsets:
         self._last_trusted = self.trusted = profile  # what has held across the site
         self.applied = profile  # what is subtracted from readings
         self._refused = False
+        self._held_visits = 0  # that have borne out the trusted offsets
         self.look_away()
+
+    @property
+    def change_chance(self) -> float:
+        """Of new offsets at this visit. The longer they have held, the less likely that is."""
+        return NEW_OFFSET_CHANCE / (1 + min(self._held_visits, _MAX_HELD_VISITS)) ** 2
 
     def look_away(self) -> None:
         """What was last seen says nothing of where the receiver is now."""
         self._seen: Sequence[Seen] = (None, None)
+        self._max_doubt = math.inf
 
     def doubt(self) -> float:
         """The log ratio for being elsewhere, from offsets that are not trusted."""
-        return sum(
+        doubt = sum(
             offset_doubt(quantity, seen[0] - self.trusted[quantity], seen[1])
             for quantity, seen in enumerate(self._seen)
             if seen
         )
+        return min(doubt, self._max_doubt)
 
     def unproven(self) -> Optional[Profile]:
         """What this visit shows, unless that is too much for any device."""
         shown = (seen[0] if seen else known for seen, known in zip(self._seen, self.trusted))
         return None if self._refused else Profile(*shown)
 
-    def observe(self, left: Sequence[Seen], spot: Spot) -> None:
-        """`left` is what remains of each offset after `applied`. It replaces this visit's last."""
+    def observe(self, left: Sequence[Seen], spot: Spot, log_gain: float = math.inf) -> None:
+        """`left` is what remains of each offset after `applied`. It replaces this visit's last.
+
+        `log_gain` is how much likelier the readings are for it. Beyond the last AP, a place further
+        out looks much like an offset, so a large one may gain little.
+        """
+        self._max_doubt = max(log_gain, 0) if self.applied == self.trusted else math.inf
         self._seen = [one and (one[0] + known, one[1]) for one, known in zip(left, self.applied)]
         same, *others = self._past
         same = same._replace(weight=same.weight + NEW_OFFSET_CHANCE * (1 - same.weight))
-        new = _Device(NEW_OFFSET_CHANCE, self._unknown, spot)
+        new = _Device(self.change_chance, self._unknown, spot)
         devices = [_revised(device, self._seen, spot) for device in (same, *others, new)]
         total = sum([device.weight for device in devices])
         self._present = [_Device(device.weight / total, *device[1:]) for device in devices]
@@ -122,6 +136,7 @@ class DeviceOffsets:
             same, *others = self._present
             self._past = [same, *sorted(others, key=lambda one: -one.weight)[:_OTHER_DEVICES]]
             self._last_trusted = self.trusted
+            self._held_visits = self._held_visits + 1 if self.applied == self.trusted else 0
         self._present = self._past
         self._choose()
 

@@ -17,7 +17,6 @@ from edge.constants import (
     FIT_BOUNDS,
     MAP_SHARE,
     MIN_APS,
-    NEW_OFFSET_CHANCE,
     NOTICEABLE_CHANGE,
     RANGE_MAP_PERIODS_S,
 )
@@ -134,12 +133,12 @@ class RangeModel:
         medians, counts = self._medians(channels), self.stream.counts()[channels]
         found = likelihood.compare(channels, medians, counts)
         fitted = likelihood.fit_offsets(found)
-        believed, chance, _, _ = faults.test(
+        believed, chance, _, _, evidence = faults.test(
             RANGES,
             self._channel_aps[channels],
             found.terms,
             likelihood.log_prior,
-            fitted.log_evidence + math.log(NEW_OFFSET_CHANCE),
+            fitted.log_evidence + math.log(offsets.change_chance),
             likelihood.swaps(channels, medians, counts, fitted.shifts[1]),
         )
         if believed is not None:
@@ -147,7 +146,7 @@ class RangeModel:
             fitted = likelihood.fit_offsets(found)
         cell = int(chance.argmax())
         spot = self.floor, likelihood.xy_m.item(cell, 0), likelihood.xy_m.item(cell, 1)
-        offsets.observe(fitted.shifts, spot)
+        offsets.observe(fitted.shifts, spot, fitted.log_evidence - evidence)
         if self._follow(offsets, faults) and again:
             return self._test(channels, offsets, faults, again=False)
         fit = _FIT_PER_DEVIATION * (self._spec.surprise_limit - fitted.surprise)
