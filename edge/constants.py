@@ -28,12 +28,12 @@ FORGET_S = 180.0
 
 # How far its own motion can be believed.
 WHEEL_NOISE = MotionNoise(0.005, 0.0006)
-COMPASS_NOISE = MotionNoise(0.3, 0.002, 0.25)  # steps, with a compass's heading
+COMPASS_NOISE = MotionNoise(0.15, 0.001, 0.18)  # steps, with a compass's heading
 LOOSE_NOISE = MotionNoise(0.3, 0.01)
-MOTION_LOG_ODDS = 2.0  # for its being right, at first
+MOTION_LOG_ODDS = 3.0  # for its being right, at first
 MOTION_FAULTS_PER_S = 0.004
 # By how much a measurement's variance overstates its typical error, for (ranges, levels).
-MOTION_SCRUTINY = (1.3, TAIL_GAIN)
+MOTION_SCRUTINY = (1.3, 2.0)
 MAX_SPEED_M_S = 5.0  # anything faster is a jump or a reset of the odometry
 MOTION_SILENCE_S = 2.0
 HEADING_DEVIATION_RAD = 0.35  # the most that is worth reporting
