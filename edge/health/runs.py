@@ -1,0 +1,56 @@
+"""Field logs as runs, each with the fixes that a device would have given."""
+
+from typing import Iterable, Iterator, List, NamedTuple
+
+from edge.bundle.archive import Bundle
+from edge.constants import FORGET_S
+from edge.estimator.localizer import Localizer
+from edge.fix import Fix
+from edge.inference.backend import NetworkLoader
+from edge.logs.reader import read_scan_log
+from edge.scan import Event, Scan
+
+MAX_RUN_SCANS = 2000  # so that a month at the dock is never in memory at once
+
+
+class Run(NamedTuple):
+    """Scans on one clock, with no long silence among them."""
+
+    path: str
+    name: str  # the log's; the pieces of a run that was split share it
+    events: List[Event]
+    fixes: List[Fix]  # one for each scan, from the past alone
+
+    @property
+    def scans(self) -> List[Scan]:
+        return [event for event in self.events if isinstance(event, Scan)]
+
+
+def follow_logs(bundle: Bundle, load: NetworkLoader, paths: Iterable[str]) -> Iterator[Run]:
+    """Labels are not read. Each log is taken to be one device's, whose offsets are learned anew."""
+    localizer = Localizer(bundle, load)
+    for path in paths:
+        localizer.start_over()
+        yield from _follow_log(localizer, path)
+
+
+def _follow_log(localizer: Localizer, path: str) -> Iterator[Run]:
+    run, last_s = Run(path, "", [], []), 0.0
+    waiting: List[Event] = []
+    for name, event in read_scan_log(path):
+        is_scan = isinstance(event, Scan)
+        silent = is_scan and run.fixes and event.time_s - last_s > FORGET_S
+        if name != run.name or silent or (is_scan and len(run.fixes) >= MAX_RUN_SCANS):
+            if run.fixes:
+                yield run
+            if name != run.name:
+                localizer.reset()
+                waiting = []
+            run = Run(path, name, [], [])
+        waiting.append(event)
+        if is_scan:
+            run.events.extend(waiting)
+            run.fixes.append(localizer.update(waiting, event.time_s))
+            waiting, last_s = [], event.time_s
+    if run.fixes:
+        yield run
