@@ -41,8 +41,9 @@ HEADING_DEVIATION_RAD = 0.35  # the most that is worth reporting
 CARRY_S, CARRY_GROWTH, CARRY_M2 = 40.0, 4.0, 2.0
 
 # Sudden changes, each as a chance for one update and a chance for each second.
-JUMP_CHANCE = (0.003, 0.004)  # to another place or floor
+JUMP_CHANCE = (0.003, 0.004)  # to another place on the floor
 LEAVE_CHANCE = (0.02, 0.004)  # out of the surveyed area, or back into it
+FLOOR_CHANGE_CHANCE = 0.003  # for one scan, however late, so that it takes two to change floor
 
 # Scans at one place share most of their error. Each is for (ranges, levels).
 ERROR_LENGTH_M = (1.5, 6.0)  # over which that error is forgotten

@@ -14,6 +14,7 @@ from edge.constants import (
     ERROR_LENGTH_M,
     FIT_BOUNDS,
     FLOOR_BOUND,
+    FLOOR_CHANGE_CHANCE,
     JUMP_CHANCE,
     LEAVE_CHANCE,
     MAX_TRACKS,
@@ -76,7 +77,7 @@ class Belief:
     def see_levels(self, time_s: float, floors: Floors, seen_s: float, lead_s: float = 0.0) -> None:
         """Levels weigh the floors against each other. They were measured around `seen_s`."""
         gap_s = self._advance(time_s, LEVELS)
-        repeated = self._repeated(gap_s)
+        repeated, before = self._repeated(gap_s), self.floor
         jump = _chance(JUMP_CHANCE, gap_s) if self.tracks else 1.0
         for track in self.tracks:
             charge = floors[track.floor][0] if track.floor in floors else -FLOOR_BOUND
@@ -84,7 +85,8 @@ class Belief:
             track.charge = charge
         for floor, (charge, position) in floors.items():
             seen = position and Measurement(LEVELS, position, seen_s, lead_s)
-            self._correct(floor, seen, jump * math.exp(charge), charge)
+            chance = jump if before in (None, floor) else FLOOR_CHANGE_CHANCE
+            self._correct(floor, seen, chance * math.exp(charge), charge)
         self._prune()
 
     def see_ranges(self, time_s: float, floor: int, seen: Position) -> None:

@@ -16,6 +16,7 @@ from edge.cached import Fresh
 from edge.constants import (
     FIT_BOUNDS,
     MAP_SHARE,
+    MAX_SPEED_M_S,
     MIN_APS,
     NOTICEABLE_CHANGE,
     RANGE_MAP_PERIODS_S,
@@ -157,6 +158,12 @@ class RangeModel:
         # window, and by as much, so the difference between the two carries no lag.
         now_s, position = self._trail[-1]
         window = [past for step_s, past in self._trail if now_s - step_s <= WINDOW_S]
+        first_s, first = self._trail[-len(window)]
+        reach_m = MAX_SPEED_M_S * max(now_s - first_s, 1.0)
+        if math.hypot(first.x_m - position.x_m, first.y_m - position.y_m) > reach_m:
+            # Across a jump, a mean and a median are of different places.
+            self._correction, self._consulted_s = None, -math.inf
+            return
         x_m, y_m = (sum([past[axis] for past in window]) / len(window) for axis in (0, 1))
         guess = Position(x_m, y_m, *position[2:])
         mapped = self._likelihood.near(guess, channels, self._medians(channels))

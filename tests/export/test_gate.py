@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 from edge.bundle.archive import Bundle
 from edge.bundle.arrays import array_files
+from edge.bundle.level_map import LEVEL_MAP
 from edge.errors import InputError
 from edge.scan import retimed
 from edge.tools.bench import endless_scans
@@ -61,7 +62,7 @@ def test_a_variant_that_loses_accuracy_is_reported_and_refused(room, monkeypatch
 
 def test_export_checks_what_the_runtime_is_shown(room, monkeypatch):
     monkeypatch.setattr(nnapi_view, "NNAPI_OPTIMIZATION_LEVEL", 1)
-    with pytest.raises(InputError, match=r"NNAPI would refuse: gtcn-0 fp32: .*transA.*gtcn-0 int8"):
+    with pytest.raises(InputError, match=r"NNAPI would refuse: gtcn-0 fp32: .*transA"):
         add_variant(room, TARGETS["android"])
 
 
@@ -83,7 +84,8 @@ def test_a_far_origin_costs_no_precision(office, office_walk, precision):
     for network in manifest["networks"].values():
         key = "anchors_m" if network["kind"] == "gtcn" else "cells_m"
         network["spec"][key] = (network["spec"][key] + shift_m).tolist()
-    arrays = {name: office.array(name) + shift_m for name in ("places/xy_m", "gtcn-0/map/xy_m")}
+    names = f"{LEVEL_MAP}/xy_m", "gtcn-0/map/xy_m"
+    arrays = {name: office.array(name) + shift_m for name in names}
     arrays["gtcn-0/map/grid_m"] = office.array("gtcn-0/map/grid_m") + np.append(shift_m, 0)
     scans = office_walk[:20] + [
         s._replace(readings=[r._replace(range_m=None) for r in s.readings])

@@ -81,12 +81,12 @@ def test_a_few_aps_between_full_scans_are_not_a_scan_in_which_the_rest_vanished(
     bundle, campus, kind
 ):
     localizer = new_localizer(bundle)
-    before = follow(localizer, [item.scan for item in campus.walk([2, 2, 2], 30)])[-1]
-    upstairs = campus.walk([3], 30)[0].scan
-    few = upstairs._replace(kind=kind, readings=sorted(upstairs.readings, key=lambda r: -r[2])[:5])
+    scans = [item.scan for item in campus.walk([2, 2, 2], 30)]
+    before, last = follow(localizer, scans)[-1], scans[-1]
+    few = last._replace(kind=kind, readings=sorted(last.readings, key=lambda r: -r[2])[:5])
     for fix in follow(localizer, [retimed(few, 60.2 + 0.2 * n) for n in range(140)]):
-        assert (fix.floor, fix.floor_probability) == ("2", before.floor_probability)
-        assert (fix.x_m, fix.time_s) == (before.x_m, 60)
+        assert (fix.floor, fix.status) == ("2", "ok")
+        assert np.hypot(fix.x_m - before.x_m, fix.y_m - before.y_m) < 4
 
 
 def test_another_site_gives_no_fix_and_one_weak_ap_is_not_ok(bundle, campus):

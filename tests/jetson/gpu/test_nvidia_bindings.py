@@ -97,7 +97,7 @@ def test_the_bindings_take_our_calls(major, requirement, tmp_path):
 
 
 def test_every_method_that_we_call_is_listed():
-    source = "".join(path.read_text() for path in (ROOT / "jetson").glob("tensorrt_*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "jetson/gpu").glob("tensorrt_*.py"))
     owners = r"\b(?:builder|parser|config|engine|self\._runtime|self\._context)"
     called = set(re.findall(owners + r"\.(\w+)\(", source))
     assert len(called) > 15 and called <= {name.split(".")[1] for name in {**CALLS, **CALLS_OF_8}}

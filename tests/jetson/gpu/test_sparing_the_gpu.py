@@ -27,7 +27,7 @@ def choose(tmp_path, monkeypatch):
         runtimes = [gpu, cpu or FakeRuntime("cpu", clock, cpu_ms, accelerator=False)]
         past = StoredTimes(BUNDLE, precision, print)
         with start_inference(BUNDLE, runtimes, name, precision, clock, print, past) as inference:
-            return inference.engine.runtime.name, gpu.runs > 0
+            return inference.networks.runtime.name, gpu.runs > 0
 
     return choose
 
