@@ -1,9 +1,11 @@
 """The default model on the public data: accuracy, cost, quantization and the field scenarios."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
+from benchmarks.integrity import NEAR_M
 from benchmarks.scenarios import (
     SCENARIOS,
     jump_recovery_s,
@@ -11,13 +13,13 @@ from benchmarks.scenarios import (
     new_localizer,
     run_scenarios,
 )
-from benchmarks.sites import CETC, ROOMS, RTT_SITES, SEEDS, UJI, WALKS, Site
+from benchmarks.sites import CETC, MALL, ROOMS, RTT_SITES, UJI, WALKS, Site, distance_from_walks_m
 from benchmarks.store import kept
-from benchmarks.tables import markdown, spread
-from calibration.evaluation.scores import localize, offsets_m, score
+from benchmarks.tables import markdown
+from calibration.evaluation.scores import fixes_and_truths, localize, score, score_truths
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.ap_file import ApFile
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle, describe
 from edge.constants import MAP_SHARE
@@ -26,19 +28,24 @@ from export.gate import export_bundle
 from export.pipeline import train_bundle
 from wifiloc.wiring import open_site
 
+_PARTS = 0.0, 1.0  # the map's share: networks alone, and maps alone
 
-def scores(site: Site, seed: int = 0, refine: bool = True) -> dict[str, Any]:
+
+def scores(site: Site, map_share: float = MAP_SHARE) -> dict[str, Any]:
+    """Without motion. The mall's are at the waypoints within 3 m of its survey."""
+
     def measure() -> dict[str, Any]:
-        fixes = localize(new_localizer(site.bundle(seed), map_share=MAP_SHARE * refine), site.test)
-        errors_m = np.hypot(*offsets_m(fixes, site.test).T)
-        return score(fixes, site.test) | {"cdf_m": np.nanpercentile(errors_m, range(100)).tolist()}
+        test = site.test.without_motion()
+        fixes, truths = fixes_and_truths(new_localizer(site.bundle(), None, map_share), test)
+        if site is MALL:
+            near = distance_from_walks_m(site.survey, truths, test.floors) <= NEAR_M
+            fixes, truths = list(itertools.compress(fixes, near)), truths[near]
+        found_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
+        errors_m = np.hypot(*(found_m - truths[XY].to_numpy(float)).T)
+        cdf_m = np.nanpercentile(errors_m, range(100)).tolist()
+        return score_truths(fixes, truths, test.floors) | {"cdf_m": cdf_m}
 
-    return kept(f"score-{site.name}-{seed}-{'refined' if refine else 'network'}", measure)
-
-
-def over_seeds(site: Site, key: str, pattern: str, refine: bool = True) -> str:
-    seeds = SEEDS[:1] if site is WALKS else SEEDS
-    return spread([scores(site, seed, refine)[key] for seed in seeds], pattern)
+    return kept(f"score-{site.name}-{map_share:g}", measure)
 
 
 def _cost(site: Site) -> str:
@@ -53,21 +60,21 @@ def _without_ranges_m(site: Site) -> float:
 
 
 def ranging() -> str:
-    header = ["Site", "2-D RMSE, m", "Network alone", "p95, m", "`ok`", "In the 95% ellipse"]
+    header = ["Site", "2-D RMSE, m", "Network alone", "Map alone", "p95, m", "`ok`"]
     rows = [
         [
             site.name,
-            over_seeds(site, "rmse_m", ".3f"),
-            over_seeds(site, "rmse_m", ".3f", refine=False),
-            over_seeds(site, "p95_m", ".2f").split()[0],
-            over_seeds(site, "ok_share", ".1%").split()[0],
-            over_seeds(site, "ellipse_share", ".1%"),
+            *(f"{scores(site, share)['rmse_m']:.3f}" for share in (MAP_SHARE, *_PARTS)),
+            f"{scores(site)['p95_m']:.2f}",
+            *(f"{scores(site)[key]:.1%}" for key in ("ok_share", "ellipse_share")),
             "" if site is WALKS else f"{kept(f'rss-{site.name}', _without_ranges_m, site):.2f}",
             _cost(site),
         ]
         for site in (*RTT_SITES, WALKS)
     ]
-    return markdown([*header, "RMSE without ranges", "Training"], rows)
+    table = markdown([*header, "In the 95% ellipse", "RMSE without ranges", "Training"], rows)
+    shares, counts = ([scores(site)[key] for site in ROOMS] for key in ("ellipse_share", "scans"))
+    return f"{table}\n\nOver the first three, {np.average(shares, weights=counts):.1%} are in it."
 
 
 def located_floor_accuracy(bundle: Bundle, test: Survey) -> float:
@@ -84,23 +91,21 @@ def located_floor_accuracy(bundle: Bundle, test: Survey) -> float:
 def rssi() -> str:
     rows = [
         [
-            site.name + ("" if refine else ", network alone"),
-            over_seeds(site, "floor_accuracy", ".1%", refine),
-            over_seeds(site, "mean_m", ".2f", refine),
-            over_seeds(site, "ellipse_share", ".1%", refine).split()[0],
+            site.name,
+            *(
+                "{mean_m:.2f}; {floor_accuracy:.1%}".format(**scores(site, share))
+                for share in (MAP_SHARE, *_PARTS)
+            ),
+            *(f"{scores(site)[key]:.1%}" for key in ("ok_share", "ellipse_share")),
             f"{describe(site.bundle())['parameters']:,}",
             _cost(site),
         ]
-        for site in (UJI, CETC)
-        for refine in (True, False)
+        for site in (UJI, CETC, MALL)
     ]
-    header = ["Site", "Building and floor right", "Mean error", "In the 95% ellipse"]
-    table = markdown([*header, "Parameters", "Training"], rows)
-    alone = [
-        kept(f"located-{UJI.name}-{seed}", located_floor_accuracy, UJI.bundle(seed), UJI.test)
-        for seed in SEEDS
-    ]
-    return f"{table}\n\n{UJI.name}, shuffled, through `site.locate`: {spread(alone, '.1%')} right."
+    header = ["Site", "Mean error; floor right", "Network alone", "Map alone", "`ok`"]
+    table = markdown([*header, "In the 95% ellipse", "Parameters", "Training"], rows)
+    alone = kept(f"located-{UJI.name}", lambda: located_floor_accuracy(UJI.bundle(), UJI.test))
+    return f"{table}\n\n{UJI.name}, shuffled, through `site.locate`: {alone:.1%} right."
 
 
 def _quantized(site: Site) -> dict[str, Any]:
@@ -160,7 +165,7 @@ def moving() -> str:
         rmse_m = [motion_rmse_m(bundle, site, *radio, laps=20) for radio in radios.values()]
         return rmse_m, jump_recovery_s(bundle, site)
 
-    rmse_m, recovery_s = kept("motion", measure)
+    rmse_m, recovery_s = kept("moving", measure)
     rows = [
         [name, f"{standing_m:.2f}", f"{walking_m:.2f} (x{walking_m / standing_m:.2f})"]
         for name, (standing_m, walking_m) in zip(radios, rmse_m, strict=True)

@@ -137,7 +137,7 @@ def room_figures(site: Site, bundle: Bundle) -> dict[str, float]:
 def lost() -> str:
     uji: dict[str, Any] = kept("lost-uji", lambda: uji_figures(UJI.bundle()))
     left_out = [ok for f in _LEFT_OUT for ok in kept(f"lost-{f.building}{f.floor}", _left_out, f)]
-    mall = kept("lost-mall", lambda: mall_figures(MALL.bundle(), MALL.test))
+    mall = kept("lost-mall", lambda: mall_figures(MALL.bundle(), MALL.test.without_motion()))
     rooms = [kept(f"lost-{s.name}", lambda s: room_figures(s, s.bundle()), s) for s in ROOMS]
     rows = [
         ("UJIIndoorLoc, clean", "`ok`", "85% or more", [uji["clean"]]),

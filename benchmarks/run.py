@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, gtcn_paper, headline, heterognn_paper, integrity
+from benchmarks import baselines, gtcn_paper, headline, heterognn_paper, integrity, motion
 from benchmarks.sites import DATA, ROOMS
 from benchmarks.store import kept
 from edge.device_facts import device_facts
@@ -45,6 +45,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "ranging": headline.ranging,
     "rssi": headline.rssi,
     "lost": integrity.lost,
+    "motion": motion.motion,
     "field": headline.field,
     "moving": headline.moving,
     "quantization": headline.quantization,

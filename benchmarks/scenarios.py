@@ -52,8 +52,8 @@ class Scenario:
 
 
 SCENARIOS = (
-    Scenario("clean", lambda s: [s], min_ok=0.95),
-    Scenario("one AP dead", lambda s: _each_ap(s, lambda ap: shifted(s, np.nan, np.nan, ap)), 1.35),
+    Scenario("clean", lambda s: [s], min_ok=0.97),
+    Scenario("one AP dead", lambda s: _each_ap(s, lambda ap: shifted(s, np.nan, np.nan, ap)), 1.2),
     Scenario("+1 m, -5 dB", lambda s: [shifted(s, 1, -5)], 1.45),
     Scenario("+5 m, -10 dB, calibrated", lambda s: [shifted(s, 5, -10)], 1.1, calibrated=True),
     Scenario("2% spikes", lambda s: [spiked(s)], 1.1),

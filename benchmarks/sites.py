@@ -20,7 +20,6 @@ from edge.bundle.archive import Bundle, load_bundle
 from edge.site import Floor
 
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
-SEEDS = (0, 1, 2)
 
 
 @dataclass(frozen=True)
