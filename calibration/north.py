@@ -1,12 +1,14 @@
 """Which way east lies on each floor, so that a phone's compass can steer from the first step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from calibration.survey.model import Survey
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
 from edge.motion.legs import Odometer, Path
+from edge.plans.control_points import fit_georeference
+from edge.plans.plan import Plan
 from edge.scan import ENU
 
 _STRETCH_M = 30.0  # steel bends a compass alike over about this much of a walk
@@ -16,10 +18,21 @@ _MIN_STRETCHES = 3
 _MIN_AGREEMENT = 0.8  # the length of the mean of their directions; 1 if they are all the same
 
 
-def east_rad(survey: Survey) -> list[float | None]:
-    """For each floor, anticlockwise from its x axis, or None if the survey does not show it."""
+def east_rad(survey: Survey, plans: Sequence[Plan | None] = ()) -> list[float | None]:
+    """For each floor, anticlockwise from its x axis, or None if nothing shows it.
+
+    A georeference is believed before the walks' compasses. `plans` is by floor.
+    """
     if survey.georeference:
-        return [0.0] * len(survey.floors)
+        return [survey.georeference.east_rad] * len(survey.floors)
+    easts_rad = _by_compass(survey)
+    for floor, plan in enumerate(plans):
+        if plan and plan.control_points:
+            easts_rad[floor] = fit_georeference(plan.control_points).east_rad
+    return easts_rad
+
+
+def _by_compass(survey: Survey) -> list[float | None]:
     found: list[list[complex]] = [[] for _ in survey.floors]
     for floor, east in _stretches(survey):
         found[floor].append(east)

@@ -5,18 +5,22 @@ It shares nothing with the simulator that trains the GTCN: readings come from wa
 
 import codecs
 import csv
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.features.rolling import STEP_S
 from edge.files import replacing
 from edge.logs.encoding import COLUMNS, log_rows
+from edge.plans.image import inspect_image
+from edge.plans.plan import Plan
 from edge.scan import FULL, RANGING, Reading, Scan
 
 SIZE_M = (24.0, 12.0)
@@ -28,6 +32,11 @@ _WALLS_M = np.array([
     [0, 7.5, 5, 7.5], [7, 7.5, 17, 7.5], [19, 7.5, 24, 7.5],
     [8, 0, 8, 4.5], [16, 0, 16, 4.5], [11, 7.5, 11, 12],
 ])  # fmt: skip
+_ROOMS_M = {  # by name: x0, y0, x1, y1
+    "Office": (0, 0, 8, 4.5), "Meeting room": (8, 0, 16, 4.5), "Workshop": (16, 0, 24, 4.5),
+    "Kitchen": (0, 7.5, 11, 12), "Open plan": (11, 7.5, 24, 12),
+}  # fmt: skip
+_PLAN_MARGIN_M, _PLAN_M_PER_PX = 1.0, 0.02
 ROUTE_M = np.array([[4, 2], [4, 6], [18, 6], [18, 9]], float)
 _SENSITIVITY_DBM = -92.0
 _MISS_CHANCE = 0.05
@@ -102,6 +111,32 @@ class DemoSite:
             for index, xy_m in enumerate(path_m if floor % 2 else path_m[::-1]):
                 time_s = ((floor - 1) * len(path_m) + index) * interval_s
                 yield self.scan(round(time_s, 3), xy_m, floor)
+
+
+def draw_plan(floor: int) -> Plan:
+    """Of the very walls that weaken the signals. The office is nowhere, so it has no latitude."""
+    width_m, height_m = SIZE_M
+
+    def box_px(x0_m: float, y0_m: float, x1_m: float, y1_m: float, pad_px: int = 0) -> list[int]:
+        edges_m = np.array([x0_m, height_m - y1_m, x1_m, height_m - y0_m]) + _PLAN_MARGIN_M
+        edges_px = np.rint(edges_m / _PLAN_M_PER_PX).astype(int)
+        return (edges_px + pad_px * np.array([-1, -1, 1, 1])).tolist()
+
+    width_px, height_px = (round((m + 2 * _PLAN_MARGIN_M) / _PLAN_M_PER_PX) for m in SIZE_M)
+    image, font = Image.new("RGB", (width_px, height_px), "white"), ImageFont.load_default(24)
+    pen, ink = ImageDraw.Draw(image), "#3d4854"
+    for name, room_m in _ROOMS_M.items():
+        left, top, right, bottom = box_px(*room_m)
+        pen.rectangle((left, top, right, bottom), "#e9eff5")
+        pen.text(((left + right) / 2, (top + bottom) / 2), name, "#7b8794", font, "mm")
+    for wall_m in _WALLS_M.tolist():
+        pen.rectangle(box_px(*wall_m, pad_px=3), ink)  # type: ignore[misc]
+    pen.rectangle(box_px(0, 0, width_m, height_m, 5), outline=ink, width=10)
+    pen.text((width_px / 2, height_px - 22), f"Simulated office, floor {floor}", ink, font, "mm")
+    stream = io.BytesIO()
+    image.save(stream, "PNG")
+    data, origin_m = stream.getvalue(), (-_PLAN_MARGIN_M, -_PLAN_MARGIN_M)
+    return Plan(None, str(floor), data, *inspect_image(data), _PLAN_M_PER_PX, origin_m)
 
 
 def _walls_crossed(from_m: np.ndarray, to_m: np.ndarray) -> np.ndarray:

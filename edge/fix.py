@@ -56,6 +56,8 @@ class Fix(NamedTuple):
     heading_var_rad2: Optional[float] = None
     pose_time_s: Optional[float] = None
     motion: Optional[str] = None
+    lat_deg: Optional[float] = None
+    lon_deg: Optional[float] = None
 
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self

@@ -28,11 +28,15 @@ class Place(NamedTuple):
 
 
 class Georeference(NamedTuple):
-    """Where x and y are 0. From there x points east and y north, in metres, on every floor."""
+    """Where a floor's x and y lie on the Earth. By default x points east, and y north."""
 
     lat_deg: float
     lon_deg: float
     projection: str = "aeqd"  # PROJ's name for the azimuthal equidistant one; on WGS 84
+    x_m: float = 0.0  # of that latitude and longitude
+    y_m: float = 0.0
+    east_rad: float = 0.0  # anticlockwise from the x axis
+    scale: float = 1.0  # the floor's metres to one on the Earth
 
 
 class AccessPoint(NamedTuple):

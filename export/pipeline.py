@@ -1,5 +1,6 @@
 """From a survey to a bundle."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -31,9 +32,12 @@ from edge.bundle.archive import (
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.grid_map import map_array
 from edge.bundle.level_map import LEVEL_MAP, PLACES
+from edge.bundle.plans import pack_plans
 from edge.errors import Say
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
+from edge.plans.plan import Plan
+from edge.site import Floor
 from export.graphs.counts import count_flops, count_parameters
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
@@ -51,18 +55,25 @@ class Trained:
     validation: Validation | None
 
 
-def train_site(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Trained:
+def train_site(
+    survey: Survey,
+    ap_file: ApFile,
+    recipe: Recipe,
+    say: Say,
+    plans: Mapping[Floor, Plan] | None = None,
+) -> Trained:
     training = SiteTraining(survey, ap_file, recipe, say)
     survey = training.cleaned.survey
-    _check_size(survey, training.plans)
+    by_floor = [(plans or {}).get(floor) for floor in survey.floors]
+    _check_size(survey, training.plans, sum(len(plan.image) for plan in by_floor if plan))
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
-        draft = _to_bundle(training.draft(bar.update), None)
+        draft = _to_bundle(training.draft(bar.update), by_floor, None)
         localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
         validation = validate(localizer, survey, training.fold)
         model = training.finish(bar.update)
     if validation:
         say(validation.text())
-    bundle = _to_bundle(model, validation)
+    bundle = _to_bundle(model, by_floor, validation)
     bundle.files.update(array_files(sample_arrays(survey)))
     return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
 
@@ -71,10 +82,11 @@ def train_bundle(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> B
     return train_site(survey, ap_file, recipe, say).bundle
 
 
-def _check_size(survey: Survey, plans: list[GtcnPlan]) -> None:
+def _check_size(survey: Survey, plans: list[GtcnPlan], image_bytes: int) -> None:
     """Refuses a site whose bundle would be too large, from an estimate that needs no training."""
     heard = survey.readings[["ap"]].assign(place=scan_places(survey)[survey.readings["scan"]])
     size = _BYTES_PER_PLACE_AND_AP * len(heard.drop_duplicates()) + _BYTES_PER_AP * len(survey.aps)
+    size += image_bytes
     for plan in plans:
         places_m = plan.survey.xy_m[np.unique(scan_places(plan.survey), return_index=True)[1]]
         channels = len(plan.nodes) * len(plan.quantities)
@@ -83,7 +95,7 @@ def _check_size(survey: Survey, plans: list[GtcnPlan]) -> None:
     check_will_open({"estimate": size})
 
 
-def _to_bundle(model: SiteModel, validation: Validation | None) -> Bundle:
+def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validation | None) -> Bundle:
     """All that a Localizer needs."""
     networks, graphs, arrays = {}, {}, dict[str, np.ndarray]()
     for gtcn in model.gtcns:
@@ -99,14 +111,15 @@ def _to_bundle(model: SiteModel, validation: Validation | None) -> Bundle:
         arrays |= named_arrays(PLACES, model.rssi.levels.places)
         arrays |= named_arrays(LEVEL_MAP, model.rssi.levels.level_map)
         arrays |= weight_arrays(HETEROGNN, model.rssi.network)
+    plan_entries, images = pack_plans(plans)
     manifest = {
         "floors": plain(model.cleaned.survey.floors),
         "aps": plain(model.cleaned.aps),
         "georeference": plain(model.cleaned.survey.georeference),
-        "east_rad": east_rad(model.cleaned.survey),
+        "east_rad": east_rad(model.cleaned.survey, plans),
         "networks": networks,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
-        "plans": [],
+        "plans": plan_entries,
         "validation": validation.summary() if validation else None,
         "provenance": {
             "wifiloc": version("wifiloc"),
@@ -118,7 +131,7 @@ def _to_bundle(model: SiteModel, validation: Validation | None) -> Bundle:
         },
     }
     files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    return Bundle(manifest, files | array_files(arrays))
+    return Bundle(manifest, files | images | array_files(arrays))
 
 
 def _entry(

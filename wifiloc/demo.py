@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from calibration.plans import survey_plans
 from calibration.report.scored_scans import ScoredScans, score_scans
-from calibration.simulated_office import DemoSite, write_labelled_log
+from calibration.simulated_office import DemoSite, draw_plan, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
@@ -14,11 +15,12 @@ from calibration.train import Recipe
 from edge.bundle.archive import save_bundle
 from edge.clock import MonotonicClock
 from edge.loop.session import Session
+from edge.plans.file import save_plan
 from edge.sources.feeds import Replay, replay_radios
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 
 SURVEY, WALK, SITE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
-REPORT = "report.html"
+PLANS, REPORT = "simulated_plans.json", "report.html"
 _UPDATES = 400  # a small part of the usual training, to be quick
 
 
@@ -27,8 +29,11 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     write_labelled_log(folder / SURVEY, site.survey(2.0))
     write_labelled_log(folder / WALK, site.walk(speed_m_s=1.4))
     recipe = Recipe(seed, updates or _UPDATES)
-    bundle = train_bundle(read_survey([folder / SURVEY]), ApFile(), recipe, say)
-    save_bundle(bundle, str(folder / SITE))
+    for floor in range(1, site.floors + 1):
+        save_plan(str(folder / PLANS), draw_plan(floor))
+    survey = read_survey([folder / SURVEY])
+    plans = survey_plans(str(folder / PLANS), survey, say)
+    save_bundle(train_site(survey, ApFile(), recipe, say, plans).bundle, str(folder / SITE))
 
 
 def follow_walk(folder: Path, session: Session) -> tuple[Survey, ScoredScans]:

@@ -93,6 +93,12 @@ def _profile(parser: argparse.ArgumentParser) -> None:
 
 def _report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="write maps and tables to a page")
+    parser.add_argument(
+        "--target-m",
+        type=_within(float, 0.01, 1e4),
+        metavar="M",
+        help="say whether 95%% of the fixes are on the right floor and within this distance",
+    )
 
 
 def _replay(parser: argparse.ArgumentParser) -> None:
@@ -173,6 +179,7 @@ def build_parser() -> argparse.ArgumentParser:
     _columns(sub)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     sub.add_argument("--aps", metavar="FILE", help="AP positions (default: estimated)")
+    sub.add_argument("--plans", metavar="FILE", help="floor plans and control points, as JSON")
     sub.add_argument(
         "--exclude",
         action="append",

@@ -1,9 +1,9 @@
 """Latitude and longitude to local metres and back. Points are rows of (longitude, latitude)."""
 
 import numpy as np
-from pyproj import Proj
 
 from edge.errors import InputError
+from edge.plans import earth
 from edge.site import Georeference
 
 # In degrees, most of a site lies this near its middle (5 km); in metres, no room is so small.
@@ -40,7 +40,8 @@ def to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarra
     """NaN stays NaN."""
     known = ~np.isnan(points).any(axis=1)
     xy_m = np.full(points.shape, np.nan)
-    xy_m[known] = np.column_stack(_projection(frame)(*points[known].T.tolist()))
+    real = known & (np.abs(points) <= (360, 90)).all(axis=1)
+    xy_m[real] = np.column_stack(earth.to_metres(frame, points[real, 1], points[real, 0]))
     for lon_deg, lat_deg in points[known & ~(np.hypot(*xy_m.T) <= _MAX_FROM_ORIGIN_M)][:1]:
         raise InputError(
             f"{source}: latitude {lat_deg:.9g}, longitude {lon_deg:.9g} is over "
@@ -52,10 +53,4 @@ def to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarra
 
 def to_degrees(xy_m: np.ndarray, frame: Georeference) -> np.ndarray:
     """NaN stays NaN."""
-    x_m, y_m = xy_m.T.tolist()
-    points = np.column_stack(_projection(frame)(x_m, y_m, inverse=True))
-    return np.where(np.isnan(xy_m), np.nan, points)
-
-
-def _projection(frame: Georeference) -> Proj:
-    return Proj(proj=frame.projection, lat_0=frame.lat_deg, lon_0=frame.lon_deg, ellps="WGS84")
+    return np.column_stack(earth.to_degrees(frame, *xy_m.T)[::-1])

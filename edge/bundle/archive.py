@@ -17,6 +17,7 @@ from edge.bundle.migration import from_format_1
 from edge.bundle.plans import unpack_plans
 from edge.errors import InputError
 from edge.files import replacing
+from edge.plans.control_points import fit_georeference
 from edge.site import (
     AccessPoint,
     Floor,
@@ -52,7 +53,13 @@ class Bundle:
         self.aps = [AccessPoint(**ap) for ap in manifest["aps"]]
         self.plans = unpack_plans(manifest.get("plans", []), files, self.floors)  # by floor
         origin = manifest.get("georeference")
-        self.georeference = Georeference(**origin) if origin else None
+        self.georeference = Georeference(**origin) if origin else None  # of a survey in degrees
+        self.georeferences = [  # by floor
+            fit_georeference(plan.control_points)
+            if plan and plan.control_points
+            else self.georeference
+            for plan in self.plans
+        ]
         self.networks: Dict[str, Dict[str, Any]] = manifest["networks"]
         self.gtcns = {
             name: _gtcn_spec(network["spec"])
@@ -223,6 +230,8 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
         floors=plain(bundle.floors),
         aps=plain(bundle.aps),
         georeference=plain(bundle.georeference),
+        georeferences=plain(bundle.georeferences),
+        plans=[bool(plan) for plan in bundle.plans],
         precisions=bundle.precisions,
         networks=networks,
         validation=bundle.manifest["validation"],

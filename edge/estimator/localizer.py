@@ -33,8 +33,9 @@ from edge.estimator.status import aged, carried, read_belief
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
+from edge.plans.earth import to_degrees
 from edge.scan import FULL, MAX_SWEEP_S, PARTIAL, Event, Scan
-from edge.site import ap_index
+from edge.site import Floor, ap_index
 
 _UNSUPPORTED = "the survey has no readings of the kind that this radio gives"
 
@@ -51,6 +52,7 @@ class Localizer:
     ) -> None:
         """With a `map_share` of 0 the networks alone place the fix, and with 1 the radio maps."""
         self._bundle, self._profile = bundle, profile or Profile()
+        self._georeferences = dict(zip(bundle.floors, bundle.georeferences))
         self._ap_numbers = ap_index(bundle.aps)
         self._physical_aps = [ap.physical_ap for ap in bundle.aps]
         physical_aps = np.array(self._physical_aps)
@@ -125,8 +127,17 @@ class Localizer:
             self._observe(heard)
         fix, motion = self._fix, self._odometry.newest
         if motion and fix.x_m is not None:
-            return carried(fix, self._belief.reckon(now_s), self._odometry, self._silence, now_s)
-        return aged(fix, self._silence, now_s)
+            fix = carried(fix, self._belief.reckon(now_s), self._odometry, self._silence, now_s)
+        else:
+            fix = aged(fix, self._silence, now_s)
+        return self._on_earth(fix)
+
+    def _on_earth(self, fix: Fix) -> Fix:
+        frame = self._georeferences.get(Floor(fix.building, fix.floor))
+        if not frame or fix.x_m is None:
+            return fix
+        lat_deg, lon_deg = to_degrees(frame, fix.x_m, fix.y_m)
+        return fix._replace(lat_deg=float(lat_deg), lon_deg=float(lon_deg))
 
     def _observe(self, heard: Sequence[Fresh]) -> None:
         belief, time_s = self._belief, max([fresh.time_s for fresh in heard])

@@ -10,6 +10,7 @@ from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from edge.errors import InputError
 from edge.files import replacing
+from edge.plans.control_points import fit_georeference
 from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
 from edge.plans.plan import ControlPoint, Plan
 from edge.plans.ros_map import parse_map_yaml
@@ -32,9 +33,11 @@ def read_plans(path: str) -> List[Plan]:
     plans: List[Plan] = []
     for number, entry in enumerate(_read_entries(path), 1):
         with _blaming(f"{path}: entry {number}"):
+            label = _label(entry)
+        with _blaming(f"{path}: the plan of {label}"):
+            if any(label == other.label for other in plans):
+                raise InputError("it is listed twice")
             plan = _plan(entry, os.path.dirname(path))
-            if any(plan.label == other.label for other in plans):
-                raise InputError(f"{plan.label} already has a plan")
         plans.append(plan)
         if sum(len(one.image) for one in plans) > MAX_TOTAL_IMAGE_BYTES:
             raise InputError(f"{path}: its images are over {MAX_TOTAL_IMAGE_BYTES >> 20} MiB")
@@ -177,13 +180,16 @@ def _control_points(points: Any) -> Tuple[ControlPoint, ...]:
     if len(points) == 1 or len(points) > MAX_CONTROL_POINTS:
         raise InputError(f"give from 2 to {MAX_CONTROL_POINTS} control points, or none")
     limits = list(zip(ControlPoint._fields, (_MAX_COORDINATE_M, _MAX_COORDINATE_M, 90, 180)))
-    return tuple(
+    checked = tuple(
         ControlPoint._make(
             _number(point.get(key), f"{key} of control point {number}", -limit, limit)
             for key, limit in limits
         )
         for number, point in enumerate(points, 1)
     )
+    if checked:
+        fit_georeference(checked)
+    return checked
 
 
 def _numbers(fields: Entry, key: str, count: int) -> List[float]:

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple, Optional, Sequence, Tuple
 
+import numpy as np
+
 from edge.site import Floor
 
 
@@ -38,6 +40,11 @@ class Plan(NamedTuple):
         cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
         x_m, y_m = self.origin_m
         return x_m + cos * right_m - sin * up_m, y_m + sin * right_m + cos * up_m
+
+    def corners_m(self) -> np.ndarray:
+        """[corner, 2], anticlockwise from the lower left one."""
+        corners_px = np.array([(0, 1), (1, 1), (1, 0), (0, 0)]) * self.size_px
+        return np.column_stack(self.to_m(*corners_px.T))
 
     def to_px(self, x_m: Any, y_m: Any) -> Tuple[Any, Any]:
         x_px = (x_m - self.origin_m[0]) / self.m_per_px

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
 from calibration.evaluation.scores import fixes_and_truths
+from calibration.plans import survey_plans
 from calibration.report.scored_scans import ScoredScans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
@@ -27,7 +28,8 @@ from wifiloc.wiring import open_site
 def train(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
-    inputs = [*options.surveys, *filter(None, [options.aps])]
+    plans = survey_plans(options.plans, survey, say) if options.plans else {}
+    inputs = [*options.surveys, *filter(None, [options.aps, options.plans])]
     check_output(options.output, *inputs, may_be=BUNDLE)
     _check_report(options.report, options.output, *inputs)
 
@@ -36,7 +38,7 @@ def train(options: Namespace) -> None:
 
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
     recipe = Recipe(options.seed, options.steps, exclude)
-    trained = train_site(survey, ap_file, recipe, say)
+    trained = train_site(survey, ap_file, recipe, say, plans)
     save_bundle(trained.bundle, options.output)
     say(f"wrote {options.output}")
     if options.report:

@@ -1,0 +1,102 @@
+"""Matches floor plans to a survey's floors and frame, before any training."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from calibration.survey.model import Survey
+from edge.errors import InputError, Say
+from edge.plans.control_points import fit_georeference
+from edge.plans.earth import to_degrees, to_metres
+from edge.plans.file import read_plans
+from edge.plans.plan import Plan
+from edge.report_text import shortened
+from edge.site import Floor, Georeference
+
+
+def survey_plans(path: str, survey: Survey, say: Say) -> dict[Floor, Plan]:
+    """The file's plans, under the survey's own labels and in its frame."""
+    plans: dict[Floor, Plan] = {}
+    for plan in read_plans(path):
+        try:
+            floor = _floor_of(plan, survey.floors)
+            if floor in plans:
+                raise InputError(f"{floor} already has a plan")
+            if survey.georeference and plan.control_points:
+                plan = _in_frame(plan, survey.georeference)
+            picture(plan)
+            on_floor = survey.scans["floor"].to_numpy() == survey.floors.index(floor)
+            _check_covers(plan, survey.xy_m[on_floor], say)
+        except InputError as error:
+            raise InputError(f"{path}: the plan of {plan.label}: {error}") from None
+        plans[floor] = plan
+    if bare := [floor for floor in survey.floors if floor not in plans]:
+        say(f"{path}: has no plan for {_listed(bare)}")
+    unplaced = [floor for floor, plan in plans.items() if not plan.control_points]
+    if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
+        say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
+    return plans
+
+
+def picture(plan: Plan, max_side_px: int = 2000) -> Image.Image:
+    """As a browser shows it, but no larger than a page needs."""
+    try:
+        image = ImageOps.exif_transpose(Image.open(io.BytesIO(plan.image)))
+        if image.mode == "I;16":
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = image.convert("RGBA")
+    except (OSError, ValueError, SyntaxError):
+        raise InputError("the image is damaged") from None
+    image.thumbnail((max_side_px, max_side_px))
+    return image
+
+
+def _listed(floors: Sequence[Floor]) -> str:
+    return shortened(floors, "", "; ")
+
+
+def _floor_of(plan: Plan, floors: Sequence[Floor]) -> Floor:
+    found = [floor for floor in floors if floor.matches(plan.label)]
+    if not found:
+        raise InputError(f"the survey has no such floor, only {_listed(floors)}")
+    if len(found) > 1:
+        raise InputError(f"it could be {_listed(found)}; give its floor and building")
+    return found[0]
+
+
+def _in_frame(plan: Plan, frame: Georeference) -> Plan:
+    """A survey in degrees gets a frame of its own, so the control points place the plan in it."""
+    own = fit_georeference(plan.control_points)
+
+    def moved(x_m: float, y_m: float) -> tuple[float, float]:
+        x_m, y_m = to_metres(frame, *to_degrees(own, x_m, y_m))
+        return float(x_m), float(y_m)
+
+    origin_m, right_m = moved(*plan.origin_m), moved(*plan.to_m(*plan.size_px))
+    return plan._replace(
+        origin_m=origin_m,
+        m_per_px=math.dist(origin_m, right_m) / plan.size_px[0],
+        yaw_rad=math.atan2(right_m[1] - origin_m[1], right_m[0] - origin_m[0]),
+        control_points=(),
+    )
+
+
+def _check_covers(plan: Plan, xy_m: np.ndarray, say: Say) -> None:
+    xy_m = xy_m[np.isfinite(xy_m[:, 0])]
+    xy_px = np.column_stack(plan.to_px(*xy_m.T))
+    off = ((xy_px < -1) | (xy_px > np.add(plan.size_px, 1))).any(axis=1)
+    if len(off) and off.all():
+        raise InputError(
+            f"it covers {_extent(plan.corners_m())}, but the survey lies wholly off it, at "
+            f"{_extent(xy_m)}; check its origin and scale, and --scale"
+        )
+    if off.any():
+        say(f"{off.sum():,} of {len(off):,} scans lie off the plan of {plan.label}")
+
+
+def _extent(xy_m: np.ndarray) -> str:
+    (x0_m, y0_m), (x1_m, y1_m) = xy_m.min(axis=0), xy_m.max(axis=0)
+    return f"x {x0_m:.1f} to {x1_m:.1f} and y {y0_m:.1f} to {y1_m:.1f} m"

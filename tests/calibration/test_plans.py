@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import pytest
+
+from calibration.north import east_rad
+from calibration.plans import survey_plans
+from calibration.simulated_office import DemoSite, draw_plan, simulated_survey
+from edge.errors import InputError
+from edge.plans.earth import to_degrees
+from edge.plans.file import save_plan
+from edge.site import Floor, Georeference
+from tests.edge.plans.test_earth import control_points
+
+PLAN = draw_plan(1)
+PLACED = PLAN._replace(control_points=control_points())
+
+
+@pytest.fixture(scope="module")
+def survey():
+    return simulated_survey(DemoSite(2).survey(4.0, 2))
+
+
+def matched(folder, survey, plan, say=print):
+    save_plan(str(folder / "plans.json"), plan)
+    return survey_plans(str(folder / "plans.json"), survey, say)
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        ({"floor": "3"}, "no such floor, only floor 1; floor 2"),
+        ({"floor": None}, "could be floor 1; floor 2"),
+        ({"origin_m": (100, 0)}, "covers x 100.0 to 126.0 .* wholly off it, at x 2.0 to 22.0"),
+    ],
+)
+def test_a_plan_that_does_not_fit_the_survey_is_refused(tmp_path, survey, change, cause):
+    with pytest.raises(InputError, match=cause):
+        matched(tmp_path, survey, PLAN._replace(**change))
+
+
+def test_control_points_give_north_to_their_floor_alone(tmp_path, survey):
+    said = []
+    plans = matched(tmp_path, survey, PLACED, said.append)
+    assert east_rad(survey, [plans.get(f) for f in survey.floors]) == [pytest.approx(0.4), None]
+    assert "no plan for floor 2" in said[0] and "no latitude and longitude, for floor 2" in said[1]
+
+
+def test_control_points_place_a_plan_under_a_survey_in_degrees(tmp_path, survey):
+    frame, own = Georeference(48.09995, 11.6), Georeference(48.1, 11.6, east_rad=0.4)
+    plan = matched(tmp_path, replace(survey, georeference=frame), PLACED)[Floor(None, "1")]
+    for pixel in (0, 0), (900, 300):
+        expected = to_degrees(own, *PLAN.to_m(*pixel))
+        assert to_degrees(frame, *plan.to_m(*pixel)) == pytest.approx(expected, abs=1e-8)

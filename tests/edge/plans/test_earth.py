@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from edge.errors import InputError
+from edge.plans.control_points import fit_georeference
+from edge.plans.earth import to_degrees, to_metres
+from edge.plans.plan import ControlPoint
+from edge.site import Georeference
+
+CORNERS_M = [(0, 0), (300, 0), (300, 200), (0, 200)]
+
+
+def control_points(places_m=CORNERS_M, plan_m=None):
+    frame = Georeference(48.1, 11.6, east_rad=0.4)
+    return [
+        ControlPoint(*claimed_m, *to_degrees(frame, *true_m))
+        for true_m, claimed_m in zip(places_m, plan_m or places_m)
+    ]
+
+
+@pytest.mark.parametrize("lat_deg, lon_deg", [(0, 0), (30.3, 120.1), (-45, 179.999), (78, -15)])
+def test_degrees_match_pyproj_over_a_turned_site_and_far_beyond(lat_deg, lon_deg):
+    pyproj = pytest.importorskip("pyproj")  # devices lack it
+    geod, random = pyproj.Geod(ellps="WGS84"), np.random.RandomState(0)
+    proj = pyproj.Proj(proj="aeqd", lat_0=lat_deg, lon_0=lon_deg, ellps="WGS84")
+    for size_m, count, limit_m in (500, 2, 0.001), (500, 4, 0.001), (35_000, 0, 0.01):
+        earth_m = random.uniform(-size_m, size_m, (200, 2)).dot([1, 1j])
+        lon, lat = proj(earth_m.real, earth_m.imag, inverse=True)
+        frame, plan_m = Georeference(lat_deg, lon_deg), earth_m
+        if count:
+            plan_m = earth_m * np.exp(2j) + (5000 - 70j)
+            rows = np.column_stack([plan_m.real, plan_m.imag, lat, lon])[:count].tolist()
+            frame = fit_georeference([ControlPoint(*row) for row in rows])
+            assert frame.east_rad == pytest.approx(2, abs=0.001)
+        ours = to_degrees(frame, plan_m.real, plan_m.imag)
+        assert geod.inv(lon, lat, ours[1], ours[0])[2].max() < limit_m
+        assert abs(ours[1]).max() <= 180
+        x_m, y_m = to_metres(frame, lat, lon)
+        assert abs(x_m + 1j * y_m - plan_m).max() < limit_m
+
+
+def test_a_plan_whose_scale_is_slightly_out_still_meets_its_control_points():
+    points = control_points(plan_m=[(1.015 * x, 1.015 * y) for x, y in CORNERS_M])
+    for point in points:
+        assert to_degrees(fit_georeference(points), *point[:2]) == pytest.approx(
+            point[2:], abs=1e-8
+        )
+
+
+def test_close_points_do_not_stretch_the_floor():
+    points = control_points([(0, 0), (10, 0)], [(0, 0), (11.5, 0)])
+    assert fit_georeference(points).scale == pytest.approx(1.02)
+
+
+@pytest.mark.parametrize(
+    "places_m, plan_m, cause",
+    [
+        (CORNERS_M, [(1.025 * x, 1.025 * y) for x, y in CORNERS_M], "the plan's scale"),
+        (CORNERS_M, CORNERS_M[:3] + [(0, 205)], "points 1 and 4 are 205.0 m apart"),
+        (CORNERS_M, [(x, -y) for x, y in CORNERS_M], "mirror image"),
+        ([(0, 0), (100, 0), (200, 0)], [(0, 0), (100, 12), (200, 0)], "point 2 is 8.0 m from"),
+        ([(0, 0), (1, 0)], None, "too close"),
+        ([(0, 0), (0, 0)], None, "too close"),
+    ],
+)
+def test_points_that_disagree_are_refused(places_m, plan_m, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_georeference(control_points(places_m, plan_m))

@@ -1,0 +1,129 @@
+import io
+import json
+import math
+
+import numpy as np
+import pytest
+
+from edge.bundle.archive import Bundle, load_bundle, save_bundle
+from edge.bundle.plans import pack_plans
+from edge.errors import InputError
+from edge.plans.earth import to_degrees
+from edge.plans.file import read_plans, save_plan
+from edge.plans.image import JPEG, PNG, grey_png, inspect_image
+from edge.plans.plan import Plan
+from edge.site import Georeference
+from tests.edge.plans.test_earth import control_points
+from tests.support import run
+
+GREY = np.arange(24, dtype=np.uint8).reshape(4, 6)
+PLAN = Plan(None, "1", grey_png(GREY), PNG, (6, 4), 0.5, (10.0, 20.0))
+ENTRY = {"floor": 1, "image": "a.png", "m_per_px": 0.5, "origin_m": [10, 20]}
+RELEASED = "tests/released/7fd65a4/"
+
+
+def read(folder, *entries):
+    (folder / "a.png").write_bytes(PLAN.image)
+    (folder / "plans.json").write_text(json.dumps(entries))
+    return read_plans(str(folder / "plans.json"))
+
+
+def test_the_origin_is_the_lower_left_corner_and_y_is_up(tmp_path):
+    assert read(tmp_path, ENTRY) == [PLAN]
+    assert PLAN.to_m(0, 4) == (10, 20) and PLAN.to_m(6, 0) == (13, 22)
+    turned = PLAN._replace(yaw_rad=math.pi / 2)
+    assert turned.to_m(6, 0) == pytest.approx((8, 23))
+    assert turned.to_px(8, 23) == pytest.approx((6, 0))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image: my map.pgm\nresolution: 0.500000\norigin: [10.0, 20.0, 0.3]\nnegate: 0\n\n",
+        '\ufeff---\r\n# saved\r\nimage: "my map.pgm" # x\r\nresolution: 5e-1 # m\r\n'
+        "origin: [10,\r\n  20, 0.3]\r\n",
+        "image: ./my map.pgm\norigin:\n- 10\n- 20\n- 0.3\nresolution: 0.5\n",
+    ],
+)
+def test_a_ros_map_keeps_its_yaw_and_its_pgm_becomes_a_png(tmp_path, text):
+    (tmp_path / "ros").mkdir()
+    (tmp_path / "ros/map.yaml").write_bytes(text.encode())
+    (tmp_path / "ros/my map.pgm").write_bytes(b"P5\n# 0.5 m/pix\n6 4\n255\n" + GREY.tobytes())
+    assert read(tmp_path, {"floor": "1", "map": "ros/map.yaml"}) == [PLAN._replace(yaw_rad=0.3)]
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        ({"image": "b.png"}, "b.png: is missing"),
+        ({"image": "plans.json"}, "neither a PNG nor a JPEG"),
+        ({"image": "a\0"}, "name of a file"),
+        ({"m_per_px": None}, "m_per_px is missing"),
+        ({"m_per_px": 0}, "m_per_px must be a number"),
+        ({"m_per_px": math.nan}, "m_per_px must be a number"),
+        ({"origin_m": [0]}, "list of 2 numbers"),
+        ({"map": "map.yaml"}, "either map"),
+        ({"floor": 1}, "listed twice"),
+        ({"control_points": [{}]}, "from 2 to 100"),
+        (
+            {"control_points": [{"x_m": 0, "y_m": 0, "lat_deg": 120}] * 2},
+            "lat_deg of control point 1",
+        ),
+        ({"control_points": [control_points()[0]._asdict()] * 2}, "floor 2: the control points"),
+    ],
+)
+def test_a_bad_entry_is_named(tmp_path, change, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, ENTRY, {**ENTRY, "floor": 2, **change})
+
+
+def test_saving_replaces_one_floor_and_loses_nothing(tmp_path):
+    other, path = dict(ENTRY, floor=2, note="kept"), tmp_path / "plans.json"
+    read(tmp_path, dict(ENTRY, note="also kept"), other)
+    new = PLAN._replace(image=grey_png(GREY + 1), control_points=tuple(control_points()))
+    save_plan(str(path), new)
+    first, second = json.loads(path.read_text())
+    assert second == other and first["note"] == "also kept"
+    (tmp_path / first["image"]).write_bytes(b"a user's file")
+    added = PLAN._replace(floor="../up", yaw_rad=1.0)
+    for plan in new, added:
+        save_plan(str(path), plan)
+    with pytest.raises(InputError, match="m_per_px"):
+        save_plan(str(path), PLAN._replace(m_per_px=math.inf))
+    assert read_plans(str(path)) == [new, PLAN._replace(floor="2"), added]
+    assert (tmp_path / first["image"]).read_bytes() == b"a user's file"
+
+
+@pytest.mark.parametrize("kind, media_type", [("PNG", PNG), ("JPEG", JPEG)])
+def test_sizes_are_as_shown_and_damage_is_refused(kind, media_type):
+    pillow, random = pytest.importorskip("PIL.Image"), np.random.RandomState(0)
+    assert (np.array(pillow.open(io.BytesIO(PLAN.image))) == GREY).all()
+    for orientation in range(1, 9):
+        stream, exif = io.BytesIO(), pillow.Exif()
+        exif[0x112] = orientation
+        pillow.fromarray(GREY).save(stream, kind, exif=exif.tobytes())
+        data = stream.getvalue()
+        assert inspect_image(data) == (media_type, (4, 6) if orientation > 4 else (6, 4))
+    for length in random.randint(len(data), size=100):
+        with pytest.raises(InputError):
+            inspect_image(data[:length])
+    with pytest.raises(InputError, match="16,385 by 1 pixels"):
+        inspect_image(grey_png(np.zeros((1, 16_385), np.uint8)))
+
+
+def test_fixes_have_degrees_on_the_floors_with_control_points(tmp_path):
+    old, path = load_bundle(RELEASED + "simulated.wifiloc"), str(tmp_path / "site.wifiloc")
+    assert old.plans == old.georeferences == [None, None]
+    plans = [None, PLAN._replace(floor="2", control_points=tuple(control_points()))]
+    entries, images = pack_plans(plans)
+    save_bundle(Bundle(dict(old.manifest, plans=entries), {**old.files, **images}), path)
+    assert load_bundle(path).plans == plans
+    lines = run("locate", path, "--replay", RELEASED + "simulated_walk.csv", "--fast")
+    fixes = [json.loads(line) for line in lines.splitlines()]
+    assert {"1", "2"} <= {fix["floor"] for fix in fixes}
+    for fix in fixes:
+        expected = None, None
+        if fix["floor"] == "2":
+            frame = Georeference(48.1, 11.6, east_rad=0.4)
+            expected = pytest.approx(to_degrees(frame, fix["x_m"], fix["y_m"]), abs=1e-8)
+        assert (fix["lat_deg"], fix["lon_deg"]) == expected
