@@ -3,11 +3,14 @@
 import io
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageOps
 
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
+from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
@@ -39,6 +42,36 @@ def survey_plans(path: str, survey: Survey, say: Say) -> dict[Floor, Plan]:
     if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
         say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
     return plans
+
+
+def in_floor_frames(source: str, test: Survey, bundle: Bundle) -> Survey:
+    """A test in degrees, moved into the frame that control points give each of its floors."""
+    frames = []
+    for floor in test.floors:
+        at = bundle.find_floor(floor)
+        if at is None or not (frame := bundle.georeferences[at]):
+            raise InputError(
+                f"{source}: is in degrees, but the bundle has no georeference for {floor}; "
+                "give its plan control points"
+            )
+        frames.append(frame)
+
+    def moved(table: pd.DataFrame, floor: np.ndarray) -> pd.DataFrame:
+        assert test.georeference
+        xy_m = table[XY].to_numpy(float, copy=True)
+        for at, frame in enumerate(frames):
+            degrees = to_degrees(test.georeference, *xy_m[floor == at].T)
+            xy_m[floor == at] = np.column_stack(to_metres(frame, *degrees))
+        return table.assign(x_m=xy_m[:, 0], y_m=xy_m[:, 1])
+
+    scan_floor = test.scans["floor"].to_numpy()
+    return replace(
+        test,
+        scans=moved(test.scans, scan_floor),
+        readings=moved(test.readings, scan_floor[test.readings["scan"]]),
+        waypoints=moved(test.waypoints, test.waypoints["floor"].to_numpy()),
+        georeference=None,
+    )
 
 
 def picture(plan: Plan, max_side_px: int = 2000) -> Image.Image:

@@ -128,7 +128,7 @@ def draw_plan(floor: int) -> Plan:
     for name, room_m in _ROOMS_M.items():
         left, top, right, bottom = box_px(*room_m)
         pen.rectangle((left, top, right, bottom), "#e9eff5")
-        pen.text(((left + right) / 2, (top + bottom) / 2), name, "#7b8794", font, "mm")
+        pen.text((right - 20, (top + bottom) / 2), name, ink, font, "rm")
     for wall_m in _WALLS_M.tolist():
         pen.rectangle(box_px(*wall_m, pad_px=3), ink)  # type: ignore[misc]
     pen.rectangle(box_px(0, 0, width_m, height_m, 5), outline=ink, width=10)

@@ -21,6 +21,7 @@ from export.pipeline import train_site
 
 SURVEY, WALK, SITE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
 PLANS, REPORT = "simulated_plans.json", "report.html"
+TARGET_M = 2.0
 _UPDATES = 400  # a small part of the usual training, to be quick
 
 

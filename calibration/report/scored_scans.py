@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from calibration.evaluation.scores import score_truths
-from calibration.survey.model import XY, Survey
+from calibration.evaluation.verdict import outcomes
+from calibration.survey.model import Survey
 from edge.fix import Fix
 from edge.site import Floor
 
@@ -16,8 +16,9 @@ from edge.site import Floor
 @dataclass(frozen=True)
 class ScoredScans:
     method: str  # which scans were scored, in a sentence
-    scans: pd.DataFrame  # floor, x_m, y_m, fix_x_m, fix_y_m
+    scans: pd.DataFrame  # as `outcomes` gives them
     scores: dict[str, Any]  # as `evaluation.score` gives them
+    provisional: bool = False  # they are the survey's own, held out
 
 
 def score_scans(fixes: list[Fix], survey: Survey, method: str) -> ScoredScans:
@@ -26,8 +27,11 @@ def score_scans(fixes: list[Fix], survey: Survey, method: str) -> ScoredScans:
 
 
 def score_fixes(
-    fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor], method: str
+    fixes: list[Fix],
+    truths: pd.DataFrame,
+    floors: Sequence[Floor],
+    method: str,
+    provisional: bool = False,
 ) -> ScoredScans:
-    fix_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
-    scans = truths[["floor", *XY]].assign(fix_x_m=fix_m[:, 0], fix_y_m=fix_m[:, 1])
-    return ScoredScans(method, scans, score_truths(fixes, truths, floors))
+    scans, scores = outcomes(fixes, truths, floors), score_truths(fixes, truths, floors)
+    return ScoredScans(method, scans, scores, provisional)

@@ -14,42 +14,42 @@ from edge.bundle.grid_map import read_grid_map
 from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.bundle.survey_sample import SCANS
 from edge.constants import MIN_APS
+from edge.plans.plan import Plan
 from edge.scan import RANGE, RSS, ap_key
 from edge.site import Floor, ap_index
 
 _SUGGESTIONS_OF_A_KIND = 3
-_SUGGESTIONS_APART_M = 3.0
+_SUGGESTIONS_APART_M, _SUGGESTIONS_APART_SHARE = 3.0, 0.08  # of the floor's size, if that is more
+_NEAR_DBM = -60
 _WEAK_ERROR_RATIO = 2.0  # of the floor's median error
 
 
 @dataclass(frozen=True)
 class FloorReport:
     floor: Floor
+    plan: Plan | None
     surveyed_m: np.ndarray  # [point, 2]
-    scans: pd.DataFrame  # x_m, y_m, fix_x_m, fix_y_m, error_m, place
+    scans: pd.DataFrame  # its `outcomes`
     aps: pd.DataFrame  # name, position, coverage, RSS, and biases
     suggestions: pd.DataFrame  # x_m, y_m, why
 
 
 def floor_reports(bundle: Bundle, survey: Survey, scans: pd.DataFrame) -> list[FloorReport]:
-    """`scans` holds the scored ones: floor (the survey's number), x_m, y_m and their fix."""
-    scans = scans.assign(
-        error_m=np.hypot(scans["fix_x_m"] - scans["x_m"], scans["fix_y_m"] - scans["y_m"])
-    )
+    """`scans` holds the `outcomes` of the scored ones."""
     reports, survey = [], survey.placed()
     for index, floor in enumerate(survey.floors):
         in_bundle = bundle.find_floor(floor)
         on_floor = survey.select(survey.scans["floor"].to_numpy() == index)
-        own = scans[scans["floor"] == index].dropna(subset=["error_m"])
-        own = own.assign(place=own.groupby([own["x_m"].round(), own["y_m"].round()]).ngroup())
-        surveyed_m = _surveyed_m(bundle, in_bundle)
+        own = scans[scans["floor"] == index]
+        plan = None if in_bundle is None else bundle.plans[in_bundle]
+        surveyed_m = surveyed_points_m(bundle, in_bundle)
         aps = _ap_table(bundle, in_bundle, on_floor)
         suggestions = _suggestions(bundle, on_floor, surveyed_m, own)
-        reports.append(FloorReport(floor, surveyed_m, own, aps, suggestions))
+        reports.append(FloorReport(floor, plan, surveyed_m, own, aps, suggestions))
     return reports
 
 
-def _surveyed_m(bundle: Bundle, floor: int | None) -> np.ndarray:
+def surveyed_points_m(bundle: Bundle, floor: int | None) -> np.ndarray:
     if bundle.heterognn:
         places = bundle.arrays(PLACES, PlaceLevels)
         xy_m = places.xy_m[places.floor == floor]
@@ -64,19 +64,22 @@ def _ap_table(bundle: Bundle, floor: int | None, survey: Survey) -> pd.DataFrame
     rows = survey.readings.dropna(subset=[RSS, RANGE], how="all")
     xy_m = dict(zip(XY, survey.xy_m[rows["scan"]].T, strict=True))
     levels = rows.assign(place=place[rows["scan"]], **xy_m).groupby(["ap", "place"]).median()
-    table = []
-    for ap, heard in levels.groupby(level="ap"):
-        own = index.get(ap_key(survey.aps[ap]))
-        row = {
-            "name": survey.aps[ap] + (" (not in the bundle)" if own is None else ""),
-            "coverage": len(heard) / (place.max() + 1),
-            "rss_dbm": heard[RSS].median(),
-        }
-        if own is not None and heard[RSS].max() > -60:
-            row |= heard.loc[heard[RSS].idxmax(), XY].to_dict()
-        table.append(row | _against_the_map(bundle, floor, own, heard))
+    by_ap = levels[RSS].groupby(level="ap")
+    table = by_ap.agg(coverage="size", rss_dbm="median")
+    table["coverage"] /= place.max(initial=0) + 1
+    own = {ap: index.get(ap_key(survey.aps[ap])) for ap in table.index}
+    table["name"] = [survey.aps[ap] + " (not in the bundle)" * (own[ap] is None) for ap in own]
+    loud = levels[levels[RSS] > _NEAR_DBM].sort_values(RSS).groupby(level="ap")[XY].last()
+    rows = table.join(loud[[own[ap] is not None for ap in loud.index]] if len(loud) else loud)
+    rows = rows.to_dict("index")
+    mapped = {ap for spec in bundle.gtcns.values() for ap in spec.aps}
+    for ap in own:
+        if own[ap] in mapped:
+            rows[ap] |= _against_the_map(bundle, floor, own[ap], levels.loc[ap])
     columns = ["name", *XY, "coverage", "rss_dbm", "range_bias_m", "range_shift_m", "rss_shift_db"]
-    return pd.DataFrame(table, columns=columns).sort_values("coverage", ascending=False)
+    return pd.DataFrame(list(rows.values()), columns=columns).sort_values(
+        "coverage", ascending=False
+    )
 
 
 def _against_the_map(
@@ -102,15 +105,16 @@ def _suggestions(
 ) -> pd.DataFrame:
     if len(surveyed_m) < 4 or not survey.has_positions:
         return pd.DataFrame(columns=[*XY, "why"])
-    places = scans.groupby("place")[[*XY, "error_m"]].mean()
+    scans = scans.dropna(subset="error_m")
+    places = scans[[*XY, "error_m"]].groupby([scans[axis].round().to_numpy() for axis in XY]).mean()
     weak = places[places["error_m"] > _WEAK_ERROR_RATIO * places["error_m"].median()]
-    rows = _worst(weak[XY].to_numpy(), weak["error_m"].to_numpy(), "fixes are {:.1f} m off here")
+    kinds = [(weak[XY].to_numpy(), weak["error_m"].to_numpy(), "fixes are {:.1f} m off here")]
 
     area = surveyed_area(surveyed_m)
     inside_m = area.xy_m[area.weight > 0.5]
     gaps_m = KDTree(surveyed_m).query(inside_m)[0]
     wide = gaps_m > max(area.spacing_m, 1.0)
-    rows += _worst(inside_m[wide], gaps_m[wide], "the nearest survey point is {:.1f} m away")
+    kinds.append((inside_m[wide], gaps_m[wide], "the nearest survey point is {:.1f} m away"))
 
     index, place = ap_index(bundle.aps), scan_places(survey)
     units = np.array(
@@ -124,15 +128,21 @@ def _suggestions(
     missing = MIN_APS - heard.reindex(range(place.max() + 1), fill_value=0).to_numpy()
     places_m = survey.scans.groupby(place)[XY].mean().to_numpy()
     why = "too few APs are heard; add {:.0f} near here"
-    rows += _worst(places_m[missing > 0], missing[missing > 0], why)
-    return pd.DataFrame(rows, columns=[*XY, "why"])
+    kinds.insert(0, (places_m[missing > 0], missing[missing > 0], why))
+    apart_m = max(_SUGGESTIONS_APART_M, _SUGGESTIONS_APART_SHARE * np.ptp(surveyed_m, axis=0).max())
+    return pd.DataFrame(_worst(kinds, apart_m), columns=[*XY, "why"])
 
 
-def _worst(xy_m: np.ndarray, badness: np.ndarray, why: str) -> list[tuple[float, float, str]]:
+def _worst(
+    kinds: list[tuple[np.ndarray, np.ndarray, str]], apart_m: float
+) -> list[tuple[float, float, str]]:
+    """The worst few places of each kind, which is its places, how bad each is, and why."""
     rows: list[tuple[float, float, str]] = []
-    while len(xy_m) and len(rows) < _SUGGESTIONS_OF_A_KIND:
-        at = badness.argmax()
-        rows.append((xy_m[at, 0], xy_m[at, 1], why.format(badness[at])))
-        far = np.linalg.norm(xy_m - xy_m[at], axis=1) > _SUGGESTIONS_APART_M
-        xy_m, badness = xy_m[far], badness[far]
+    for xy_m, badness, why in kinds:
+        for _ in range(_SUGGESTIONS_OF_A_KIND):
+            taken_m = np.array([row[:2] for row in rows]).reshape(-1, 2)
+            free = (np.linalg.norm(xy_m[:, None] - taken_m, axis=2) > apart_m).all(axis=1)
+            if free.any():
+                at = np.where(free, badness, -np.inf).argmax()
+                rows.append((xy_m[at, 0], xy_m[at, 1], why.format(badness[at])))
     return rows

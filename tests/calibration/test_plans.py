@@ -1,10 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from calibration.north import east_rad
-from calibration.plans import survey_plans
+from calibration.plans import in_floor_frames, survey_plans
 from calibration.simulated_office import DemoSite, draw_plan, simulated_survey
+from edge.bundle.archive import Bundle, load_bundle
+from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
 from edge.plans.file import save_plan
@@ -51,3 +54,14 @@ def test_control_points_place_a_plan_under_a_survey_in_degrees(tmp_path, survey)
     for pixel in (0, 0), (900, 300):
         expected = to_degrees(own, *PLAN.to_m(*pixel))
         assert to_degrees(frame, *plan.to_m(*pixel)) == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_test_in_degrees_lands_in_its_floors_frame(survey):
+    old = load_bundle("tests/released/7fd65a4/simulated.wifiloc")
+    turned = [point._replace(x_m=-point.y_m, y_m=point.x_m) for point in control_points()]
+    entries, images = pack_plans([PLACED, PLAN._replace(control_points=turned)])
+    bundle = Bundle(dict(old.manifest, plans=entries), images)
+    test = replace(survey, georeference=Georeference(48.1, 11.6, east_rad=0.4))
+    upstairs = survey.scans[["floor"]].to_numpy() == 1
+    expected_m = np.where(upstairs, survey.xy_m[:, ::-1] * (-1, 1), survey.xy_m)
+    assert in_floor_frames("test", test, bundle).xy_m == pytest.approx(expected_m, abs=1e-3)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
 from calibration.evaluation.scores import fixes_and_truths
-from calibration.plans import survey_plans
+from calibration.evaluation.verdict import FIX_XY, verdict, verdict_text
+from calibration.plans import in_floor_frames, survey_plans
 from calibration.report.scored_scans import ScoredScans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
@@ -18,7 +19,7 @@ from edge.errors import InputError
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
-from edge.report_text import loop_text, shortened
+from edge.report_text import EXAMPLES, loop_text, shortened
 from edge.scan import RANGE
 from wifiloc.commands.device import info
 from wifiloc.printing import export_text, say, scores_text, show
@@ -31,7 +32,7 @@ def train(options: Namespace) -> None:
     plans = survey_plans(options.plans, survey, say) if options.plans else {}
     inputs = [*options.surveys, *filter(None, [options.aps, options.plans])]
     check_output(options.output, *inputs, may_be=BUNDLE)
-    _check_report(options.report, options.output, *inputs)
+    _check_report(options, survey, options.output, *inputs)
 
     from calibration.train import Recipe  # torch takes seconds to import
     from export.pipeline import train_site
@@ -41,14 +42,19 @@ def train(options: Namespace) -> None:
     trained = train_site(survey, ap_file, recipe, say, plans)
     save_bundle(trained.bundle, options.output)
     say(f"wrote {options.output}")
-    if options.report:
+    if options.report or options.target_m:
         held_out, survey = trained.validation, trained.model.cleaned.survey
         if not held_out:
-            raise InputError(
-                f"{options.report}: not written; the survey is too small to hold any out"
+            raise InputError("no report or verdict: the survey is too small to hold any out")
+        scored = score_fixes(
+            held_out.fixes, held_out.truths, survey.floors, held_out.method, provisional=True
+        )
+        if options.target_m:
+            say(f"On the held-out scans: {verdict_text(verdict(scored.scans, options.target_m))}")
+        if options.report:
+            _write_report(
+                options.report, options.output, trained.bundle, survey, scored, options.target_m
             )
-        scored = score_fixes(held_out.fixes, held_out.truths, survey.floors, held_out.method)
-        _write_report(options.report, options.output, trained.bundle, survey, scored)
 
 
 def evaluate(options: Namespace) -> None:
@@ -60,8 +66,8 @@ def evaluate(options: Namespace) -> None:
         options.tests, options.scale, reader, frame=bundle.georeference, keep_unplaced=True
     )
     if survey.georeference and not bundle.georeference:
-        raise InputError(f"{options.tests[0]}: is in degrees, but {options.site}'s survey was not")
-    _check_report(options.report, options.site, *options.tests)
+        survey = in_floor_frames(options.tests[0], survey, bundle)
+    _check_report(options, survey, options.site, *options.tests)
     if options.no_ranges:
         survey = survey.without(RANGE)
     if options.no_motion:
@@ -71,32 +77,44 @@ def evaluate(options: Namespace) -> None:
         fixes, truths = fixes_and_truths(localizer, survey)
     if not fixes:
         raise InputError(f"{options.tests[0]}: no waypoint comes after its walk's first scan")
-    method = f"Scored on {shortened(options.tests)}."
+    names = [Path(test).name for test in options.tests]
+    method = f"Scored on {shortened(names) if len(names) <= EXAMPLES else f'{len(names):,} files'}."
     walks = survey.waypoints["sequence"].nunique()
     if walks:
         notes.append(
             f"{walks:,} walk(s) were scored at their waypoints, which count as scans here."
         )
-        method += f" {notes[-1]}"
+        method += " Walks are scored at their waypoints."
     scored = score_fixes(fixes, truths, survey.floors, method)
-    check_test_scale(truths[XY].to_numpy(), scored.scans[["fix_x_m", "fix_y_m"]].to_numpy())
+    check_test_scale(truths[XY].to_numpy(), scored.scans[FIX_XY].to_numpy())
     say("\n".join(notes))
-    show(scored.scores, options.json, scores_text(scored.scores))
+    scores, text = scored.scores, scores_text(scored.scores)
+    if options.target_m:
+        scores = scores | {"verdict": verdict(scored.scans, options.target_m)}
+        text += "\n\n" + verdict_text(scores["verdict"])
+    show(scores, options.json, text)
     if options.report:
-        _write_report(options.report, options.site, bundle, survey, scored)
+        _write_report(options.report, options.site, bundle, survey, scored, options.target_m)
 
 
-def _check_report(path: str | None, *others: str) -> None:
-    if path:
-        check_output(path, *others)
+def _check_report(options: Namespace, survey: Survey, *others: str) -> None:
+    if options.target_m and not survey.has_positions:
+        raise InputError("--target-m needs scans with positions, and these have only floors")
+    if options.report:
+        check_output(options.report, *others)
 
 
 def _write_report(
-    path: str, site: str, bundle: Bundle, survey: Survey, scored: ScoredScans
+    path: str,
+    site: str,
+    bundle: Bundle,
+    survey: Survey,
+    scored: ScoredScans,
+    target_m: float | None,
 ) -> None:
     from calibration.report.page import write_report  # matplotlib is slow to import
 
-    write_report(path, Path(site).name, bundle, survey, scored)
+    write_report(path, Path(site).name.removesuffix(".wifiloc"), bundle, survey, scored, target_m)
     say(f"wrote {path}")
 
 
@@ -109,7 +127,7 @@ def convert(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    from wifiloc.demo import REPORT, SITE, build_demo, follow_walk
+    from wifiloc.demo import REPORT, SITE, TARGET_M, build_demo, follow_walk
 
     folder = Path(options.output)
     folder.mkdir(parents=True, exist_ok=True)
@@ -123,7 +141,7 @@ def demo(options: Namespace) -> None:
     print("Simulated site and readings; the latency is this computer's.\n")
     print(f"{scores_text(scored.scores)}\n\n{loop_text(session.statistics.summary())}\n")
     info(Namespace(site=str(folder / SITE), json=False))
-    _write_report(str(folder / REPORT), SITE, bundle, walk, scored)
+    _write_report(str(folder / REPORT), SITE, bundle, walk, scored, TARGET_M)
 
 
 def export(options: Namespace) -> None:

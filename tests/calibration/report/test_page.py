@@ -1,7 +1,14 @@
+import json
 import os
 import shutil
 import subprocess
 
+import pytest
+
+from calibration.simulated_office import draw_plan
+from edge.bundle.archive import load_bundle
+from edge.plans.file import save_plan
+from tests.edge.plans.test_earth import control_points
 from tests.support import need, run
 
 NAME = "<img src=x onerror=document.title='ran'>$\\bad$"
@@ -22,12 +29,37 @@ def test_reports_are_whole_and_names_stay_text(trained, office, tmp_path):
     survey, site, page = tmp_path / "survey.csv", tmp_path / "site", tmp_path / "train.html"
     text = (trained / "office_survey.csv").read_text()
     survey.write_text(text.replace(office.aps[0].name, NAME))
-    run("train", survey, "--steps", 20, "-o", site, "--report", page)
-    run("evaluate", site, trained / "office_walk.csv", "--report", tmp_path / "test.html")
+    plans, plan = (
+        tmp_path / "plans.json",
+        draw_plan(2)._replace(control_points=(*control_points(),)),
+    )
+    save_plan(str(plans), plan)
+    run(
+        "train",
+        survey,
+        "--steps",
+        20,
+        "-o",
+        site,
+        "--report",
+        page,
+        "--plans",
+        plans,
+        "--target-m",
+        0.01,
+    )
+    bundle = load_bundle(str(site))
+    assert bundle.plans == [None, plan] and bundle.east_rad == [None, pytest.approx(0.4)]
+    options = ["--report", tmp_path / "test.html", "--target-m", 30, "--json"]
+    assert json.loads(run("evaluate", site, trained / "office_walk.csv", *options))["verdict"][
+        "met"
+    ]
+    assert "The target of 30 m at 95% is met" in (tmp_path / "test.html").read_text()
 
     document = in_browser(page, tmp_path)
     assert "<td>&lt;img src=x onerror" in document and "<title>wifiloc report" in document
-    assert document.count("<img") == document.count('<img src="data:image/png') == 5
+    assert document.count("<img") == document.count('<img src="data:image/png') == 3
+    assert "Provisionally, the target of 0.01 m at 95% is not met" in document
     for html in document, (tmp_path / "test.html").read_text():
         assert all(
             part in html for part in ("Floor confusion", "Where to survey more", "Range bias")

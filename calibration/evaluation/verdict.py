@@ -1,0 +1,63 @@
+"""Whether fixes meet a customer's target, and how often one that claims to be good is not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibration.evaluation.scores import squared_mahalanobis
+from calibration.survey.model import XY
+from edge.fix import CHI2_95, NO_FIX, OK, Fix
+from edge.site import Floor
+
+TARGET_SHARE = 0.95
+FIX_XY = ["fix_x_m", "fix_y_m"]
+_WRONG_ELLIPSES = 2.0
+
+
+def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> pd.DataFrame:
+    """A row for each fix. `error_m` is NaN off the right floor, whose frame may be another."""
+    fix_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
+    offset_m = fix_m - truths[XY].to_numpy(float)
+    cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes], float)
+    answered = np.array([fix.status != NO_FIX for fix in fixes])
+    right_floor = answered & [
+        floors[floor].matches(Floor(fix.building, fix.floor))
+        for fix, floor in zip(fixes, truths["floor"], strict=True)
+    ]
+    return truths[["floor", *XY]].assign(
+        **dict(zip(FIX_XY, fix_m.T, strict=True)),
+        ok=[fix.status == OK for fix in fixes],
+        answered=answered,
+        right_floor=right_floor,
+        error_m=np.where(right_floor, np.hypot(*offset_m.T), np.nan),
+        ellipses=np.sqrt(squared_mahalanobis(offset_m, cov_m2) / CHI2_95),
+    )
+
+
+def verdict(scans: pd.DataFrame, target_m: float | None) -> dict[str, Any]:
+    """Of some `outcomes`. No fix, and a fix on another floor, are beyond any distance."""
+    errors_m = scans["error_m"].fillna(np.inf).to_numpy()
+    reached_m = float(np.quantile(errors_m, TARGET_SHARE, method="inverted_cdf"))
+    far = scans["error_m"] > target_m if target_m else scans["ellipses"] > _WRONG_ELLIPSES
+    return {
+        "target_m": target_m,
+        "met": reached_m <= target_m if target_m else None,
+        "within_share": float(np.mean(errors_m <= target_m)) if target_m else None,
+        "reached_m": reached_m if np.isfinite(reached_m) else None,
+        "ok_but_wrong_share": float((scans["ok"] & (far | ~scans["right_floor"])).mean()),
+    }
+
+
+def share_text(share: float) -> str:
+    """Rounded down, so that a miss never reads as 95.0%."""
+    return f"{np.floor(share * 1000 + 1e-9) / 10:.1f}%"
+
+
+def verdict_text(found: dict[str, Any]) -> str:
+    return (
+        f"The target of {found['target_m']:g} m at {TARGET_SHARE:.0%} is "
+        f"{'met' if found['met'] else 'not met'}: {share_text(found['within_share'])} are within "
+        f"it, and {found['ok_but_wrong_share']:.1%} are `ok` but wrong."
+    )
