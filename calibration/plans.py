@@ -121,13 +121,13 @@ def _check_covers(plan: Plan, xy_m: np.ndarray, say: Say) -> None:
     xy_m = xy_m[np.isfinite(xy_m[:, 0])]
     xy_px = np.column_stack(plan.to_px(*xy_m.T))
     off = ((xy_px < -1) | (xy_px > np.add(plan.size_px, 1))).any(axis=1)
-    if len(off) and off.all():
+    if len(xy_m) and off.all():
         raise InputError(
             f"it covers {_extent(plan.corners_m())}, but the survey lies wholly off it, at "
             f"{_extent(xy_m)}; check its origin and scale, and --scale"
         )
     if off.any():
-        say(f"{off.sum():,} of {len(off):,} scans lie off the plan of {plan.label}")
+        say(f"{off.sum():,} of {len(xy_m):,} scans lie off the plan of {plan.label}")
 
 
 def _extent(xy_m: np.ndarray) -> str:

@@ -18,8 +18,9 @@ from edge.plans.plan import Plan
 from edge.scan import RANGE, RSS, ap_key
 from edge.site import Floor, ap_index
 
-_SUGGESTIONS_OF_A_KIND = 3
+_SUGGESTIONS_OF_A_KIND = 2
 _SUGGESTIONS_APART_M, _SUGGESTIONS_APART_SHARE = 3.0, 0.08  # of the floor's size, if that is more
+_WEAK_FLOOR_SHARE = 0.5
 _NEAR_DBM = -60
 _WEAK_ERROR_RATIO = 2.0  # of the floor's median error
 
@@ -105,10 +106,15 @@ def _suggestions(
 ) -> pd.DataFrame:
     if len(surveyed_m) < 4 or not survey.has_positions:
         return pd.DataFrame(columns=[*XY, "why"])
-    scans = scans.dropna(subset="error_m")
-    places = scans[[*XY, "error_m"]].groupby([scans[axis].round().to_numpy() for axis in XY]).mean()
-    weak = places[places["error_m"] > _WEAK_ERROR_RATIO * places["error_m"].median()]
-    kinds = [(weak[XY].to_numpy(), weak["error_m"].to_numpy(), "fixes are {:.1f} m off here")]
+    squares = [scans[axis].round().to_numpy() for axis in XY]
+    scans = scans.assign(astray=scans["answered"] & ~scans["right_floor"])
+    places = scans[[*XY, "error_m", "astray"]].groupby(squares).mean()
+    astray = places[places["astray"] > _WEAK_FLOOR_SHARE]
+    weak = places[places["error_m"] > _WEAK_ERROR_RATIO * places["error_m"].dropna().median()]
+    kinds = [
+        (astray[XY].to_numpy(), astray["astray"].to_numpy(), "{:.0%} are on a wrong floor here"),
+        (weak[XY].to_numpy(), weak["error_m"].to_numpy(), "fixes are {:.1f} m off here"),
+    ]
 
     area = surveyed_area(surveyed_m)
     inside_m = area.xy_m[area.weight > 0.5]

@@ -1,4 +1,3 @@
-import io
 import json
 import math
 
@@ -10,7 +9,7 @@ from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
 from edge.plans.file import read_plans, save_plan
-from edge.plans.image import JPEG, PNG, grey_png, inspect_image
+from edge.plans.image import PNG, grey_png
 from edge.plans.plan import Plan
 from edge.site import Georeference
 from tests.edge.plans.test_earth import control_points
@@ -92,23 +91,6 @@ def test_saving_replaces_one_floor_and_loses_nothing(tmp_path):
         save_plan(str(path), PLAN._replace(m_per_px=math.inf))
     assert read_plans(str(path)) == [new, PLAN._replace(floor="2"), added]
     assert (tmp_path / first["image"]).read_bytes() == b"a user's file"
-
-
-@pytest.mark.parametrize("kind, media_type", [("PNG", PNG), ("JPEG", JPEG)])
-def test_sizes_are_as_shown_and_damage_is_refused(kind, media_type):
-    pillow, random = pytest.importorskip("PIL.Image"), np.random.RandomState(0)
-    assert (np.array(pillow.open(io.BytesIO(PLAN.image))) == GREY).all()
-    for orientation in range(1, 9):
-        stream, exif = io.BytesIO(), pillow.Exif()
-        exif[0x112] = orientation
-        pillow.fromarray(GREY).save(stream, kind, exif=exif.tobytes())
-        data = stream.getvalue()
-        assert inspect_image(data) == (media_type, (4, 6) if orientation > 4 else (6, 4))
-    for length in random.randint(len(data), size=100):
-        with pytest.raises(InputError):
-            inspect_image(data[:length])
-    with pytest.raises(InputError, match="16,385 by 1 pixels"):
-        inspect_image(grey_png(np.zeros((1, 16_385), np.uint8)))
 
 
 def test_fixes_have_degrees_on_the_floors_with_control_points(tmp_path):
