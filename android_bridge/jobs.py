@@ -1,4 +1,4 @@
-"""What the service does, one job at a time: locate, record a survey point, check the latency."""
+"""What the service does, one job at a time: locate, survey, record a point, check the latency."""
 
 import contextlib
 import queue
@@ -8,8 +8,9 @@ from typing import Any, Callable, Dict, Optional, Sequence, Tuple
 
 from android_bridge.bridge import Bridge
 from android_bridge.host import Host
-from android_bridge.state import CHECK, LOCATE, RECORD, UNDO, State
+from android_bridge.state import CHECK, LOCATE, RECORD, SURVEY, UNDO, State
 from android_bridge.stopping import StoppableClock, Stopped
+from android_bridge.surveying import NOT_SURVEYING, Surveying
 from edge.clock import Clock
 from edge.errors import InputError
 from edge.features.rolling import STEP_S
@@ -30,6 +31,7 @@ class Jobs:
         self._host = host
         self._work: Dict[str, Callable[..., None]] = {
             LOCATE: self._locate,
+            SURVEY: self._survey,
             RECORD: self._record,
             UNDO: self._undo,
             CHECK: self._check,
@@ -40,6 +42,7 @@ class Jobs:
         self._state, self._updated_s = State(), 0.0
         self._log: Optional[LogWriter] = None
         self._point: Optional[PointRecorder] = None
+        self._surveying: Optional[Surveying] = None
         self._thread = threading.Thread(target=self._run, name="wifiloc-jobs", daemon=True)
 
     def __enter__(self) -> "Jobs":
@@ -58,11 +61,20 @@ class Jobs:
         with self._lock:
             self._clock.stop()
             self._clock = StoppableClock(self._host.clock)
-            self._state = State(job, message="starting")
+            self._state, self._surveying = State(job, message="starting"), None
             self._waiting.put((job, arguments, self._clock))
+
+    def act(self, action: str, arguments: Dict[str, Any]) -> Any:
+        surveying = self._surveying
+        if not surveying:
+            raise InputError(NOT_SURVEYING)
+        return surveying.act(action, arguments)
 
     def state(self) -> State:
         with self._lock:
+            if self._surveying:
+                message, revision = self._surveying.progress()
+                return State(SURVEY, message=message, revision=revision)
             if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
                 return self._state._replace(fix=stopped("the loop has stalled"))
             return self._state
@@ -107,6 +119,22 @@ class Jobs:
             self._show(clock, message=f"timing each backend, then the loop for {duration_s:g} s")
             report = bench_text(bridge.check_latency(duration_s, clock))
         self._show(clock, report=report, message=report.splitlines()[-1])
+
+    def _survey(self, clock: Clock, log: str) -> None:
+        if self._log:
+            self._log.close()
+        self._log = self._point = None
+        with contextlib.ExitStack() as opened:
+            writer = opened.enter_context(LogWriter(log, self._host.device))
+            feed = opened.enter_context(self._host.feed(None, motion=True))
+            surveying = opened.enter_context(Surveying(writer, feed, self._host.clock))
+            opened.callback(setattr, self, "_surveying", None)
+            with self._lock:
+                self._surveying = surveying if clock is self._clock else None
+            while not feed.finished:
+                clock.sleep_until(clock.now_s() + STEP_S)
+                surveying.listen()
+        self._show(clock, message="the scans have ended")
 
     def _record(self, clock: Clock, log: str, place: Sequence[Any], scans: int) -> None:
         if self._log and self._log.path != log:

@@ -8,7 +8,9 @@ from typing import Any, Callable, Dict, Optional, Tuple
 
 from android_bridge.phone import app_context, java_class
 from android_bridge.state import STOP, TIMEOUT_S, State, unpack_state
+from android_bridge.surveying import NOT_SURVEYING
 from edge.clock import Clock, MonotonicClock
+from edge.errors import InputError
 
 _RELAUNCH_S = 2.0  # Android ignores a start while the last service is still ending
 _GIVE_UP_S = 30.0
@@ -30,19 +32,35 @@ class Remote:
         self.state()
 
     def state(self) -> State:
+        try:
+            reply = self._exchange(self._request or (None, {}))
+            self._state, self._request = unpack_state(reply), None
+        except socket.timeout:
+            # It has the request and will come to it; a second would record a point twice.
+            job, self._request = self._request[0] if self._request else self._state.job, None
+            self._state = State(job, message="the service does not answer")
+        except (OSError, ValueError):
+            self._state = self._without_service()
+        return self._state
+
+    def ask(self, action: str, **arguments: Any) -> Any:
+        """One of SURVEY_ACTIONS, done at once and never sent again. A refusal is an InputError."""
+        try:
+            reply = json.loads(self._exchange((action, arguments)))
+        except socket.timeout:
+            raise InputError("the service is busy, and will do that next") from None
+        except (OSError, ValueError):
+            raise InputError(NOT_SURVEYING) from None
+        if "refusal" in reply:
+            raise InputError(reply["refusal"])
+        return reply["answer"]
+
+    def _exchange(self, request: Tuple[Optional[str], Dict[str, Any]]) -> bytes:
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
             connection.settimeout(TIMEOUT_S)
-            try:
-                connection.connect(self._path)
-                connection.sendall(json.dumps(self._request or (None, {})).encode() + b"\n")
-                self._state, self._request = unpack_state(stream.read()), None
-            except TimeoutError:
-                # It has the request and will come to it; a second would record a point twice.
-                job, self._request = self._request[0] if self._request else self._state.job, None
-                self._state = State(job, message="the service does not answer")
-            except (OSError, ValueError):
-                self._state = self._without_service()
-        return self._state
+            connection.connect(self._path)
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            return stream.read()
 
     def _without_service(self) -> State:
         if not self._request:

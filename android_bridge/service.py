@@ -8,11 +8,13 @@ import contextlib
 import json
 import os
 import socket
+from typing import Any, Dict
 
 from android_bridge.host import Host
 from android_bridge.jobs import Jobs
 from android_bridge.phone import Phone
-from android_bridge.state import STOP, TIMEOUT_S, State
+from android_bridge.state import STOP, SURVEY_ACTIONS, TIMEOUT_S, State
+from edge.errors import InputError
 
 
 def serve(socket_path: str, host: Host) -> None:
@@ -32,10 +34,20 @@ def _answer(connection: socket.socket, jobs: Jobs) -> bool:
     with connection, connection.makefile("rb") as stream, contextlib.suppress(OSError, ValueError):
         connection.settimeout(TIMEOUT_S)
         job, arguments = json.loads(stream.readline())
+        if job in SURVEY_ACTIONS:
+            connection.sendall(json.dumps(_act(jobs, job, arguments)).encode())
+            return True
         if job and job != STOP:
             jobs.submit(job, arguments)
         connection.sendall((State(message="stopped") if job == STOP else jobs.state()).pack())
     return job != STOP
+
+
+def _act(jobs: Jobs, action: str, arguments: Dict[str, Any]) -> Dict[str, Any]:
+    try:
+        return {"answer": jobs.act(action, arguments)}
+    except (InputError, OSError) as error:
+        return {"refusal": str(error)}
 
 
 def main() -> None:

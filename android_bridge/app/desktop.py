@@ -49,6 +49,9 @@ def _prompt(title: str, text: str, then: Callable[[str], None]) -> None:
 
 
 class DesktopSystem(System):
+    def __init__(self, host: Host) -> None:
+        self.clock = host.clock
+
     def ask_permission(self, then: Callable[[bool], None]) -> None:
         then(True)
 

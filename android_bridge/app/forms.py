@@ -1,18 +1,21 @@
 """Between the screen's text and the bridge's values."""
 
 import math
-from typing import Optional, Tuple
+from typing import Optional, Sequence, Tuple
 
-from android_bridge.app.plan import reach_m
+from edge.display.words import fix_words
 from edge.errors import InputError
-from edge.fix import MOTION_REJECTED, MOTION_STOPPED, NO_FIX, Fix
+from edge.fix import MOTION_REJECTED, MOTION_STOPPED, Fix
+from edge.logs.rows import cell_name
 from edge.logs.writer import checked_label
-from edge.site import Floor
-from edge.tools.survey_recorder import Place
+from edge.plans.plan import Plan
+from edge.site import Place
+from edge.tools.survey_coverage import XY
 
+_LEAST_SPAN_PX = 20  # below it, one pixel is over 5% of the scale
 _MOTION_NOTES = {
-    MOTION_REJECTED: "steps left out: Wi-Fi does not bear them out",
-    MOTION_STOPPED: "steps left out: the sensors have stopped",
+    MOTION_REJECTED: "Steps are left out: Wi-Fi does not bear them out.",
+    MOTION_STOPPED: "Steps are left out: the sensors have stopped.",
 }
 
 
@@ -42,16 +45,27 @@ def read_count(text: str) -> int:
     return int(text)
 
 
+def scaled_plan(draft: Plan, ends_px: Sequence[XY], length: str, floor: str, building: str) -> Plan:
+    """`length` is the metres between the two ends."""
+    if len(ends_px) != 2:
+        raise InputError("tap two points on the plan")
+    (x0_px, y0_px), (x1_px, y1_px) = ends_px
+    span_px, length_m = math.hypot(x1_px - x0_px, y1_px - y0_px), _metres("the length", length)
+    if span_px < _LEAST_SPAN_PX:
+        raise InputError("the two points are too close together; choose a longer length")
+    if length_m is None or length_m <= 0:
+        raise InputError("enter the length between the two points, in metres")
+    floor, building = (checked_label(cell_name(label.strip())) for label in (floor, building))
+    if not floor:
+        raise InputError("name the floor")
+    return draft._replace(floor=floor, building=building or None, m_per_px=length_m / span_px)
+
+
 def fix_text(fix: Fix) -> Tuple[str, str]:
     """A headline, and the detail below it."""
-    if fix.status == NO_FIX:
-        return "no fix", fix.reason or ""
-    where = f"{Floor(fix.building, fix.floor)}: " if fix.building or fix.floor else ""
-    lines = [fix.reason or f"{fix.aps} APs"]
-    if fix.heading_rad is not None:
-        lines[0] += f"; heading {round(math.degrees(fix.heading_rad)) % 360}°"
-    if fix.motion in _MOTION_NOTES:
-        lines.append(_MOTION_NOTES[fix.motion])
-    if fix.cov_m2:
-        lines.insert(0, f"x {fix.x_m:.1f} m, y {fix.y_m:.1f} m, ±{reach_m(fix.cov_m2):.1f} m (95%)")
-    return where + fix.status, "\n".join(lines)
+    words = fix_words(fix)
+    where = f"x {fix.x_m:.1f} m, y {fix.y_m:.1f} m" if fix.cov_m2 else ""
+    if where and fix.heading_rad is not None:
+        where += f", heading {round(math.degrees(fix.heading_rad)) % 360}°"
+    lines = words.detail, where, _MOTION_NOTES.get(fix.motion or "")
+    return ": ".join(filter(None, (words.floor, words.status))), "\n".join(filter(None, lines))

@@ -49,7 +49,7 @@ def desktop_app(site: str, replay: str) -> Iterator[Any]:
 
         service = ThreadService(host)
         remote = Remote(os.path.join(folder, "socket"), service.launch)
-        app = WifilocApp(remote, DesktopSystem(), storage)
+        app = WifilocApp(remote, DesktopSystem(host), storage)
         later(lambda: app.attempt(app.locate))
         try:
             yield app

@@ -1,9 +1,11 @@
-"""What the screen asks of the system: permissions and the document picker."""
+"""What the screen asks of the system: permissions, the document picker and the time."""
 
 import abc
-from typing import Any, Callable, Dict, Tuple
+import os
+from typing import Any, Callable, Dict, Optional, Tuple
 
 from android_bridge.phone import app_context, java_class
+from edge.clock import Clock, SystemClock
 from edge.errors import InputError
 
 # Copies between the picked document and the app's own file at this path.
@@ -18,11 +20,24 @@ _PERMISSIONS = {
     "android.permission.ACCESS_COARSE_LOCATION": 0,
     "android.permission.POST_NOTIFICATIONS": 33,
 }
+THROTTLED = (
+    "Android throttles Wi-Fi scans to one in 30 s, too few for a walk. "
+    "Turn off Wi-Fi scan throttling in the developer options."
+)
+ALWAYS_THROTTLED = "Before Android 11, Wi-Fi scans come only every 30 s, too few for a walk."
+# The picker adds a suffix to a name that does not suit its type.
+_MEDIA_TYPES = {".csv": "text/csv", ".zip": "application/zip"}
 _RESULT_OK = -1
 _OPEN, _CREATE = 7301, 7302
 
 
 class System(abc.ABC):
+    clock: Clock  # the service's too
+
+    def scan_warning(self) -> Optional[str]:
+        """Why scans are rare, if they are."""
+        return None
+
     @abc.abstractmethod
     def ask_permission(self, then: Callable[[bool], None]) -> None:
         """Tells `then` whether the radio may be used."""
@@ -42,10 +57,16 @@ class AndroidSystem(System):
 
         self._later, self._permissions, self._activity = later, permissions, app_context()
         self._documents = java_class("org.wifiloc.Documents")
-        level = java_class("android.os.Build$VERSION").SDK_INT
+        self._wifi, self.clock = java_class("org.wifiloc.WifiShim")(self._activity), SystemClock()
+        self._level = level = java_class("android.os.Build$VERSION").SDK_INT
         self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]
         self._waiting: Dict[int, Tuple[Any, Callable[[Copy], None]]] = {}
         activity.bind(on_activity_result=self._picked)
+
+    def scan_warning(self) -> Optional[str]:
+        if self._level < 30:  # no app can ask, so the radio assumes the throttle
+            return ALWAYS_THROTTLED
+        return THROTTLED if self._wifi.scansAreThrottled() else None
 
     def ask_permission(self, then: Callable[[bool], None]) -> None:
         granted = self._permissions.check_permission
@@ -62,7 +83,8 @@ class AndroidSystem(System):
 
     def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
         self._waiting[_CREATE] = self._documents.write, then
-        self._activity.startActivityForResult(self._documents.createIntent(name), _CREATE)
+        intent = self._documents.createIntent(name, _MEDIA_TYPES[os.path.splitext(name)[1]])
+        self._activity.startActivityForResult(intent, _CREATE)
 
     def _picked(self, request: int, result: int, intent: Any) -> None:
         """Android calls this on its own thread."""

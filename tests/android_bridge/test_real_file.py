@@ -109,3 +109,4 @@ def test_a_mall_walk_gives_the_fixes_of_locate(phone, data, tmp_path):
     assert worst_m == pytest.approx(0, abs=0.001)
     assert sum(fix.motion == MOTION_USED for fix in got) > 100
     assert len({fix.x_m for fix in got}) > 2 * len(sweeps)  # steps moved it between the scans
+    assert any(fix.heading_rad is not None for fix in got)

@@ -1,5 +1,6 @@
 """The service and the screen's handle on it, over a real socket."""
 
+import csv
 import socket
 import tempfile
 import threading
@@ -11,15 +12,17 @@ from android_bridge.jobs import Jobs
 from android_bridge.phone import Phone
 from android_bridge.remote import Remote
 from android_bridge.service import serve
-from android_bridge.state import LOCATE, RECORD, STOP, UNDO
+from android_bridge.state import COVERAGE, LOCATE, RECORD, STAND, STOP, SURVEY, TAKE_BACK, TAP, UNDO
 from android_bridge.wifi import radio
 from calibration.survey.read import read_survey
 from edge.clock import SystemClock, VirtualClock
+from edge.errors import InputError
 from edge.fix import NO_FIX, OK
 from edge.logs.reader import read_scan_log
-from edge.scan import FULL, RANGING
+from edge.scan import FULL, RANGING, Motion
 from edge.tools.survey_recorder import Place
 from tests.android_bridge.waiting import until
+from tests.android_bridge.walker import script_samples, walking
 
 
 @pytest.fixture
@@ -130,3 +133,42 @@ def test_survey_points_are_recorded_and_the_last_can_be_undone(remote, live_phon
     remote.send(UNDO)
     until(remote.state, finished)
     assert list(read_scan_log(log)) == first
+
+
+def test_taps_scans_and_steps_share_the_boot_clock_and_a_survey_resumes(
+    remote, live_phone, tmp_path
+):
+    log, clock = tmp_path / "survey.csv", SystemClock()
+
+    def times_s(kind):
+        rows = csv.DictReader(log.read_text().splitlines())
+        return [float(row["time_s"]) for row in rows if row["kind"] == kind]
+
+    def start():
+        with pytest.raises(InputError, match="start the survey first"):
+            remote.ask(TAP, place=Place(0, 0, "G"), clock_s=clock.now_s())
+        remote.send(SURVEY, log=str(log))
+        until(remote.state, lambda state: state.revision)
+
+    start()
+    start_s = clock.now_s()
+    remote.ask(TAP, place=Place(0, 0, "G"), clock_s=start_s)
+    assert times_s("waypoint") == pytest.approx([start_s], abs=1e-3)
+    script_samples(live_phone, walking(clock.now_s() + 0.5, 8))
+    until(lambda: len(times_s("motion")) > 3 and len(set(times_s(RANGING))) > 3)
+    end_s = clock.now_s()
+    with pytest.raises(InputError, match="label it alike"):
+        remote.ask(STAND, place=Place(0, 4, "G", "A"), clock_s=end_s)
+    remote.ask(TAP, place=Place(0, 4, "G"), clock_s=end_s)
+    assert times_s("waypoint") == pytest.approx([start_s, end_s], abs=1e-3)
+    events = [event for _, event in read_scan_log(str(log))]
+    assert sum(start_s < e.time_s < end_s for e in events if isinstance(e, Motion)) > 2
+    assert remote.ask(COVERAGE, floor=(None, "G"))["here_m"] == [[0, 4]]
+
+    remote.send(STOP)
+    start()
+    ((*ends_m, scans),) = remote.ask(COVERAGE, floor=(None, "G"))["legs"]
+    assert ends_m == [[0, 0], [0, 4]] and scans > 3
+    assert read_survey([log]).scans["y_m"].between(0, 4).all()
+    remote.ask(TAKE_BACK)
+    assert len(times_s("waypoint")) == 1 and remote.state().message == "Removed the last tap."

@@ -1,4 +1,5 @@
 import configparser
+import csv
 import functools
 import importlib.util
 import json
@@ -8,54 +9,96 @@ import shutil
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from android_bridge.app import system
-from android_bridge.app.forms import fix_text, read_count, read_place
+from android_bridge.app.forms import fix_text, read_count, read_place, scaled_plan
+from android_bridge.app.geometry import View, area_mask, fit, heading_fan
 from android_bridge.app.launch import run_on_desktop
-from android_bridge.app.plan import ellipse_m, fit, heading_fan, reach_m, surveyed_m
 from android_bridge.app.storage import Storage
 from android_bridge.phone import java_class
 from android_bridge.remote import android_remote
 from android_bridge.stage import stage
 from android_bridge.state import LOCATE, State, unpack_state
-from edge.bundle.archive import HETEROGNN, Bundle
+from calibration.survey.read import read_survey
+from edge.bundle.archive import HETEROGNN, Bundle, save_bundle
+from edge.bundle.plans import pack_plans
+from edge.display.shapes import AREA_RADIUS_M, ellipse_m, reach_m, surveyed_m
 from edge.errors import InputError
 from edge.fix import NO_FIX, STALE, Fix
+from edge.logs.writer import LogWriter
+from edge.plans.file import read_plans
+from edge.plans.image import grey_png
+from edge.plans.plan import Plan
+from edge.tools.survey_coverage import read_pieces
 from edge.tools.survey_recorder import Place
+from tests.android_bridge.app.drive_app import GREEN, SPOT, SPOT_M
 from tests.android_bridge.published import ORT_VERSION
 from tests.support import need
 from tests.trained import ROOT
 
 
 def green_pixels(path):
-    from PIL import Image
-
     pixels = np.array(Image.open(path).convert("RGB"), int)[170:]  # below the headline
-    return (np.abs(pixels - (51, 204, 128)).max(axis=2) < 8).sum()
+    return (np.abs(pixels - GREEN).max(axis=2) < 8).sum()
 
 
-def test_the_app_runs_from_a_replay(trained, tmp_path):
+def draw_plan(path):
+    """40 by 22 m, in four tiles, and stored on its side as a camera may store it."""
+    image = Image.new("RGB", (2001, 1101), "white")
+    pen, x_px, y_px = ImageDraw.Draw(image), 50 * SPOT_M[0], 1101 - 50 * SPOT_M[1]
+    for left in range(0, 2000, 400):
+        for top, bottom in (0, 280), (420, 1100):
+            pen.rectangle((left, top, left + 400, bottom), outline="black", width=5)
+    pen.rectangle((x_px - 32, y_px - 32, x_px + 31, y_px + 31), SPOT)
+    exif = Image.Exif()
+    exif[0x112] = 6
+    image.rotate(90, expand=True).save(path, exif=exif, quality=95, subsampling=0)
+    return Plan(None, "1", path.read_bytes(), "image/jpeg", image.size, 0.02)
+
+
+def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     need(shutil.which("xvfb-run") and importlib.util.find_spec("kivy"), "Xvfb and Kivy")
-    command = ["xvfb-run", "-a", sys.executable, "-m", "tests.android_bridge.app.drive_app"]
-    command += [trained / "office.wifiloc", trained / "office_walk.csv", tmp_path]
+    plan, site = draw_plan(tmp_path / "plan.jpg"), tmp_path / "site.wifiloc"
+    plans, images = pack_plans([plan if floor == plan.label else None for floor in office.floors])
+    save_bundle(Bundle(dict(office.manifest, plans=plans), {**office.files, **images}), str(site))
+    command = ["xvfb-run", "-a", "-s", "-screen 0 800x800x24", sys.executable, "-m"]
+    command += ["tests.android_bridge.app.drive_app", site, trained / "office_walk.csv", tmp_path]
     environment = dict(os.environ, KIVY_HOME=str(tmp_path / "kivy"))
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout.splitlines()[-1])
 
-    assert re.fullmatch("floor [12]: ok", seen["headline"]) and "m (95%)" in seen["detail"]
+    assert re.fullmatch("Floor [12]: Located", seen["headline"]) and "Within" in seen["detail"]
     assert seen["backend"].startswith("backend: onnxruntime in fp32; not nnapi")
     assert green_pixels(tmp_path / "map.png") > 40 and green_pixels(tmp_path / "stopped.png") == 0
-    assert seen["dot to fan"][0] == pytest.approx(0, abs=2) and seen["dot to fan"][1] > 10
+    assert seen["no plan"] == [True, True] and np.hypot(*seen["dot"]) < 1.5
+    assert seen["fan"][0] == pytest.approx(0, abs=2) and seen["fan"][1] > 10
     assert seen["bad import"].startswith("the chosen file: ")
     assert seen["point"] == "recorded 3 scans"
     assert ",4.5,2.0,,[b]1," in (tmp_path / "shared.csv").read_text()
     assert re.search(r"\d parameters, [\d,]+ FLOPs", seen["report"])
+
+    assert seen["no name"] == "name the floor" and seen["plan"] == "The plan is 40.0 by 22.0 m."
+    assert seen["zoom"] == pytest.approx(4, rel=0.01)
+    shutil.unpack_archive(tmp_path / "survey.zip", tmp_path / "shared")
+    (shared,) = read_plans(str(tmp_path / "shared/plans.json"))
+    assert (shared.floor, shared.image) == ("G", plan.image)
+    assert shared.m_per_px == pytest.approx(0.02, rel=1e-3)
+    rows = csv.DictReader((tmp_path / "shared/survey.csv").read_text().splitlines())
+    walk, point = read_pieces(rows)
+    # The first tap was aimed at the spot as the zoomed screen drew it.
+    taps_m = np.array([SPOT_M, (10, 15), (30, 15), (30, 5)])
+    assert np.array(walk.taps)[:, 1:] == pytest.approx(taps_m, abs=shared.m_per_px)
+    assert point.xy_m == pytest.approx((20, 9), abs=shared.m_per_px)
+    scans = read_survey([tmp_path / "shared/survey.csv"]).scans
+    assert set(scans["floor"]) == {"G"} and scans["x_m"].nunique() > 2
 
 
 def test_bad_files_are_refused_before_a_window_opens(site, trained, capsys):
@@ -86,11 +129,11 @@ def test_the_area_comes_from_places_or_else_from_anchors(office):
 
 
 def test_fixes_are_worded_with_their_doubts():
-    assert fix_text(Fix(None, NO_FIX, "Wi-Fi is off")) == ("no fix", "Wi-Fi is off")
+    assert fix_text(Fix(None, NO_FIX, "Wi-Fi is off")) == ("No position", "Wi-Fi is off.")
     stale = Fix(1.0, STALE, "no new readings", 1.0, 2.0, (4.0, 0.0, 1.0), "A", "02")
     assert fix_text(stale) == (
-        "building A, floor 02: stale",
-        "x 1.0 m, y 2.0 m, ±4.9 m (95%)\nno new readings",
+        "Building A, floor 02: Out of date",
+        "No new readings.\nx 1.0 m, y 2.0 m",
     )
 
 
@@ -98,8 +141,8 @@ def test_a_heading_reaches_the_screen():
     fix = Fix(1.0, STALE, "old", 1.0, 2.0, (4.0, 0.0, 1.0), code="silence", pose_time_s=9.0)
     fix = fix._replace(heading_rad=-np.pi / 2, heading_var_rad2=0.2**2)
     assert unpack_state(State(LOCATE, fix).pack()).fix == fix
-    assert fix_text(fix)[1].endswith("old; heading 270°")
-    assert fix_text(fix._replace(motion="stopped"))[1].endswith("the sensors have stopped")
+    assert fix_text(fix)[1].endswith("2.0 m, heading 270°")
+    assert fix_text(fix._replace(motion="stopped"))[1].endswith("the sensors have stopped.")
     x, y = heading_fan(fix.heading_rad, fix.heading_var_rad2)[[1, -1]].T
     assert np.arctan2(y, x) == pytest.approx(-np.pi / 2 + np.array([-0.392, 0.392]))
 
@@ -113,6 +156,46 @@ def test_the_survey_form():
     for text in "", "0", "-1", "2.5", "²":
         with pytest.raises(InputError):
             read_count(text)
+
+
+@given(st.tuples(*[st.floats(0, 400)] * 4), st.floats(0.1, 500))
+def test_a_drag_keeps_the_place_under_the_finger(finger_px, px_per_m):
+    view = View(np.array([-7500.0, 4864900.0]), (200, 300), 7.0)
+    moved = view.dragged(finger_px[:2], finger_px[2:], px_per_m)
+    assert moved.to_px(view.to_m(finger_px[:2])) == pytest.approx(finger_px[2:], abs=1e-3)
+
+
+def test_the_covered_area_is_a_disc_around_each_place():
+    places_m = np.array([(0.0, 0.0), (40.0, 10.0)]) + 4864900
+    mask, corners_m = area_mask(places_m)
+    cell_m = (corners_m[2] - corners_m[0]) / mask.shape[::-1]
+    covered_m = corners_m[0] + (np.argwhere(mask)[:, ::-1] + 0.5) * cell_m
+    assert covered_m.mean(axis=0) == pytest.approx(places_m.mean(axis=0), abs=0.13)
+    assert mask.sum() * cell_m.prod() == pytest.approx(2 * np.pi * AREA_RADIUS_M**2, rel=0.05)
+
+
+def test_a_plan_can_be_scaled_again_only_until_its_floor_is_surveyed(tmp_path):
+    storage, ends_px = Storage(str(tmp_path)), [(0, 0), (30, 40)]
+    image = grey_png(np.zeros((50, 60), np.uint8))
+    draft = storage.draft_plan(lambda path: Path(path).write_bytes(image))
+    for ends, *fields, cause in [
+        (ends_px[:1], "5", "1", "", "two points"),
+        ([(0, 0), (3, 4)], "5", "1", "", "too close"),
+        (ends_px, "-5", "1", "", "enter the length"),
+        (ends_px, "5 ft", "1", "", "not a number"),
+        (ends_px, "5", "=1+1", "", "cannot be a label"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            scaled_plan(draft, ends, *fields)
+    for length in "50", "2,5":
+        storage.add_plan(scaled_plan(draft, ends_px, length, " 1 ", ""))
+    with LogWriter(storage.log) as log:
+        log.write_waypoint(1.0, Place(1.0, 2.0, "1")._asdict())
+    for floor, building, cause in ("1", "", "has positions on floor 1"), ("2", "A", "every plan"):
+        with pytest.raises(InputError, match=cause):
+            storage.add_plan(scaled_plan(draft, ends_px, "9", floor, building))
+    storage.add_plan(scaled_plan(draft, ends_px, "5", "2", ""))
+    assert [(plan.floor, plan.m_per_px) for plan in storage.plans()] == [("1", 0.05), ("2", 0.1)]
 
 
 def test_a_bad_import_keeps_the_bundle(site, tmp_path):
@@ -165,6 +248,15 @@ def test_files_pass_through_the_picker(android, phone, tmp_path):
     pick(tmp_path / "gone")
     with pytest.raises(InputError, match=r"cannot be used: .*gone"):
         copies.pop()(str(ours))
+
+
+@pytest.mark.parametrize(
+    "level, throttled, warning",
+    [(29, False, system.ALWAYS_THROTTLED), (30, True, system.THROTTLED), (30, False, None)],
+)
+def test_throttled_scans_are_warned_of(android, phone, level, throttled, warning):
+    java_class("android.os.Build$VERSION").SDK_INT, phone.wifi.throttled = level, throttled
+    assert system.AndroidSystem(lambda action: action()).scan_warning() == warning
 
 
 @pytest.mark.parametrize("level, count", [(28, 2), (33, 3)])

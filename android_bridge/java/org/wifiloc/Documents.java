@@ -17,9 +17,9 @@ public final class Documents {
                 .addCategory(Intent.CATEGORY_OPENABLE).setType("*/*");
     }
 
-    public static Intent createIntent(String name) {
+    public static Intent createIntent(String name, String mediaType) {
         return new Intent(Intent.ACTION_CREATE_DOCUMENT)
-                .addCategory(Intent.CATEGORY_OPENABLE).setType("text/csv")
+                .addCategory(Intent.CATEGORY_OPENABLE).setType(mediaType)
                 .putExtra(Intent.EXTRA_TITLE, name);
     }
 

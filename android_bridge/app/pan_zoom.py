@@ -1,0 +1,95 @@
+"""A widget that one finger pans, two fingers or a wheel zoom, and a still finger taps."""
+
+from typing import Any, Dict, Optional, Sequence
+
+import numpy as np
+from kivy.metrics import dp
+from kivy.uix.stencilview import StencilView
+
+from android_bridge.app.geometry import View, fit
+
+_TAP_SLOP_DP = 12  # a walker's finger slides a little
+_ZOOMS = 0.5, 200.0  # relative to the view that fits everything
+_WHEEL = {"scrolldown": 1.25, "scrollup": 0.8}
+
+
+class PanZoom(StencilView):
+    """`on_touch` comes when a finger lands, and `on_tap(xy_m)` if it lifts where it landed."""
+
+    __events__ = ("on_touch", "on_tap")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.extent_m: Optional[np.ndarray] = None  # [point, 2] that the first view holds
+        self._chosen: Optional[View] = None
+        self._fingers_px: Dict[int, Sequence[float]] = {}
+        self._may_be_tap = False
+        self.bind(pos=self.draw, size=self.draw)
+
+    def draw(self, *_: object) -> None:
+        """Called whenever the view changes."""
+
+    def on_touch(self) -> None:
+        pass
+
+    def on_tap(self, xy_m: np.ndarray) -> None:
+        pass
+
+    @property
+    def view(self) -> View:
+        return self._chosen._replace(centre_px=tuple(self.center)) if self._chosen else self._whole
+
+    @property
+    def _whole(self) -> View:
+        extent_m = np.zeros((1, 2)) if self.extent_m is None else self.extent_m
+        return fit(extent_m, tuple(self.center), self.size)
+
+    def show_all(self) -> None:
+        self._chosen = None
+        self.draw()
+
+    def follow(self, old_m: np.ndarray, new_m: np.ndarray) -> None:
+        """Centres a thing that has just moved out of sight, but not one that was panned away."""
+        was_seen, seen = (self.collide_point(*self.view.to_px(xy_m)) for xy_m in (old_m, new_m))
+        if self._chosen and was_seen and not seen and not self._fingers_px:
+            self._chosen = self._chosen._replace(centre_m=new_m)
+
+    def _drag(self, from_px: Sequence[float], to_px: Sequence[float], zoom: float = 1.0) -> None:
+        limits = np.multiply(_ZOOMS, self._whole.px_per_m)
+        self._chosen = self.view.dragged(
+            from_px, to_px, np.clip(self.view.px_per_m * zoom, *limits)
+        )
+        self.draw()
+
+    def on_touch_down(self, touch: Any) -> bool:
+        if self.extent_m is None or not self.collide_point(*touch.pos):
+            return False
+        if touch.is_mouse_scrolling:
+            self._drag(touch.pos, touch.pos, _WHEEL.get(touch.button, 1.0))
+            return True
+        touch.grab(self)
+        self._may_be_tap = not self._fingers_px
+        self._fingers_px[touch.uid] = touch.pos
+        self.dispatch("on_touch")
+        return True
+
+    def on_touch_move(self, touch: Any) -> bool:
+        if touch.grab_current is not self:
+            return False
+        before_px = np.array(list(self._fingers_px.values()))
+        if self._may_be_tap and np.hypot(*(before_px[0] - touch.pos)) < dp(_TAP_SLOP_DP):
+            return True
+        self._may_be_tap, self._fingers_px[touch.uid] = False, touch.pos
+        after_px = np.array(list(self._fingers_px.values()))
+        old, new = (max(1.0, np.hypot(*np.ptp(px, axis=0))) for px in (before_px, after_px))
+        self._drag(before_px.mean(axis=0), after_px.mean(axis=0), new / old)
+        return True
+
+    def on_touch_up(self, touch: Any) -> bool:
+        if touch.grab_current is not self:
+            return False
+        touch.ungrab(self)
+        landed_px = self._fingers_px.pop(touch.uid)
+        if self._may_be_tap:
+            self.dispatch("on_tap", self.view.to_m(landed_px))
+        return True

@@ -1,0 +1,66 @@
+"""A floor plan and a surveyed area as textures, each with its corners in metres."""
+
+import io
+from typing import List, NamedTuple
+
+import numpy as np
+from kivy.core.image.img_sdl2 import ImageLoaderSDL2
+from kivy.graphics.texture import Texture
+
+from android_bridge.app.geometry import area_mask, corners
+from edge.errors import InputError
+from edge.plans.image import orientation
+from edge.plans.plan import Plan
+
+_TILE_PX = 1024  # a plan may be larger than a GPU's largest texture; mipmaps need a power of two
+
+
+class Picture(NamedTuple):
+    texture: Texture
+    corners_m: np.ndarray  # [4, 2]
+
+
+def upright_pixels(image: bytes) -> np.ndarray:
+    """[row, column, RGB or RGBA], as a browser shows the image."""
+    try:
+        loader = ImageLoaderSDL2("plan", rawdata=io.BytesIO(image), inline=True, nocache=True)
+    except Exception:  # Kivy raises nothing narrower
+        raise InputError("the image cannot be decoded; export it again") from None
+    decoded = loader._data[0]
+    rows = np.frombuffer(decoded.data, np.uint8).reshape(decoded.height, -1)
+    pixels = rows[:, : decoded.width * len(decoded.fmt)].reshape(decoded.height, decoded.width, -1)
+    turn = orientation(image)
+    if turn >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+
+
+def plan_pictures(plan: Plan) -> List[Picture]:
+    pixels, tiles = upright_pixels(plan.image), []
+    for top in range(0, pixels.shape[0], _TILE_PX):
+        for left in range(0, pixels.shape[1], _TILE_PX):
+            tile = pixels[top : top + _TILE_PX, left : left + _TILE_PX]
+            height, width = tile.shape[:2]
+            whole = np.pad(tile, ((0, _TILE_PX - height), (0, _TILE_PX - width), (0, 0)), "edge")
+            corners_px = corners((left, top), (left + width, top + height))
+            texture = _texture(whole, mipmap=True).get_region(0, 0, width, height)
+            tiles.append(Picture(texture, np.column_stack(plan.to_m(*corners_px.T))))
+    return tiles
+
+
+def area_picture(xy_m: np.ndarray) -> Picture:
+    """White where these places cover the floor, and clear elsewhere."""
+    mask, corners_m = area_mask(xy_m)
+    pixels = np.full((*mask.shape, 4), 255, np.uint8)
+    pixels[~mask, 3] = 0
+    return Picture(_texture(pixels), corners_m)
+
+
+def _texture(pixels: np.ndarray, mipmap: bool = False) -> Texture:
+    height, width, channels = pixels.shape
+    layout = "rgba"[:channels]
+    texture = Texture.create((width, height), layout, mipmap=mipmap)
+    texture.blit_buffer(pixels.tobytes(), colorfmt=layout)
+    if mipmap:
+        texture.min_filter = "linear_mipmap_linear"
+    return texture
