@@ -56,9 +56,8 @@ class PanZoom(StencilView):
 
     def _drag(self, from_px: Sequence[float], to_px: Sequence[float], zoom: float = 1.0) -> None:
         limits = np.multiply(_ZOOMS, self._whole.px_per_m)
-        self._chosen = self.view.dragged(
-            from_px, to_px, np.clip(self.view.px_per_m * zoom, *limits)
-        )
+        px_per_m = float(np.clip(self.view.px_per_m * zoom, *limits))
+        self._chosen = self.view.dragged(from_px, to_px, px_per_m)
         self.draw()
 
     def on_touch_down(self, touch: Any) -> bool:

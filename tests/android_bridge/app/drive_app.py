@@ -3,12 +3,14 @@
 python -m tests.android_bridge.app.drive_app SITE LOG FOLDER
 """
 
+import io
 import json
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from android_bridge.app.launch import desktop_app
 from android_bridge.app.system import THROTTLED
@@ -50,6 +52,22 @@ def fix_on_plan(app):
     return {"no plan": without_plan, "dot": (dot - spot).tolist(), "fan": (fan - dot).tolist()}
 
 
+def misread_images():
+    """The kinds of image whose pixels differ from those that Pillow reads."""
+    from android_bridge.app.pictures import upright_pixels
+
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 7, 4), np.uint8))
+    kinds = [("PNG", "RGB", turn) for turn in range(1, 9)] + [("JPEG", "L", 8)]
+    for kind in kinds + [("PNG", mode, 1) for mode in ("1", "L", "LA", "P", "RGBA")]:
+        stream, exif = io.BytesIO(), Image.Exif()
+        exif[0x112] = kind[2]
+        noise.convert(kind[1]).save(stream, kind[0], exif=exif)
+        ours = upright_pixels(stream.getvalue()).astype(int)
+        theirs = np.array(ImageOps.exif_transpose(Image.open(stream)).convert("RGBA"))
+        if np.abs(ours - theirs[..., : ours.shape[2]]).max() > 3:
+            yield kind
+
+
 def swipe(*fingers_px):
     """Each finger lands at its first place, and moves to any others."""
     from kivy.tests.common import UnitTestTouch
@@ -68,13 +86,13 @@ def script(app, site, folder, seen):
     """Yields what it waits for."""
     from kivy.core.window import Window
     from kivy.uix.button import Button
-    from PIL import Image
 
     ids = app.root.ids
 
     def tap(text):
         widgets = Window.children[0].walk(restrict=True)
-        swipe([next(w for w in widgets if isinstance(w, Button) and w.text == text).center])
+        button = next(w for w in widgets if isinstance(w, Button) and w.text == text)
+        swipe([button.to_window(*button.center)])
         yield from frames()
 
     def frames():
@@ -157,6 +175,7 @@ def script(app, site, folder, seen):
     seen.update(headline=ids.headline.text, detail=ids.detail.text, backend=ids.message.text)
     yield from photograph("map")
     seen.update(fix_on_plan(app))
+    seen["misread images"] = list(misread_images())
 
     yield from tap("Import bundle")
     yield from answer_prompt(__file__)

@@ -85,6 +85,7 @@ def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     assert ",4.5,2.0,,[b]1," in (tmp_path / "shared.csv").read_text()
     assert re.search(r"\d parameters, [\d,]+ FLOPs", seen["report"])
 
+    assert seen["misread images"] == []
     assert seen["no name"] == "name the floor" and seen["plan"] == "The plan is 40.0 by 22.0 m."
     assert seen["zoom"] == pytest.approx(4, rel=0.01)
     shutil.unpack_archive(tmp_path / "survey.zip", tmp_path / "shared")
@@ -98,7 +99,7 @@ def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     assert np.array(walk.taps)[:, 1:] == pytest.approx(taps_m, abs=shared.m_per_px)
     assert point.xy_m == pytest.approx((20, 9), abs=shared.m_per_px)
     scans = read_survey([tmp_path / "shared/survey.csv"]).scans
-    assert set(scans["floor"]) == {"G"} and scans["x_m"].nunique() > 2
+    assert walk.floor == point.floor == shared.label and scans["x_m"].nunique() > 2
 
 
 def test_bad_files_are_refused_before_a_window_opens(site, trained, capsys):
