@@ -34,7 +34,7 @@ def area_mask(xy_m: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
     size = cells.max(axis=0) + reach + 2
     mask = np.zeros(size[::-1], bool)
     steps = np.arange(-reach, reach + 1)
-    for right, up in np.argwhere(np.hypot(steps[:, None], steps) * cell_m <= AREA_RADIUS_M) - reach:
+    for right, up in np.argwhere(np.hypot(steps[:, None], steps) * cell_m < AREA_RADIUS_M) - reach:
         mask[cells[:, 1] + up, cells[:, 0] + right] = True
     return mask, corners(low_m, low_m + size * cell_m)
 
