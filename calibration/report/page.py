@@ -83,7 +83,7 @@ def _figure(value: float | None, pattern: str) -> str:
 
 
 def _metres(value_m: float) -> str:
-    return _figure(value_m, ".1f" if value_m >= 10 else ".2f") + " m"
+    return "-" if math.isnan(value_m) else f"{value_m:.{1 if value_m >= 10 else 2}f} m"
 
 
 def _heading(floor: Floor) -> str:
