@@ -124,6 +124,42 @@ def _loop(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _locating(parser: argparse.ArgumentParser) -> None:
+    _site(parser)
+    _loop(parser)
+    _inference(parser)
+    _fast(parser)
+    _profile(parser)
+    parser.add_argument(
+        "--odometry",
+        choices=["-"],
+        metavar="-",
+        help="read a robot's poses, as JSON lines, from standard input",
+    )
+    parser.add_argument(
+        "--record", metavar="LOG", help="add the scans and any motion to this scan log"
+    )
+    parser.add_argument(
+        "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
+    )
+
+
+def _page(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port",
+        type=_within(int, 0, 65535),
+        default=8737,
+        metavar="N",
+        help="for the page; 0 takes any free one (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="this device's address, to open the page from another; the link then holds a secret",
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="wifiloc", description="Wi-Fi indoor localization on the device.")
     parser.add_argument("--version", action="version", version=wifiloc.__version__)
@@ -157,6 +193,10 @@ def build_parser() -> argparse.ArgumentParser:
         help="record this one point, in metres (default: read points from standard input)",
     )
     way.add_argument("--poses", action="store_true", help="follow JSON poses on standard input")
+    way.add_argument(
+        "--plans", metavar="FILE", help="serve a page to survey on these plans; created if missing"
+    )
+    _page(sub)
     for name in "floor", "building":
         sub.add_argument(f"--{name}", type=checked_label, metavar="NAME")
     sub.add_argument("--device", metavar="NAME", help="default: this computer's name")
@@ -220,23 +260,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("info", "device", "describe a bundle", _site, _json)
 
-    sub = command("locate", "device", "print one JSON fix per tick", _site, _loop, _inference)
-    _fast(sub)
-    _profile(sub)
-    sub.add_argument(
-        "--odometry",
-        choices=["-"],
-        metavar="-",
-        help="read a robot's poses, as JSON lines, from standard input",
-    )
-    sub.add_argument(
-        "--record", metavar="LOG", help="add the scans and any motion to this scan log"
-    )
-    sub.add_argument(
-        "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
-    )
+    sub = command("locate", "device", "print one JSON fix per tick", _locating)
     sub.add_argument("--json", action="store_true", help="print JSON lines on a terminal too")
     sub.add_argument(
         "--changes", action="store_true", help="print only lasting changes of status or floor"
     )
+
+    command("view", "view", "serve a live map of the fixes", _locating, _page)
     return parser

@@ -4,9 +4,9 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
-from typing import Optional, Tuple
+from typing import Iterator, NamedTuple, Optional, Tuple
 
-from edge.bundle.archive import describe, load_bundle
+from edge.bundle.archive import Bundle, describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError, Say
 from edge.estimator.profile import load_profile, save_profile
@@ -30,35 +30,49 @@ def info(options: Namespace) -> None:
     show(result, options.json, info_text(result))
 
 
+class Locating(NamedTuple):
+    bundle: Bundle
+    session: Session
+    radios: Iterator[Radio]  # one for each run
+    odometry: Optional[ReplayedOdometry]
+
+
 def locate(options: Namespace) -> None:
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        status = StatusLine(sys.stdout)
+        locating = start_locating(stack, options, status.say)
+        for radio in locating.radios:
+            _follow(locating.session, radio, locating.odometry, status, options)
+
+
+def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -> Locating:
+    """Opens the source and the site. The loop's statistics are printed when `stack` closes."""
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
     if options.odometry and sys.stdin is None:
         raise InputError("--odometry -: standard input is closed")
-    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        bundle = load_bundle(options.site)
-        profile = load_profile(options.profile) if options.profile else None
-        # The source is opened first, so that its refusal is the only line printed.
-        if options.replay:
-            radios = open_replay(bundle, options.replay)
-        else:
-            radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
-        if options.record:
-            check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
-        if options.save_profile:
-            others = options.site, options.replay or "", options.record or ""
-            check_output(options.save_profile, *others, may_be=PROFILE)
-        site = stack.enter_context(open_site(bundle, options.backend, options.precision, profile))
-        session = Session(site, options.rate, options.budget_ms)
-        stack.callback(lambda: say(loop_text(session.statistics.summary())))
-        if options.save_profile:
-            stack.callback(_save_learned, session, options.save_profile)
-        status, odometry = StatusLine(sys.stdout), None
-        if options.odometry and options.replay:
-            poses = read_odometry(sys.stdin.fileno(), status.say, rest=not options.fast)
-            odometry = stack.enter_context(ReplayedOdometry(poses, options.fast, status.say))
-        for radio in radios:
-            _follow(session, radio, odometry, status, options)
+    bundle = load_bundle(options.site)
+    profile = load_profile(options.profile) if options.profile else None
+    # The source is opened first, so that its refusal is the only line printed.
+    if options.replay:
+        radios = open_replay(bundle, options.replay)
+    else:
+        radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
+    if options.record:
+        check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+    if options.save_profile:
+        others = options.site, options.replay or "", options.record or ""
+        check_output(options.save_profile, *others, may_be=PROFILE)
+    site = stack.enter_context(open_site(bundle, options.backend, options.precision, profile))
+    session = Session(site, options.rate, options.budget_ms)
+    stack.callback(lambda: say(loop_text(session.statistics.summary())))
+    if options.save_profile:
+        stack.callback(_save_learned, session, options.save_profile)
+    odometry = None
+    if options.odometry and options.replay:
+        poses = read_odometry(sys.stdin.fileno(), note, rest=not options.fast)
+        odometry = stack.enter_context(ReplayedOdometry(poses, options.fast, note))
+    return Locating(bundle, session, radios, odometry)
 
 
 def _save_learned(session: Session, path: str) -> None:
@@ -67,7 +81,7 @@ def _save_learned(session: Session, path: str) -> None:
     say("wrote {}: {:+.2f} m, {:+.1f} dB".format(path, *profile))
 
 
-def _open_feed(
+def open_feed(
     stack: contextlib.ExitStack,
     radio: Radio,
     odometry: Optional[ReplayedOdometry],
@@ -112,7 +126,7 @@ def _follow(
 ) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(status)
-        feed, clock = _open_feed(stack, radio, odometry, status.say, options)
+        feed, clock = open_feed(stack, radio, odometry, status.say, options)
         fixes = session.fixes(feed, clock, options.fast)
         if options.changes:
             fixes = changes(fixes, options.rate)

@@ -2,9 +2,10 @@
 
 import contextlib
 import io
+import os
 import sys
 from argparse import Namespace
-from typing import IO, Iterator
+from typing import IO, Iterator, Tuple
 
 from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
@@ -19,6 +20,10 @@ from edge.tools.doctor import device_checks
 from edge.tools.fit_profile import calibrate as fit_offsets
 from edge.tools.survey_console import HELP, SurveySession, label_recording
 from wifiloc import wiring
+from wifiloc.page.plan_editor import PlanEditor
+from wifiloc.page.playback import PausingClock, Playback
+from wifiloc.page.server import PageServer
+from wifiloc.page.surveying import SurveyPage
 from wifiloc.printing import StatusLine, calibration_text, checks_text, say, show
 
 _MAX_LINE_BYTES = 65536
@@ -28,6 +33,9 @@ def survey(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
     check_output(options.output, *filter(None, [options.replay]), may_be=SURVEY)
+    if options.plans:
+        _survey_on_plans(options)
+        return
     place = Place(None, None, options.floor, options.building)
     if options.replay and options.poses:
         scans = scans_on_one_clock(options.replay)
@@ -35,13 +43,7 @@ def survey(options: Namespace) -> None:
             status.say(label_recording(scans, _lines(sys.stdin.buffer), log, place, status.update))
         return
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        feed: Feed
-        clock: Clock = SystemClock()
-        if options.replay:
-            feed = Replay(end_to_end(replay_radios(options.replay)))
-            clock = VirtualClock() if options.fast else MonotonicClock()
-        else:
-            feed = stack.enter_context(Capture(wiring.open_radio(None, options)))
+        feed, clock = _open_feed(stack, options)
         log = stack.enter_context(LogWriter(options.output, options.device))
         status = stack.enter_context(StatusLine(sys.stderr))
         session = SurveySession(feed, clock, log, place, status.say)
@@ -54,6 +56,31 @@ def survey(options: Namespace) -> None:
             session.record(place._replace(x_m=x_m, y_m=y_m), options.scans, status.update)
         else:
             _converse(session, options.scans, status)
+
+
+def _open_feed(stack: contextlib.ExitStack, options: Namespace) -> Tuple[Feed, Clock]:
+    if options.replay:
+        feed = Replay(end_to_end(replay_radios(options.replay)))
+        return feed, VirtualClock() if options.fast else MonotonicClock()
+    return stack.enter_context(Capture(wiring.open_radio(None, options))), SystemClock()
+
+
+def _survey_on_plans(options: Namespace) -> None:
+    if options.fast or options.floor or options.building:
+        raise InputError("--plans takes no --fast, --floor or --building; the page names floors")
+    if not os.path.exists(options.plans):
+        check_output(options.plans, options.output)
+    editor = PlanEditor(options.plans)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        server = stack.enter_context(PageServer(options.host, options.port))
+        feed, clock = _open_feed(stack, options)
+        playback = Playback(repeatable=False) if options.replay else None
+        clock = PausingClock(clock, playback) if playback else clock
+        log = stack.enter_context(LogWriter(options.output, options.device))
+        page = SurveyPage(log, editor, feed, clock, options.scans, playback)
+        editor.create_file()
+        say(f"The survey page is at {server.start(page)}")
+        page.run()
 
 
 def _lines(stream: IO[bytes]) -> Iterator[str]:

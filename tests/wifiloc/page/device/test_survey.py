@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from edge.logs.reader import read_labelled
+from edge.plans.file import read_plans
+from edge.plans.image import grey_png
+from tests.support import refusal
+from tests.test_released import WALK
+
+IMAGE = grey_png(np.full((100, 200), 255, np.uint8))
+
+
+@pytest.fixture
+def survey(tmp_path):
+    return ["survey", "-o", tmp_path / "s.csv", "--plans", tmp_path / "p.json", "--replay", WALK]
+
+
+def add_plan(served, **changes):
+    draft = served.post("upload", IMAGE)["name"]
+    arguments = dict(draft=draft, length_px=100, length_m=12, floor="G")
+    return served.post("plan", **{**arguments, **changes})
+
+
+def tap(served, time_s, x_m, action="tap", **more):
+    served.set_clock(time_s)
+    return served.post(action, floor="G", x_m=x_m, y_m=1, **more)
+
+
+def test_a_kill_loses_no_tap_and_the_survey_resumes(serve, survey, tmp_path):
+    served = serve(*survey)
+    assert read_plans(str(tmp_path / "p.json")) == []
+    assert add_plan(served) == {"floor": 0}
+    for time_s in 0, 2, 4:
+        assert "error" not in tap(served, time_s, time_s)
+    served.kill()
+
+    served = serve(*survey, "--scans", 3)
+    assert served.get("area/0")["legs_m"] == [[[0, 1], [2, 1]], [[2, 1], [4, 1]]]
+    tap(served, 5, 20)
+    tap(served, 6, 99)
+    served.post("undo")
+    tap(served, 7, 22)
+    tap(served, 8, 50, "stand")
+    served.set_clock(9)
+    served.state_when(lambda state: state["point_done"])
+    served.kill()
+    x_m = {round(r.time_s, 1): place.x_m for place, r in read_labelled(str(tmp_path / "s.csv"))}
+    assert [x_m[1], x_m[3], x_m[6], x_m[8.6]] == pytest.approx([1, 3, 21, 50])
+    assert 4.6 not in x_m and 8.8 not in x_m
+
+
+def test_what_would_spoil_the_survey_is_refused(serve, survey, tmp_path):
+    served = serve(*survey)
+    assert "no plan" in tap(served, 0, 0)["error"]
+    for changes, cause in [
+        ({"length_px": 3}, "too close"),
+        ({"length_m": -1}, "m_per_px"),
+        ({"floor": " "}, "needs a name"),
+        ({"floor": "=cmd()"}, "cannot be a label"),
+        ({"draft": "older"}, "choose it again"),
+    ]:
+        assert cause in add_plan(served, **changes)["error"]
+    add_plan(served, length_m=99)
+    add_plan(served)
+    assert "every floor" in add_plan(served, floor="1", building="North")["error"]
+    assert "held up" in tap(served, 5, 0, sent_s=1)["error"]
+    assert not served.get("state")["can_undo"]
+    tap(served, 6, 0)
+    assert "already has readings" in add_plan(served, length_m=99)["error"]
+    assert [plan.m_per_px for plan in read_plans(str(tmp_path / "p.json"))] == [0.12]
+
+
+def test_a_damaged_plans_file_is_refused_and_kept(capsys, survey, tmp_path):
+    (tmp_path / "p.json").write_text("[{")
+    assert "p.json: is not valid JSON" in refusal(capsys, *survey)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["[{"]

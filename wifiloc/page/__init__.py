@@ -1,0 +1,1 @@
+"""The page that a device serves: the live map, and surveying on a plan."""

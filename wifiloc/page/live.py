@@ -1,0 +1,122 @@
+"""What the live map shows. The loop only leaves its newest fix here; the server does the rest."""
+
+import collections
+import math
+from typing import Deque, Dict, NamedTuple, Optional, Tuple
+
+from edge.bundle.archive import Bundle
+from edge.clock import Clock
+from edge.display.shapes import AREA_RADIUS_M, ellipse_m, surveyed_m, thinned_m
+from edge.display.words import fix_words, floor_words
+from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped
+from edge.loop.statistics import LoopStatistics
+from edge.site import Floor
+from wifiloc.page.floors import floor_json, rounded_m
+from wifiloc.page.playback import PLAYING, Playback, control
+from wifiloc.page.server import Content, Json, Page, json_content
+from wifiloc.page.truth import Truth
+
+_TRAIL_S = 60.0
+_TRAIL_STEP_S = 1.0
+_STALLED_S = 2.0  # beyond the tick's period
+
+
+class _Shown(NamedTuple):
+    fix: Fix
+    clock_s: float
+    trail: Tuple[Fix, ...] = ()
+    truth: Optional[Truth] = None
+
+
+class LiveMap(Page):
+    def __init__(
+        self,
+        name: str,
+        bundle: Bundle,
+        statistics: LoopStatistics,
+        rate_hz: float,
+        clock: Clock,
+        playback: Optional[Playback],
+    ) -> None:
+        self._name, self._statistics, self._playback = name, statistics, playback
+        self._floors, self._clock, self._period_s = list(bundle.floors), clock, 1 / rate_hz
+        self._contents = _contents(bundle)  # encoded now, since that would hold up a tick
+        self._trail: Deque[Fix] = collections.deque(maxlen=round(_TRAIL_S / _TRAIL_STEP_S))
+        self.start_run(None)
+
+    def start_run(self, truth: Optional[Truth]) -> None:
+        self._trail.clear()
+        self._shown = _Shown(Fix(None, NO_FIX, code=NO_READINGS), self._clock.now_s(), (), truth)
+
+    def show(self, fix: Fix) -> None:
+        trail, sure = self._trail, fix.status == OK and fix.x_m is not None
+        shown = (*trail, fix) if sure else tuple(trail)
+        if sure and (not trail or _tick_s(fix) - _tick_s(trail[-1]) >= _TRAIL_STEP_S):
+            trail.append(fix)
+        self._shown = _Shown(fix, self._clock.now_s(), shown, self._shown.truth)
+
+    def state(self) -> Json:
+        fix, clock_s, trail, truth = self._shown
+        running = not self._playback or self._playback.phase == PLAYING
+        if running and self._clock.now_s() - clock_s > self._period_s + _STALLED_S:
+            fix, trail = stopped("the localizer has stalled"), ()
+        statistics, now_s = self._statistics, _tick_s(fix)
+        trail = tuple(
+            f for f in trail if now_s - _tick_s(f) <= _TRAIL_S and _floor(f) == _floor(fix)
+        )
+        return {
+            "mode": "view",
+            "name": self._name,
+            "floors_revision": 0,
+            "replay": self._playback.state() if self._playback else None,
+            "fix": fix._asdict(),
+            "words": fix_words(fix)._asdict(),
+            "floor": None if fix.status == NO_FIX else self._number(_floor(fix)),
+            "ellipse_m": rounded_m(ellipse_m(fix.cov_m2)) if fix.cov_m2 else None,
+            "trail_m": rounded_m([(f.x_m, f.y_m) for f in trail]),
+            "truth": self._truth_json(truth, fix) if truth and fix.time_s is not None else None,
+            "latency": {
+                "budget_ms": statistics.budget_ms,
+                "ticks": statistics.ticks + statistics.skipped_ticks,
+                "late": statistics.missed_deadlines + statistics.skipped_ticks,
+            },
+        }
+
+    def _truth_json(self, truth: Truth, fix: Fix) -> Optional[Json]:
+        place = truth.at(_tick_s(fix))
+        if not place or place.x_m is None or place.y_m is None:
+            return None
+        floor, error_m = Floor(place.building, place.floor), None
+        if fix.x_m is not None and fix.y_m is not None and floor.matches(_floor(fix)):
+            error_m = math.hypot(fix.x_m - place.x_m, fix.y_m - place.y_m)
+        number = self._number(_floor(fix) if error_m is not None else floor)
+        return {"xy_m": place[:2], "floor": number, "name": floor_words(floor), "error_m": error_m}
+
+    def _number(self, floor: Floor) -> Optional[int]:
+        return next((at for at, ours in enumerate(self._floors) if ours.matches(floor)), None)
+
+    def content(self, route: str) -> Optional[Content]:
+        return self._contents.get(route)
+
+    def act(self, action: str, arguments: Json) -> Json:
+        return control(self._playback, action)
+
+
+def _floor(fix: Fix) -> Floor:
+    return Floor(fix.building, fix.floor)
+
+
+def _tick_s(fix: Fix) -> float:
+    """On the readings' clock."""
+    return (fix.time_s or 0.0) + (fix.age_s or 0.0)
+
+
+def _contents(bundle: Bundle) -> Dict[str, Content]:
+    areas_m, floors, contents = surveyed_m(bundle), [], {}
+    for at, (floor, plan) in enumerate(zip(bundle.floors, bundle.plans)):
+        floors.append(floor_json(floor, plan))
+        places_m = rounded_m(thinned_m(areas_m[floor])) if floor in areas_m else []
+        contents[f"area/{at}"] = json_content({"places_m": places_m, "radius_m": AREA_RADIUS_M})
+        if plan:
+            contents[f"plan/{at}"] = Content(plan.media_type, plan.image)
+    return dict(contents, floors=json_content({"floors": floors}))

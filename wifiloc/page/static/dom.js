@@ -1,0 +1,23 @@
+// Text only ever enters the page as text.
+
+export const $ = (id) => document.getElementById(id);
+
+export function setText(id, text, problem = false) {
+  // An unchanged text is left alone, so that it can be selected and is not read aloud again.
+  if ($(id).textContent !== text) $(id).textContent = text;
+  $(id).classList.toggle("problem", problem);
+}
+
+export function shape(tag, className, attributes) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.setAttribute("class", className);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+export const circle = (className, [cx, cy], r) => shape("circle", className, { cx, cy, r });
+
+export const lines = (className, linesPx, end = "") =>
+  shape("path", className, { d: linesPx.map((line) => `M${line.join("L")}${end}`).join("") });
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
