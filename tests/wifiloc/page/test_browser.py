@@ -65,7 +65,7 @@ class Screen:
         return np.array([box["x"] + right * box["width"], box["y"] + (1 - up) * box["height"]])
 
     def centre(self, selector):
-        script = """selector => { const box = document.querySelector(selector).getBoundingClientRect();
+        script = """name => { const box = document.querySelector(name).getBoundingClientRect();
             return [box.x + box.width / 2, box.y + box.height / 2]; }"""
         return np.array(self.page.evaluate(script, selector))
 

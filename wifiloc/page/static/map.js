@@ -4,7 +4,8 @@
 import { $ } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 
-const MARGIN_PX = 24;
+const MARGIN_PX = 16;
+const BUTTONS_PX = 48; // a whole floor is shown below them, so that all of it can be tapped
 const SCALE_BAR_PX = 130;
 const MIN_ZOOM = 0.25; // of the view that shows the whole floor
 const MAX_PX_PER_M = 400;
@@ -74,9 +75,10 @@ export class FloorMap {
     if (!pointsM.length) pointsM = [[0, 0], [20, 20]];
     const [low, high] = [Math.min, Math.max].map((pick) =>
       pointsM.reduce((a, b) => [pick(a[0], b[0]), pick(a[1], b[1])]));
-    const room = this.sizePx.map((px, axis) => Math.max(px - 2 * MARGIN_PX, 1) / (high[axis] - low[axis]));
+    const [width, height] = this.sizePx;
+    const room = [width, height - BUTTONS_PX].map((px, axis) => Math.max(px - 2 * MARGIN_PX, 1) / (high[axis] - low[axis]));
     this.pxPerM = this.wholePxPerM = Math.min(...room);
-    this.centreOn([(low[0] + high[0]) / 2, (low[1] + high[1]) / 2]);
+    this.centreOn([(low[0] + high[0]) / 2, (low[1] + high[1]) / 2], [width / 2, (height + BUTTONS_PX) / 2]);
     this.untouched = true;
   }
 

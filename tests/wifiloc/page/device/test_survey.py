@@ -17,7 +17,7 @@ def survey(tmp_path):
 
 def add_plan(served, **changes):
     draft = served.post("upload", IMAGE)["name"]
-    arguments = dict(draft=draft, length_px=100, length_m=12, floor="G")
+    arguments = {"draft": draft, "length_px": 100, "length_m": 12, "floor": "G"}
     return served.post("plan", **{**arguments, **changes})
 
 
