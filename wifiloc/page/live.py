@@ -42,6 +42,7 @@ class LiveMap(Page):
         self._floors, self._clock, self._period_s = list(bundle.floors), clock, 1 / rate_hz
         self._contents = _contents(bundle)  # encoded now, since that would hold up a tick
         self._trail: Deque[Fix] = collections.deque(maxlen=round(_TRAIL_S / _TRAIL_STEP_S))
+        self._pressed_s = -math.inf
         self.start_run(None)
 
     def start_run(self, truth: Optional[Truth]) -> None:
@@ -58,7 +59,8 @@ class LiveMap(Page):
     def state(self) -> Json:
         fix, clock_s, trail, truth = self._shown
         running = not self._playback or self._playback.phase == PLAYING
-        if running and self._clock.now_s() - clock_s > self._period_s + _STALLED_S:
+        idle_s = self._clock.now_s() - max(clock_s, self._pressed_s)
+        if running and idle_s > self._period_s + _STALLED_S:
             fix, trail = stopped("the localizer has stalled"), ()
         statistics, now_s = self._statistics, _tick_s(fix)
         trail = tuple(
@@ -99,6 +101,7 @@ class LiveMap(Page):
         return self._contents.get(route)
 
     def act(self, action: str, arguments: Json) -> Json:
+        self._pressed_s = self._clock.now_s()  # the end of a pause is no stall
         return control(self._playback, action)
 
 

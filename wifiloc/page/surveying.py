@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from typing import Optional
+from typing import List, Optional
 
 import numpy as np
 
@@ -148,11 +148,18 @@ class SurveyPage(Page):
 
 def _coverage_json(covered: Coverage) -> Json:
     places_m = thinned_m(np.reshape(covered.heard_m, (-1, 2)))
+    legs_m: List[object] = []
+    missed_m: List[object] = []
+    for leg in covered.legs:
+        # A short leg may well fall between two scans.
+        middle_m = np.mean(leg[:2], axis=0)
+        heard = leg.scans or (np.hypot(*(places_m - middle_m).T) <= AREA_RADIUS_M).any()
+        (legs_m if heard else missed_m).append(leg[:2])
     return {
         "places_m": rounded_m(places_m),
         "radius_m": AREA_RADIUS_M,
         "area_m2": area_m2(places_m),
-        "legs_m": [leg[:2] for leg in covered.legs if leg.scans],
-        "missed_m": [leg[:2] for leg in covered.legs if not leg.scans],
+        "legs_m": legs_m,
+        "missed_m": missed_m,
         "points_m": covered.points_m,
     }

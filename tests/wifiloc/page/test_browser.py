@@ -201,6 +201,12 @@ def test_taps_land_on_what_is_painted_at_any_zoom(screen, serve, inputs, tmp_pat
         assert time_s == 1 or np.abs(tapped_m(tmp_path) - MARK_M).max() < M_PER_PX
     assert len(tapped_m(tmp_path)) == 2  # no drag was taken for a tap
     assert widths_px[-1] > 20 * widths_px[0]
+    screen["#way-stand"].check()
+    screen.tap(MARK_M)
+    expect(screen["#doing"]).to_have_text("Scan 0 of 20")
+    served.set_clock(10)
+    expect(screen["#message"]).to_contain_text("The point is recorded")
+    expect(screen[".point"]).to_have_count(1)
     assert screen["img"].count() == 1
     assert json.loads((tmp_path / "plans.json").read_text())[0]["floor"] == MARKUP
 

@@ -49,6 +49,15 @@ def test_a_kill_loses_no_tap_and_the_survey_resumes(serve, survey, tmp_path):
     assert 4.6 not in x_m and 8.8 not in x_m
 
 
+def test_only_a_leg_that_is_far_from_every_scan_is_marked_as_missed(serve, survey):
+    served = serve(*survey)
+    add_plan(served)
+    for time_s, x_m in (0, 0), (2.01, 10), (2.02, 11), (2.03, 30):
+        tap(served, time_s, x_m)
+    area = served.get("area/0")
+    assert (len(area["legs_m"]), area["missed_m"]) == (2, [[[11, 1], [30, 1]]])
+
+
 def test_what_would_spoil_the_survey_is_refused(serve, survey, tmp_path):
     served = serve(*survey)
     assert "no plan" in tap(served, 0, 0)["error"]

@@ -64,10 +64,13 @@ def test_a_pause_takes_no_time_from_the_replay():
 
 def test_a_loop_that_has_stalled_shows_no_position():
     clock = VirtualClock()
-    page = LiveMap("site", load_bundle(str(SITE)), LoopStatistics(20), 5, clock, None)
+    page = LiveMap("site", load_bundle(str(SITE)), LoopStatistics(20), 5, clock, Playback(True))
     page.show(Fix(0.0, OK, x_m=1.0, y_m=2.0, cov_m2=(1.0, 0.0, 1.0), floor="2"))
-    assert page.state()["floor"] == 1
-    clock.sleep_until(3)
+    for button in "pause", "play":
+        page.act(button, {})
+        clock.sleep_until(10)
+        assert page.state()["floor"] == 1
+    clock.sleep_until(13)
     state = page.state()
     assert (state["fix"]["x_m"], state["fix"]["code"], state["trail_m"]) == (None, "stopped", [])
 
