@@ -124,6 +124,9 @@ def test_the_wheel_runs_on_a_device_without_torch_and_then_runs_the_demo(
     assert all(word in demo for word in ("Simulated", "tick to fix", "parameters", "FLOPs"))
     assert float(demo.split("2-D RMSE")[1].split()[0]) < 1.5
     assert (tmp_path / "wifiloc-demo/report.html").exists()
+    assert "wifiloc view wifiloc-demo/simulated.wifiloc --replay" in demo.splitlines()[-1]
+    (installed,) = tmp_path.glob("venv/lib/*/site-packages/wifiloc/page/static")
+    assert set(os.listdir(installed)) == set(os.listdir(ROOT / "wifiloc/page/static"))
 
 
 def test_the_demo_runs_from_a_git_url(checkout, tmp_path):

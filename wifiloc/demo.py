@@ -1,5 +1,8 @@
 """The whole product on a simulated site: survey, train, and follow a walk through the real loop."""
 
+import shlex
+import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -45,3 +48,10 @@ def follow_walk(folder: Path, session: Session) -> tuple[Survey, ScoredScans]:
     walk = walk.select(np.array([time_s in fixes for time_s in walk.scans["time_s"]]))
     method = "A simulated walk through a simulated office, replayed through the loop."
     return walk, score_scans([fixes[time_s] for time_s in walk.scans["time_s"]], walk, method)
+
+
+def view_hint(folder: Path) -> str:
+    """`make demo` runs a command that is not on the user's path."""
+    command = ["wifiloc"] if shutil.which("wifiloc") else [sys.executable, "-m", "wifiloc"]
+    command += ["view", str(folder / SITE), "--replay", str(folder / WALK)]
+    return f"To watch that walk on the live map: {shlex.join(command)}"

@@ -22,7 +22,7 @@ from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
 from edge.report_text import EXAMPLES, loop_text, shortened
 from edge.scan import RANGE
 from wifiloc.commands.device import info
-from wifiloc.printing import export_text, say, scores_text, show
+from wifiloc.printing import export_text, printable, say, scores_text, show
 from wifiloc.wiring import open_site
 
 
@@ -127,7 +127,7 @@ def convert(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    from wifiloc.demo import REPORT, SITE, TARGET_M, build_demo, follow_walk
+    from wifiloc.demo import REPORT, SITE, TARGET_M, build_demo, follow_walk, view_hint
 
     folder = Path(options.output)
     folder.mkdir(parents=True, exist_ok=True)
@@ -142,6 +142,7 @@ def demo(options: Namespace) -> None:
     print(f"{scores_text(scored.scores)}\n\n{loop_text(session.statistics.summary())}\n")
     info(Namespace(site=str(folder / SITE), json=False))
     _write_report(str(folder / REPORT), SITE, bundle, walk, scored, TARGET_M)
+    print(printable(view_hint(folder)))
 
 
 def export(options: Namespace) -> None:

@@ -10,6 +10,7 @@ from edge.display.shapes import AREA_RADIUS_M, ellipse_m, surveyed_m, thinned_m
 from edge.display.words import fix_words, floor_words
 from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped
 from edge.loop.statistics import LoopStatistics
+from edge.scan import RANGE
 from edge.site import Floor
 from wifiloc.page.floors import floor_json, rounded_m
 from wifiloc.page.playback import PLAYING, Playback, control
@@ -18,6 +19,7 @@ from wifiloc.page.truth import Truth
 
 _TRAIL_S = 60.0
 _TRAIL_STEP_S = 1.0
+_RANGED_RADIUS_M = 1.5  # ranges are surveyed twice as densely, and reach less far beyond
 _STALLED_S = 2.0  # beyond the tick's period
 
 
@@ -116,10 +118,12 @@ def _tick_s(fix: Fix) -> float:
 
 def _contents(bundle: Bundle) -> Dict[str, Content]:
     areas_m, floors, contents = surveyed_m(bundle), [], {}
+    ranged = {s.floor for s in bundle.gtcns.values() if any(q.name == RANGE for q in s.quantities)}
     for at, (floor, plan) in enumerate(zip(bundle.floors, bundle.plans)):
         floors.append(floor_json(floor, plan))
         places_m = rounded_m(thinned_m(areas_m[floor])) if floor in areas_m else []
-        contents[f"area/{at}"] = json_content({"places_m": places_m, "radius_m": AREA_RADIUS_M})
+        radius_m = _RANGED_RADIUS_M if at in ranged else AREA_RADIUS_M
+        contents[f"area/{at}"] = json_content({"places_m": places_m, "radius_m": radius_m})
         if plan:
             contents[f"plan/{at}"] = Content(plan.media_type, plan.image)
     return dict(contents, floors=json_content({"floors": floors}))
