@@ -40,7 +40,7 @@ def fix_words(fix: Fix) -> Words:
     detail = _CODE_WORDS.get(fix.code or "") or _sentence(fix.reason)
     if not detail and fix.cov_m2:
         within_m = reach_m(fix.cov_m2)
-        detail = f"Within {within_m:.{int(within_m < 10)}f} m, 19 times out of 20."
+        detail = f"Probably within {within_m:.{int(within_m < 10)}f} m."
     return Words(STATUS_WORDS[fix.status], floor_words(Floor(fix.building, fix.floor)), detail)
 
 
