@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from benchmarks.headline import over_seeds
+from benchmarks.headline import scores
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import RTT_SITES, Site
 from benchmarks.store import kept
@@ -122,7 +122,7 @@ def baselines() -> str:
     office, rows = results[1], []
     for name, own in office.items():
         errors = [
-            over_seeds(site, "rmse_m", ".2f").split()[0]
+            format(scores(site)["rmse_m"], ".2f")
             if name == "wifiloc"
             else f"{result[name]['rmse_m']:.2f}"
             for site, result in zip(RTT_SITES, results, strict=True)
