@@ -11,7 +11,8 @@ class MotionNoise(NamedTuple):
     """Variances for each metre travelled, on each axis."""
 
     position_m2_m: float
-    rotation_per_m: float  # of the rotation in radians, and of the scale
+    rotation_per_m: float  # in square radians
+    scale_per_m: float
     first_deviation: float = 0.0  # of those two, where a compass gives the rotation
 
 
@@ -27,9 +28,10 @@ DRIFT_M_S = 1.0  # since the newest reading, for the ellipse of an ageing fix
 FORGET_S = 180.0
 
 # How far its own motion can be believed.
-WHEEL_NOISE = MotionNoise(0.005, 0.0006)
-COMPASS_NOISE = MotionNoise(0.15, 0.001, 0.18)  # steps, with a compass's heading
-LOOSE_NOISE = MotionNoise(0.3, 0.01)
+WHEEL_NOISE = MotionNoise(0.005, 0.0006, 0.00002)
+COMPASS_NOISE = MotionNoise(0.15, 0.001, 0.001, 0.18)  # steps, with a compass's heading
+LOOSE_NOISE = MotionNoise(0.3, 0.01, 0.01)
+ARM_DEVIATION_M, ARM_M2_M = 0.5, 0.001  # of the error that turns with the device, and its drift
 MOTION_LOG_ODDS = 3.0  # for its being right, at first
 MOTION_FAULTS_PER_S = 0.004
 # By how much a measurement's variance overstates its typical error, for (ranges, levels).
@@ -46,9 +48,12 @@ LEAVE_CHANCE = (0.02, 0.004)  # out of the surveyed area, or back into it
 FLOOR_CHANGE_CHANCE = 0.003  # for one scan, however late, so that it takes two to change floor
 
 # Scans at one place share most of their error. Each is for (ranges, levels).
-ERROR_LENGTH_M = (1.5, 6.0)  # over which that error is forgotten
+ERROR_LENGTH_M = (0.75, 6.0)  # over which that error is forgotten
 NEW_ERROR_SHARE = (0.3, 0.5)  # of a measurement's variance, which is new in every scan
-ASSUMED_SPEED_M_S = 1.0
+ASSUMED_SPEED_M_S = (0.5, 1.0)  # where no motion is measured
+# What held-out runs show of a GTCN's variance beyond this gain lasts for a whole run. It widens the
+# ellipse, but must not slow the filter.
+USUAL_GAIN = 1.2
 
 # No scan is believed beyond these bounds, since any one of them may be wild.
 FLOOR_BOUND = 5.5

@@ -16,7 +16,7 @@ from calibration.radio_map.fit import RadioMap, fit_radio_map
 from calibration.radio_map.grid import device_map
 from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import Survey, scan_places
-from edge.constants import MIN_APS, RANGE_FALSE_ALARM_RATE, SURPRISE_LIMITS
+from edge.constants import MIN_APS, RANGE_FALSE_ALARM_RATE, SURPRISE_LIMITS, USUAL_GAIN
 from edge.errors import InputError
 from edge.estimator.range_likelihood import RangeLikelihood
 from edge.features.rolling import WINDOW_STEPS, sequence_features
@@ -26,7 +26,6 @@ from edge.site import GtcnSpec
 DEFAULT_UPDATES = 3000
 _FIRST_STAGE_SHARE = 0.5
 _FIRST_RATE, _SECOND_RATE = 0.012, 0.008
-_USUAL_GAIN = 1.2
 _VALIDATION_STEPS = 512  # at a time
 
 
@@ -73,12 +72,12 @@ class GtcnStages:
         radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
         self._trainer = GtcnTrainer(steps, radio_map, self._seed)
         self._trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
-        self._gain, self._limit = _USUAL_GAIN, SURPRISE_LIMITS[0]
+        self._gain, self._limit = USUAL_GAIN, SURPRISE_LIMITS[0]
         if held.any():
             tried = steps.select(held)
             positions, truth_m = predict(self._trainer, tried)
-            gain = variance_gain(positions, truth_m, tried.place.max() + 1, _USUAL_GAIN)
-            self._gain = max(gain, _USUAL_GAIN)  # a few lucky places must not make it overconfident
+            gain = variance_gain(positions, truth_m, tried.place.max() + 1, USUAL_GAIN)
+            self._gain = max(gain, USUAL_GAIN)  # a few lucky places must not make it overconfident
             self._limit = _surprise_limit(self._trained(radio_map), tried)
         return self._trained(radio_map)
 

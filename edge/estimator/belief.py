@@ -25,6 +25,7 @@ from edge.constants import (
 from edge.estimator.kalman import LEVELS, RANGES
 from edge.estimator.odometry import Odometry
 from edge.estimator.position import Position, blend
+from edge.estimator.scan_pool import POOL_S
 from edge.estimator.track import Measurement, Reckoned, Track
 from edge.scan import MAX_SWEEP_S
 
@@ -46,7 +47,7 @@ class Belief:
         self.elsewhere = 0.5
         self._time_s = self._fit_s = -math.inf
         self._seen_s = [-math.inf, -math.inf]
-        self._fit = 0.0
+        self._fit, self._widening = 0.0, 1.0
 
     @property
     def floor(self) -> Optional[int]:
@@ -67,8 +68,10 @@ class Belief:
         return found and found._replace(position=self._widened(found.position))
 
     def _widened(self, position: Position) -> Position:
-        """By the rival tracks on its floor, and by being elsewhere."""
+        """By rivals on its floor, by being elsewhere, and by the lasting error of ranges."""
         wide, gain = position, 1 + ELSEWHERE_VARIANCE * max(2 * self.elsewhere - 1, 0)
+        if self._time_s - self._seen_s[RANGES] <= POOL_S:
+            gain *= self._widening
         for track in self.tracks[1:]:
             rival = track.position(self._time_s) if track.floor == self.floor else None
             wide = blend(wide, rival, track.weight) if rival else wide
@@ -89,9 +92,9 @@ class Belief:
             self._correct(floor, seen, chance * math.exp(charge), charge)
         self._prune()
 
-    def see_ranges(self, time_s: float, floor: int, seen: Position) -> None:
+    def see_ranges(self, time_s: float, floor: int, seen: Position, widening: float = 1.0) -> None:
         """One floor's GTCN says nothing of the others, so that floor keeps its probability."""
-        gap_s = self._advance(time_s, RANGES)
+        gap_s, self._widening = self._advance(time_s, RANGES), widening
         before = self.floor_probability if self.tracks else 1.0
         charge = self.tracks[0].charge if self.tracks else 0.0
         jump = before * _chance(JUMP_CHANCE, gap_s)
@@ -121,7 +124,7 @@ class Belief:
 
     def _repeated(self, gap_s: float) -> float:
         """The share of the last scan's error that a scan after this gap still has."""
-        odometry, moved_m = self._odometry, gap_s * ASSUMED_SPEED_M_S
+        odometry, moved_m = self._odometry, gap_s * ASSUMED_SPEED_M_S[LEVELS]
         if gap_s < MAX_SWEEP_S and odometry.live(self._time_s):
             moved_m = abs(
                 odometry.pose.path_m - odometry.pose_at(odometry.pose.time_s - gap_s).path_m

@@ -5,7 +5,7 @@ APs having changed places. A moved AP stays moved, so evidence is carried from p
 """
 
 import math
-from typing import Dict, FrozenSet, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Dict, FrozenSet, Iterable, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Faults:
         self._swap_suspicion: Dict[Tuple[int, int], float] = {}
         self._swaps_here: Swaps = {}
         self._accused: List[FrozenSet[int]] = [frozenset(), frozenset()]
+        self._tested: List[FrozenSet[int]] = [frozenset(), frozenset()]
         self.left_out: FrozenSet[int] = frozenset()  # physical APs
 
     def leave(self) -> None:
@@ -51,8 +52,13 @@ class Faults:
 
     def release(self, source: int) -> None:
         """That source has fallen silent, so its accusations lapse."""
-        self._accused[source] = frozenset()
-        self.left_out = self._accused[1 - source]
+        self._tested[source] = frozenset()
+        self._accuse(source, ())
+
+    def _accuse(self, source: int, aps: Iterable[int]) -> None:
+        self._accused[source] = frozenset(aps)
+        # The test on ranges has those APs' levels too, so it has the last word on them.
+        self.left_out = self._accused[RANGES] | (self._accused[LEVELS] - self._tested[RANGES])
 
     def test(
         self,
@@ -74,11 +80,10 @@ class Faults:
         peak = float(log_likelihood.max())
         heard = sorted(set(aps.tolist()))
         self._here[source] = 0
-        if source == RANGES:  # this test has the levels' evidence too, and more
-            self._accused[LEVELS] -= frozenset(heard)
+        self._tested[source] = frozenset(heard)
         # An AP can be named only while enough others are left to place the receiver.
         if len(heard) <= MIN_APS:
-            self.release(source)
+            self._accuse(source, ())
             return Verdict(None, chance, peak, -math.inf, evidence)
         log_odds = self._suspicion + np.maximum(self._here[1 - source], 0)
         suspects = np.array(heard)
@@ -109,12 +114,11 @@ class Faults:
 
         overall = math.log(any_fault / well + 1e-300)
         if overall <= 0:
-            self.release(source)
+            self._accuse(source, ())
             return Verdict(None, chance, peak, overall, evidence)
         pair_rows = list(divmod(int(pairs.argmax()), len(pairs)))
         rows = pair_rows if pairs.max() > singles.max() else [int(singles.argmax())]
-        self._accused[source] = frozenset(suspects[rows].tolist())
-        self.left_out = self._accused[0] | self._accused[1]
+        self._accuse(source, suspects[rows].tolist())
         log_likelihood -= own[rows].sum(axis=0)
         believed, peak = member[rows].sum(axis=0) == 0, peak + math.log(any_fault)
         chance, evidence = posterior(log_likelihood)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from edge.cached import Fresh
+from edge.constants import USUAL_GAIN
 from edge.errors import BackendError
 from edge.estimator.position import Position
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_STEPS, FeatureStream
@@ -32,7 +33,6 @@ class GtcnStream:
         # Coordinates stay out of the graph and in float64, whatever the graph's precision. The
         # column of ones undoes any rounding in the sum of the weights.
         self._anchors_m = np.column_stack([spec.anchors_m, np.ones(len(spec.anchors_m))])
-        self._variance_gain = spec.variance_gain
         self._quantities = [
             (
                 quantity.name == RANGE,
@@ -91,7 +91,7 @@ class GtcnStream:
             raise BackendError("the network's output is not a position")
         deviation_x_m = MIN_DEVIATION_M + math.exp(min(log_x, MAX_LOG_DEVIATION))
         deviation_y_m = MIN_DEVIATION_M + math.exp(min(log_y, MAX_LOG_DEVIATION))
-        gain = self._variance_gain
+        gain = USUAL_GAIN
         return Position(
             x_m / total,
             y_m / total,

@@ -9,11 +9,13 @@ state's second pair: seconds times a velocity, or odometry's metres times its sc
 
 import functools
 import math
-from typing import List, NamedTuple, Optional, Tuple
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from edge.constants import (
+    ARM_DEVIATION_M,
+    ARM_M2_M,
     ASSUMED_SPEED_M_S,
     ERROR_LENGTH_M,
     NEW_ERROR_SHARE,
@@ -28,6 +30,7 @@ from edge.estimator.position import Position
 RANGES, LEVELS = 0, 1  # the sources of measurements
 # Where each pair of x and y starts in the state.
 _RATE, _ERRORS, _SIZE = 2, (4, 6), 8
+_ARM = _SIZE  # with odometry alone
 _UNKNOWN_M2 = 1e6
 
 
@@ -40,17 +43,20 @@ class _Kalman:
     def __init__(self, mean: np.ndarray, cov: np.ndarray, moved_m: List[float]) -> None:
         self._mean, self._cov = mean, cov
         self._moved_m = moved_m  # since each source last measured
-        self._rows = [np.eye(2, _SIZE) + np.eye(2, _SIZE, error) for error in _ERRORS]
+        self._rows = [np.eye(2, len(mean)) + np.eye(2, len(mean), error) for error in _ERRORS]
 
     @property
     def position(self) -> Position:
         (xx_m2, xy_m2), (_, yy_m2) = self._cov[:2, :2].tolist()
         return Position(self._mean.item(0), self._mean.item(1), xx_m2, xy_m2, yy_m2)
 
-    def _move(self, change: np.ndarray, noise: np.ndarray, moved_m: float) -> None:
+    def _move(self, change: np.ndarray, noise: np.ndarray, moved_m: Sequence[float]) -> None:
         self._mean, self._cov = change.dot(self._mean), change.dot(self._cov).dot(change.T)
         self._cov += noise
-        self._moved_m = [self._moved_m[RANGES] + moved_m, self._moved_m[LEVELS] + moved_m]
+        self._moved_m = [
+            self._moved_m[RANGES] + moved_m[RANGES],
+            self._moved_m[LEVELS] + moved_m[LEVELS],
+        ]
 
     def correct(self, source: int, seen: Position, step: complex, gate: float) -> Innovation:
         """The receiver was seen `step` from where it is now. Beyond `gate` that is ignored."""
@@ -84,7 +90,7 @@ class _Kalman:
 
 
 def _both_axes(one_axis: np.ndarray) -> np.ndarray:
-    both = np.zeros((_SIZE, _SIZE))
+    both = np.zeros((2 * len(one_axis),) * 2)
     both[::2, ::2] = both[1::2, 1::2] = one_axis
     return both
 
@@ -95,7 +101,7 @@ def _transition(gap_s: float) -> Tuple[np.ndarray, np.ndarray]:
     memory_s, variance = SPEED_MEMORY_S, TAIL_GAIN * SPEED_M_S**2
     kept = math.exp(-gap_s / memory_s)
     coast_s, renewed = memory_s * (1 - kept), 1 - kept * kept
-    errors = [math.exp(-gap_s * ASSUMED_SPEED_M_S / length_m) for length_m in ERROR_LENGTH_M]
+    errors = np.exp(-gap_s * np.divide(ASSUMED_SPEED_M_S, ERROR_LENGTH_M))
     change = np.diag([1, kept, *errors])
     change[0, 1] = coast_s
     noise = np.diag([TAIL_GAIN * WANDER_M2_S * gap_s, variance * renewed, 0, 0])
@@ -121,28 +127,51 @@ class FreeKalman(_Kalman):
     def predict(self, time_s: float) -> None:
         if time_s > self.time_s:
             gap_s, self.time_s = time_s - self.time_s, time_s
-            self._move(*_transition(round(gap_s, 3)), ASSUMED_SPEED_M_S * gap_s)
+            self._move(*_transition(round(gap_s, 3)), [gap_s * m_s for m_s in ASSUMED_SPEED_M_S])
 
 
 class OdometryKalman(_Kalman):
-    """Follows the device's own motion, and learns its scale and its frame's rotation."""
+    """Follows the device's own motion, and learns its scale and its frame's rotation.
+
+    Ranges also have an error that turns with the device: the antenna is off its centre, its body
+    shadows them, and they trail it. That arm is a last pair of the state.
+    """
 
     def __init__(self, start: _Kalman, noise: MotionNoise, rotation_rad: Optional[float]) -> None:
         """Where the rotation is not known, it is equally likely to be any."""
-        mean, cov, rate = start._mean.copy(), start._cov.copy(), slice(_RATE, _RATE + 2)
+        mean, cov, rate = (
+            np.pad(start._mean, (0, 2)),
+            np.pad(start._cov, (0, 2)),
+            slice(_RATE, _RATE + 2),
+        )
+        cov[_ARM:, _ARM:] = np.eye(2) * ARM_DEVIATION_M**2
         mean[rate] = cov[rate] = cov[:, rate] = 0
         cov[rate, rate] = np.eye(2) * (0.5 if rotation_rad is None else noise.first_deviation**2)
         if rotation_rad is not None:
             mean[rate] = math.cos(rotation_rad), math.sin(rotation_rad)
         super().__init__(mean, cov, list(start._moved_m))
-        self._noise = np.diag(np.repeat([noise.position_m2_m, noise.rotation_per_m, 0, 0], 2))
+        self._noise = np.diag(
+            np.repeat([noise.position_m2_m, noise.scale_per_m, 0, 0, ARM_M2_M], 2)
+        )
+        self._rotation_per_m = noise.rotation_per_m
+
+    def face(self, yaw_rad: float) -> None:
+        cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+        self._rows[RANGES][:, _ARM:] = (cos, -sin), (sin, cos)
 
     def predict(self, step_m: complex, path_m: float) -> None:
         if path_m:
             errors = [math.exp(-path_m / length_m) for length_m in ERROR_LENGTH_M]
-            change = _both_axes(np.diag([1, 1, *errors]))
+            change = _both_axes(np.diag([1, 1, *errors, 1]))
             change[:2, _RATE : _RATE + 2] = (step_m.real, -step_m.imag), (step_m.imag, step_m.real)
-            self._move(change, path_m * self._noise, path_m)
+            noise, (a, b) = path_m * self._noise, self._mean[_RATE : _RATE + 2].tolist()
+            # A heading drifts much faster than a scale, and moves that pair along its circle.
+            turn = path_m * self._rotation_per_m
+            noise[_RATE : _RATE + 2, _RATE : _RATE + 2] += (
+                (turn * b * b, -turn * a * b),
+                (-turn * a * b, turn * a * a),
+            )
+            self._move(change, noise, (path_m, path_m))
 
     @property
     def rotation(self) -> Tuple[float, float]:

@@ -203,7 +203,7 @@ class Localizer:
         for fresh in heard:
             if model.stream.takes(fresh):
                 position, fit = model.measure(fresh, self.offsets, self._faults)
-                self._belief.see_ranges(fresh.time_s, model.floor, position)
+                self._belief.see_ranges(fresh.time_s, model.floor, position, model.widening)
                 self._ranges_s = fresh.time_s
                 if fit is not None:
                     self._fits[RANGES], self._consulted = fit, True

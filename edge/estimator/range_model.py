@@ -20,6 +20,7 @@ from edge.constants import (
     MIN_APS,
     NOTICEABLE_CHANGE,
     RANGE_MAP_PERIODS_S,
+    USUAL_GAIN,
 )
 from edge.estimator.faults import Faults
 from edge.estimator.gtcn import GtcnStream
@@ -46,6 +47,7 @@ class RangeModel:
         map_share: float = MAP_SHARE,
     ) -> None:
         self.floor, self._spec, self._map_share = spec.floor, spec, map_share
+        self.widening = spec.variance_gain / USUAL_GAIN
         self._node_aps = physical_aps[list(spec.aps)]
         self.stream = GtcnStream(spec, backend)
         self._likelihood = likelihood = RangeLikelihood(spec, grid_map, self._node_aps)
@@ -77,7 +79,9 @@ class RangeModel:
         if any(self._applied):
             stream.features.shift(self._shifts)
         if self._left_out:
-            stream.features.silence(np.isin(self._node_aps, list(self._left_out)))
+            silent = np.isin(self._node_aps, list(self._left_out))
+            if self._enough(stream.counts() * ~np.resize(silent, len(self._shifts))):
+                stream.features.silence(silent)
         position = stream.run()
         if opened:
             self._trail.append((fresh.time_s, position))
@@ -91,6 +95,10 @@ class RangeModel:
             mapped = Position(position.x_m + dx_m, position.y_m + dy_m, *cov_m2)
             position = blend(position, mapped, self._map_share)
         return position, None if channels is None else fit
+
+    def _enough(self, counts: np.ndarray) -> bool:
+        """Without APs enough to place the receiver, doubtful ones are better than none."""
+        return len(set(self._channel_aps[counts > 0].tolist())) >= MIN_APS
 
     def _due(self, time_s: float) -> Optional[np.ndarray]:
         """The channels on which to consult the map now, if it might say something new."""
@@ -142,7 +150,9 @@ class RangeModel:
             fitted.log_evidence + math.log(offsets.change_chance),
             likelihood.swaps(channels, medians, counts, fitted.shifts[1]),
         )
-        if believed is not None:
+        if believed is not None and self._enough(
+            np.bincount(channels, believed, len(self._shifts))
+        ):
             found = found.select(believed)
             fitted = likelihood.fit_offsets(found)
         cell = int(chance.argmax())
@@ -168,7 +178,7 @@ class RangeModel:
         guess = Position(x_m, y_m, *position[2:])
         mapped = self._likelihood.near(guess, channels, self._medians(channels))
         if mapped:
-            gain = self._spec.variance_gain
+            gain = USUAL_GAIN
             new = Position(mapped.x_m - x_m, mapped.y_m - y_m, *(gain * m2 for m2 in mapped[2:]))
             old = self._correction if len(window) > 1 else None
             self._correction = blend(old, new, _CORRECTION_WEIGHT) if old else new

@@ -88,9 +88,15 @@ class Track:
         gap_s, self._judged_s = time_s - self._judged_s, time_s
         bound = max(-math.log(MOTION_FAULTS_PER_S * max(gap_s, MIN_STEP_S)), MOTION_LOG_ODDS)
         excess = max(max(self._log_odds) - bound, 0) + _log_density(source, free)
-        then, now = self._odometry.pose_at(seen_s + lead_s), self._pose
+        then, now, newest = (
+            self._odometry.pose_at(seen_s + lead_s),
+            self._pose,
+            self._odometry.newest,
+        )
+        assert newest
         step_m = complex(then.x_m - now.x_m, then.y_m - now.y_m)
         for at, follower in enumerate(self._followers):
+            follower.face(newest.yaw_rad)
             innovation = follower.correct(source, position, step_m, _GATE)
             self._log_odds[at] += _log_density(source, innovation) - excess
         if max(self._log_odds) < -bound:
