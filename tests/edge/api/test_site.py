@@ -108,7 +108,7 @@ def test_locate_has_no_memory_even_of_offsets_and_faulty_aps(site, scans, case):
             ranges_m = {ap: m + 6 * (ap == site.aps[0].name) for ap, m in ranges(scan).items()}
         heard = (rss_dbm, None if case == "levels" else ranges_m)
         first = site.tracker().update(0, *heard)
-        assert site.locate(*heard) == first._replace(time_s=None, age_s=None)
+        assert site.locate(*heard) == first._replace(time_s=None, age_s=None, pose_time_s=None)
 
 
 def test_numpy_numbers_and_missing_values_change_nothing(site, scans):
