@@ -6,7 +6,7 @@ three or more ranges are exactly the last one's is cached too, with its levels.
 """
 
 import math
-from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, ap_key
 
@@ -26,6 +26,7 @@ class Fresh(NamedTuple):
     rss_dbm: List[Tuple[int, float]]
     known: bool  # the scan held a sane value of a known AP, even if a cached one
     readings: List[Any]  # those with a new value, and failed attempts
+    unknown_dbm: Sequence[float] = ()  # the levels of the APs that were left out
 
 
 class CacheFilter:
@@ -49,11 +50,15 @@ class CacheFilter:
         """
         ranges_m, rss_dbm, kept, newest_s, known = [], [], [], -math.inf, False
         own, other = (_BURST, _SWEPT) if kind == RANGING else (_SWEPT, _BURST)
-        entries = self._entries
+        entries, unknown_dbm = self._entries, []
         for reading in readings:
             time_s, bssid, rss, range_m, _, _ = reading
             entry = entries.get(bssid) or self._entry(bssid)
-            if entry is None or not earliest_s <= time_s <= latest_s:
+            if not earliest_s <= time_s <= latest_s:
+                continue
+            if entry is None:
+                if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM:
+                    unknown_dbm.append(rss)
                 continue
             new = cached = False
             # NaN fails these comparisons too.
@@ -80,7 +85,8 @@ class CacheFilter:
         if len(entries) > self._tidy_at:
             self._entries = {name: e for name, e in entries.items() if max(e[1:]) >= earliest_s}
             self._tidy_at = _MAX_ENTRIES + len(self._entries)
-        return Fresh(newest_s, kind, ranges_m, rss_dbm, known or newest_s > -math.inf, kept)
+        known = known or newest_s > -math.inf
+        return Fresh(newest_s, kind, ranges_m, rss_dbm, known, kept, unknown_dbm)
 
     def _entry(self, bssid: str) -> Optional[List[Any]]:
         key = ap_key(bssid)

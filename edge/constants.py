@@ -120,3 +120,6 @@ SURE_PROBABILITY = 0.85
 VAGUE_M = 30.0
 FAINT_DBM = -88.0
 AMPLE_APS = 12  # with so many left, a faulty one is left out without a word
+REPLACED_SHARE = 0.5  # of the APs around, however well the rest fit
+REPLACED_CAUSE_SHARE = 0.15  # so many are named as the cause of a fix that is `degraded` anyway
+REPLACED_GAIN = 0.3  # of each scan, in the running mean of that share

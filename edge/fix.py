@@ -20,6 +20,7 @@ FAINT_APS = "faint_aps"
 FLOOR_UNCERTAIN = "floor_uncertain"
 POSITION_UNCERTAIN = "position_uncertain"
 FAULTY_AP = "faulty_ap"
+REPLACED_APS = "replaced_aps"
 DEVICE_OFFSET = "device_offset"
 ELSEWHERE = "elsewhere"
 

@@ -37,6 +37,7 @@ class Comparison(NamedTuple):
     offsets_db: np.ndarray  # [place], the mean error of the readings
     offset_precision: np.ndarray  # [place], per dB squared
     fit_scale: float  # turns the best place's log likelihood into the scan's fit
+    tiles: np.ndarray  # of the map, which hold those places
 
     def offset_db(self, chance: np.ndarray) -> Tuple[float, float]:
         """Of the scan, given each place's chance; and its variance.
@@ -91,4 +92,5 @@ def compare(
         pull / precision,
         precision,
         _tempering(FIT_TEMPERING, count) / scale,
+        tiles,
     )

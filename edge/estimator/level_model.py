@@ -13,6 +13,7 @@ from edge.estimator.heterognn import Cells, run_heterognn
 from edge.estimator.kalman import LEVELS
 from edge.estimator.level_likelihood import compare
 from edge.estimator.position import blend, moments, softmax
+from edge.estimator.replaced import replaced_share
 from edge.estimator.scan_pool import PooledScan
 from edge.inference.backend import Backend
 from edge.site import HeteroGnnSpec, LevelMapSpec
@@ -24,6 +25,7 @@ class LevelReport(NamedTuple):
     floors: Floors
     fit: Optional[float]  # the log ratio against being elsewhere, if the levels can tell
     offset_db: Optional[Tuple[float, float]]  # what is left of the device's, and its variance
+    replaced: Optional[float] = None  # the share of the APs here that seem so, after a full scan
 
 
 class LevelModel:
@@ -79,4 +81,8 @@ class LevelModel:
             return LevelReport(floors, None, None)
 
         fit = found.fit_scale * peak - self._spec.fit_limit
-        return LevelReport(floors, fit, found.offset_db(chance) if len(aps) > MIN_APS else None)
+        left_db = found.offset_db(chance) if len(aps) > MIN_APS else None
+        if not scan.full:
+            return LevelReport(floors, fit, left_db)
+        replaced = replaced_share(self._map, self._spec, self._physical_aps, scan, offset_db)
+        return LevelReport(floors, fit, left_db, replaced)

@@ -15,6 +15,7 @@ from edge.constants import (
     LEVEL_MAP_PERIOD_S,
     MAP_SHARE,
     MIN_APS,
+    REPLACED_GAIN,
     SURE_PROBABILITY,
     TRUSTED_SPAN,
     VISIT_M,
@@ -29,7 +30,7 @@ from edge.estimator.offsets import RSS_DB, DeviceOffsets, Spot, apart_m
 from edge.estimator.profile import Profile
 from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
-from edge.estimator.status import aged, carried, read_belief
+from edge.estimator.status import Causes, aged, carried, read_belief
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
@@ -95,6 +96,7 @@ class Localizer:
         self._fits: Dict[int, float] = {}  # the latest of each source
         self._range_model: Optional[RangeModel] = None
         self._offset_doubt: Optional[Profile] = None
+        self._replaced: Optional[float] = None  # the share of the APs around here
         self._levels_s = self._ranges_s = -math.inf
         self._fix = Fix(None, NO_FIX).because(reason)
 
@@ -166,9 +168,8 @@ class Localizer:
             self._see_fit(time_s)
         self._silence.end(time_s, any(fresh.ranges_m for fresh in heard))
         time_s = max(time_s, self._fix.time_s or time_s)
-        self._fix = read_belief(
-            belief, self._bundle, time_s, aps, self._faults.left_out, self._pool, self._offset_doubt
-        )
+        causes = Causes(self._faults.left_out, self._offset_doubt, self._replaced or 0.0)
+        self._fix = read_belief(belief, self._bundle, time_s, aps, self._pool, causes)
 
     def _model_for(self, heard: Sequence[Fresh]) -> Optional[RangeModel]:
         """The likeliest floor's, if these scans hold anything for it."""
@@ -185,9 +186,12 @@ class Localizer:
             self._faults.release(RANGES)
             self._fits.pop(RANGES, None)
         scan, applied_db = self._pool.scan(), self.offsets.applied[RSS_DB]
-        floors, fit, left_db = model.measure(scan, applied_db, self._faults)
+        floors, fit, left_db, replaced = model.measure(scan, applied_db, self._faults)
         belief.see_levels(time_s, floors, scan.seen_s, model.lead_s)
         self._levels_s = time_s
+        if replaced is not None:
+            before = replaced if self._replaced is None else self._replaced
+            self._replaced = before + REPLACED_GAIN * (replaced - before)
         if fit is None:
             return not model.places
         # Ranges pin the place down, so with them that floor's radio map measures the offset better.

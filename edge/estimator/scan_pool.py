@@ -5,7 +5,7 @@ APs have not vanished, and the last few seconds are kept.
 """
 
 import math
-from typing import Dict, NamedTuple, Tuple
+from typing import Dict, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class PooledScan(NamedTuple):
     seen_s: float  # the mean time of its readings
     full: bool  # an absent AP was not heard
     measured: bool  # false where ranges stand in for levels
+    unknown_dbm: Sequence[float]  # of the APs in its newest scan that the site lacks
 
 
 class ScanPool:
@@ -30,9 +31,11 @@ class ScanPool:
         self._levels: Dict[int, Tuple[float, float, float]] = {}
         self._ranges: Dict[int, Tuple[float, float, float]] = {}
         self._full = False
+        self._unknown_dbm: Sequence[float] = ()
 
     def add(self, fresh: Fresh) -> None:
         time_s, self._full = fresh.time_s, fresh.kind == FULL
+        self._unknown_dbm = fresh.unknown_dbm
         seen_s = time_s + sum([one[0] - time_s for one in fresh.readings]) / len(fresh.readings)
         since_s = time_s - (_ONE_SCAN_S if self._full else POOL_S)
         self._levels = {ap: seen for ap, seen in self._levels.items() if seen[0] > since_s}
@@ -54,4 +57,5 @@ class ScanPool:
         rss_dbm = values if self._levels else rss_from_range_dbm(values)
         measured = bool(self._levels)
         mean_s = seen_s.sum().item() / len(pool)
-        return PooledScan(np.array(list(pool)), rss_dbm, mean_s, self._full and measured, measured)
+        full = self._full and measured
+        return PooledScan(np.array(list(pool)), rss_dbm, mean_s, full, measured, self._unknown_dbm)

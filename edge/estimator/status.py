@@ -1,7 +1,7 @@
 """Reads a fix from the belief, and ages it."""
 
 import math
-from typing import AbstractSet, Optional
+from typing import AbstractSet, NamedTuple, Optional
 
 from edge.bundle.archive import Bundle
 from edge.constants import (
@@ -13,6 +13,8 @@ from edge.constants import (
     FAINT_DBM,
     HEADING_DEVIATION_RAD,
     MIN_APS,
+    REPLACED_CAUSE_SHARE,
+    REPLACED_SHARE,
     SURE_PROBABILITY,
     VAGUE_M,
 )
@@ -36,6 +38,7 @@ from edge.fix import (
     NO_FIX,
     OK,
     POSITION_UNCERTAIN,
+    REPLACED_APS,
     SILENCE,
     STALE,
     Fix,
@@ -48,6 +51,18 @@ _OFFSET = (
 )
 _VAGUE = Reason(POSITION_UNCERTAIN, "the readings fit places that are far apart")
 _ELSEWHERE = "the readings fit no surveyed place; is the receiver outside the area?"
+_REPLACED = (
+    "APs that should be heard here are missing and unknown ones are heard; "
+    "were they replaced? See `wifiloc check`"
+)
+
+
+class Causes(NamedTuple):
+    """What may explain readings that do not fit."""
+
+    left_out: AbstractSet[int]  # physical APs
+    unproven: Optional[Profile]  # offsets that would make them fit
+    replaced: float  # the share of the APs around here
 
 
 def read_belief(
@@ -55,11 +70,11 @@ def read_belief(
     bundle: Bundle,
     time_s: float,
     heard: AbstractSet[int],
-    left_out: AbstractSet[int],
     pool: ScanPool,
-    unproven: Optional[Profile],
+    causes: Causes,
 ) -> Fix:
-    """`heard` and `left_out` are physical APs. `unproven` offsets would make the readings fit."""
+    """`heard` are physical APs."""
+    left_out, unproven, replaced = causes
     position, faulty = belief.position(), heard & left_out
     aps, probability = len(heard) - len(faulty), belief.floor_probability
     code = text = None
@@ -82,6 +97,8 @@ def read_belief(
         position and max(position.xx_m2, position.yy_m2) > VAGUE_M**2
     ):
         code, text = _VAGUE
+    if replaced > (REPLACED_CAUSE_SHARE if code else REPLACED_SHARE):
+        code, text = REPLACED_APS, _REPLACED
     building, floor = bundle.floors[belief.tracks[0].floor]
     x_m, y_m, cov_m2 = (position.x_m, position.y_m, position[2:]) if position else (None,) * 3
     return Fix(

@@ -1,0 +1,53 @@
+"""The test for replaced APs: loud ones are missing, unknown ones are heard, and the rest fit.
+
+Each sign alone is common. A phone misses APs, hotspots come and go, and an unsurveyed floor has
+unknown APs but weakens the known ones.
+"""
+
+from typing import Sequence
+
+import numpy as np
+
+from edge.bundle.level_map import CODE_STEPS, TILE, LevelMap
+from edge.constants import REPLACED_CAUSE_SHARE
+from edge.estimator.level_likelihood import compare
+from edge.estimator.scan_pool import PooledScan
+from edge.site import LevelMapSpec
+
+_RELIABLY_HEARD = 0.8
+_FAINT_DBM, _LOUD_DB = (
+    -85.0,
+    20.0,
+)  # an AP counts for nothing at the first, and fully this far above
+_MAX_WEAKER_DB = 6.0
+
+
+def _weights(rss_dbm: Sequence[float]) -> np.ndarray:
+    return (np.subtract(rss_dbm, _FAINT_DBM) / _LOUD_DB).clip(0, 1)
+
+
+def replaced_share(
+    level_map: LevelMap,
+    spec: LevelMapSpec,
+    physical_aps: np.ndarray,
+    scan: PooledScan,
+    offset_db: float,
+) -> float:
+    """Of the APs around a full scan. It costs almost nothing while few APs are unknown."""
+    if len(scan.unknown_dbm) <= REPLACED_CAUSE_SHARE * len(scan.aps):
+        return 0.0
+    unknown = float(_weights(scan.unknown_dbm).sum())
+    unknown /= unknown + float(_weights(scan.rss_dbm).sum()) + 0.5
+    if unknown <= REPLACED_CAUSE_SHARE:
+        return 0.0
+    found = compare(level_map, scan.aps, physical_aps[scan.aps], scan.rss_dbm - offset_db, False)
+    log_likelihood = found.terms.sum(axis=0) + found.rest
+    best = int(log_likelihood.argmax())
+    fits = found.fit_scale * log_likelihood[best] > spec.fit_limit
+    if not fits or found.offsets_db[best] < -_MAX_WEAKER_DB:
+        return 0.0
+    entries = np.flatnonzero(level_map.tiles == found.tiles[best // TILE])
+    heard, level_dbm = level_map.codes[:2, entries, best % TILE] * CODE_STEPS[:2, None]
+    due = (heard > _RELIABLY_HEARD) * _weights(level_dbm)
+    absent = ~np.isin(np.searchsorted(level_map.starts, entries, "right") - 1, scan.aps)
+    return min(float(due.dot(absent) / (due.sum() + 0.5)), unknown)
