@@ -42,12 +42,20 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
 
 
 def _commands(side: str) -> ModuleType:
-    if side == "workstation":
-        if sys.version_info < _TRAINING_PYTHON:
-            raise InputError("this command needs Python 3.11 or later; run it on a workstation")
-        prepare_import()  # `export` imports ONNX Runtime's tools directly
+    if side != "workstation":
+        return _imported(f"wifiloc.commands.{side}", "")
+    return workstation_module("wifiloc.commands.workstation", "this command")
+
+
+def workstation_module(name: str, wanted_by: str) -> ModuleType:
+    if sys.version_info < _TRAINING_PYTHON:
+        raise InputError(f"{wanted_by} needs Python 3.11 or later; run it on a workstation")
+    prepare_import()  # `export` imports ONNX Runtime's tools directly
+    return _imported(name, "[train]")
+
+
+def _imported(name: str, extra: str) -> ModuleType:
     try:
-        return importlib.import_module(f"wifiloc.commands.{side}")
+        return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        extra = "[train]" if side == "workstation" else ""
         raise InputError(f"{error}; in the checkout, run: pip install '.{extra}'") from None

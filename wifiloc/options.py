@@ -140,6 +140,18 @@ def _locating(parser: argparse.ArgumentParser) -> None:
         "--record", metavar="LOG", help="add the scans and any motion to this scan log"
     )
     parser.add_argument(
+        "--record-limit-mb",
+        type=_within(float, 0.1, 1e6),
+        metavar="MB",
+        help="record to numbered pieces beside LOG, and delete the oldest to stay within this size",
+    )
+    parser.add_argument(
+        "--record-parked-s",
+        type=_within(float, 1, 1e6),
+        metavar="S",
+        help="while the device stands still, record a scan only this often",
+    )
+    parser.add_argument(
         "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
     )
 
@@ -211,6 +223,9 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("calibrate", "field", "fit this device's offsets", _site, _scale)
     sub.add_argument("log", metavar="LOG", help="a scan log from a few known places")
     _output(sub, "PROFILE", "the profile to write, for locate --profile")
+
+    sub = command("check", "field", "judge a site by its logs", _site, _inference, _json, _report)
+    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, as from locate --record")
 
     sub = command("doctor", "field", "say what this device can do", _interface, _json)
     sub.add_argument("site", nargs="?", metavar="SITE", help="a bundle to check against")

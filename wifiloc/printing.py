@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 import sys
-from typing import IO, Any, Dict, Sequence
+from typing import IO, Any, Dict, List, Optional, Sequence
 
 from edge.fix import CHI2_95, Fix
 from edge.report_text import SEE_INFO, number, shortened, table
@@ -43,11 +43,34 @@ def info_text(info: Dict[str, Any]) -> str:
         "floors: " + shortened(floors, "--json lists all", "; ", _MAX_FLOORS_SHOWN),
         f"APs: {len(aps)}, of which {sum(ap['ranging'] for ap in aps)} range "
         f"and {sum(bool(ap['address']) for ap in aps)} have an address",
+        *_history_lines(info["provenance"]),
+        "validation: " + _validation_text(info["validation"], len(floors) > 1),
         "precisions: " + ", ".join(info["precisions"]),
         f"bundle: {info['bytes']:,} bytes",
         _network_table(rows),
     ]
     return "\n".join(lines)
+
+
+def _history_lines(provenance: Dict[str, Any]) -> List[str]:
+    dates, updates = provenance.get("surveyed"), provenance.get("updated", [])
+    surveyed = "not recorded"
+    if dates:
+        days = " to ".join(sorted({dates["first"], dates["last"]}))
+        surveyed = f"{days} (from the survey's {dates['source']})"
+    updated = f"{updates[-1]} ({len(updates):,} in all)" if updates else "never"
+    return [f"surveyed: {surveyed}", f"updated: {updated}"]
+
+
+def _validation_text(scores: Optional[Dict[str, Any]], floors: bool) -> str:
+    if not scores:
+        return "not recorded"
+    patterns = {"floor_accuracy": "floor right {:.1%}"} if floors else {}
+    patterns.update(mean_m="mean error {:.2f} m", rmse_m="RMSE {:.2f} m", ok_share="ok {:.0%}")
+    found = [
+        text.format(scores[key]) for key, text in patterns.items() if scores.get(key) is not None
+    ]
+    return f"{', '.join(found)}. {scores['method']}"
 
 
 def _network_table(rows: Sequence[Sequence[object]]) -> str:

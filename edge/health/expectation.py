@@ -45,12 +45,17 @@ class SiteMaps:
             anchors = [(floor, *xy) for floor, (s, _) in self._grids.items() for xy in s.anchors_m]
             self.floor, self.xy_m = np.array(anchors)[:, 0].astype(int), np.array(anchors)[:, 1:]
 
+    def nearest(self, visit: Visit) -> Optional[int]:
+        """Of the surveyed places on its floor."""
+        on_floor = np.flatnonzero(self.floor == visit.floor)
+        apart_m2 = np.square(self.xy_m[on_floor] - visit.xy_m).sum(axis=1)
+        return int(on_floor[apart_m2.argmin()]) if len(on_floor) else None
+
     def at(self, visit: Visit) -> Expected:
         share, rss_dbm = np.zeros(self._aps), np.full(self._aps, UNHEARD_DBM)
         range_m = np.full(self._aps, np.nan)
-        on_floor = np.flatnonzero(self.floor == visit.floor)
-        if self._levels and len(on_floor):
-            nearest = on_floor[np.square(self.xy_m[on_floor] - visit.xy_m).sum(axis=1).argmin()]
+        nearest = self.nearest(visit)
+        if self._levels and nearest is not None:
             tile, slot = divmod(self._slots[nearest], TILE)
             entries = self._by_tile[self._tile_starts[tile] : self._tile_starts[tile + 1]]
             planes = self._levels.codes[:, entries, slot] * CODE_STEPS[:, None]

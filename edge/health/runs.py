@@ -1,6 +1,6 @@
 """Field logs as runs, each with the fixes that a device would have given."""
 
-from typing import Iterable, Iterator, List, NamedTuple
+from typing import Iterable, Iterator, List, NamedTuple, Tuple
 
 from edge.bundle.archive import Bundle
 from edge.constants import FORGET_S
@@ -31,13 +31,16 @@ def follow_logs(bundle: Bundle, load: NetworkLoader, paths: Iterable[str]) -> It
     localizer = Localizer(bundle, load)
     for path in paths:
         localizer.start_over()
-        yield from _follow_log(localizer, path)
+        yield from follow_log(localizer, path, read_scan_log(path))
 
 
-def _follow_log(localizer: Localizer, path: str) -> Iterator[Run]:
+def follow_log(
+    localizer: Localizer, path: str, events: Iterable[Tuple[str, Event]]
+) -> Iterator[Run]:
+    """Each event comes with the name of its run."""
     run, last_s = Run(path, "", [], []), 0.0
     waiting: List[Event] = []
-    for name, event in read_scan_log(path):
+    for name, event in events:
         is_scan = isinstance(event, Scan)
         silent = is_scan and run.fixes and event.time_s - last_s > FORGET_S
         if name != run.name or silent or (is_scan and len(run.fixes) >= MAX_RUN_SCANS):

@@ -9,7 +9,7 @@ import numpy as np
 from edge.bundle.archive import Bundle
 from edge.cached import CacheFilter
 from edge.constants import MIN_APS
-from edge.fix import FAULTY_AP, OK, Fix
+from edge.fix import DEVICE_OFFSET, ELSEWHERE, FAULTY_AP, OK, Fix
 from edge.health.runs import Run
 from edge.scan import FULL, MAX_SWEEP_S, RANGE, RSS, SANE, Reading, ap_key
 from edge.site import Floor, ap_index
@@ -32,6 +32,7 @@ class Visit(NamedTuple):
     deviation_m: float
     scans: int
     ok: int
+    lost: int  # fixes that fitted no surveyed place
     sure: bool  # most fixes were good enough to judge levels and ranges by
     sweeps: int  # full scans
     bands: Set[int]  # in which its run heard anything
@@ -110,9 +111,8 @@ def _visit(spell: int, floor: Optional[int], bands: Set[int], group: Sequence[An
     for values, has in zip(np.nan_to_num(table[:, 1:3]).T, measured.T):
         counts = np.bincount(ap, has)
         means.append(np.bincount(ap, values) / np.where(counts, counts, np.nan))
-    x_m, y_m, variance_m2 = np.mean(
-        [(f.x_m, f.y_m, f.cov_m2[0] + f.cov_m2[2]) if f.cov_m2 else (0, 0, 0) for f in fixes], 0
-    ).tolist()
+    spots = [(f.x_m, f.y_m, f.cov_m2[0] + f.cov_m2[2]) for f in fixes if f.cov_m2]
+    x_m, y_m, variance_m2 = np.array(spots or [(0, 0, 0)], float).mean(axis=0).tolist()
     return Visit(
         spell,
         floor,
@@ -120,6 +120,7 @@ def _visit(spell: int, floor: Optional[int], bands: Set[int], group: Sequence[An
         math.sqrt(variance_m2),
         len(fixes),
         sum(fix.status == OK for fix in fixes),
+        sum(fix.code in (ELSEWHERE, DEVICE_OFFSET) for fix in fixes),
         2 * sum(fix.code in (None, FAULTY_AP) for fix in fixes) > len(fixes),
         sum(swept for _, swept, _ in group),
         bands,

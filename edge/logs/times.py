@@ -9,7 +9,7 @@ from typing import Optional, Sequence, Set, Tuple
 import numpy as np
 
 MAX_TIME_S = 1e11
-_EPOCH_S = (9e8, 4.2e9)  # 1998 to 2103
+EPOCH_S = (9e8, 4.2e9)  # 1998 to 2103
 _SPREADSHEET_DAYS = (36526, 73050)  # 2000 to 2100
 _TIME = re.compile(
     r"(?:(?P<a>\d{1,4})(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{1,4})(?:,? +|[T_]))?"
@@ -25,14 +25,14 @@ def epoch_seconds(values: np.ndarray) -> np.ndarray:
     if not (values >= MAX_TIME_S).any():
         return values
     for per_s in 1e3, 1e6, 1e9:
-        finer = (_EPOCH_S[0] * per_s < values) & (values < _EPOCH_S[1] * per_s)
+        finer = (EPOCH_S[0] * per_s < values) & (values < EPOCH_S[1] * per_s)
         values = np.where(finer, values / per_s, values)
     return values
 
 
 def spreadsheet_damage(cell: str, times_s: np.ndarray, said_seconds: bool) -> str:
     """What a spreadsheet did to these times, of which `cell` is one; empty if nothing."""
-    if _ROUNDED.fullmatch(cell.strip()) and (times_s > _EPOCH_S[0]).any():
+    if _ROUNDED.fullmatch(cell.strip()) and (times_s > EPOCH_S[0]).any():
         return f"is {cell.strip()}, which has lost its last digits; export it in full"
     if len(times_s) and _SPREADSHEET_DAYS[0] < times_s[0] < _SPREADSHEET_DAYS[1]:
         days = np.unique(times_s[np.isfinite(times_s)])

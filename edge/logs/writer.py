@@ -70,6 +70,10 @@ class LogWriter:
             self._filled = self._first_filled()
             self._files = files.pop_all()
 
+    @property
+    def size_bytes(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
     def start_run(self) -> None:
         # Runs sort by date, which is how `train` tells the newest.
         self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"

@@ -2,12 +2,14 @@
 
 import functools
 import threading
-from typing import Callable, Iterator, Union
+from typing import Callable, Iterator, Optional, Union
 
 from edge.errors import InputError, Say
 from edge.logs.writer import LogWriter
 from edge.scan import Event, Motion
+from edge.sources.parking import Parking
 from edge.sources.radio import Outage, Radio
+from edge.sources.rotation import RotatingLog
 
 
 class Recorder:
@@ -16,7 +18,11 @@ class Recorder:
     A full disk ends only the log.
     """
 
-    def __init__(self, log: LogWriter, say: Say) -> None:
+    def __init__(
+        self, log: Union[LogWriter, RotatingLog], say: Say, parked_s: Optional[float] = None
+    ) -> None:
+        """With `parked_s`, a device that stands still has a scan written only that often."""
+        self._parking = Parking(parked_s) if parked_s else None
         self._log, self._say = log, say
         self._lock, self._recording = threading.Lock(), True
 
@@ -32,10 +38,14 @@ class Recorder:
         self._attempt(self._log.add_motion_columns)
 
     def write(self, event: Event) -> None:
-        if isinstance(event, Motion):
-            self._attempt(functools.partial(self._log.write_motion, event))
-        else:
-            self._attempt(functools.partial(self._log.write, event, {}))
+        self._attempt(functools.partial(self._write, event))
+
+    def _write(self, event: Event) -> None:
+        for kept in self._parking.thin(event) if self._parking else [event]:
+            if isinstance(kept, Motion):
+                self._log.write_motion(kept)
+            else:
+                self._log.write(kept, {})
 
     def _attempt(self, change: Callable[[], None]) -> None:
         with self._lock:

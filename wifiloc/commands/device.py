@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
-from typing import Iterator, NamedTuple, Optional, Tuple
+from typing import Iterator, NamedTuple, Optional, Tuple, Union
 
 from edge.bundle.archive import Bundle, describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
@@ -19,6 +19,7 @@ from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio, end_to_end
 from edge.sources.odometry import ReplayedOdometry, WithOdometry, follow_live, read_odometry
 from edge.sources.radio import Radio
 from edge.sources.recording import RecordedRadio, Recorder
+from edge.sources.rotation import RotatingLog
 from edge.tools.bench import BenchPlan, run_bench
 from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, info_text, say, show
@@ -49,6 +50,8 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
     """Opens the source and the site. The loop's statistics are printed when `stack` closes."""
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
+    if (options.record_limit_mb or options.record_parked_s) and not options.record:
+        raise InputError("--record-limit-mb and --record-parked-s need --record")
     if options.odometry and sys.stdin is None:
         raise InputError("--odometry -: standard input is closed")
     bundle = load_bundle(options.site)
@@ -92,9 +95,12 @@ def open_feed(
         radio = ReplayRadio(event for event in radio.scans() if isinstance(event, Scan))
     recorder = None
     if options.record:
-        recorder = stack.enter_context(
-            Recorder(stack.enter_context(LogWriter(options.record, sync=False)), note)
-        )
+        log: Union[LogWriter, RotatingLog]
+        if options.record_limit_mb:
+            log = stack.enter_context(RotatingLog(options.record, options.record_limit_mb * 10**6))
+        else:
+            log = stack.enter_context(LogWriter(options.record, sync=False))
+        recorder = stack.enter_context(Recorder(log, note, options.record_parked_s))
         radio = RecordedRadio(radio, recorder)
         if options.odometry:
             recorder.expect_motion()

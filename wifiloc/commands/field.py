@@ -5,13 +5,17 @@ import io
 import os
 import sys
 from argparse import Namespace
-from typing import IO, Iterator, Tuple
+from pathlib import Path
+from typing import IO, Iterator, List, Tuple
 
 from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.estimator.profile import check_profile, save_profile
 from edge.files import PROFILE, SURVEY, check_output
+from edge.health.runs import follow_logs
+from edge.health.summary import site_health
+from edge.health.text import health_text
 from edge.logs.reader import read_labelled
 from edge.logs.writer import LogWriter
 from edge.site import Place
@@ -20,6 +24,7 @@ from edge.tools.doctor import device_checks
 from edge.tools.fit_profile import calibrate as fit_offsets
 from edge.tools.survey_console import HELP, SurveySession, label_recording
 from wifiloc import wiring
+from wifiloc.cli import workstation_module
 from wifiloc.page.plan_editor import PlanEditor
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
@@ -110,6 +115,22 @@ def calibrate(options: Namespace) -> None:
     check_output(options.output, options.site, options.log, may_be=PROFILE)
     save_profile(check_profile(result.profile, options.log), options.output)
     print(calibration_text(result))
+
+
+def check(options: Namespace) -> int:
+    bundle = load_bundle(options.site)
+    if options.report:
+        check_output(options.report, options.site, *options.logs)
+        drawing = workstation_module("calibration.report.health_page", "--report")
+    notes: List[str] = []  # held back, so that a refusal is the only line printed
+    with wiring.open_site(bundle, options.backend, options.precision, note=notes.append) as site:
+        health = site_health(bundle, follow_logs(bundle, site.inference.load, options.logs))
+    say("\n".join(notes))
+    show(health, options.json, health_text(health))
+    if options.report:
+        drawing.write_health_report(options.report, Path(options.site).stem, bundle, health)
+        say(f"wrote {options.report}")
+    return 0 if health["passed"] else 1
 
 
 def doctor(options: Namespace) -> None:

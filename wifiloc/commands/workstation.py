@@ -9,6 +9,7 @@ from calibration.evaluation.verdict import FIX_XY, verdict, verdict_text
 from calibration.plans import in_floor_frames, survey_plans
 from calibration.report.scored_scans import ScoredScans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file
+from calibration.survey.dates import survey_dates
 from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
@@ -40,6 +41,7 @@ def train(options: Namespace) -> None:
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
     recipe = Recipe(options.seed, options.steps, exclude)
     trained = train_site(survey, ap_file, recipe, say, plans)
+    trained.bundle.manifest["provenance"]["surveyed"] = survey_dates(survey, options.surveys)
     save_bundle(trained.bundle, options.output)
     say(f"wrote {options.output}")
     if options.report or options.target_m:
