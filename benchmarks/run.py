@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, gtcn_paper, headline, heterognn_paper, integrity, motion
+from benchmarks import baselines, gtcn_paper, headline, health, heterognn_paper, integrity, motion
 from benchmarks.sites import DATA, ROOMS
 from benchmarks.store import kept
 from edge.device_facts import device_facts
@@ -48,6 +48,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "motion": motion.motion,
     "field": headline.field,
     "moving": headline.moving,
+    "health": health.health,
     "quantization": headline.quantization,
     "baselines": baselines.baselines,
     "variants": gtcn_paper.variants,

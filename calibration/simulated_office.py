@@ -65,6 +65,11 @@ class DemoSite:
         self._waves_per_m = rng.normal(0, 2.0, (2, count, _WAVES, 2))
         self._phases = rng.uniform(0, 2 * np.pi, (2, count, _WAVES))
 
+    def move_ap(self, ap: int, distance_m: float) -> None:
+        """Towards the middle of its floor."""
+        inwards_m = np.divide(SIZE_M, 2) - self._ap_xy_m[ap]
+        self._ap_xy_m[ap] += distance_m * inwards_m / np.linalg.norm(inwards_m)
+
     def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
         """A `ranging` burst asks this floor's APs alone."""
         rng, count = self._rng, len(self.bssids)

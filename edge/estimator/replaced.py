@@ -4,7 +4,7 @@ Each sign alone is common. A phone misses APs, hotspots come and go, and an unsu
 unknown APs but weakens the known ones.
 """
 
-from typing import Sequence
+from typing import Sequence, Union
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _FAINT_DBM, _LOUD_DB = (
 _MAX_WEAKER_DB = 6.0
 
 
-def _weights(rss_dbm: Sequence[float]) -> np.ndarray:
+def _weights(rss_dbm: Union[Sequence[float], np.ndarray]) -> np.ndarray:
     return (np.subtract(rss_dbm, _FAINT_DBM) / _LOUD_DB).clip(0, 1)
 
 

@@ -9,23 +9,26 @@ from edge.bundle.archive import Bundle
 from edge.health.expectation import UNHEARD_DBM, SiteMaps
 from edge.health.runs import Run
 from edge.health.visits import Visit, Visits, band, group_places
+from edge.scan import ap_key
 
 MIN_PLACES = 3  # with fewer, a shelf or a parked van explains anything
 
-_MAX_SCANS = 6  # at one place; more share its shadows
+_MAX_SCANS = 12  # at one place; more share its shadows
 _SHADOW_CHANCE = 0.15  # that a sound AP is not heard at all at a place
-_VANISHED_EVIDENCE = 5.0  # minus the log chance of so much silence
+_VANISHED_EVIDENCE = 3.3  # minus the log chance of so much silence
 _VANISHED_SHARE = 0.05  # of what should have been heard
 _LEVEL_BIN_DB = 4.0
 
 # A reading is far off beyond these, and beyond so many times the other APs' usual error.
-_FAR_DB, _FAR_M, _FAR_TIMES = 10.0, 2.5, 3.0
+_FAR_DB, _FAR_M, _FAR_TIMES = 10.0, 2.0, 3.0
 _FAINT_DBM = -85.0  # below it levels are cut off by the receiver
 _MOVED_SHARE = 0.35  # of the places that could tell
+_MOVED_LEVEL_PLACES = 4  # levels are noisier than ranges
 
 _NEW_SPELLS = 3
 _NEW_HEARD_SHARE = 0.5  # of the spells at the places where it is loudest
 _CARRIED_DBM, _CARRIED_SPREAD_DB = -55.0, 4.0
+_UNWANTED = ("excluded", "travelled with the surveyor")  # of the reasons why `train` drops an AP
 
 
 class Finding(NamedTuple):
@@ -80,19 +83,24 @@ def judge(
     expected = table.expected * _sensitivity(table)
     chance = 1 - (1 - expected.clip(0, 1)) ** np.minimum(table.scans, _MAX_SCANS)
     evidence = -np.log1p(-(1 - _SHADOW_CHANCE) * chance).sum(axis=0)
-    judged, total = evidence >= _VANISHED_EVIDENCE, expected.sum(axis=0)
+    judged = (evidence >= _VANISHED_EVIDENCE) & (np.count_nonzero(chance, axis=0) >= MIN_PLACES)
+    total = expected.sum(axis=0)
     gone = judged & (table.heard.sum(axis=0) <= _VANISHED_SHARE * total)
     vanished = [
         finding(ap, round(float(chance[:, ap].sum()))) for ap in np.flatnonzero(gone).tolist()
     ]
-    by_level, by_range = _far_off(table.error_db, _FAR_DB), _far_off(table.error_m, _FAR_M)
+    by_level = _far_off(table.error_db, _FAR_DB, _MOVED_LEVEL_PLACES)
+    by_range = _far_off(table.error_m, _FAR_M, MIN_PLACES)
     moved = []
     for ap in sorted({*by_level, *by_range} - set(np.flatnonzero(gone).tolist())):
         (levels, error_db), (ranges, error_m) = (
             by.get(ap, (0, None)) for by in (by_level, by_range)
         )
         moved.append(finding(ap, max(levels, ranges))._replace(error_db=error_db, error_m=error_m))
-    return Findings(vanished, moved, _new(names, aps, places), total, judged)
+    dropped = bundle.manifest["provenance"].get("dropped_aps", {})
+    unwanted = {ap_key(name) for reason in _UNWANTED for name in dropped.get(reason, [])}
+    new = [one for one in _new(names, aps, places) if ap_key(one.name) not in unwanted]
+    return Findings(vanished, moved, new, total, judged)
 
 
 def spot(place: Sequence[Visit]) -> Tuple[int, float, float]:
@@ -151,15 +159,17 @@ def _sensitivity(table: _Table) -> np.ndarray:
     return np.minimum.accumulate(np.minimum((heard + 1) / (expected + 1), 1))[bins]
 
 
-def _far_off(errors: np.ndarray, far: float) -> Dict[int, Tuple[int, Optional[float]]]:
+def _far_off(errors: np.ndarray, far: float, places: int) -> Dict[int, Tuple[int, Optional[float]]]:
     """For each AP whose readings are far off at many places: how many, and how far."""
     told = ~np.isnan(errors)
     if not told.any():
         return {}
     sizes = np.abs(np.nan_to_num(errors))
-    off = sizes > max(far, _FAR_TIMES * float(np.median(sizes[told])))
+    # Where a fix is wrong, most APs seem off.
+    usual = np.array([np.median(row[has]) if has.any() else 0 for row, has in zip(sizes, told)])
+    off = sizes > np.maximum(far, _FAR_TIMES * np.maximum(usual, np.median(sizes[told])))[:, None]
     counts = off.sum(axis=0)
-    moved = counts >= np.maximum(_MOVED_SHARE * told.sum(axis=0), MIN_PLACES)
+    moved = counts >= np.maximum(_MOVED_SHARE * told.sum(axis=0), places)
     return {
         ap: (int(counts[ap]), float(np.median(sizes[off[:, ap], ap])))
         for ap in np.flatnonzero(moved).tolist()

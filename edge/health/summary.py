@@ -75,6 +75,11 @@ def _verdict(places: int, lost: bool, changed_share: float, ok_share: float) -> 
             "These logs seem to be of another site: no scan heard two of this site's APs. "
             "If every AP was replaced, survey again."
         )
+    if places < MIN_PLACES:
+        return TOO_FEW_PLACES, (
+            f"The logs cover {places} place(s), too few to judge the site. "
+            f"There, {ok_share:.0%} of fixes are ok."
+        )
     if lost:
         return OTHER_SITE, (
             "These logs seem to be of another site, or of a part that was never surveyed: "
@@ -84,12 +89,12 @@ def _verdict(places: int, lost: bool, changed_share: float, ok_share: float) -> 
         f"{changed_share:.0%} of what should be heard has vanished or moved, "
         f"and {ok_share:.0%} of fixes are ok."
     )
-    if changed_share > MAX_CHANGED_SHARE or ok_share < MIN_OK_SHARE:
+    if changed_share > MAX_CHANGED_SHARE:
         return NEEDS_UPDATE, f"The site needs an update: {state}"
-    if places < MIN_PLACES:
-        return TOO_FEW_PLACES, (
-            f"The logs cover {places} place(s), too few to judge any AP. "
-            f"There, {ok_share:.0%} of fixes are ok."
+    if ok_share < MIN_OK_SHARE:
+        return (
+            NEEDS_UPDATE,
+            f"The site needs an update, unless the logs are of another site: {state}",
         )
     return HEALTHY, f"The site is healthy where the logs went: {state}"
 

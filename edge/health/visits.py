@@ -19,8 +19,9 @@ _CELL_M = 1.0
 _BAND_EDGES_MHZ = (3000.0, 5935.0)  # between 2.4, 5 and 6 GHz
 # A place reaches so many of its fixes' deviations, and at least so many metres.
 _REACH_DEVIATIONS, _MIN_REACH_M = 0.6, 2.0
-# The fixes of a parked device stray: a spot this much quieter, within so many reaches, is theirs.
-_STRAY_SHARE, _STRAY_REACHES = 0.05, 4.0
+# The fixes of a parked device stray: a spot this much quieter is theirs, within so many reaches
+# during a spell at the busy place, and within so many otherwise.
+_STRAY_SHARE, _STRAY_REACHES = 0.05, (4.0, 1.5)
 
 
 class Visit(NamedTuple):
@@ -134,25 +135,29 @@ def _visit(spell: int, floor: Optional[int], bands: Set[int], group: Sequence[An
 
 def group_places(visits: Sequence[Visit]) -> List[List[Visit]]:
     """The placed visits, gathered around the busiest spots first."""
-    spots: Dict[Tuple[int, int, int], List[Visit]] = collections.defaultdict(list)
-    for visit in visits:
-        if visit.floor is not None:
-            x, y = (round(value_m / _CELL_M) for value_m in visit.xy_m)
-            spots[visit.floor, x, y].append(visit)
-    if not spots:
+    placed = [visit for visit in visits if visit.floor is not None]
+    if not placed:
         return []
-    own, keys = list(spots.values()), np.array(list(spots))
-    scans = np.array([sum(visit.scans for visit in spot) for spot in own])
-    usual_m = np.median([visit.deviation_m for spot in own for visit in spot])
-    reach_m = max(_REACH_DEVIATIONS * float(usual_m), _MIN_REACH_M)
-    places, free = [], np.ones(len(own), bool)
-    for centre in np.argsort(-scans, kind="stable"):
-        if free[centre]:
-            apart_m = np.hypot(*(keys[:, 1:] - keys[centre, 1:]).T) * _CELL_M
-            near = (keys[:, 0] == keys[centre, 0]) & (apart_m <= reach_m)
-            quiet = scans < _STRAY_SHARE * scans[near & free].sum()
-            busy = scans[centre] * _STRAY_SHARE >= 1
-            near |= busy & quiet & (apart_m <= _STRAY_REACHES * reach_m)
-            places.append([visit for at in np.flatnonzero(near & free) for visit in own[at]])
-            free &= ~near
+    floor, spell, scans, deviation_m = np.array(
+        [(v.floor, v.spell, v.scans, v.deviation_m) for v in placed], float
+    ).T
+    xy_m = np.array([visit.xy_m for visit in placed])
+    keys = np.column_stack([floor, np.rint(xy_m / _CELL_M)])
+    _, first, spot = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    spot = spot.ravel()
+    spot_scans = np.bincount(spot, scans)
+    reach_m = max(_REACH_DEVIATIONS * float(np.median(deviation_m[first])), _MIN_REACH_M)
+    places, free = [], np.ones(len(placed), bool)
+    for centre in first[np.argsort(-spot_scans, kind="stable")]:
+        if not free[centre]:
+            continue
+        reaches = np.hypot(*(keys[:, 1:] - keys[centre, 1:]).T) * _CELL_M / reach_m
+        near = free & (floor == floor[centre]) & (reaches <= 1)
+        if spot_scans[spot[centre]] * _STRAY_SHARE >= 1:
+            quiet = free & (spot_scans[spot] < _STRAY_SHARE * scans[near].sum())
+            meanwhile = np.isin(spell, spell[near])
+            near |= quiet & (reaches <= np.where(meanwhile, *_STRAY_REACHES))
+        members = np.flatnonzero(near)
+        places.append([placed[at] for at in members[np.argsort(members != centre, kind="stable")]])
+        free &= ~near
     return places

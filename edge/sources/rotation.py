@@ -9,7 +9,7 @@ import csv
 import os
 import re
 import uuid
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError
 from edge.logs.encoding import COLUMNS, HEADER, MOTION_HEADER, Labels
@@ -26,12 +26,29 @@ class _Piece(NamedTuple):
     path: str
 
 
+def is_piece_name(name: str, path: str) -> bool:
+    """Whether a recording to `path` might add to the file `name`, or delete it."""
+    return _parse(os.path.realpath(name), *_stem_and_suffix(path)) is not None
+
+
+def _stem_and_suffix(path: str) -> Tuple[str, str]:
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.splitext(os.path.join(os.path.realpath(folder), name))
+
+
+def _parse(path: str, stem: str, suffix: str) -> Optional[_Piece]:
+    match = re.fullmatch(
+        re.escape(stem) + r"\.([0-9]{6,})\.([0-9a-f]{8})" + re.escape(suffix), path
+    )
+    return _Piece(int(match[1]), match[2], path) if match else None
+
+
 class RotatingLog:
     """Takes what a `Recorder` gives a `LogWriter`. A context manager."""
 
     def __init__(self, path: str, limit_bytes: float) -> None:
         """Goes on with the newest piece, which mends its end and refuses a second recorder."""
-        self._stem, self._suffix = os.path.splitext(os.path.abspath(path))
+        self._stem, self._suffix = _stem_and_suffix(path)
         self._limit_bytes, self._with_motion = limit_bytes, False
         pieces = self._named_like_pieces()
         self._open(pieces[-1] if pieces and _is_ours(pieces[-1]) else self._next_piece())
@@ -52,12 +69,15 @@ class RotatingLog:
         self._log.add_motion_columns()
 
     def write(self, scan: Scan, labels: Labels) -> None:
+        before = self._log
         try:
             if self._is_full():
-                with self._log:
-                    self._open(self._next_piece())
+                self._open(self._next_piece())
         except OSError as error:
-            raise InputError(f"{error.filename or self._log.path}: {error.strerror}") from None
+            raise InputError(f"{error.filename or before.path}: {error.strerror}") from None
+        finally:
+            if self._log is not before:
+                before.close()
         self._log.write(scan, labels)
 
     def write_motion(self, motion: Motion) -> None:
@@ -91,10 +111,9 @@ class RotatingLog:
         return _Piece(number, token, f"{self._stem}.{number:06}.{token}{self._suffix}")
 
     def _named_like_pieces(self) -> List[_Piece]:
-        folder, stem = os.path.split(self._stem)
-        pattern = re.escape(stem) + r"\.([0-9]{6,})\.([0-9a-f]{8})" + re.escape(self._suffix)
-        matches = filter(None, (re.fullmatch(pattern, name) for name in os.listdir(folder)))
-        return sorted(_Piece(int(m[1]), m[2], os.path.join(folder, m[0])) for m in matches)
+        folder = os.path.dirname(self._stem)
+        paths = (os.path.join(folder, name) for name in os.listdir(folder))
+        return sorted(filter(None, (_parse(path, self._stem, self._suffix) for path in paths)))
 
 
 def _is_ours(piece: _Piece) -> bool:

@@ -19,7 +19,7 @@ from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio, end_to_end
 from edge.sources.odometry import ReplayedOdometry, WithOdometry, follow_live, read_odometry
 from edge.sources.radio import Radio
 from edge.sources.recording import RecordedRadio, Recorder
-from edge.sources.rotation import RotatingLog
+from edge.sources.rotation import RotatingLog, is_piece_name
 from edge.tools.bench import BenchPlan, run_bench
 from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, info_text, say, show
@@ -63,6 +63,8 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
         radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
     if options.record:
         check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+    if options.record_limit_mb and options.replay and is_piece_name(options.replay, options.record):
+        raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
     if options.save_profile:
         others = options.site, options.replay or "", options.record or ""
         check_output(options.save_profile, *others, may_be=PROFILE)

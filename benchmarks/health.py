@@ -1,0 +1,114 @@
+"""What `check` finds in unlabelled logs: as they are, with BSSIDs renamed, and with an AP moved."""
+
+import collections
+from collections.abc import Iterator, Sequence, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.scenarios import new_localizer
+from benchmarks.sites import CETC, DATA, MALL, ROOMS, UJI, WALKS, Site
+from benchmarks.store import kept
+from benchmarks.tables import markdown
+from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.survey.read import read_survey
+from calibration.train import Recipe
+from edge.bundle.archive import Bundle
+from edge.bundle.level_map import PLACES, PlaceLevels
+from edge.health.runs import follow_log
+from edge.health.summary import site_health
+from edge.logs.reader import read_scan_log
+from edge.scan import Scan
+from export.pipeline import train_bundle
+
+LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), ())
+# An AP should have been heard if the survey, and the log before renaming, each heard it so often.
+_HEARD_SCANS = 20
+_RENAMINGS, _MOVED_M = 3, 8.0
+
+_Log = list[tuple[str, Scan]]
+
+
+def health() -> str:
+    header = ["Logs", "Change, simulated", "Verdict", "Vanished or moved", "`ok`"]
+    return markdown([*header, "Changed APs found", "Others accused"], kept("health", _rows))
+
+
+def _rows() -> list[list[str]]:
+    library = LIBRARY.bundle()
+    rows = [*_site_rows("Library, month 4", library, _month(4))]
+    rows.append(_row("Library, month 13", "none", [(_check(library, _month(13)), set(), set())]))
+    for site in CETC, UJI, MALL:
+        rows += _site_rows(site.name, site.bundle(), _test_log(site.test_files, site.scale_m))
+    for site in (*ROOMS, WALKS):
+        found = _check(site.bundle(), _test_log(site.test_files, site.scale_m))
+        rows.append(_row(site.name, "none", [(found, set(), set())]))
+    return [*rows, _moved_row()]
+
+
+def _month(month: int) -> _Log:
+    events = read_scan_log(str(DATA / f"library/field_{month:02}.csv.gz"))
+    return [(run, event) for run, event in events if isinstance(event, Scan)]
+
+
+def _test_log(files: Sequence[Path], scale_m: float) -> _Log:
+    test = read_survey(files, scale_m, keep_unplaced=True)
+    return list(zip(test.scans["sequence"].astype(str), test.radio_scans(), strict=True))
+
+
+def _check(bundle: Bundle, log: _Log) -> dict[str, Any]:
+    return site_health(bundle, follow_log(new_localizer(bundle), "", log))
+
+
+def _site_rows(name: str, bundle: Bundle, log: _Log) -> Iterator[list[str]]:
+    yield _row(name, "none", [(_check(bundle, log), set(), set())])
+    heard = collections.Counter(reading.bssid for _, scan in log for reading in scan.readings)
+    names = [ap.name for ap in bundle.aps]
+    places = bundle.arrays(PLACES, PlaceLevels)
+    scans = places.heard_share * np.repeat(places.scans, np.diff(places.starts))
+    surveyed = dict(zip(names, np.bincount(places.aps, scans, len(names)).round(), strict=True))
+    for share in 0.25, 0.5:
+        trials = []
+        for seed in range(_RENAMINGS):
+            gone = set(np.random.default_rng(seed).permutation(names)[: int(share * len(names))])
+            due = {ap for ap in gone if min(heard[ap], surveyed[ap]) >= _HEARD_SCANS}
+            trials.append((_check(bundle, _renamed(log, gone)), gone, due))
+        yield _row(name, f"{share:.0%} of BSSIDs renamed", trials)
+
+
+def _renamed(log: _Log, gone: Set[str]) -> _Log:
+    def renamed(scan: Scan) -> Scan:
+        readings = [r._replace(bssid=r.bssid + "-new" * (r.bssid in gone)) for r in scan.readings]
+        return scan._replace(readings=readings)
+
+    return [(run, renamed(scan)) for run, scan in log]
+
+
+def _moved_row() -> list[str]:
+    bundle = train_bundle(simulated_survey(DemoSite().survey()), ApFile(), Recipe(), lambda _: None)
+    trials = []
+    for ap, name in enumerate(DemoSite().bssids):
+        site = DemoSite()
+        site.move_ap(ap, _MOVED_M)
+        trials.append((_check(bundle, [("", one.scan) for one in site.walk()]), {name}, {name}))
+    return _row("Simulated office, one walk", f"each ranging AP moved {_MOVED_M:g} m", trials)
+
+
+def _row(
+    name: str, change: str, trials: Sequence[tuple[dict[str, Any], set[str], set[str]]]
+) -> list[str]:
+    """Each trial is what `check` said, the APs that were changed, and those that it should find."""
+    counts = np.zeros(4, int)
+    for found, changed, due in trials:
+        named = {*found["vanished"], *found["moved"]}
+        counts += len(named & due), len(due), len(named - changed), found["aps"] - len(changed)
+    verdicts = collections.Counter(found["verdict"] for found, _, _ in trials)
+    return [
+        name,
+        change,
+        ", ".join(f"`{word}`" + f" x{n}" * (len(verdicts) > 1) for word, n in verdicts.items()),
+        *(f"{np.mean([t[0][key] for t in trials]):.0%}" for key in ("changed_share", "ok_share")),
+        *(f"{n:,} of {of:,} ({n / of:.1%})" if of else "-" for n, of in counts.reshape(2, 2)),
+    ]
