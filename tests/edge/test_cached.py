@@ -19,7 +19,7 @@ def test_a_scan_that_comes_again_holds_nothing_new(scans):
 def test_range_and_rss_are_new_apart_and_a_failed_attempt_is_kept():
     heard = [Reading(1, "a", -50), Reading(1, "a", None, 2.5), Reading(1, "b")]
     fresh = CacheFilter({"a": 4, "b": 5}).fresh(RANGING, [*heard, Reading(1, "c", -50)], 0)
-    assert fresh == (1, RANGING, [(4, 2.5)], [(4, -50)], True, heard)
+    assert fresh == (1, RANGING, [(4, 2.5)], [(4, -50)], True, heard, [-50])
 
 
 def test_a_reading_from_the_future_hides_none_that_follow():
