@@ -33,7 +33,8 @@ _Log = list[tuple[str, Scan]]
 
 def health() -> str:
     header = ["Logs", "Change, simulated", "Verdict", "Vanished or moved", "`ok`"]
-    return markdown([*header, "Changed APs found", "Others accused"], kept("health", _rows))
+    header += ["Changed APs found", "Others named", "Of those, heard at all"]
+    return markdown(header, kept("health", _rows))
 
 
 def _rows() -> list[list[str]]:
@@ -59,7 +60,8 @@ def _test_log(files: Sequence[Path], scale_m: float) -> _Log:
 
 
 def _check(bundle: Bundle, log: _Log) -> dict[str, Any]:
-    return site_health(bundle, follow_log(new_localizer(bundle), "", log))
+    heard = {reading.bssid for _, scan in log for reading in scan.readings}
+    return site_health(bundle, follow_log(new_localizer(bundle), "", log)) | {"heard": heard}
 
 
 def _site_rows(name: str, bundle: Bundle, log: _Log) -> Iterator[list[str]]:
@@ -100,10 +102,11 @@ def _row(
     name: str, change: str, trials: Sequence[tuple[dict[str, Any], set[str], set[str]]]
 ) -> list[str]:
     """Each trial is what `check` said, the APs that were changed, and those that it should find."""
-    counts = np.zeros(4, int)
+    counts, heard = np.zeros(4, int), 0
     for found, changed, due in trials:
         named = {*found["vanished"], *found["moved"]}
         counts += len(named & due), len(due), len(named - changed), found["aps"] - len(changed)
+        heard += len((named - changed) & found["heard"])
     verdicts = collections.Counter(found["verdict"] for found, _, _ in trials)
     return [
         name,
@@ -111,4 +114,5 @@ def _row(
         ", ".join(f"`{word}`" + f" x{n}" * (len(verdicts) > 1) for word, n in verdicts.items()),
         *(f"{np.mean([t[0][key] for t in trials]):.0%}" for key in ("changed_share", "ok_share")),
         *(f"{n:,} of {of:,} ({n / of:.1%})" if of else "-" for n, of in counts.reshape(2, 2)),
+        f"{heard:,}",
     ]

@@ -16,7 +16,7 @@ HEALTHY, TOO_FEW_PLACES = "healthy", "too_few_places"
 NEEDS_UPDATE, OTHER_SITE = "needs_update", "other_site"
 MAX_CHANGED_SHARE, MIN_OK_SHARE = 0.25, 0.5
 _LOST_SHARE = 0.8  # of the fixes; beyond it, what the APs seem to have done means nothing
-_AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 10
+_AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 20
 _VISITED_SHARE = 0.1  # of one place's scans; fewer are stray fixes
 _KINDS = ("vanished", "moved", "new")
 
