@@ -83,6 +83,7 @@ class WifilocApp(App):
         ids.headline.color = COLOURS[fix.status] if fix else (1, 1, 1)
         ids.message.text = self.notice or state.message
         ids.report.text = state.report or ids.report.text
+        self._system.keep_awake(state.job == SURVEY)  # the next tap may be a long corridor away
         self.show(fix)
         with contextlib.suppress(InputError):  # the survey has just ended; the next state says why
             self._survey.refresh(state)

@@ -1,4 +1,4 @@
-"""What the screen asks of the system: permissions, the document picker and the time."""
+"""What the screen asks of the system: permissions, the picker, a lit screen and the time."""
 
 import abc
 import os
@@ -38,6 +38,9 @@ class System(abc.ABC):
         """Why scans are rare, if they are."""
         return None
 
+    def keep_awake(self, awake: bool) -> None:  # noqa: B027
+        """Whether the screen stays on without being touched."""
+
     @abc.abstractmethod
     def ask_permission(self, then: Callable[[bool], None]) -> None:
         """Tells `then` whether the radio may be used."""
@@ -57,6 +60,7 @@ class AndroidSystem(System):
 
         self._later, self._permissions, self._activity = later, permissions, app_context()
         self._documents = java_class("org.wifiloc.Documents")
+        self._screen, self._awake = java_class("org.wifiloc.Screen"), False
         self._wifi, self.clock = java_class("org.wifiloc.WifiShim")(self._activity), SystemClock()
         self._level = level = java_class("android.os.Build$VERSION").SDK_INT
         self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]
@@ -67,6 +71,11 @@ class AndroidSystem(System):
         if self._level < 30:  # no app can ask, so the radio assumes the throttle
             return ALWAYS_THROTTLED
         return THROTTLED if self._wifi.scansAreThrottled() else None
+
+    def keep_awake(self, awake: bool) -> None:
+        if awake != self._awake:
+            self._awake = awake
+            self._screen.keepOn(self._activity, awake)
 
     def ask_permission(self, then: Callable[[bool], None]) -> None:
         granted = self._permissions.check_permission

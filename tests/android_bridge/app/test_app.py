@@ -270,6 +270,13 @@ def test_only_fine_location_decides(android, level, count):
     assert answers == [False, True] and len(android.asked[0]) == count
 
 
+def test_the_screen_is_kept_on_and_let_go(android, phone):
+    screen = system.AndroidSystem(lambda action: action())
+    for awake in True, True, False:
+        screen.keep_awake(awake)
+        assert phone.windowFlags == 128 * awake
+
+
 def test_the_remote_starts_the_generated_service(android, phone):
     phone.filesDir = "/nowhere"
     android_remote().send(LOCATE, bundle="")

@@ -14,6 +14,7 @@ import android.net.Uri;
 import android.os.Build;
 import android.os.PowerManager;
 import android.os.Process;
+import android.view.Window;
 import java.io.File;
 import java.io.FileInputStream;
 import java.io.FileNotFoundException;
@@ -41,7 +42,8 @@ public final class FakePhone extends Activity {
     public volatile boolean inUse = true; // on the screen, or in a location foreground service
     public volatile String filesDir = "";
     public volatile Intent started;
-    public volatile int requestCode, registrations;
+    public volatile int requestCode, registrations, windowFlags;
+    private boolean onUiThread;
     final List<Ap> aps = new CopyOnWriteArrayList<>();
     private final Map<BroadcastReceiver, IntentFilter> receivers = new ConcurrentHashMap<>();
     private final Map<BroadcastReceiver, Boolean> everRegistered =
@@ -107,6 +109,24 @@ public final class FakePhone extends Activity {
     @Override public Context getApplicationContext() { return this; }
     @Override public File getFilesDir() { return new File(filesDir); }
     @Override public String getPackageName() { return "org.wifiloc.app"; }
+
+    @Override
+    public void runOnUiThread(Runnable action) {
+        onUiThread = true;
+        action.run();
+        onUiThread = false;
+    }
+
+    @Override
+    public Window getWindow() {
+        if (!onUiThread) {
+            throw new IllegalStateException("only the UI thread may change the window");
+        }
+        return new Window() {
+            @Override public void addFlags(int flags) { windowFlags |= flags; }
+            @Override public void clearFlags(int flags) { windowFlags &= ~flags; }
+        };
+    }
 
     @Override
     public void startActivityForResult(Intent intent, int code) {

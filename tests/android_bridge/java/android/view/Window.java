@@ -1,0 +1,6 @@
+package android.view;
+
+public abstract class Window {
+    public abstract void addFlags(int flags);
+    public abstract void clearFlags(int flags);
+}
