@@ -4,10 +4,10 @@ import json
 import math
 import os
 import socket
-from typing import Any, Callable, Dict, Optional, Tuple
+from typing import Any, Callable, Optional
 
 from android_bridge.phone import app_context, java_class
-from android_bridge.state import STOP, TIMEOUT_S, State, unpack_state
+from android_bridge.state import STOP, TIMEOUT_S, Request, State, unpack_state
 from android_bridge.surveying import NOT_SURVEYING
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
@@ -22,22 +22,22 @@ class Remote:
     ) -> None:
         """`launch` starts a service on the socket, unless one is running."""
         self._path, self._launch, self._clock = socket_path, launch, clock or MonotonicClock()
-        self._request: Optional[Tuple[str, Dict[str, Any]]] = None
+        self._request: Optional[Request] = None
         self._sent_s = self._launched_s = -math.inf
         self._state = State()
 
     def send(self, job: str, **arguments: Any) -> None:
         """Replaces the service's job. If the service must start first, `state` sees to it."""
-        self._request, self._sent_s = (job, arguments), self._clock.now_s()
+        self._request, self._sent_s = Request(job, arguments), self._clock.now_s()
         self.state()
 
     def state(self) -> State:
         try:
-            reply = self._exchange(self._request or (None, {}))
+            reply = self._exchange(self._request or Request())
             self._state, self._request = unpack_state(reply), None
         except socket.timeout:
             # It has the request and will come to it; a second would record a point twice.
-            job, self._request = self._request[0] if self._request else self._state.job, None
+            job, self._request = self._request.job if self._request else self._state.job, None
             self._state = State(job, message="the service does not answer")
         except (OSError, ValueError):
             self._state = self._without_service()
@@ -46,7 +46,7 @@ class Remote:
     def ask(self, action: str, **arguments: Any) -> Any:
         """One of SURVEY_ACTIONS, done at once and never sent again. A refusal is an InputError."""
         try:
-            reply = json.loads(self._exchange((action, arguments)))
+            reply = json.loads(self._exchange(Request(action, arguments)))
         except socket.timeout:
             raise InputError("the service is busy, and will do that next") from None
         except (OSError, ValueError):
@@ -55,17 +55,17 @@ class Remote:
             raise InputError(reply["refusal"])
         return reply["answer"]
 
-    def _exchange(self, request: Tuple[Optional[str], Dict[str, Any]]) -> bytes:
+    def _exchange(self, request: Request) -> bytes:
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
             connection.settimeout(TIMEOUT_S)
             connection.connect(self._path)
-            connection.sendall(json.dumps(request).encode() + b"\n")
+            connection.sendall(request.pack())
             return stream.read()
 
     def _without_service(self) -> State:
         if not self._request:
             return State(message="the service has stopped") if self._state.job else self._state
-        job, now_s = self._request[0], self._clock.now_s()
+        job, now_s = self._request.job, self._clock.now_s()
         if job == STOP or now_s - self._sent_s > _GIVE_UP_S:
             self._request = None
             return State(message="stopped" if job == STOP else "the service did not start")

@@ -13,7 +13,7 @@ from typing import Any, Dict
 from android_bridge.host import Host
 from android_bridge.jobs import Jobs
 from android_bridge.phone import Phone
-from android_bridge.state import STOP, SURVEY_ACTIONS, TIMEOUT_S, State
+from android_bridge.state import STOP, SURVEY_ACTIONS, TIMEOUT_S, Request, State
 from edge.errors import InputError
 
 
@@ -23,6 +23,7 @@ def serve(socket_path: str, host: Host) -> None:
         os.unlink(socket_path)  # an earlier service's
     with Jobs(host) as jobs, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(socket_path)
+        os.chmod(socket_path, 0o600)  # each app is a user; none can connect before `listen`
         listener.listen()
         while _answer(listener.accept()[0], jobs):
             pass
@@ -30,11 +31,12 @@ def serve(socket_path: str, host: Host) -> None:
 
 def _answer(connection: socket.socket, jobs: Jobs) -> bool:
     job = None
-    # A screen may go away in mid-request.
-    with connection, connection.makefile("rb") as stream, contextlib.suppress(OSError, ValueError):
+    # A screen may go away in mid-request, or send something else.
+    unanswered = contextlib.suppress(OSError, TypeError, ValueError)
+    with connection, connection.makefile("rb") as stream, unanswered:
         connection.settimeout(TIMEOUT_S)
-        job, arguments = json.loads(stream.readline())
-        if job in SURVEY_ACTIONS:
+        job, arguments = Request(**json.loads(stream.readline()))
+        if job and job in SURVEY_ACTIONS:
             connection.sendall(json.dumps(_act(jobs, job, arguments)).encode())
             return True
         if job and job != STOP:

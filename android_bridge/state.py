@@ -1,7 +1,10 @@
-"""What the service and the screen say to each other: one JSON request, one JSON reply."""
+"""What the service and the screen say to each other: one JSON request, one JSON reply.
+
+Fields go by name. java/org/wifiloc/Locator.java speaks this too.
+"""
 
 import json
-from typing import NamedTuple, Optional
+from typing import Any, Dict, NamedTuple, Optional
 
 from edge.fix import Fix
 
@@ -12,6 +15,14 @@ STOP = "stop"  # ends the service
 TIMEOUT_S = 1.0
 
 
+class Request(NamedTuple):
+    job: Optional[str] = None  # without one, it only asks for the state
+    arguments: Dict[str, Any] = {}  # noqa: RUF012
+
+    def pack(self) -> bytes:
+        return json.dumps(self._asdict()).encode() + b"\n"
+
+
 class State(NamedTuple):
     job: Optional[str] = None  # the one that is running
     fix: Optional[Fix] = None  # the present one; never an old one
@@ -20,12 +31,12 @@ class State(NamedTuple):
     revision: Optional[str] = None  # of the survey that is running; it changes with the coverage
 
     def pack(self) -> bytes:
-        return json.dumps(self).encode()
+        return json.dumps(dict(self._asdict(), fix=self.fix and self.fix._asdict())).encode()
 
 
 def unpack_state(packed: bytes) -> State:
-    job, fields, message, report, revision = json.loads(packed)
-    fix = Fix(*fields) if fields else None
+    fields = json.loads(packed)
+    fix = Fix(**fields["fix"]) if fields["fix"] else None
     if fix and fix.cov_m2:
         fix = fix._replace(cov_m2=tuple(fix.cov_m2))  # type: ignore[arg-type]
-    return State(job, fix, message, report, revision)
+    return State(**fields)._replace(fix=fix)

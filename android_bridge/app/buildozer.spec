@@ -37,5 +37,14 @@ android.permissions =
     android.permission.POST_NOTIFICATIONS,
     android.permission.WAKE_LOCK
 
+# `buildozer --profile library ...` makes the library of docs/kotlin.md instead.
+[app@library]
+package.name = library
+requirements = python3,pyjnius,numpy
+p4a.bootstrap = service_library
+p4a.hook = android_bridge/library_hook.py
+android.debug_artifact = aar
+android.release_artifact = aar
+
 [buildozer]
 log_level = 1

@@ -6,7 +6,7 @@ import pytest
 
 from android_bridge.phone import java_class
 from edge.clock import SystemClock
-from tests.android_bridge.jvm import start_jvm
+from tests.android_bridge.jvm import ORG_JSON, start_jvm
 from tests.android_bridge.waiting import until
 from tests.support import need
 
@@ -14,6 +14,7 @@ from tests.support import need
 @pytest.fixture(scope="session")
 def jvm():
     need(shutil.which("javac") and importlib.util.find_spec("jnius"), "a JDK and pyjnius")
+    need(ORG_JSON.exists(), "libandroid-json-java")
     start_jvm()
 
 

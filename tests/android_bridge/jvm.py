@@ -18,6 +18,7 @@ from android_bridge.wifi.throttle import Throttle
 from edge.clock import Clock
 
 ROOT = Path(__file__).resolve().parents[2]
+ORG_JSON = Path("/usr/share/java/com.android.json.jar")  # Android's own
 
 
 @functools.lru_cache(maxsize=None)
@@ -30,7 +31,7 @@ def classes() -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         unfinished = Path(tempfile.mkdtemp(dir=folder.parent))
         options = ["--release", "8", "-Xlint:all,-options", "-Werror", "-d", str(unfinished)]
-        subprocess.run(["javac", *options, *map(str, sources)], check=True)
+        subprocess.run(["javac", "-cp", str(ORG_JSON), *options, *map(str, sources)], check=True)
         with contextlib.suppress(OSError):  # another test process finished first
             unfinished.rename(folder)
     return folder
@@ -40,7 +41,7 @@ def classes() -> Path:
 def start_jvm() -> None:
     import jnius_config
 
-    jnius_config.set_classpath(str(classes()))
+    jnius_config.set_classpath(str(classes()), str(ORG_JSON))
     jnius_config.add_options("-Xrs", "-XX:+UseSerialGC", "-Xmx256m")  # -Xrs leaves Ctrl-C alone
     java_class("java.lang.Object")
 

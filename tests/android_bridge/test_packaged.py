@@ -13,7 +13,7 @@ import pytest
 from android_bridge.app import system
 from android_bridge.stage import stage
 from tests.android_bridge import environments
-from tests.android_bridge.jvm import classes
+from tests.android_bridge.jvm import ORG_JSON, classes
 from tests.support import need
 from tests.trained import ROOT
 
@@ -52,7 +52,21 @@ def test_the_tested_versions_are_the_phones(dist):
     assert environments.BUILDOZER in DOCS
 
 
-def test_the_manifest_links_and_asks_for_no_internet(dist, tmp_path):
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    """The library's Gradle project, from the profile that docs/kotlin.md names."""
+    python, tools = environments.phone_python() / "bin/python", environments.buildozer()
+    folder = tmp_path_factory.mktemp("library")
+    stage(folder / "project")
+    profile = re.search(r"buildozer --profile (\w+)", (ROOT / "docs/kotlin.md").read_text())[1]
+    command = [tools / "bin/python", HERE / "dry_build.py", folder / "project", folder / "dist"]
+    output(*command, python, profile, env=dict(os.environ, HOME=str(folder)))
+    return folder / "dist"
+
+
+@pytest.mark.parametrize("project", ["dist", "library"])
+def test_the_manifest_links_hides_the_service_and_asks_for_no_internet(project, request, tmp_path):
+    dist = request.getfixturevalue(project)
     need(shutil.which("aapt2") and FRAMEWORK.exists(), "aapt and android-framework-res")
     # Gradle would move the package's name into the manifest.
     package = re.search("namespace '(.*)'", (dist / "build.gradle").read_text())[1]
@@ -70,11 +84,32 @@ def test_the_manifest_links_and_asks_for_no_internet(dist, tmp_path):
     assert "android.permission.INTERNET" not in permissions
     assert permissions == {*system._PERMISSIONS, *(f"android.permission.{n}" for n in unasked)}
 
+    # With no children it has no intent filter, which would export it by default.
+    (service,) = re.findall(r"<service [^>]*/>", manifest)
+    assert manifest.count("<service") == 1 and f'"{package}.ServiceWifiloc"' in service
+    assert re.findall('exported="(.*?)"', service) in ([], ["false"])
+    assert 'foregroundServiceType="location"' in service
+
+
+def test_the_app_is_for_android_9_on_and_is_not_backed_up(dist):
+    manifest = (dist / "src/main/AndroidManifest.xml").read_text()
     assert 'android:minSdkVersion="28" android:targetSdkVersion="36"' in manifest
     assert 'android:allowBackup="false"' in manifest
-    (service,) = re.findall(r"<service [^>]*>", manifest)
-    assert f'"{package}.ServiceWifiloc"' in service and "exported" not in service
-    assert 'foregroundServiceType="location"' in service
+
+
+def test_the_library_holds_the_locator_and_the_service_that_it_starts(library):
+    gradle = (library / "build.gradle").read_text()
+    assert "com.android.library" in gradle and "minSdkVersion 28" in gradle
+    locator = (
+        Path(re.search("srcDir '(/.*?)'", gradle)[1]) / "org/wifiloc/Locator.java"
+    ).read_text()
+    name = re.search('SERVICE = "(.*)"', locator)[1]
+    source = (library / f"src/main/java/{name.replace('.', '/')}.java").read_text()
+    for call in "prepare(Context ctx)", "start(Context ctx, String python", "stop(Context ctx)":
+        assert f" void {call}" in source
+    assert '"serviceStartAsForeground", "true"' in source
+    assert "wifiloc_service.pyc" in output("tar", "tf", library / "src/main/assets/private.tar")
+    assert "kivy" not in json.loads((library / "versions.json").read_text())
 
 
 def test_the_generated_service_is_what_the_remote_starts(dist):
@@ -85,7 +120,7 @@ def test_the_generated_service_is_what_the_remote_starts(dist):
 
 
 def test_the_documented_example_runs_on_the_phones_python(dist, walk, tmp_path):
-    need(shutil.which("javac"), "a JDK")
+    need(shutil.which("javac") and ORG_JSON.exists(), "a JDK and libandroid-json-java")
     output("tar", "xf", dist / "src/main/assets/private.tar", cwd=tmp_path)
     assert not list(tmp_path.rglob("*.py")) and (tmp_path / "android_bridge/app/screen.kv").exists()
     aps = [[r.bssid, round(r.rss_dbm), round(1000 * r.range_m)] for r in walk[0].readings]

@@ -1,7 +1,11 @@
 """The service and the screen's handle on it, over a real socket."""
 
 import csv
+import errno
+import os
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 
@@ -23,6 +27,7 @@ from edge.scan import FULL, RANGING, Motion
 from edge.tools.survey_recorder import Place
 from tests.android_bridge.waiting import until
 from tests.android_bridge.walker import script_samples, walking
+from tests.support import need
 
 
 @pytest.fixture
@@ -61,7 +66,7 @@ def test_it_runs_on_without_a_screen_and_a_new_screen_gets_the_present(
     until(remote.state, located)
     with socket.socket(socket.AF_UNIX) as killed:
         killed.connect(socket_path)
-        killed.sendall(b'["loc')
+        killed.sendall(b'{"job": "loc')
     paused_s, requests = SystemClock().now_s(), live_phone.rtt.requests
     until(lambda: live_phone.rtt.requests > requests + 5)
     state = until(Remote(socket_path, print).state, located)
@@ -81,6 +86,38 @@ def test_a_service_that_dies_takes_its_position_with_it(remote, site, socket_pat
     until(remote.state, located)
     Remote(socket_path, print).send(STOP)
     assert until(remote.state, finished)[1:3] == (None, "the service has stopped")
+
+
+def test_what_is_no_request_is_dropped_and_the_service_goes_on(remote, socket_path):
+    remote.send(UNDO)
+    until(remote.state, finished)
+    for line in b"5", b"null", b'{"work": 1}', b'{"job": "tap", "arguments": 5}', b"\xff":
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(socket_path)
+            connection.sendall(line + b"\n")
+            assert b'"fix"' not in connection.recv(1000)
+    assert "no point to undo" in until(remote.state, finished).message
+
+
+# It gives up root only after Python has started, which another user may be unable to read.
+CONNECT_AS = """import os, socket, sys
+os.setuid(int(sys.argv[2]))
+os.stat(sys.argv[1])
+print(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))"""
+
+
+def test_another_app_cannot_connect_even_in_an_open_folder(remote, socket_path):
+    need(os.getuid() == 0, "root, to be another user")
+    os.chmod(os.path.dirname(socket_path), 0o755)
+    umask = os.umask(0)
+    try:
+        remote.send(UNDO)
+        until(remote.state, finished)
+    finally:
+        os.umask(umask)
+    for user, error in (0, 0), (10123, errno.EACCES):
+        command = [sys.executable, "-S", "-c", CONNECT_AS, socket_path, str(user)]
+        assert int(subprocess.check_output(command)) == error
 
 
 def test_a_service_that_never_starts_is_given_up(socket_path):

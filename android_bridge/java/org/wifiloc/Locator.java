@@ -1,0 +1,178 @@
+package org.wifiloc;
+
+import android.Manifest;
+import android.content.Context;
+import android.content.pm.PackageManager;
+import android.net.LocalSocket;
+import android.net.LocalSocketAddress;
+import java.io.BufferedReader;
+import java.io.Closeable;
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.lang.reflect.InvocationTargetException;
+import java.nio.charset.StandardCharsets;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** Starts the library's service, starts it again if it dies, and passes on its fixes. */
+public final class Locator implements Closeable {
+    public interface Listener {
+        void onFix(Fix fix);
+    }
+
+    // By name, because apps in Python compile this file too, and their service has another.
+    private static final String SERVICE = "org.wifiloc.library.ServiceWifiloc";
+    private static final int POLL_MS = 100, TIMEOUT_MS = 1000;
+    // Android ignores a start while the last service is still ending.
+    private static final long RELAUNCH_NS = TimeUnit.SECONDS.toNanos(2);
+    private static Locator newest;
+
+    private final Context context;
+    private final String socketPath, bundlePath;
+    private final boolean motion;
+    private final Executor executor;
+    private final Listener listener;
+    private final CountDownLatch closed = new CountDownLatch(1), ended = new CountDownLatch(1);
+    private final AtomicReference<Fix> undelivered = new AtomicReference<>();
+    private boolean hasJob;
+    private long launchedNs = System.nanoTime() - RELAUNCH_NS;
+    private String absence = "starting the service", lastJson;
+
+    private Locator(
+            Context context, File bundle, boolean motion, Executor executor, Listener listener) {
+        this.context = context.getApplicationContext();
+        this.motion = motion;
+        this.executor = executor;
+        this.listener = listener;
+        socketPath = new File(context.getFilesDir(), "wifiloc.socket").getAbsolutePath();
+        bundlePath = bundle.getAbsolutePath();
+    }
+
+    /** Returns at once. The service follows one site, so this closes any earlier Locator. */
+    public static synchronized Locator start(
+            Context context, File bundle, boolean motion, Executor executor, Listener listener) {
+        Locator earlier = newest;
+        Locator locator = newest = new Locator(context, bundle, motion, executor, listener);
+        if (earlier != null) {
+            earlier.close();
+        }
+        new Thread(() -> locator.run(earlier), "wifiloc-locator").start();
+        return locator;
+    }
+
+    /** Ends the service, and returns at once. Fixes that wait for the executor are dropped. */
+    @Override
+    public void close() {
+        closed.countDown();
+    }
+
+    private void run(Locator earlier) {
+        try {
+            if (earlier != null) {
+                earlier.ended.await();
+            }
+            while (!closed.await(POLL_MS, TimeUnit.MILLISECONDS)) {
+                deliver(poll());
+            }
+        } catch (InterruptedException interrupted) {
+            close();
+        } finally {
+            stopService();
+            ended.countDown();
+        }
+    }
+
+    private Fix poll() {
+        try {
+            JSONObject request = new JSONObject();
+            if (!hasJob) {
+                request.put("job", "locate").put("arguments",
+                        new JSONObject().put("bundle", bundlePath).put("motion", motion));
+            }
+            JSONObject state = exchange(request);
+            String message = state.getString("message");
+            // A new service has neither. A job that failed leaves its cause, and is not repeated.
+            hasJob = !state.isNull("job") || !message.isEmpty();
+            absence = "the service does not answer";
+            if (state.isNull("fix")) {
+                return Fix.stopped(hasJob ? message : "the service has restarted");
+            }
+            return new Fix(state.getJSONObject("fix"));
+        } catch (IOException | JSONException unanswered) {
+            if (System.nanoTime() - launchedNs >= RELAUNCH_NS) {
+                launch();
+                launchedNs = System.nanoTime();
+            }
+            return Fix.stopped(absence);
+        }
+    }
+
+    private void launch() {
+        // From Android 14, a location service that starts without the permission crashes.
+        if (context.checkSelfPermission(Manifest.permission.ACCESS_FINE_LOCATION)
+                != PackageManager.PERMISSION_GRANTED) {
+            absence = "the app lacks the precise location permission";
+            return;
+        }
+        try {
+            Class<?> service = Class.forName(SERVICE);
+            service.getMethod("prepare", Context.class).invoke(null, context); // unpacks Python
+            service.getMethod("start", Context.class, String.class).invoke(null, context, socketPath);
+            absence = "starting the service";
+        } catch (InvocationTargetException refused) {
+            absence = "Android refuses to start the service: " + refused.getCause().getMessage();
+        } catch (ReflectiveOperationException missing) {
+            absence = SERVICE + " is not in this app";
+        }
+    }
+
+    private void stopService() {
+        try {
+            exchange(new JSONObject().put("job", "stop"));
+        } catch (IOException | JSONException unanswered) {
+            // It is still starting, or hangs, or never ran.
+            try {
+                Class.forName(SERVICE).getMethod("stop", Context.class).invoke(null, context);
+            } catch (ReflectiveOperationException missing) {
+                // Then it was never started either.
+            }
+        }
+    }
+
+    private JSONObject exchange(JSONObject request) throws IOException, JSONException {
+        try (LocalSocket socket = new LocalSocket()) {
+            // Android's default is the abstract namespace, which has no file permissions.
+            socket.connect(
+                    new LocalSocketAddress(socketPath, LocalSocketAddress.Namespace.FILESYSTEM));
+            socket.setSoTimeout(TIMEOUT_MS); // it throws before connect
+            socket.getOutputStream().write((request + "\n").getBytes(StandardCharsets.UTF_8));
+            String reply = new BufferedReader(
+                    new InputStreamReader(socket.getInputStream(), StandardCharsets.UTF_8)).readLine();
+            if (reply == null) {
+                throw new IOException("the service ended without a reply");
+            }
+            return new JSONObject(reply);
+        }
+    }
+
+    /** A busy executor gets the newest fix, and no backlog of old ones. */
+    private void deliver(Fix fix) {
+        if (fix.toString().equals(lastJson)) {
+            return;
+        }
+        lastJson = fix.toString();
+        if (undelivered.getAndSet(fix) == null) {
+            executor.execute(() -> {
+                Fix present = undelivered.getAndSet(null);
+                if (closed.getCount() > 0) {
+                    listener.onFix(present);
+                }
+            });
+        }
+    }
+}

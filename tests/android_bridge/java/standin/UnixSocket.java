@@ -1,0 +1,59 @@
+package standin;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.net.SocketAddress;
+import java.nio.ByteBuffer;
+import java.nio.channels.Channels;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+
+/** A real Unix socket behind LocalSocket. It needs Java 16, but is compiled for Java 8. */
+public final class UnixSocket extends InputStream {
+    private SocketChannel channel;
+    private int timeoutMs;
+
+    public void connect(String path) throws IOException {
+        try {
+            channel = SocketChannel.open((SocketAddress) Class.forName("java.net.UnixDomainSocketAddress")
+                    .getMethod("of", String.class).invoke(null, path));
+        } catch (ReflectiveOperationException tooOld) {
+            throw new AssertionError(tooOld);
+        }
+    }
+
+    public void setTimeout(int ms) throws IOException {
+        if (channel == null) {
+            throw new IOException("socket not created");
+        }
+        timeoutMs = ms;
+    }
+
+    public OutputStream output() { return Channels.newOutputStream(channel); }
+
+    @Override
+    public int read(byte[] into, int at, int count) throws IOException {
+        try (Selector selector = Selector.open()) {
+            channel.configureBlocking(false).register(selector, SelectionKey.OP_READ);
+            if (selector.select(timeoutMs) == 0) {
+                throw new IOException("Try again");
+            }
+        }
+        return channel.read(ByteBuffer.wrap(into, at, count));
+    }
+
+    @Override
+    public int read() throws IOException {
+        byte[] one = new byte[1];
+        return read(one, 0, 1) < 0 ? -1 : one[0] & 0xff;
+    }
+
+    @Override
+    public void close() throws IOException {
+        if (channel != null) {
+            channel.close();
+        }
+    }
+}

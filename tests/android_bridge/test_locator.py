@@ -1,0 +1,115 @@
+"""The Java class for Kotlin apps, on a desktop JVM, with the real service in another process."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+
+from android_bridge.phone import java_class
+from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
+from tests.android_bridge.waiting import until
+from tests.trained import ROOT
+
+SERVICE = """import sys
+from android_bridge.host import ReplayHost
+from android_bridge.service import serve
+serve(sys.argv[1], ReplayHost(sys.argv[2]))"""
+
+
+class App:
+    """Plays Android: it starts the service when asked, unless one is running."""
+
+    def __init__(self, phone, log):
+        self.java, self._log = java_class("standin.KotlinApp")(phone), str(log)
+        self.services, self.locator = [], None
+
+    def locate(self, bundle):
+        self.locator = self.java.locate(str(bundle))
+
+    def look(self):
+        path = self.java.takeLaunch()
+        if path and all(service.poll() is not None for service in self.services):
+            command = [sys.executable, "-c", SERVICE, path, self._log]
+            self.services.append(subprocess.Popen(command, cwd=ROOT))
+        return self.java.look()
+
+    def located(self):
+        return until(self.look, lambda fix: fix and fix.status.name() == "OK")
+
+    def stopped(self, reason=""):
+        fix = until(self.look, lambda fix: fix and fix.code == "stopped" and reason in fix.reason)
+        assert (fix.status.name(), fix.xM, fix.floor, fix.covM2) == ("NO_FIX", None, None, None)
+
+
+@pytest.fixture
+def app(phone, trained):
+    with tempfile.TemporaryDirectory() as phone.filesDir:
+        app = App(phone, trained / "room_walk.csv")
+        yield app
+        app.locator.close()
+        for service in app.services:
+            service.kill()
+            service.wait()
+
+
+def test_it_gets_fixes_and_survives_the_services_restart(app, site):
+    app.locate(site)
+    first = app.located()
+    assert np.hypot(first.xM - 4, first.yM - 2) < 4  # the walk starts at (4, 2)
+
+    app.services[0].send_signal(signal.SIGSTOP)
+    app.stopped()
+    app.services[0].send_signal(signal.SIGCONT)
+    app.located()
+
+    app.services[0].kill()
+    app.stopped()
+    again = app.located()
+    assert len(app.services) == 2 and np.hypot(again.xM - 4, again.yM - 2) < 4
+
+    until(app.java.backlog)
+    with pytest.raises(AssertionError, match="still 1"):  # five ticks on a busy main thread
+        until(app.java.backlog, lambda tasks: tasks > 1, patience_s=1)
+    app.locator.close()
+    assert app.services[1].wait(120) == 0
+    assert app.look().toString() == again.toString()
+
+
+def test_each_obstacle_is_named_and_a_new_locator_takes_over(app, phone, site):
+    phone.permitted = phone.inUse = False
+    app.locate("/missing/café.wifiloc")
+    app.stopped("lacks the precise location permission")
+    phone.permitted = True
+    app.stopped("refuses to start the service: the app is in the background")
+    assert not app.services
+    phone.inUse = True
+    app.stopped("café.wifiloc: No such file")
+    app.locate(site)
+    app.located()
+
+
+def test_closing_stops_a_service_that_is_still_starting(app, site):
+    app.locate(site)
+    until(app.java.takeLaunch)
+    app.locator.close()
+    until(lambda: app.java.stopped)
+
+
+@pytest.mark.parametrize("status", [OK, DEGRADED, STALE, NO_FIX])
+def test_every_field_arrives_under_its_name(jvm, status):
+    full = Fix(*(at + 0.25 for at in range(len(Fix._fields))))._replace(
+        status=status, cov_m2=[1.0, -0.5, 2], aps=7, building="Süd", floor="02"
+    )
+    full = full._replace(reason='a "b"\n', code="null", motion="used")
+    for fix in full, Fix(None, status):
+        typed = java_class("org.wifiloc.FixReader").read(fix.to_json())
+        assert typed.status.name() == status.upper()
+        assert json.loads(typed.toString()) == fix._asdict()
+        for name in set(Fix._fields) - {"status"}:
+            camel = re.sub("_(.)", lambda letter: letter[1].upper(), name)
+            assert getattr(typed, camel) == getattr(fix, name), name
