@@ -75,7 +75,7 @@ def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout.splitlines()[-1])
 
-    assert re.fullmatch("Floor [12]: Located", seen["headline"]) and "Within" in seen["detail"]
+    assert re.fullmatch("Floor [12]: Located", seen["headline"]) and "within" in seen["detail"]
     assert seen["backend"].startswith("backend: onnxruntime in fp32; not nnapi")
     assert green_pixels(tmp_path / "map.png") > 40 and green_pixels(tmp_path / "stopped.png") == 0
     assert seen["no plan"] == [True, True] and np.hypot(*seen["dot"]) < 1.5
