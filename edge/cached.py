@@ -2,7 +2,7 @@
 
 Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
 Some drivers give their last answer a new time. Real ranges never repeat together, so a scan whose
-three or more ranges are exactly the last one's is cached too, with its levels.
+three or more ranges are each exactly that AP's last is cached too, with its levels.
 """
 
 import math
@@ -10,9 +10,9 @@ from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Seq
 
 from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, ap_key
 
-# An AP's entry: its number, then the time of its last range, swept RSS and burst RSS.
+# An AP's entry: its number, the time of its last range, swept RSS and burst RSS, and that range.
 # A sweep arrives late, after bursts that measured the same APs more recently.
-_NUMBER, _RANGED, _SWEPT, _BURST = range(4)
+_NUMBER, _RANGED, _SWEPT, _BURST, _RANGE_M = range(5)
 _MAX_ENTRIES = 50_000
 _FROZEN_RANGES = 3
 
@@ -38,7 +38,6 @@ class CacheFilter:
         self._entries: Dict[str, List[Any]] = {}  # by every spelling that was seen
         self._by_number: Dict[int, List[Any]] = {}
         self._tidy_at = _MAX_ENTRIES
-        self._last_ranges_m: List[Tuple[int, float]] = []
 
     def fresh(
         self, kind: str, readings: Iterable[Any], earliest_s: float, latest_s: float = math.inf
@@ -50,7 +49,7 @@ class CacheFilter:
         """
         ranges_m, rss_dbm, kept, newest_s, known = [], [], [], -math.inf, False
         own, other = (_BURST, _SWEPT) if kind == RANGING else (_SWEPT, _BURST)
-        entries, unknown_dbm = self._entries, []
+        entries, unknown_dbm, changed = self._entries, [], False
         for reading in readings:
             time_s, bssid, rss, range_m, _, _ = reading
             entry = entries.get(bssid) or self._entry(bssid)
@@ -65,6 +64,7 @@ class CacheFilter:
             if range_m is not None and MIN_RANGE_M < range_m < MAX_RANGE_M:
                 if time_s > entry[_RANGED]:
                     entry[_RANGED], new = time_s, True
+                    changed, entry[_RANGE_M] = changed or range_m != entry[_RANGE_M], range_m
                     ranges_m.append((entry[_NUMBER], range_m))
                 else:
                     cached = known = True
@@ -78,12 +78,10 @@ class CacheFilter:
                 newest_s = time_s
             if new or not cached:
                 kept.append(reading)
-        if len(ranges_m) >= _FROZEN_RANGES:
-            last_m, self._last_ranges_m = self._last_ranges_m, sorted(ranges_m)
-            if last_m == self._last_ranges_m:
-                return Fresh(-math.inf, kind, [], [], True, [])
+        if len(ranges_m) >= _FROZEN_RANGES and not changed:
+            return Fresh(-math.inf, kind, [], [], True, [])
         if len(entries) > self._tidy_at:
-            self._entries = {name: e for name, e in entries.items() if max(e[1:]) >= earliest_s}
+            self._entries = {name: e for name, e in entries.items() if max(e[1:4]) >= earliest_s}
             self._tidy_at = _MAX_ENTRIES + len(self._entries)
         known = known or newest_s > -math.inf
         return Fresh(newest_s, kind, ranges_m, rss_dbm, known, kept, unknown_dbm)
@@ -91,10 +89,10 @@ class CacheFilter:
     def _entry(self, bssid: str) -> Optional[List[Any]]:
         key = ap_key(bssid)
         if self._numbers is None:
-            entry = self._entries.setdefault(key, [0, -math.inf, -math.inf, -math.inf])
+            entry = self._entries.setdefault(key, [0] + [-math.inf] * 4)
         elif key in self._numbers:
             number = self._numbers[key]
-            entry = self._by_number.setdefault(number, [number, -math.inf, -math.inf, -math.inf])
+            entry = self._by_number.setdefault(number, [number] + [-math.inf] * 4)
         else:
             return None
         self._entries[bssid] = entry

@@ -66,7 +66,7 @@ MAX_TRACKS = 4
 NEGLIGIBLE = 9.0
 
 # A network and its radio map have seen the same readings, so they are averaged, not multiplied.
-MAP_SHARE = 0.5
+MAP_SHARE = 0.6
 MAP_FLOOR_BOUND = 8.0  # a gap in one floor's survey makes the map prefer the floor above
 # Readings that come faster than this add little to a radio map, and cost much.
 RANGE_MAP_PERIODS_S = (1.3, 5.0)  # while the readings change, and while they do not

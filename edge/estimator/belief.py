@@ -55,6 +55,8 @@ class Belief:
 
     @property
     def floor_probability(self) -> float:
+        if len(self.tracks) == 1:
+            return 1.0
         return min(sum([track.weight for track in self.tracks if track.floor == self.floor]), 1.0)
 
     def position(self) -> Optional[Position]:
@@ -75,6 +77,8 @@ class Belief:
         for track in self.tracks[1:]:
             rival = track.position(self._time_s) if track.floor == self.floor else None
             wide = blend(wide, rival, track.weight) if rival else wide
+        if gain == 1 and wide is position:
+            return position
         return Position(position.x_m, position.y_m, gain * wide[2], gain * wide[3], gain * wide[4])
 
     def see_levels(self, time_s: float, floors: Floors, seen_s: float, lead_s: float = 0.0) -> None:
@@ -95,16 +99,17 @@ class Belief:
     def see_ranges(self, time_s: float, floor: int, seen: Position, widening: float = 1.0) -> None:
         """One floor's GTCN says nothing of the others, so that floor keeps its probability."""
         gap_s, self._widening = self._advance(time_s, RANGES), widening
-        before = self.floor_probability if self.tracks else 1.0
-        charge = self.tracks[0].charge if self.tracks else 0.0
+        before, charge = (self.floor_probability, self.tracks[0].charge) if self.tracks else (1, 0)
         jump = before * _chance(JUMP_CHANCE, gap_s)
         self._correct(floor, Measurement(RANGES, seen, time_s), jump, charge)
+        if len(self.tracks) == 1:
+            self.tracks[0].weight = 1.0
+            return
         on_floor = [track for track in self.tracks if track.floor == floor]
         scale = before / sum([track.weight for track in on_floor])
         for track in on_floor:
             track.weight *= scale
-        if len(self.tracks) > 1:
-            self._prune()
+        self._prune()
 
     def see_fit(self, time_s: float, fit: float) -> None:
         """`fit` is the log ratio of the readings' likelihoods: in the survey, against elsewhere."""

@@ -43,6 +43,7 @@ class _Kalman:
     def __init__(self, mean: np.ndarray, cov: np.ndarray, moved_m: List[float]) -> None:
         self._mean, self._cov = mean, cov
         self._moved_m = moved_m  # since each source last measured
+        self._steps = [0j, 0j]  # that the rows are for
         self._rows = [np.eye(2, len(mean)) + np.eye(2, len(mean), error) for error in _ERRORS]
 
     @property
@@ -62,15 +63,16 @@ class _Kalman:
         """The receiver was seen `step` from where it is now. Beyond `gate` that is ignored."""
         x_m, y_m, xx_m2, xy_m2, yy_m2 = seen
         rows, error, new = self._rows[source], _ERRORS[source], NEW_ERROR_SHARE[source]
-        rows[0, _RATE] = rows[1, _RATE + 1] = step.real
-        rows[0, _RATE + 1], rows[1, _RATE] = -step.imag, step.imag
+        if step != self._steps[source]:
+            rows[:, _RATE : _RATE + 2] = (step.real, -step.imag), (step.imag, step.real)
+            self._steps[source] = step
         # What was forgotten of the place's error is made up by one of this measurement's size.
         cov = self._cov
         renewed = (new - 1) * math.expm1(-2 * self._moved_m[source] / ERROR_LENGTH_M[source])
         self._moved_m[source] = 0.0
-        cov[error, error] += renewed * xx_m2
-        cov[error + 1, error + 1] += renewed * yy_m2
-        cov[error, error + 1] = cov[error + 1, error] = cov[error, error + 1] + renewed * xy_m2
+        cov[error, error] = cov.item(error, error) + renewed * xx_m2
+        cov[error + 1, error + 1] = cov.item(error + 1, error + 1) + renewed * yy_m2
+        cov[error, error + 1] = cov[error + 1, error] = cov.item(error, error + 1) + renewed * xy_m2
 
         shared = rows.dot(cov)
         (xx, xy), (_, yy) = shared.dot(rows.T).tolist()
@@ -83,8 +85,9 @@ class _Kalman:
         second = b * (y_m - expected_y_m - slope * (x_m - expected_x_m))
         distance = (first * first + second * second) / 2
         if distance <= gate:
-            gain = np.dot(((a, 0.0), (-b * slope, b)), shared)
-            self._mean += np.dot((first, second), gain)
+            weights = np.array((a, 0.0, -b * slope, b, first, second)).reshape(3, 2)
+            gain = weights[:2].dot(shared)
+            self._mean += weights[2].dot(gain)
             cov -= gain.T.dot(gain)
         return Innovation(distance, math.log(a * b))
 

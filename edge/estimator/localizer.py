@@ -53,7 +53,7 @@ class Localizer:
     ) -> None:
         """With a `map_share` of 0 the networks alone place the fix, and with 1 the radio maps."""
         self._bundle, self._profile = bundle, profile or Profile()
-        self._georeferences = dict(zip(bundle.floors, bundle.georeferences))
+        self._georeferences = {f: g for f, g in zip(bundle.floors, bundle.georeferences) if g}
         self._ap_numbers = ap_index(bundle.aps)
         self._physical_aps = [ap.physical_ap for ap in bundle.aps]
         physical_aps = np.array(self._physical_aps)
@@ -135,7 +135,7 @@ class Localizer:
         return self._on_earth(fix)
 
     def _on_earth(self, fix: Fix) -> Fix:
-        frame = self._georeferences.get(Floor(fix.building, fix.floor))
+        frame = self._georeferences and self._georeferences.get(Floor(fix.building, fix.floor))
         if not frame or fix.x_m is None:
             return fix
         lat_deg, lon_deg = to_degrees(frame, fix.x_m, fix.y_m)
