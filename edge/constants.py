@@ -33,7 +33,7 @@ COMPASS_NOISE = MotionNoise(0.15, 0.001, 0.001, 0.18)  # steps, with a compass's
 LOOSE_NOISE = MotionNoise(0.3, 0.01, 0.01)
 ARM_DEVIATION_M, ARM_M2_M = 0.5, 0.001  # of the error that turns with the device, and its drift
 MOTION_LOG_ODDS = 3.0  # for its being right, at first
-MOTION_FAULTS_PER_S = 0.004
+MOTION_FAULTS_PER_S = 0.003
 # By how much a measurement's variance overstates its typical error, for (ranges, levels).
 MOTION_SCRUTINY = (1.3, 2.0)
 MAX_SPEED_M_S = 5.0  # anything faster is a jump or a reset of the odometry
