@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PY36 := .venv36
 PY27 := .venv27
 DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_device.py tests/jetson \
-	tests/wifiloc/commands/test_check.py tests/wifiloc/page/device \
+	tests/wifiloc/commands/test_check.py tests/wifiloc/commands/test_motion.py tests/wifiloc/page/device \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
 .PHONY: setup demo wheel test lint test-py36 benchmarks

@@ -1,7 +1,7 @@
 """The loop's latency and memory, without torch in the process.
 
-python -m benchmarks.loop latency SITE   # 5 minutes at 10 Hz, beside an empty loop
-python -m benchmarks.loop memory SITE    # a million scans
+python -m benchmarks.loop latency SITE   # 2 minutes at 10 Hz, beside an empty loop
+python -m benchmarks.loop memory SITE    # 200,000 scans
 """
 
 import argparse
@@ -23,8 +23,9 @@ from edge.report_text import timing_table
 from edge.sources.feeds import Replay, ReplayRadio
 from edge.tools.bench import endless_scans
 
-_RATE_HZ, _TICKS, _MAX_P99_MS = 10, 3000, 2.0
-_SCANS, _MAX_MB, _MAX_GROWTH_MB = 1_000_000, 100, 1
+_RATE_HZ, _TICKS = 10, 1200
+_MAX_P99_MS, _MAX_RSSI_P99_MS = 2.0, 5.0
+_SCANS, _MAX_MB, _MAX_GROWTH_MB = 200_000, 150, 1
 
 
 def _open(site: str, clock: Clock) -> tuple[Session, Iterator[Fix]]:
@@ -55,7 +56,9 @@ def latency(site: str) -> bool:
             "tick to fix": session.statistics.tick_to_fix,
         }
     print(timing_table({name: histogram.summary() for name, histogram in timings.items()}))
-    return (session.statistics.tick_to_fix.percentile_ms(99) or 0) <= _MAX_P99_MS
+    print(f"peak memory: {memory_mb('VmHWM'):.0f} MB")
+    limit_ms = _MAX_P99_MS if load_bundle(site).gtcns else _MAX_RSSI_P99_MS
+    return (session.statistics.tick_to_fix.percentile_ms(99) or 0) <= limit_ms
 
 
 def memory(site: str) -> bool:

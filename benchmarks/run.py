@@ -13,7 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks import baselines, gtcn_paper, headline, health, heterognn_paper, integrity, motion
-from benchmarks.sites import DATA, ROOMS
+from benchmarks.sites import DATA, MALL, ROOMS, Site
 from benchmarks.store import kept
 from edge.device_facts import device_facts
 
@@ -23,7 +23,7 @@ _PAGE = Path("docs/results.md")
 def _printed(module: str, *arguments: object) -> str:
     """In a process of its own, so that this one's libraries do not weigh on it."""
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
-    name = "-".join(map(str, [module, *arguments[:1]]))
+    name = "-".join([module, *(Path(str(argument)).stem for argument in arguments)])
     return f"```\n{kept(name, _output, command)}```"
 
 
@@ -35,9 +35,9 @@ def _output(command: list[str]) -> str:
     return text
 
 
-def _loop(measure: str) -> str:
-    ROOMS[1].bundle()
-    return _printed("loop", measure, ROOMS[1].bundle_path(0))
+def _loop(measure: str, site: Site = ROOMS[1]) -> str:
+    site.bundle()
+    return _printed("loop", measure, site.bundle_path(0))
 
 
 SECTIONS: dict[str, Callable[[], str]] = {
@@ -60,6 +60,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "growth": heterognn_paper.growth,
     "speed": lambda: _printed("speed"),
     "latency": lambda: _loop("latency"),
+    "latency-mall": lambda: _loop("latency", MALL),
     "memory": lambda: _loop("memory"),
     "bridge": lambda: _printed("bridge"),
     "reading": lambda: _printed("reading"),

@@ -42,7 +42,8 @@ def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
 def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
     """Each reading of a survey log with its place. Those that a walk cannot place are left out."""
     waypoints: List[Rows] = []
-    batches = _batches(path, labels=True, waypoints=waypoints, motion=[])
+    motion: List[Rows] = []
+    batches = _batches(path, labels=True, waypoints=waypoints, motion=motion)
     marks = joined(waypoints) if waypoints else None
     for rows in batches:
         if "named_degrees" in rows:
@@ -53,7 +54,7 @@ def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Read
                     "bundle's frame (`wifiloc survey` records those)"
                 )
         if marks:
-            rows = taken(rows, ~(place_rows(path, rows, marks) & np.isnan(rows["x_m"])))
+            rows = taken(rows, ~(place_rows(path, rows, marks, motion) & np.isnan(rows["x_m"])))
         x_m, y_m = rows["x_m"], rows["y_m"]
         unplaced = ~(np.abs(x_m) + np.abs(y_m) < _MAX_COORDINATE)
         refuse_rows(path, rows, unplaced, "x_m and y_m must say where the reading was taken")
