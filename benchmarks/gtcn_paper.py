@@ -53,7 +53,7 @@ def _run(
     steps, test = (to_steps(survey, aps, quantities) for survey in (site.survey, site.test))
     given_m = np.array([site.ap_file.position_m(site.survey.aps[ap]) for ap in aps])
     radio_map = fit_radio_map(steps, given_m)
-    trainer = GtcnTrainer(steps, radio_map, 0)
+    trainer = GtcnTrainer.untrained(steps, radio_map, 0)
     if without:
         setattr(trainer.network, without, nn.Sequential())
     if paper_updates:

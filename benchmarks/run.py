@@ -12,7 +12,16 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, gtcn_paper, headline, health, heterognn_paper, integrity, motion
+from benchmarks import (
+    baselines,
+    gtcn_paper,
+    headline,
+    health,
+    heterognn_paper,
+    integrity,
+    motion,
+    updating,
+)
 from benchmarks.sites import DATA, MALL, ROOMS, Site
 from benchmarks.store import kept
 from edge.device_facts import device_facts
@@ -49,6 +58,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "field": headline.field,
     "moving": headline.moving,
     "health": health.health,
+    "updating": updating.updating,
     "quantization": headline.quantization,
     "baselines": baselines.baselines,
     "variants": gtcn_paper.variants,

@@ -97,6 +97,14 @@ class DemoSite:
         ]
         return Labelled(Scan(time_s, kind, readings), xy_m, floor)
 
+    def roam(self, legs: int, floor: int = 1, interval_s: float = STEP_S) -> Iterator[Labelled]:
+        """At 1 m/s, in straight lines between random points."""
+        corners_m = self._rng.uniform(1, np.subtract(SIZE_M, 1), (legs + 1, 2))
+        along_m = np.append(0, np.linalg.norm(np.diff(corners_m, axis=0), axis=1).cumsum())
+        for time_s in np.arange(0, along_m[-1], interval_s).round(3).tolist():
+            xy_m = np.array([np.interp(time_s, along_m, axis) for axis in corners_m.T])
+            yield self.scan(time_s, xy_m, floor)
+
     def survey(self, spacing_m: float = 1.5, scans_per_point: int = 20) -> Iterator[Labelled]:
         """Standing at each point of a grid, with a pause to walk to the next."""
         xs_m, ys_m = (np.arange(spacing_m / 2, size_m, spacing_m) for size_m in SIZE_M)

@@ -18,7 +18,7 @@ from calibration.survey.model import Survey, scan_places
 from edge.errors import InputError, Say
 from edge.scan import RANGE, RSS
 
-_MIN_RANGING_APS = 2
+MIN_RANGING_APS = 2
 _SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and adds little
 _QUANTITY_WORDS = {RANGE: "ranges", RSS: "RSS"}
 
@@ -55,17 +55,17 @@ class SiteTraining:
         self.plans = [plan for floor in floors if (plan := self._plan(floor, ap_file, say))]
         if not self.plans and not survey.has(RSS) and survey.has_positions:
             raise InputError(
-                f"no floor has {_MIN_RANGING_APS} ranging APs, and the survey has no RSS"
+                f"no floor has {MIN_RANGING_APS} ranging APs, and the survey has no RSS"
             )
         self._gtcns = [GtcnStages(plan, recipe.updates, recipe.seed) for plan in self.plans]
         self._rssi = None
         if survey.has(RSS) or len(survey.floors) > 1:
-            with _one_thread():
+            with one_thread():
                 self._rssi = HeteroGnnStages(survey, aps, folds, recipe.updates, recipe.seed)
         self.updates = sum(one.updates for one in [*self._gtcns, self._rssi] if one)
 
     def draft(self, advance: Callable[[], object]) -> SiteModel:
-        with _one_thread():
+        with one_thread():
             rssi = self._rssi.draft(advance) if self._rssi else None
             return SiteModel(
                 self.cleaned, [one.draft(advance) for one in self._gtcns], rssi, self._seed
@@ -73,7 +73,7 @@ class SiteTraining:
 
     def finish(self, advance: Callable[[], object]) -> SiteModel:
         """Trains the draft's own networks further, so the draft is then out of date."""
-        with _one_thread():
+        with one_thread():
             rssi = self._rssi.finish(advance) if self._rssi else None
             return SiteModel(
                 self.cleaned, [one.finish(advance) for one in self._gtcns], rssi, self._seed
@@ -85,7 +85,7 @@ class SiteTraining:
         keep, name = site.scans["floor"].to_numpy() == floor, site.floors[floor]
         survey = site.select(keep)
         nodes, with_rss = usable_aps(survey, RANGE)[:MAX_APS], usable_aps(survey, RSS)
-        if len(nodes) >= _MIN_RANGING_APS:
+        if len(nodes) >= MIN_RANGING_APS:
             quantities = [RANGE, RSS] if np.isin(nodes, with_rss).any() else [RANGE]
             keep &= np.isin(np.arange(len(keep)), site.readings.dropna(subset=[RANGE])["scan"])
             survey = site.select(keep)
@@ -108,7 +108,7 @@ class SiteTraining:
 
 
 @contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """So that the bundle is the same on any number of cores."""
     torch.set_num_threads(1)
     with threadpool_limits(1):

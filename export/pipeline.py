@@ -12,8 +12,7 @@ from tqdm import tqdm
 
 from calibration.evaluation.validation import Validation, validate
 from calibration.gtcn.network import RECEPTIVE_STEPS
-from calibration.gtcn.stages import GtcnPlan, TrainedGtcn
-from calibration.heterognn.stages import TrainedHeteroGnn
+from calibration.gtcn.stages import GtcnPlan
 from calibration.north import east_rad
 from calibration.radio_map.area import surveyed_area
 from calibration.radio_map.grid import device_map, map_bytes
@@ -37,7 +36,7 @@ from edge.errors import Say
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
 from edge.plans.plan import Plan
-from edge.site import Floor
+from edge.site import Floor, GtcnSpec, HeteroGnnSpec
 from export.graphs.counts import count_flops, count_parameters
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
@@ -101,13 +100,15 @@ def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validatio
     for gtcn in model.gtcns:
         name = f"{GTCN}-{gtcn.spec.floor}"
         graphs[name] = gtcn_step_graph(gtcn.network)
-        networks[name] = _entry(GTCN, gtcn, graphs[name], RECEPTIVE_STEPS)
+        networks[name] = network_entry(GTCN, gtcn.network, gtcn.spec, graphs[name], RECEPTIVE_STEPS)
         arrays |= weight_arrays(name, gtcn.network)
         grid_map = device_map(gtcn.radio_map, gtcn.spec)
         arrays |= {map_array(name, field): a for field, a in grid_map._asdict().items()}
     if model.rssi:
         graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
-        networks[HETEROGNN] = _entry(HETEROGNN, model.rssi, graphs[HETEROGNN], 1)
+        networks[HETEROGNN] = network_entry(
+            HETEROGNN, model.rssi.network, model.rssi.spec, graphs[HETEROGNN], 1
+        )
         arrays |= named_arrays(PLACES, model.rssi.levels.places)
         arrays |= named_arrays(LEVEL_MAP, model.rssi.levels.level_map)
         arrays |= weight_arrays(HETEROGNN, model.rssi.network)
@@ -134,13 +135,17 @@ def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validatio
     return Bundle(manifest, files | images | array_files(arrays))
 
 
-def _entry(
-    kind: str, model: TrainedGtcn | TrainedHeteroGnn, graph: onnx.ModelProto, window_steps: int
+def network_entry(
+    kind: str,
+    network: torch.nn.Module,
+    spec: GtcnSpec | HeteroGnnSpec,
+    graph: onnx.ModelProto,
+    window_steps: int,
 ) -> dict[str, Any]:
     return {
         "kind": kind,
-        "spec": plain(model.spec),
-        "parameters": count_parameters(model.network),
+        "spec": plain(spec),
+        "parameters": count_parameters(network),
         "flops_per_step": count_flops(graph),
         "window_steps": window_steps,
     }

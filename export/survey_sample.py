@@ -1,6 +1,7 @@
 """Keeps survey sequences in the bundle, and records what the networks are fed on them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -54,12 +55,14 @@ def sample_arrays(survey: Survey) -> dict[str, np.ndarray]:
     kept = survey.select(keep)
     sequence = np.cumsum(np.diff(table["piece"][keep], prepend=-1) != 0) - 1
     time_s = kept.scans["time_s"] - kept.scans.groupby(sequence)["time_s"].transform("first")
-    rows = kept.scans.assign(
-        sequence=sequence, time_s=time_s, kind=kept.scans["kind"].map(KINDS.index)
-    )
+    return survey_arrays(replace(kept, scans=kept.scans.assign(sequence=sequence, time_s=time_s)))
+
+
+def survey_arrays(sample: Survey) -> dict[str, np.ndarray]:
+    rows = sample.scans.assign(kind=sample.scans["kind"].map(KINDS.index))
     return {
         SCANS: rows[list(SCAN_COLUMNS)].to_numpy(float),
-        READINGS: kept.readings[list(READING_COLUMNS)].to_numpy(np.float32),
+        READINGS: sample.readings[list(READING_COLUMNS)].to_numpy(np.float32),
     }
 
 

@@ -245,6 +245,12 @@ def build_parser() -> argparse.ArgumentParser:
     _report(sub)
     _output(sub, "SITE", "the bundle to write")
 
+    sub = command("update", "workstation", "mend a bundle from field logs", _site, _scale, _json)
+    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, with or without labels")
+    _columns(sub)
+    _training(sub)
+    _output(sub, "SITE2", "the bundle to write, unless it is worse")
+
     sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
     sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
     _columns(sub)

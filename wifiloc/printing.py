@@ -13,6 +13,13 @@ from edge.tools.doctor import Check
 from edge.tools.fit_profile import Calibration
 
 _MAX_FLOORS_SHOWN = 16
+_UPDATE_WORDS = {
+    "retired": "APs retired",
+    "replaced": "APs replaced on the same spot",
+    "moved": "moved APs mapped again",
+    "new": "new APs mapped",
+    "waiting": "new or moved APs that need logs from more places",
+}
 
 
 def say(message: str) -> None:
@@ -174,3 +181,21 @@ class StatusLine:
             self.update("")
         self._shown = False
         say(message)
+
+
+def update_text(update: Dict[str, Any]) -> str:
+    lines = [f"{update['placed_scans']:,} of {update['scans']:,} scans were well placed"]
+    for key, words in _UPDATE_WORDS.items():
+        if update[key]:
+            lines.append(
+                f"{words}: {len(update[key]):,} ({shortened(update[key], '--json lists all')})"
+            )
+    rows = [["", "old", "new", ""]]
+    for figure in update["comparison"]:
+        values = [f"{figure[which]:.2f} {figure['unit']}" for which in ("old", "new")]
+        rows.append([figure["what"], *values, "worse" * figure["worse"]])
+    if update["comparison"]:
+        lines += ["", table(rows)]
+    elif not any(update[key] for key in _UPDATE_WORDS):
+        lines.append("nothing to change")
+    return "\n".join(lines)

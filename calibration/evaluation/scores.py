@@ -27,7 +27,7 @@ def follow(localizer: Localizer, sequences: Iterable[Iterable[Event]]) -> list[F
 
 
 def localize(localizer: Localizer, survey: Survey) -> list[Fix]:
-    return follow(localizer, (events for _, events in _sequences(survey)))
+    return follow(localizer, (events for _, events in sequence_events(survey)))
 
 
 def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], pd.DataFrame]:
@@ -38,7 +38,7 @@ def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], p
     walks = dict(list(survey.waypoints.groupby("sequence")))
     fixes: list[Fix] = []
     truths = [survey.scans.loc[~survey.scans["sequence"].isin(list(walks)), TRUTH]]
-    for sequence, events in _sequences(survey):
+    for sequence, events in sequence_events(survey):
         if sequence in walks:
             first_s = next(event.time_s for event in events if isinstance(event, Scan))
             truths.append(walks[sequence][walks[sequence]["time_s"] >= first_s])
@@ -48,7 +48,7 @@ def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], p
     return fixes, pd.concat(truths).sort_values("sequence", kind="stable", ignore_index=True)
 
 
-def _sequences(survey: Survey) -> Iterator[tuple[int, list[Event]]]:
+def sequence_events(survey: Survey) -> Iterator[tuple[int, list[Event]]]:
     """As in a replay, motion goes before a scan of the same time."""
     numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
     for sequence, pairs in groupby(numbered, key=lambda pair: pair[0]):

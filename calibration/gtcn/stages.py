@@ -70,7 +70,7 @@ class GtcnStages:
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
         radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
-        self._trainer = GtcnTrainer(steps, radio_map, self._seed)
+        self._trainer = GtcnTrainer.untrained(steps, radio_map, self._seed)
         self._trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
         self._gain, self._limit = USUAL_GAIN, SURPRISE_LIMITS[0]
         if held.any():

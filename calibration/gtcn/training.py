@@ -51,16 +51,21 @@ def normalise(values: np.ndarray, quantities: Sequence[Quantity]) -> np.ndarray:
 class GtcnTrainer:
     """Holds a network across stages of training, each on its own map."""
 
-    def __init__(self, steps: Steps, radio_map: RadioMap, seed: int) -> None:
-        torch.manual_seed(seed)
+    def __init__(
+        self, network: Gtcn, quantities: Sequence[Quantity], origin_m: np.ndarray, seed: int
+    ) -> None:
+        self.network, self.quantities, self.origin_m = network, quantities, origin_m
         self._rng = np.random.default_rng(seed)
-        self.quantities = fit_quantities(steps)
-        self.origin_m = steps.xy_m.mean(axis=0)
+
+    @classmethod
+    def untrained(cls, steps: Steps, radio_map: RadioMap, seed: int) -> "GtcnTrainer":
+        torch.manual_seed(seed)
+        quantities, origin_m = fit_quantities(steps), steps.xy_m.mean(axis=0)
         clusters = KMeans(ANCHORS, n_init=1, random_state=0).fit(
-            radio_map.area.xy_m - self.origin_m, sample_weight=radio_map.area.weight
+            radio_map.area.xy_m - origin_m, sample_weight=radio_map.area.weight
         )
-        ap_xy_m = radio_map.ap_xy_m - self.origin_m
-        self.network = Gtcn(ap_xy_m, clusters.cluster_centers_, len(self.quantities))
+        network = Gtcn(radio_map.ap_xy_m - origin_m, clusters.cluster_centers_, len(quantities))
+        return cls(network, quantities, origin_m, seed)
 
     def train(
         self,
@@ -69,9 +74,15 @@ class GtcnTrainer:
         updates: int,
         peak_rate: float,
         advance: Callable[[], object],
+        tuning: bool = False,
     ) -> None:
-        losses = map(self._loss, self._batches(steps, radio_map))
-        minimise(self.network, losses, updates, peak_rate, _WEIGHT_DECAY, advance)
+        """`tuning` keeps the normalisation's statistics, which the later layers have learned."""
+
+        def losses() -> Iterator[Tensor]:
+            self.network.pooled_norm.train(not tuning)
+            yield from map(self._loss, self._batches(steps, radio_map))
+
+        minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance)
 
     def _batches(self, steps: Steps, radio_map: RadioMap) -> Iterator[Batch]:
         while True:

@@ -71,7 +71,12 @@ class HeteroGnnTrainer:
             self._barred[floor, list(cells)] = 0
 
     def train(
-        self, prints: Fingerprints, level_map: LevelMap, updates: int, advance: Callable[[], object]
+        self,
+        prints: Fingerprints,
+        level_map: LevelMap,
+        updates: int,
+        advance: Callable[[], object],
+        peak_rate: float = _PEAK_RATE,
     ) -> None:
         rev_seen = survey_edges(prints, self.physical_aps)
         seen = rev_seen.reverse(len(self.physical_aps))
@@ -85,7 +90,7 @@ class HeteroGnnTrainer:
                     self.network.pass_survey(rev_seen, seen)
                 yield self._loss(sampler)
 
-        minimise(self.network, losses(), updates, _PEAK_RATE, _WEIGHT_DECAY, advance)
+        minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance)
         self.network.pass_survey(rev_seen, seen)
 
     def _loss(self, sampler: FingerprintSampler) -> Tensor:

@@ -1,5 +1,8 @@
 """The commands that need the training extra."""
 
+import itertools
+import os
+import stat
 from argparse import Namespace
 from pathlib import Path
 
@@ -18,12 +21,12 @@ from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.constants import MAP_SHARE
 from edge.errors import InputError
 from edge.estimator.profile import load_profile
-from edge.files import BUNDLE, check_output
+from edge.files import BUNDLE, check_output, replacing
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
 from edge.report_text import EXAMPLES, loop_text, shortened
 from edge.scan import RANGE
 from wifiloc.commands.device import info
-from wifiloc.printing import export_text, printable, say, scores_text, show
+from wifiloc.printing import export_text, printable, say, scores_text, show, update_text
 from wifiloc.wiring import open_site
 
 
@@ -57,6 +60,41 @@ def train(options: Namespace) -> None:
             _write_report(
                 options.report, options.output, trained.bundle, survey, scored, options.target_m
             )
+
+
+def update(options: Namespace) -> int:
+    bundle = load_bundle(options.site)
+    check_output(options.output, *options.logs, may_be=BUNDLE)
+
+    from calibration.update.logs import read_logs  # torch takes seconds to import
+    from export.update import check_updatable, update_bundle
+
+    check_updatable(bundle, options.site)
+    logs = read_logs(bundle, options.logs, options.scale, TableReader(options.columns, say))
+    result = update_bundle(bundle, logs, options.steps, options.seed)
+    summary = result.summary()
+    if result.bundle:
+        in_place = os.path.realpath(options.site) == os.path.realpath(options.output)
+        if in_place and result.bundle is not bundle:
+            _keep_old(options.site)
+        save_bundle(result.bundle, options.output)
+    show(summary, options.json, update_text(summary))
+    say(
+        f"wrote {options.output}"
+        if result.bundle
+        else f"wrote nothing: {'; '.join(result.failures)}"
+    )
+    return 0 if result.bundle else 1
+
+
+def _keep_old(path: str) -> None:
+    """An update cannot be undone, so a bundle that it replaces stays under a numbered name."""
+    names = (f"{path}.{number}.old" for number in itertools.count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    with replacing(copy) as stream:
+        os.fchmod(stream.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+        stream.write(Path(path).read_bytes())
+    say(f"kept the old bundle as {copy}")
 
 
 def evaluate(options: Namespace) -> None:

@@ -1,0 +1,1 @@
+"""Mends a bundle's maps and networks from field logs."""

@@ -1,0 +1,54 @@
+"""Fits one AP's readings over a floor, as training does, from the spots that heard it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.radio_map.ap_positions import estimate_ap_position_m
+from calibration.radio_map.gaussian_process import Samples, fit_fields
+from calibration.update.spots import Spots
+from edge.scan import RANGE
+
+MIN_SPOTS, _MAX_SPOTS = 10, 400  # fitting a Gaussian process is cubic in their number
+_MIN_WEIGHT = 0.1  # of a spot; less is a stray fix from a dock
+_MIN_BREADTH_M = 0.7  # along one straight line, an AP could be on either side
+
+
+class Fitted(NamedTuple):
+    ap_xy_m: np.ndarray
+    mean: np.ndarray  # [quantity, point]
+    deviation: np.ndarray
+
+
+def readings(
+    spots: Spots, column: int, floor: int, quantities: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The floor's spots that heard the AP, and [quantity, spot]."""
+    heard = (spots.floor == floor) & (spots.heard_share[:, column] > 0)
+    rows = np.flatnonzero(heard & (spots.weight >= _MIN_WEIGHT))
+    rows = rows[:: len(rows) // _MAX_SPOTS + 1]
+    tables = [spots.range_m if quantity == RANGE else spots.rss_dbm for quantity in quantities]
+    return spots.xy_m[rows], np.array([table[rows, column] for table in tables], float)
+
+
+def fit_ap(
+    xy_m: np.ndarray, values: np.ndarray, quantities: Sequence[str], points_m: np.ndarray
+) -> Fitted | None:
+    """The first quantity locates the AP. None if the spots cannot tell where it is."""
+    heard = ~np.isnan(values)
+    if heard[0].sum() < MIN_SPOTS or len(points_m) < MIN_SPOTS:
+        return None
+    if _breadth_m(xy_m[heard[0]]) < min(_MIN_BREADTH_M, _breadth_m(points_m) / 2):
+        return None
+    ap_xy_m = estimate_ap_position_m(xy_m[heard[0]], values[0, heard[0]], quantities[0])
+    fields = [
+        fit_fields(quantity, [Samples(ap_xy_m, xy_m[rows], own[rows])], points_m)[0]
+        for quantity, own, rows in zip(quantities, values, heard, strict=True)
+    ]
+    mean, deviation = np.array([(field.mean, field.deviation) for field in fields]).swapaxes(0, 1)
+    return Fitted(ap_xy_m, mean, deviation)
+
+
+def _breadth_m(xy_m: np.ndarray) -> float:
+    return float(np.sqrt(np.linalg.eigvalsh(np.cov(xy_m.T))[0].clip(0)))

@@ -1,0 +1,87 @@
+"""One floor's GTCN and its radio map, with the changed APs put right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from calibration.gtcn.network import MAX_APS
+from calibration.update.changes import Changes
+from calibration.update.fields import MIN_SPOTS, fit_ap, readings
+from edge.bundle.grid_map import GridMap
+from edge.scan import RANGE
+from edge.site import GtcnSpec
+
+_SAME_MOUNT_DEVIATIONS = 1.5
+_HARMLESS_M = 0.25  # errors of position make a shift as large
+
+
+@dataclass(frozen=True)
+class ChangedFloor:
+    spec: GtcnSpec  # with the new numbers
+    grid_map: GridMap
+    old_nodes: list[int]  # for each node, the one that it was, or -1
+    # [quantity, node]: what to add to the survey's readings, or NaN where they no longer hold.
+    shifts: np.ndarray
+
+
+def change_floor(spec: GtcnSpec, grid_map: GridMap, changes: Changes) -> ChangedFloor:
+    centre, spread = np.array([[q.centre, q.spread] for q in spec.quantities]).T[..., None]
+    quantities = [quantity.name for quantity in spec.quantities]
+    shape = len(spec.quantities), len(spec.aps), -1
+    means, deviations = (
+        a.reshape(shape).swapaxes(0, 1) * spread for a in (grid_map.mean, grid_map.deviation)
+    )
+    nodes: list[tuple[int, int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
+    for ap in [*spec.aps, *(ap for ap in changes.mapped if ap not in spec.aps)]:
+        old = spec.aps.index(ap) if ap in spec.aps else -1
+        if ap in changes.retired or (old < 0 and len(nodes) >= MAX_APS):
+            continue
+        shift = np.zeros(len(spec.quantities))
+        if ap in changes.columns and changes.spots:
+            xy_m, values = readings(changes.spots, changes.columns[ap], spec.floor, quantities)
+            shift += np.nan
+            if ap in changes.replaced:
+                cells = KDTree(grid_map.xy_m).query(xy_m)[1]
+                errors = values - (means[old] + centre)[:, cells]
+                shift = _shift(errors, deviations[old][:, cells], spec, changes.replaced[ap])
+            if np.isnan(shift).any():
+                fitted = fit_ap(xy_m, values, quantities, grid_map.xy_m)
+                if fitted:
+                    nodes.append((ap, old, shift, *fitted))
+                continue
+        mean = means[old] + centre + shift[:, None]
+        nodes.append((ap, old, shift, np.array(spec.ap_xy_m[old]), mean, deviations[old]))
+
+    aps, old_nodes, shifts, ap_xy_m, mean, deviation = (
+        np.array([n[at] for n in nodes]) for at in range(6)
+    )
+    if not nodes:
+        return ChangedFloor(spec._replace(aps=[]), grid_map, [], shifts)
+    mean, deviation = (
+        (a / spread).swapaxes(0, 1).reshape(-1, len(grid_map.xy_m)).astype(np.float16)
+        for a in (mean - centre, deviation)
+    )
+    return ChangedFloor(
+        spec._replace(aps=changes.number[aps].tolist(), ap_xy_m=ap_xy_m.tolist()),
+        grid_map._replace(
+            mean=mean, deviation=deviation, log_prior=grid_map.log_prior.astype(np.float16)
+        ),
+        old_nodes.tolist(),
+        shifts.T,
+    )
+
+
+def _shift(
+    errors: np.ndarray, deviations: np.ndarray, spec: GtcnSpec, gain_db: float
+) -> np.ndarray:
+    """Of a replacement against the old map; NaN if its ranges show that it hangs elsewhere."""
+    shift = np.array([0.0 if q.name == RANGE else gain_db for q in spec.quantities])
+    errors_m = pd.Series(errors[0])
+    if spec.quantities[0].name == RANGE and errors_m.count() >= MIN_SPOTS:
+        shift[0] = errors_m.median()
+        if ((errors_m - shift[0]) / deviations[0]).abs().median() > _SAME_MOUNT_DEVIATIONS:
+            return shift * np.nan
+        shift[0] *= abs(shift[0]) > _HARMLESS_M
+    return shift

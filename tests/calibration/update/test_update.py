@@ -1,0 +1,158 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
+from calibration.update.logs import read_logs
+from edge.bundle.archive import Bundle, load_bundle
+from edge.scan import retimed
+from export.update import update_bundle
+from tests.calibration.update.logs import edited, renamed, scores, with_extra, write_field_log
+from tests.support import refusal
+from tests.trained import ROOT
+from wifiloc.cli import main
+
+NEW, OTHER = "06:00:00:00:00:01", "0a:11:00:00:00:02"
+
+
+def fp32_only(bundle):
+    files = {n: d for n, d in bundle.files.items() if "fp16" not in n and "int8" not in n}
+    return Bundle(bundle.manifest, files)
+
+
+def roam(site, floor=1):
+    return list(site.roam(20, floor, 0.5))
+
+
+@pytest.fixture
+def update(tmp_path):
+    def run(bundle, *runs, updates=40):
+        logs = read_logs(bundle, [write_field_log(tmp_path / "field.csv", *runs)])
+        return update_bundle(fp32_only(bundle), logs, updates)
+
+    return run
+
+
+def unchanged(result, bundle):
+    return result.bundle.manifest == bundle.manifest and not any(result.aps.values())
+
+
+def test_a_moved_ranging_ap_is_named_and_used_again(room, update):
+    site = DemoSite()
+    first = scores(room, roam(DemoSite()))
+    site.move_ap(0, 8.0)
+    result = update(room, roam(site), updates=150)
+    assert result.aps["moved"] == [site.bssids[0]] and not result.failures
+    assert all(one.new < 0.8 * one.old for one in result.figures if "held-out" in one.what)
+    test = roam(site)
+    before, after = scores(room, test), scores(result.bundle, test)
+    assert before["ok_share"] < 0.5 and after["ok_share"] > 0.9
+    assert after["mean_m"] < 1.25 * first["mean_m"]
+    assert len(result.bundle.manifest["provenance"]["updated"]) == 1
+
+
+def test_a_replacement_takes_over_the_map_where_no_log_went(office, update):
+    site = DemoSite(2)
+    names = {site.bssids[1]: NEW}
+    result = update(office, renamed(roam(site), names))
+    assert result.aps["replaced"] == [f"{site.bssids[1]} by {NEW}"]
+    assert not result.aps["retired"]
+    upstairs = roam(site, 2)
+    after = scores(result.bundle, renamed(upstairs, names))
+    assert after["mean_m"] == pytest.approx(scores(office, upstairs)["mean_m"], rel=0.02)
+
+
+def test_a_dead_ap_is_retired_and_a_new_ranging_one_is_mapped(room, update):
+    site = DemoSite()
+    site.move_ap(2, 8.0)
+    names = {site.bssids[2]: NEW}
+    result = update(room, renamed(roam(site), names), updates=150)
+    assert (result.aps["retired"], result.aps["new"]) == ([site.bssids[2]], [NEW])
+    spec = result.bundle.gtcns["gtcn-0"]
+    assert result.bundle.aps[spec.aps[-1]][:2] == (NEW, NEW)
+    assert result.bundle.aps[-1].ranging
+    assert np.hypot(*np.subtract(spec.ap_xy_m[-1], (15.7, 4.3))) < 1.5
+    after = scores(result.bundle, renamed(roam(site), names))
+    assert after["ok_share"] > 0.9 and after["mean_m"] < 1.0
+
+
+def test_hotspots_and_an_odd_device_change_nothing(room, update):
+    rng = np.random.default_rng(0)
+    items = with_extra(roam(DemoSite()), NEW, lambda item: round(rng.normal(-45, 2)))
+    items = with_extra(items, OTHER, lambda item: -60 if 70 < item.scan.time_s < 100 else None)
+    odd = edited(
+        items,
+        lambda item: [
+            r._replace(rss_dbm=r.rss_dbm - 7, range_m=r.range_m and r.range_m + 2)
+            for r in item.scan.readings
+        ],
+    )
+    result = update(room, odd)
+    assert result.placed > 0.7 * result.scans and unchanged(result, room)
+
+
+def test_the_dock_alone_changes_nothing(room, update):
+    site = DemoSite()
+    docked = [site.scan(time_s, np.array([4.0, 6.0]), 1) for time_s in range(1000)]
+    result = update(room, renamed(docked, {site.bssids[2]: None, site.bssids[4]: NEW}))
+    assert result.placed and unchanged(result, room)
+
+
+def test_another_site_with_the_same_names_changes_nothing(room, update):
+    site = DemoSite(seed=1)
+    names = dict(zip(site.bssids, [*np.take(site.bssids, [4, 2, 0, 5, 1]), NEW], strict=True))
+    assert unchanged(update(room, renamed(roam(site), names)), room)
+
+
+def test_labels_in_another_frame_are_refused(trained, tmp_path, capsys):
+    mirrored = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in roam(DemoSite())]
+    write_labelled_log(tmp_path / "wrong.csv", mirrored)
+    output = tmp_path / "new.wifiloc"
+    arguments = [trained / "room.wifiloc", tmp_path / "wrong.csv", "--steps", 30, "-o", output]
+    assert main(["update", *map(str, arguments)]) == 1
+    assert "origin" in capsys.readouterr().err and not output.exists()
+
+
+def test_a_worse_bundle_is_not_given(room, tmp_path):
+    """Under half of the labels are wrong, so they pass for the site's frame."""
+    items = roam(DemoSite())
+    items[:150] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:150]]
+    write_labelled_log(tmp_path / "wrong.csv", items)
+    result = update_bundle(fp32_only(room), read_logs(room, [tmp_path / "wrong.csv"]), 10)
+    assert result.bundle is None and any(figure.worse for figure in result.figures)
+
+
+def test_labelled_logs_count_as_truth(room, tmp_path):
+    """Only one AP of the survey is left, so nothing could be placed without the labels."""
+    site = DemoSite()
+    names = {name: f"06:{at}0:00:00:00:00" for at, name in enumerate(site.bssids[1:])}
+    write_labelled_log(tmp_path / "again.csv", renamed(site.survey(3.0, 5), names))
+    result = update_bundle(fp32_only(room), read_logs(room, [tmp_path / "again.csv"]), 30)
+    assert len(result.aps["replaced"]) == 5
+    after = scores(result.bundle, renamed(site.walk(), names))
+    assert after["ok_share"] > 0.9 and after["mean_m"] < 1.0
+
+
+def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(trained, room, tmp_path, capsys):
+    site, path = DemoSite(), shutil.copy(trained / "room.wifiloc", tmp_path)
+    items = renamed(roam(site), {site.bssids[1]: NEW})
+    late = [Labelled(retimed(i.scan, i.scan.time_s + 1e4), i.xy_m, 1) for i in items[250:]]
+    log = write_field_log(tmp_path / "field.csv", items[:250] + late)
+    assert main(["update", path, log, "--json", "--steps", "30", "-o", path]) == 0
+    assert json.loads(capsys.readouterr().out)["replaced"] == [f"{site.bssids[1]} by {NEW}"]
+    assert (tmp_path / "room.wifiloc.1.old").read_bytes() == (trained / "room.wifiloc").read_bytes()
+    new = load_bundle(path)
+    assert new.precisions == ["fp32", "fp16", "int8"] and set(new.files) == set(room.files)
+    for key in set(room.manifest) - {"aps", "networks", "provenance", "checksums"}:
+        assert new.manifest[key] == room.manifest[key]
+
+
+def test_refusals(trained, tmp_path, capsys):
+    old = ROOT / "tests/released/7fd65a4"
+    output = "-o", tmp_path / "new.wifiloc"
+    arguments = old / "simulated.wifiloc", old / "simulated_walk.csv"
+    assert "format 1" in refusal(capsys, "update", *arguments, *output)
+    arguments = trained / "room.wifiloc", trained / "office_walk.csv"
+    assert "floor 2 is not one of the site's" in refusal(capsys, "update", *arguments, *output)
