@@ -81,7 +81,7 @@ def decide(
     freq_mhz: dict[str, float],
     whole: Changes | None = None,
 ) -> Changes:
-    """`survey` is the labelled ones among the runs. With `whole`, its APs are mapped from fewer runs."""
+    """`survey` is the labelled runs. With `whole`, its findings are mapped from fewer runs."""
     maps, visits, known = SiteMaps(bundle), Visits(bundle, runs), len(bundle.aps)
     changes, places = Changes(list(bundle.aps)), group_places(visits.all)
     if len(places) < MIN_PLACES:
