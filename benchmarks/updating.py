@@ -1,8 +1,10 @@
 """What `wifiloc update` achieves without labels. Every renaming and move is simulated."""
 
+import contextlib
 import csv
 import functools
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -26,10 +28,12 @@ from calibration.survey.read import read_survey
 from calibration.update.hindsight import localizer_without
 from edge.bundle.archive import load_bundle
 from edge.files import open_text
+from wifiloc.cli import main
 
 _LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",))
 _HALF_MALL = Site("half-mall", MALL.survey_files[::2], MALL.test_files)
 _MONTHS, _RENAMING_MONTHS = range(4, 26, 3), (4, 10, 16, 22)
+_TIMED_MONTH = 13  # the largest change, and a real one
 _LABELS = ("x_m", "y_m", "floor")
 _DOCK_SCANS = 10_000
 
@@ -91,7 +95,9 @@ def _library(folder: Path) -> Scores:
     for month, log in zip(_MONTHS, logs, strict=True):
         quarters = sum(month >= one for one in _RENAMING_MONTHS)
         names = {name: f"new-{name}" for at, name in enumerate(shuffled) if at % 4 < quarters}
-        site, result = _update(site, [_field_log(_rows(log), names, folder)], folder)
+        site, result = _update(
+            site, [_field_log(_rows(log), names, folder)], folder, month == _TIMED_MONTH
+        )
         times_s.append(result["cpu_s"])
     test = _renamed(test, names)
     found = {"first": _scores(first, _LIBRARY.test), "stale": _scores(first, test)}
@@ -152,7 +158,7 @@ def _mall(folder: Path) -> Scores:
                 if cells[1:2] == ["TYPE_WIFI"]:
                     cells[3] = new_name(cells[3])
                 target.write("\t".join(cells))
-    site, result = _update(first, logs, folder)
+    site, result = _update(first, logs, folder, timed=True)
     later = _renamed(test, {name: new_name(name) for name in test.aps})
     found: Scores = {"near": {}, "update_s": result["cpu_s"]}
     for when, path, scans in ("first", first, test), ("stale", first, later), ("last", site, later):
@@ -171,7 +177,9 @@ def _moved(folder: Path) -> Scores:
     found = {"first": _scores(first, simulated_survey(DemoSite().roam(60)))}
     site.move_ap(0, 8.0)
     write_labelled_log(folder / "roam.csv", site.roam(40))
-    last, result = _update(first, [_field_log(_rows(folder / "roam.csv"), {}, folder)], folder)
+    last, result = _update(
+        first, [_field_log(_rows(folder / "roam.csv"), {}, folder)], folder, timed=True
+    )
     twin = DemoSite()  # it takes the first one's route
     twin.move_ap(0, 8.0)
     test = simulated_survey(twin.roam(60))
@@ -186,16 +194,26 @@ def _trained(site: Site) -> Path:
     return site.bundle_path(0)
 
 
-def _update(site: Path, logs: Sequence[Path], folder: Path) -> tuple[Path, Scores]:
-    """The bundle to go on with, which is the old one if the update is refused."""
+def _update(
+    site: Path, logs: Sequence[Path], folder: Path, timed: bool = False
+) -> tuple[Path, Scores]:
+    """The bundle to go on with, which is the old one if the update is refused.
+
+    A timed one has a process of its own, as training has.
+    """
     output, before = folder / "updated.wifiloc", getrusage(RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "wifiloc", "update", site, *logs, "--json", "-o", output]
-    done, after = (
-        subprocess.run(list(map(str, command)), stdout=subprocess.PIPE),
-        getrusage(RUSAGE_CHILDREN),
-    )
+    arguments = list(map(str, ["update", site, *logs, "--json", "-o", output]))
+    if timed:
+        text = subprocess.run(
+            [sys.executable, "-m", "wifiloc", *arguments], stdout=subprocess.PIPE, text=True
+        ).stdout
+    else:
+        with contextlib.redirect_stdout(io.StringIO()) as stream:
+            main(arguments)
+        text = stream.getvalue()
+    result, after = json.loads(text), getrusage(RUSAGE_CHILDREN)
     cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return site if done.returncode else output, json.loads(done.stdout) | {"cpu_s": cpu_s}
+    return site if result["failures"] else output, result | {"cpu_s": cpu_s}
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
