@@ -89,8 +89,8 @@ def decide(
     changes.found = found = (whole and whole.found) or _judge(bundle, maps, visits.names, places)
     changes.retired = {one.ap for one in found.vanished if one.ap is not None}
     number = {name: at for at, name in enumerate(visits.names)}
-    to_map = [number[one.name] for one in found.moved + found.new if one.name in number]
     spells = _spells(places)
+    to_map = [number[one.name] for one in found.moved + found.new if number.get(one.name) in spells]
     dropped = bundle.manifest["provenance"]["dropped_aps"]
     excluded = set(map(ap_key, dropped.get("excluded", [])))
     lasting = (ap for ap in spells if ap >= known and len(spells[ap]) > 1)

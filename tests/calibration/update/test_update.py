@@ -1,12 +1,12 @@
 import json
-import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
 from calibration.update.logs import read_logs
-from edge.bundle.archive import Bundle, load_bundle
+from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.scan import retimed
 from export.update import update_bundle
 from tests.calibration.update.logs import edited, renamed, scores, with_extra, write_field_log
@@ -17,8 +17,8 @@ from wifiloc.cli import main
 NEW, OTHER = "06:00:00:00:00:01", "0a:11:00:00:00:02"
 
 
-def fp32_only(bundle):
-    files = {n: d for n, d in bundle.files.items() if "fp16" not in n and "int8" not in n}
+def without_exports(bundle, dropped=("fp16", "int8")):
+    files = {n: d for n, d in bundle.files.items() if not any(word in n for word in dropped)}
     return Bundle(bundle.manifest, files)
 
 
@@ -30,7 +30,7 @@ def roam(site, floor=1):
 def update(tmp_path):
     def run(bundle, *runs, updates=40):
         logs = read_logs(bundle, [write_field_log(tmp_path / "field.csv", *runs)])
-        return update_bundle(fp32_only(bundle), logs, updates)
+        return update_bundle(without_exports(bundle), logs, updates)
 
     return run
 
@@ -120,7 +120,7 @@ def test_a_worse_bundle_is_not_given(room, tmp_path):
     items = roam(DemoSite())
     items[:150] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:150]]
     write_labelled_log(tmp_path / "wrong.csv", items)
-    result = update_bundle(fp32_only(room), read_logs(room, [tmp_path / "wrong.csv"]), 10)
+    result = update_bundle(without_exports(room), read_logs(room, [tmp_path / "wrong.csv"]), 10)
     assert result.bundle is None and any(figure.worse for figure in result.figures)
 
 
@@ -129,22 +129,25 @@ def test_labelled_logs_count_as_truth(room, tmp_path):
     site = DemoSite()
     names = {name: f"06:{at}0:00:00:00:00" for at, name in enumerate(site.bssids[1:])}
     write_labelled_log(tmp_path / "again.csv", renamed(site.survey(3.0, 5), names))
-    result = update_bundle(fp32_only(room), read_logs(room, [tmp_path / "again.csv"]), 30)
+    result = update_bundle(without_exports(room), read_logs(room, [tmp_path / "again.csv"]), 30)
     assert len(result.aps["replaced"]) == 5
     after = scores(result.bundle, renamed(site.walk(), names))
     assert after["ok_share"] > 0.9 and after["mean_m"] < 1.0
 
 
-def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(trained, room, tmp_path, capsys):
-    site, path = DemoSite(), shutil.copy(trained / "room.wifiloc", tmp_path)
+def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(room, tmp_path, capsys):
+    site, path = DemoSite(), str(tmp_path / "room.wifiloc")
+    room = without_exports(room, ["fp16"])  # its emulation is slow
+    save_bundle(room, path)
+    before = Path(path).read_bytes()
     items = renamed(roam(site), {site.bssids[1]: NEW})
     late = [Labelled(retimed(i.scan, i.scan.time_s + 1e4), i.xy_m, 1) for i in items[250:]]
     log = write_field_log(tmp_path / "field.csv", items[:250] + late)
     assert main(["update", path, log, "--json", "--steps", "30", "-o", path]) == 0
     assert json.loads(capsys.readouterr().out)["replaced"] == [f"{site.bssids[1]} by {NEW}"]
-    assert (tmp_path / "room.wifiloc.1.old").read_bytes() == (trained / "room.wifiloc").read_bytes()
+    assert (tmp_path / "room.wifiloc.1.old").read_bytes() == before
     new = load_bundle(path)
-    assert new.precisions == ["fp32", "fp16", "int8"] and set(new.files) == set(room.files)
+    assert new.precisions == ["fp32", "int8"] and set(new.files) == set(room.files)
     for key in set(room.manifest) - {"aps", "networks", "provenance", "checksums"}:
         assert new.manifest[key] == room.manifest[key]
 
