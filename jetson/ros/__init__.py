@@ -1,1 +1,5 @@
-"""The ROS 1 side. It also runs on Melodic's Python 2.7, so it imports nothing else of ours."""
+"""The ROS 1 and ROS 2 nodes.
+
+They run on ROS's Python, which is 2.7 on Melodic, so they import nothing else of ours.
+Imports are relative because the ROS 2 package installs this folder as `wifiloc_ros`.
+"""

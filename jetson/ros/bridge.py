@@ -2,19 +2,23 @@
 
 import collections
 import json
+import math
 
-from jetson.ros.floor_frames import FloorFrame, label, number
+from .fix_line import parse_fix
+from .floor_frames import FloorFrame
+from .geometry import base_pose
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple  # noqa: F401
+    from typing import Any, Dict, List, Optional, Sequence, Tuple  # noqa: F401
 
 OK, WARN, ERROR = 0, 1, 2  # the levels of diagnostic_msgs
 DEFAULT_MAX_AGE_S = 5.0  # a Linux sweep may hand over a reading 4 s after it was heard
 _LEVELS = {"ok": OK, "degraded": WARN, "stale": WARN, "no_fix": ERROR}
 _CLOCK_SLACK_S = 0.05  # the kernel rounds a reading's age to its own ticks
-_UNMEASURED_VARIANCE = 1e6
-_NUMBERS = ("time_s", "pose_time_s", "x_m", "y_m", "floor_probability", "age_s", "latency_ms")
+_SPEED_M_S = 1.0  # at which the localizer lets a fix's covariance grow
+# AMCL draws yaws from a normal distribution. Wrapped, this one is within 2% of uniform.
+_ANY_YAW_VARIANCE_RAD2 = math.pi**2
 _REPORTED = (
     "status",
     "code",
@@ -24,59 +28,71 @@ _REPORTED = (
     "floor_probability",
     "age_s",
     "latency_ms",
+    "motion",
 )
 
-# In the map frame. `measured_s` is boot time, and `covariance` is ROS's 6 x 6.
-Pose = collections.namedtuple("Pose", "measured_s x_m y_m covariance")
+# The base's, in the map frame. `measured_s` is boot time, and `time_s` is on the readings' clock.
+# `covariance` is ROS's 6 x 6. `yaw_rad` may be None, and so may `earth`, which holds the antenna's
+# latitude, its longitude, and a variance that covers the base in any direction.
+Pose = collections.namedtuple(
+    "Pose", "measured_s x_m y_m covariance yaw_rad time_s holds_odometry earth"
+)
 
 
-def _parse(line):
-    # type: (bytes) -> Dict[str, Any]
-    fix = json.loads(line.decode("utf-8"))
-    if not isinstance(fix, dict) or fix.get("status") not in list(_LEVELS):
-        raise ValueError("it has no status")
-    for name in "building", "floor", "reason", "code":
-        fix[name] = label(fix.get(name), name)
-    for name in _NUMBERS:
-        fix[name] = None if fix.get(name) is None else number(fix[name], name)
-    if fix["status"] == "ok" and fix["x_m"] is not None:
-        cov_m2 = fix.get("cov_m2")
-        if None in (fix["time_s"], fix["y_m"], fix["age_s"]) or not isinstance(cov_m2, list):
-            raise ValueError("its position lacks a time or a covariance")
-        xx, xy, yy = (number(value, "cov_m2") for value in cov_m2)
-        # A filter would trust a zero variance completely.
-        if xx <= 0 or xx * yy <= xy * xy:
-            raise ValueError("cov_m2 is not positive definite")
-    return fix
+class Refusal(Exception):
+    """Why no pose can seed another localizer."""
 
 
 class Bridge(object):
-    def __init__(self, frames=None, replay=False, max_age_s=DEFAULT_MAX_AGE_S, extra_std_m=0.0):
-        # type: (Optional[Dict[Any, FloorFrame]], bool, float, float) -> None
+    def __init__(
+        self,
+        frames=None,  # type: Optional[Dict[Any, FloorFrame]]
+        replay=False,  # type: bool
+        max_age_s=DEFAULT_MAX_AGE_S,  # type: float
+        extra_std_m=0.0,  # type: float
+        antenna_m=(0.0, 0.0),  # type: Sequence[float]
+        ros_on_log_clock=False,  # type: bool
+    ):
+        # type: (...) -> None
         """Without `frames`, the survey's frame is the map's on every floor."""
-        self._frames, self._replay = frames, replay
-        self._max_age_s, self._extra_m2 = max_age_s, extra_std_m**2
+        self._frames, self._replay, self.ros_on_log_clock = frames, replay, ros_on_log_clock
+        self._max_age_s, self._extra_m2, self._antenna_m = max_age_s, extra_std_m**2, antenna_m
+        # The labels of the map that the robot has loaded, as far as they were given.
+        self.map_labels = {"building": None, "floor": None}  # type: Dict[str, Optional[str]]
+        self.mirrored = any(frame.mirror for frame in (frames or {}).values())
         self._fix = {}  # type: Dict[str, Any]
+        self._current = None  # type: Optional[Pose]
         self._heard_s = self._measured_s = self._time_s = -float("inf")
         self._health = (WARN, "waiting for the localizer")
-        self._poses = self._withheld = 0
+        self._poses = 0
+        self._withheld = collections.Counter()  # type: Dict[str, int]
 
     def accept(self, line, now_s):
         # type: (bytes, float) -> Optional[Pose]
         """The pose of a new `ok` fix, else None. `now_s` is boot time."""
-        self._heard_s = now_s
+        self._heard_s, self._current = now_s, None
         try:
-            fix = self._fix = _parse(line)
-        except (ValueError, RuntimeError) as error:  # the latter for JSON nested too deeply
+            fix = self._fix = parse_fix(line)
+        except (ValueError, RuntimeError) as error:
             self._fix = {}
-            return self._withhold("a line is not a fix: {}".format(error))
-        self._health = (_LEVELS[fix["status"]], fix["reason"] or fix["status"])
-        return self._pose(fix, now_s) if fix["status"] == "ok" else None
+            return self._withhold("bad_line", "a line is not a fix: {}".format(error))
+        status = fix["status"]
+        if status != "ok":
+            return self._withhold(fix["code"] or status, fix["reason"] or status, _LEVELS[status])
+        self._health = (OK, status)
+        pose = self._current = self._pose(fix, now_s)
+        if pose is None or pose.time_s == self._time_s:
+            return None
+        if pose.measured_s <= self._measured_s and not self.ros_on_log_clock:
+            return None
+        self._time_s, self._measured_s = pose.time_s, pose.measured_s
+        self._poses += 1
+        return pose
 
-    def _withhold(self, cause):
-        # type: (str) -> Optional[Pose]
-        self._health = (ERROR, cause)
-        self._withheld += 1
+    def _withhold(self, code, cause, level=ERROR):
+        # type: (str, str, int) -> Optional[Pose]
+        self._health = (level, cause)
+        self._withheld[code] += 1
         return None
 
     def _pose(self, fix, now_s):
@@ -87,32 +103,78 @@ class Bridge(object):
         place = (fix["building"], fix["floor"])
         frame = FloorFrame() if self._frames is None else self._frames.get(place)
         if frame is None:
-            return self._withhold("--floors has no [building, floor] " + json.dumps(place))
+            cause = "--floors has no [building, floor] " + json.dumps(place)
+            return self._withhold("unlisted_floor", cause)
+        self.mirrored = frame.mirror
+        if self.on_another_map():
+            return self._withhold("another_map", self.on_another_map())
         time_s = fix["time_s"] if fix["pose_time_s"] is None else fix["pose_time_s"]
-        if time_s == self._time_s:
-            return None
         # A live time is on this machine's clock, so any wait in the pipe is counted too.
         measured_s = time_s
         if self._replay:
             age_s = fix["age_s"] - (time_s - fix["time_s"])
             measured_s = now_s - age_s - (fix["latency_ms"] or 0) / 1000.0
         if not -_CLOCK_SLACK_S <= now_s - measured_s <= self._max_age_s:
+            if time_s == self._time_s:  # it was published while it was new
+                return None
             cause = "the fix is {:.1f} s old by this machine's clock (a log needs --replay)"
-            return self._withhold(cause.format(now_s - measured_s))
-        if measured_s <= self._measured_s:
-            return None
-        self._time_s, self._measured_s = time_s, measured_s
-        self._poses += 1
+            return self._withhold("too_old", cause.format(now_s - measured_s))
         xx, xy, yy = frame.covariance_m2(fix["cov_m2"])
-        covariance = [0.0] * 36
-        covariance[::7] = [xx + self._extra_m2, yy + self._extra_m2] + [_UNMEASURED_VARIANCE] * 4
-        covariance[1] = covariance[6] = xy
-        x_m, y_m = frame.position_m(fix["x_m"], fix["y_m"])
-        return Pose(min(measured_s, now_s), x_m, y_m, covariance)
+        xx, yy = xx + self._extra_m2, yy + self._extra_m2
+        heading = earth = None
+        if fix["heading_rad"] is not None:
+            heading = frame.yaw_rad(fix["heading_rad"]), fix["heading_var_rad2"]
+        if None not in (fix["lat_deg"], fix["lon_deg"]):
+            # A fix does not say where east is, so both axes get the ellipse's longer one.
+            longest_m2 = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
+            earth = fix["lat_deg"], fix["lon_deg"], longest_m2 + math.hypot(*self._antenna_m) ** 2
+        position_m = frame.position_m(fix["x_m"], fix["y_m"])
+        (x_m, y_m, _), covariance = base_pose(position_m, (xx, xy, yy), heading, self._antenna_m)
+        yaw_rad, used = heading and heading[0], fix["motion"] == "used"
+        return Pose(min(measured_s, now_s), x_m, y_m, covariance, yaw_rad, time_s, used, earth)
 
-    def end(self):
-        # type: () -> None
-        self._fix, self._health = {}, (ERROR, "the localizer has ended")
+    def on_another_map(self):
+        # type: () -> str
+        """How an `ok` fix's labels differ from the loaded map's; empty if they do not."""
+        for name, loaded in sorted(self.map_labels.items()):
+            if self._fix.get("status") == "ok" and loaded not in (None, self._fix[name]):
+                labels = json.dumps(self._fix[name]), json.dumps(loaded)
+                return "the fix's {0} is {1}, but map_{0} is {2}".format(name, *labels)
+        return ""
+
+    def seed(self, now_s):
+        # type: (float) -> Pose
+        """A pose to restart AMCL from. Raises Refusal."""
+        pose, fix = self._current, self._fix
+        if self._silent(now_s) or not fix:
+            raise Refusal(self.health(now_s)[1])
+        if fix["status"] != "ok":
+            raise Refusal("the fix is " + fix["status"] + ": " + self._health[1])
+        if self.on_another_map():
+            raise Refusal(self.on_another_map())
+        # Wheels do not notice a kidnap, so a pose that only they have kept fresh will not do.
+        waited_s = now_s - self._heard_s
+        age_s = (fix["age_s"] or 0) + waited_s if self._replay else now_s - (fix["time_s"] or 0)
+        if fix["x_m"] is not None and age_s > self._max_age_s:
+            raise Refusal("the newest Wi-Fi reading is {:.1f} s old".format(age_s))
+        if pose is None:
+            raise Refusal(self._health[1])
+        for name, loaded in sorted(self.map_labels.items()):
+            if loaded is None and fix[name] is not None and len(self._frames or ()) != 1:
+                cause = "the fix's {0} is {1}; set map_{0} to say whose map is loaded"
+                raise Refusal(cause.format(name, json.dumps(fix[name])))
+        if pose.yaw_rad is not None:
+            return pose
+        # AMCL drives an older pose forward along its yaw, so this one is given for the present.
+        covariance = list(pose.covariance)
+        for at in 0, 7:
+            covariance[at] += (_SPEED_M_S * waited_s) ** 2
+        covariance[35] = _ANY_YAW_VARIANCE_RAD2
+        return pose._replace(measured_s=now_s, time_s=None, covariance=covariance)
+
+    def end(self, cause="the localizer has ended"):
+        # type: (str) -> None
+        self._fix, self._health = {}, (ERROR, cause)
 
     def _silent(self, now_s):
         # type: (float) -> bool
@@ -134,5 +196,7 @@ class Bridge(object):
     def facts(self):
         # type: () -> List[Tuple[str, str]]
         facts = [(name, self._fix.get(name)) for name in _REPORTED]
-        facts += [("poses_published", self._poses), ("fixes_withheld", self._withheld)]
+        facts.append(("poses_published", self._poses))
+        facts.append(("fixes_withheld", sum(self._withheld.values())))
+        facts += [("withheld_" + code, count) for code, count in sorted(self._withheld.items())]
         return [(name, json.dumps(value).strip('"')) for name, value in facts]

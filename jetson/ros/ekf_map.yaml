@@ -17,7 +17,8 @@ odom0_config: [false, false, false, false, false, false,
                true, true, false, false, false, true,
                false, false, false]
 
-pose0: /wifiloc/pose
+# Unlike /wifiloc/pose, this topic never holds odometry, which odom0 already counts.
+pose0: /wifiloc/wifi_pose
 pose0_config: [true, true, false, false, false, false,
                false, false, false, false, false, false,
                false, false, false]

@@ -25,6 +25,8 @@ def label(value, name):
     # type: (Any, str) -> Optional[str]
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
+    if isinstance(value, bytes):  # Python 2.7's options and parameters
+        value = value.decode("utf-8")
     if value is not None and not isinstance(value, _TEXT):
         raise ValueError("{} is not text".format(name))
     return value or None
@@ -38,7 +40,12 @@ class FloorFrame(object):
         cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
         flip = -1 if mirror else 1
         self._matrix = (cos, -sin * flip, sin, cos * flip)
-        self._origin_m = (x_m, y_m)
+        self._origin_m, self.mirror = (x_m, y_m), mirror
+
+    def yaw_rad(self, heading_rad):
+        # type: (float) -> float
+        (a, b, c, d), cos, sin = self._matrix, math.cos(heading_rad), math.sin(heading_rad)
+        return math.atan2(c * cos + d * sin, a * cos + b * sin)
 
     def position_m(self, x_m, y_m):
         # type: (float, float) -> Tuple[float, float]

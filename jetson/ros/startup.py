@@ -1,4 +1,4 @@
-"""How both nodes start, and notice that their master has restarted."""
+"""How the nodes start, and how those of ROS 1 notice that their master has restarted."""
 
 import argparse
 import importlib
@@ -8,7 +8,7 @@ import time
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
-    from typing import Any, NoReturn  # noqa: F401
+    from typing import Any, Callable, NoReturn  # noqa: F401
 
 _MASTER_POLL_S = 1.0
 
@@ -38,8 +38,10 @@ class MasterWatch(object):
     The master is asked whether it knows the node: in a container, its pid would be the same.
     """
 
-    def __init__(self, parser):
-        # type: (Parser) -> None
+    def __init__(self, parser, also=lambda: None):
+        # type: (Parser, Callable[[], None]) -> None
+        """`also` is whatever else the node asks of the master at each poll."""
+        self._also = also
         self._parser, self._rospy = parser, parser.ros_module("rospy")
         self._rosgraph = parser.ros_module("rosgraph")
         self._forgotten = False
@@ -54,6 +56,7 @@ class MasterWatch(object):
             time.sleep(_MASTER_POLL_S)
             try:
                 self._rosgraph.Master(name).lookupNode(name)
+                self._also()
             except self._rosgraph.MasterError:
                 self._forgotten = not self._rospy.is_shutdown()
             except Exception:  # sockets, HTTP and XML-RPC each have their own

@@ -1,4 +1,4 @@
-"""The rest of the robot, run by ROS's Python: prints what it hears, and publishes tf."""
+"""The rest of the robot, run by ROS's Python: prints what it hears, drives, and calls the node."""
 
 import json
 import sys
@@ -7,7 +7,11 @@ import time
 import rospy
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import NavSatFix
 from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
 from tf2_ros import TransformBroadcaster
 
 
@@ -20,10 +24,11 @@ def tell(**fields):
     sys.stdout.flush()
 
 
-def on_pose(message):
+def on_pose(message, topic):
     pose = message.pose.pose
     tell(
-        topic="pose",
+        topic=topic,
+        heard_s=boot_time_s(rospy.Time.now()),
         frame=message.header.frame_id,
         time_s=boot_time_s(message.header.stamp),
         position_m=[pose.position.x, pose.position.y, pose.position.z],
@@ -53,11 +58,43 @@ def drive():
         time.sleep(0.05)
 
 
+def on_links(message):
+    (link,) = message.transforms
+    place = [link.transform.translation.x, link.transform.translation.y, link.transform.rotation.z]
+    tell(topic="tf", frames=[link.header.frame_id, link.child_frame_id], place=place)
+
+
+def send_odometry(event):
+    """Of a robot that stands at (3, 4). It too comes half a second late."""
+    message = Odometry()
+    message.header.stamp, message.header.frame_id = rospy.Time.now() - rospy.Duration(0.5), "odom"
+    pose = message.pose.pose
+    pose.position.x, pose.position.y, pose.orientation.z, pose.orientation.w = 3, 4, 0.6, 0.8
+    wheels.publish(message)
+
+
+def relocalize(floor):
+    if floor:
+        rospy.set_param("/wifiloc/map_floor", floor)
+    rospy.wait_for_service("/wifiloc/relocalize")
+    response = rospy.ServiceProxy("/wifiloc/relocalize", Trigger)()
+    tell(topic="answer", success=response.success, text=response.message)
+
+
 rospy.init_node("peer", anonymous=True)
 if sys.argv[1] == "drive":
     drive()
 else:
-    rospy.Subscriber("/wifiloc/pose", PoseWithCovarianceStamped, on_pose)
+    for name in "/wifiloc/pose", "/wifiloc/wifi_pose", "/initialpose":
+        rospy.Subscriber(name, PoseWithCovarianceStamped, on_pose, name.split("/")[-1])
+    rospy.Subscriber("/tf", TFMessage, on_links)
+    rospy.Subscriber(
+        "/wifiloc/fix", NavSatFix, lambda m: tell(topic="fix", place=[m.latitude, m.longitude])
+    )
     rospy.Subscriber("/wifiloc/floor", String, lambda m: tell(topic="floor", **json.loads(m.data)))
     rospy.Subscriber("/diagnostics", DiagnosticArray, on_report)
-    rospy.spin()
+    if sys.argv[2:]:
+        wheels = rospy.Publisher("/odom", Odometry, queue_size=10)
+        rospy.Timer(rospy.Duration(0.3), send_odometry)
+    for line in sys.stdin:
+        relocalize(*json.loads(line))

@@ -3,12 +3,10 @@
 import contextlib
 import json
 import os
-import queue
 import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -17,53 +15,20 @@ import pytest
 from edge.clock import SystemClock
 from edge.fix import Fix
 from jetson.ros.bridge import DEFAULT_MAX_AGE_S
+from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, Process
 from tests.support import WIFILOC, need
 from tests.trained import ROOT
 
 ROS_PYTHON = "/usr/bin/python3"
 ROS_PACKAGES = Path("/usr/lib/python3/dist-packages")
 PYTHON27 = os.environ.get("WIFILOC_PYTHON27", str(ROOT / ".venv27" / "bin" / "python"))
+MORE_MESSAGES = ("actionlib_msgs", "nav_msgs", "sensor_msgs", "std_srvs")
 PEER = str(Path(__file__).with_name("ros_peer.py"))
-PATIENCE_S = 60  # only ends a test that would hang
-# A stamp is read on two clocks, twice; a busy machine may pause between the readings.
-SLACK_S = 0.25
-
-
-class Process:
-    def __init__(self, command, env, stdin=subprocess.PIPE):
-        self.popen = subprocess.Popen(
-            command, env=env, cwd=str(ROOT), stdin=stdin, stdout=subprocess.PIPE
-        )
-        self._lines = None
-
-    def _read(self):
-        for line in self.popen.stdout:
-            self._lines.put(line)
-
-    def hear(self, poke=lambda: None, **wanted):
-        """The next line with these fields. `poke` is repeated, since ROS connects unannounced."""
-        if self._lines is None:
-            self._lines = queue.Queue()
-            threading.Thread(target=self._read, daemon=True).start()
-        end_s = time.monotonic() + PATIENCE_S
-        while time.monotonic() < end_s:
-            try:
-                fields = json.loads(self._lines.get(timeout=0.1).decode())
-            except queue.Empty:
-                poke()
-                continue
-            if all(fields.get(name) == value for name, value in wanted.items()):
-                return fields
-        pytest.fail(f"never heard {wanted}")
-
-    def close(self):
-        self.popen.kill()
-        self.popen.wait()
 
 
 @pytest.fixture
 def start(tmp_path):
-    present = all((ROS_PACKAGES / name).is_dir() for name in ("rospy", "tf2_ros"))
+    present = all((ROS_PACKAGES / name).is_dir() for name in ("rospy", "tf2_ros", *MORE_MESSAGES))
     need(present and shutil.which("rosmaster"), "Debian's ROS packages (see docs/ros.md)")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -106,8 +71,11 @@ def start_node(request, start, tmp_path):
     # These generated message classes suit both Pythons, so Debian's will do.
     borrowed = tmp_path / "python27"
     borrowed.mkdir()
-    for name in "diagnostic_msgs", "geometry_msgs":
+    for name in ("diagnostic_msgs", "geometry_msgs", *MORE_MESSAGES):
         (borrowed / name).symlink_to(ROS_PACKAGES / name)
+    # They name a codec's error handler that only a later genpy registers.
+    handler = "import codecs; codecs.register_error('rosmsg', lambda error: None)"
+    (borrowed / "sitecustomize.py").write_text(handler)
     env = {
         "PYTHONPATH": str(borrowed),
         "ROS_PACKAGE_PATH": str(Path(PYTHON27).parents[1] / "share"),
@@ -134,6 +102,7 @@ def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node,
     assert (pose["frame"], x_m, z_m, pose["w"]) == ("map", pytest.approx(8), 0, 1)
     assert pose["time_s"] == pytest.approx(times_s[round(y_m - 20)], abs=SLACK_S)
     assert [pose["covariance"][at] for at in (0, 1, 6, 7)] == pytest.approx([1, -0.5, -0.5, 4])
+    listener.hear(send, topic="wifi_pose")
     assert listener.hear(send, topic="diagnostics", level=0)["values"]["aps"] == "6"
 
     # The floor does not change from here on, so only a latched message can reach a newcomer.
@@ -142,6 +111,38 @@ def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node,
     node.stdin.close()
     listener.hear(level=2, text="the localizer has ended")
     assert node.wait(PATIENCE_S) == 0
+
+
+LIVE = ("--site", "site", "--command", LIVE_LOCALIZER, "--odometry", "/odom", "--antenna-x-m", 0.5)
+
+
+def test_odometry_goes_to_the_nodes_own_localizer_and_the_service_seeds_amcl(start, start_node):
+    start(ROS_PYTHON, "-c", "import rospy; rospy.set_param('/wifiloc/map_floor', 2)").popen.wait()
+    node, peer = start_node(*LIVE).popen, start(ROS_PYTHON, PEER, "listen", "and drive")
+    pose = peer.hear(topic="pose")
+    assert pose["position_m"] == pytest.approx([13, 4, 0]) and pose["w"] == pytest.approx(0.8)
+    assert pose["time_s"] == pytest.approx(pose["heard_s"] - 0.5, abs=1)
+    peer.hear(topic="fix", place=[48, 11])
+    # The parameter that an earlier run left behind says nothing of today's map.
+    for floor, answer in (None, "set map_floor"), (3, 'map_floor is "3"'):
+        peer.tell(floor)
+        assert answer in peer.hear(topic="answer", success=False)["text"]
+    seed = peer.hear(lambda: peer.tell(2), topic="initialpose")
+    assert seed["position_m"] == pytest.approx([13, 4, 0]) and seed["covariance"][35] == 0.01
+    assert not [heard for heard in peer.heard if heard["topic"] == "wifi_pose"]
+    node.send_signal(signal.SIGTERM)
+    assert node.wait(PATIENCE_S) == 0
+
+
+def test_the_node_gives_map_to_odom(start):
+    start(ROS_PYTHON, "-m", "jetson.ros.node", *LIVE, "--publish-tf")
+    link = start(ROS_PYTHON, PEER, "listen", "and drive").hear(topic="tf", frames=["map", "odom"])
+    assert link["place"] == pytest.approx([10, 0, 0], abs=1e-9)
+
+
+def test_the_node_fails_with_its_localizer(start_node, tmp_path):
+    command = " ".join(WIFILOC)
+    assert start_node("--site", tmp_path / "none", "--command", command).popen.wait(PATIENCE_S) == 1
 
 
 def test_the_node_ends_on_a_signal_while_the_pipe_is_silent(start, start_node):
@@ -207,7 +208,7 @@ def test_the_sample_filter_fuses_x_and_y_and_waits_for_the_oldest_pose():
     script = "import json, sys, yaml; print(json.dumps(yaml.safe_load(sys.stdin)))"
     text = (ROOT / "jetson" / "ros" / "ekf_map.yaml").read_bytes()
     config = json.loads(subprocess.check_output([ROS_PYTHON, "-c", script], input=text).decode())
-    assert (config["pose0"], config["world_frame"]) == ("/wifiloc/pose", "map")
+    assert (config["pose0"], config["world_frame"]) == ("/wifiloc/wifi_pose", "map")
     assert config["pose0_config"] == [True] * 2 + [False] * 13
     assert len(config["odom0_config"]) == 15 and len(config["initial_estimate_covariance"]) == 225
     assert config["smooth_lagged_data"] and config["history_length"] > DEFAULT_MAX_AGE_S

@@ -1,0 +1,69 @@
+"""How both ROS 2 nodes start and end."""
+
+import signal
+import sys
+import threading
+from typing import Any
+
+from .startup import Parser
+
+_SPIN_S = 0.1
+
+
+def seconds(stamp: Any) -> float:
+    return (stamp.sec * 10**9 + stamp.nanosec) / 10**9
+
+
+class Running:
+    """A node, whose callbacks run on a thread of their own. A context manager."""
+
+    def __init__(self, parser: Parser, name: str) -> None:
+        own = sys.argv[1 : sys.argv.index("--ros-args") if "--ros-args" in sys.argv else None]
+        self.options = parser.parse_args(own)
+        self._rclpy = rclpy = parser.ros_module("rclpy")
+        self._stopped = self._failed = False
+        # rclpy's own handlers would close the publishers before the node has said that it ends.
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, self._stop)
+        handlers = parser.ros_module("rclpy.signals").SignalHandlerOptions.NO
+        try:
+            rclpy.init(signal_handler_options=handlers)
+        except RuntimeError as error:
+            parser.error(" ".join(str(error).split()))
+        self.node = rclpy.create_node(name)
+        self._executor = parser.ros_module("rclpy.executors").SingleThreadedExecutor()
+        self._thread = threading.Thread(target=self._spin)
+
+    def __enter__(self) -> "Running":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self._rclpy.try_shutdown()
+        if self._failed:
+            sys.exit(1)
+
+    def _stop(self, *signal_arguments: object) -> None:
+        self._stopped = True
+
+    def stopped(self) -> bool:
+        return self._stopped
+
+    def now_s(self) -> float:
+        return 1e-9 * self.node.get_clock().now().nanoseconds
+
+    def spin_in_background(self) -> None:
+        self._executor.add_node(self.node)
+        self._thread.start()
+
+    def _spin(self) -> None:
+        try:
+            while not self._stopped:
+                self._executor.spin_once(_SPIN_S)
+        except BaseException:
+            self._stopped = self._failed = True
+            raise

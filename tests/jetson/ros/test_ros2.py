@@ -1,0 +1,294 @@
+"""The ROS 2 package, built by colcon and run on a real rclpy, in a network of the test's own."""
+
+import contextlib
+import csv
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from edge.clock import SystemClock
+from edge.fix import CHI2_95, Fix
+from jetson.ros.settings import SETTINGS
+from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, STANDINS, Process
+from tests.support import WIFILOC, need, run
+from tests.trained import ROOT
+from wifiloc import __version__
+
+ROS2 = ROOT / ".venvros2" / "bin"
+PEER = Path(__file__).with_name("ros2_peer.py")
+ANTENNA_M = 0.4 - 0.2j
+ANTENNA = {"antenna_x_m": ANTENNA_M.real, "antenna_y_m": ANTENNA_M.imag}
+ODOMETRY = ("odom_x_m", "odom_y_m", "odom_yaw_rad")
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    need((ROS2 / "colcon").exists(), "ROS 2: make .venvros2/.installed")
+    workspace = tmp_path_factory.mktemp("workspace")
+    env = {"PATH": os.defpath, "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [ROS2 / "colcon", "build", "--base-paths", ROOT / "ros2"]
+    subprocess.run(command, cwd=workspace, env=env, check=True, stdout=subprocess.DEVNULL)
+    return workspace / "install" / "wifiloc_ros"
+
+
+@pytest.fixture
+def start(package, tmp_path):
+    """Starts processes that share a loopback interface and a /dev/shm, and reach nothing else."""
+    need(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2, for a network namespace")
+    env = {
+        "PATH": os.environ["PATH"],
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONPATH": f"{next(package.glob('lib/*/site-packages'))}:{STANDINS}",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        "ROS_DOMAIN_ID": "87",
+        "ROS_HOME": str(tmp_path),
+    }
+    script = "ip link set lo up && mount -t tmpfs none /dev/shm && echo up && exec cat"
+    with contextlib.ExitStack() as stack:
+        holder = Process(["unshare", "--net", "--mount", "sh", "-c", script], env)
+        stack.callback(holder.close)
+        need(holder.popen.stdout.readline(), "permission to make a network namespace")
+
+        def start(*command, stdin=subprocess.PIPE):
+            inside = ["nsenter", "-t", holder.popen.pid, "--net", "--mount", "--wd", *command]
+            process = Process(list(map(str, inside)), env, stdin)
+            return stack.enter_context(contextlib.closing(process))
+
+        def start_node(*arguments, **parameters):
+            words = [w for n, v in parameters.items() for w in ("-p", f"{n}:={json.dumps(v)}")]
+            return start(start.programs / "node", "--ros-args", *arguments, *words).popen
+
+        start.programs, start.node = package / "lib" / "wifiloc_ros", start_node
+        yield start
+
+
+@pytest.fixture
+def peer(start):
+    return start(ROS2 / "python", PEER)
+
+
+@pytest.fixture(scope="module")
+def office_walks(data, tmp_path_factory):
+    folder, site = data / "office-walks", tmp_path_factory.mktemp("site") / "site.wifiloc"
+    run("train", folder / "survey_3.csv", "--aps", folder / "aps.csv", "--steps", 5, "-o", site)
+    with open(folder / "test_odometry.csv") as stream:
+        return site, list(csv.DictReader(stream))
+
+
+class Drive:
+    """Sends a log's odometry to the node, whose localizer replays the scans at that pace."""
+
+    def __init__(self, start, peer, site, rows, log):
+        with open(log, "w") as stream:
+            writer = csv.DictWriter(stream, rows[0])
+            writer.writeheader()
+            writer.writerows(rows)
+        motion = [{n: float(r[n]) for n in ("time_s", *ODOMETRY)} for r in rows if not r["bssid"]]
+        command = [*WIFILOC, "locate", site, "--replay", log, "--fast", "--odometry", "-"]
+        text = "\n".join(map(json.dumps, motion))
+        lines = subprocess.check_output(command, input=text, text=True, cwd=ROOT).splitlines()
+        self.fixes = [json.loads(line) for line in lines]
+        self._due_s = sorted(
+            {round(f["pose_time_s"], 4) for f in self.fixes if f["status"] == "ok"}
+        )
+        self._peer, self._odometry = peer, []
+        for time_s, x_m, y_m, yaw_rad in map(dict.values, motion):
+            # The log follows the antenna.
+            base_m = complex(x_m, y_m) - ANTENNA_M * np.exp(1j * yaw_rad)
+            self._odometry.append((time_s, base_m.real, base_m.imag, yaw_rad))
+        self.node = start.node(
+            site=str(site),
+            command=" ".join(WIFILOC),
+            locate_args=f"--replay {log} --fast",
+            odometry="/odom",
+            publish_tf=True,
+            max_age_s=PATIENCE_S,
+            **ANTENNA,
+        )
+        for _ in range(2):  # a second apart, by when DDS has matched both ends of every topic
+            peer.hear(topic="diagnostics")
+
+    def until(self, end_s):
+        """Never gets far ahead of the poses, so no queue overflows on a busy machine."""
+        while self._odometry and self._odometry[0][0] <= end_s:
+            time_s = self._odometry[0][0]
+            self._peer.tell("drive", *self._odometry.pop(0))
+            while self._due_s and self._due_s[0] < time_s - 1:
+                self._peer.hear(topic="/wifiloc/pose", stamp_s=self._due_s.pop(0))
+
+
+def heard(peer, topic):
+    return [fields for fields in peer.heard if fields["topic"] == topic]
+
+
+def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, office_walks, tmp_path):
+    drive = Drive(start, peer, *office_walks, tmp_path / "walk.csv")
+    drive.until(math.inf)
+    expected = {round(f["pose_time_s"], 4): f for f in reversed(drive.fixes) if f["status"] == "ok"}
+    poses, worst_m, headings = heard(peer, "/wifiloc/pose"), 0, 0
+    for pose in poses:
+        fix, (x_m, y_m, yaw_rad) = expected[pose["stamp_s"]], pose["place"]
+        antenna_m = complex(x_m, y_m)
+        if fix["heading_rad"] is None:
+            assert (yaw_rad, pose["covariance"][35]) == (0, 1e6)
+        else:
+            assert np.exp(1j * yaw_rad) == pytest.approx(np.exp(1j * fix["heading_rad"]), abs=0.01)
+            antenna_m, headings = antenna_m + ANTENNA_M * np.exp(1j * yaw_rad), headings + 1
+        worst_m = max(worst_m, abs(antenna_m - complex(fix["x_m"], fix["y_m"])))
+    print(f"{len(poses)} poses, {headings} with a heading, at most {worst_m:.2g} m apart")
+    assert worst_m < 0.05 and len(poses) > 0.99 * len(expected) and headings > 1000
+    assert all(
+        expected[p["stamp_s"]]["motion"] != "used" for p in heard(peer, "/wifiloc/wifi_pose")
+    )
+    assert {(link["frame"], link["child"]) for link in heard(peer, "tf")} == {("map", "odom")}
+
+
+def kidnapped(rows):
+    """Simulated from the real walk: at 170 s the robot is put where it was at 380 s, and its
+    wheels notice nothing. From 200 s it hears only two APs."""
+    before = [row for row in rows if float(row["time_s"]) < 170]
+    after = [dict(row) for row in rows if 380 <= float(row["time_s"]) < 425]
+
+    def pose(row):
+        return complex(float(row["odom_x_m"]), float(row["odom_y_m"])), float(row["odom_yaw_rad"])
+
+    lifted_m, lifted_rad = pose([row for row in before if row["kind"] == "motion"][-1])
+    put_m, put_rad = pose(next(row for row in after if row["kind"] == "motion"))
+    for row in after:
+        row["time_s"] = round(float(row["time_s"]) - 210, 3)
+        if row["kind"] == "motion":
+            at_m, yaw_rad = pose(row)
+            at_m = lifted_m + (at_m - put_m) * np.exp(1j * (lifted_rad - put_rad))
+            row.update(zip(ODOMETRY, (at_m.real, at_m.imag, yaw_rad + lifted_rad - put_rad)))
+    return before + [r for r in after if r["time_s"] < 200 or r["bssid"] in ("", "AP2", "AP10")]
+
+
+def test_ros2_service_seeds_after_a_kidnap_and_refuses_while_degraded(
+    start, peer, office_walks, tmp_path
+):
+    site, rows = office_walks[0], kidnapped(office_walks[1])
+    known = [[float(row[name]) for name in ("time_s", "x_m", "y_m")] for row in rows if row["x_m"]]
+    times_s, *truth_m = np.transpose(known)
+    drive = Drive(start, peer, site, rows, tmp_path / "kidnap.csv")
+    peer.tell("relocalize")
+    assert peer.hear(topic="answer", success=False)["text"] == "waiting for the localizer"
+
+    seeds_m = []
+    for time_s in 165, 180:
+        drive.until(time_s)
+        peer.tell("relocalize")
+        seed = peer.hear(topic="/initialpose")
+        seeds_m.append(seed["place"][:2])
+        error_m = np.subtract(seeds_m[-1], [np.interp(time_s, times_s, axis) for axis in truth_m])
+        covariance = np.reshape(seed["covariance"], (6, 6))
+        print(f"seeded {np.hypot(*error_m):.2f} m off, yaw variance {covariance[5, 5]:.3f}")
+        assert seed["frame"] == "map" and np.hypot(*error_m) < 4
+        assert error_m @ np.linalg.solve(covariance[:2, :2], error_m) < 2 * CHI2_95
+    assert math.dist(*seeds_m) > 20
+
+    drive.until(210)
+    report = peer.hear(topic="diagnostics", level=1)
+    while report["values"]["code"] != "few_aps":
+        report = peer.hear(topic="diagnostics", level=1)
+    assert 0 < int(report["values"]["withheld_few_aps"]) <= int(report["values"]["fixes_withheld"])
+    peer.tell("relocalize")
+    assert "the fix is degraded" in peer.hear(topic="answer", success=False)["text"]
+    assert len(heard(peer, "/initialpose")) == 2
+
+    (child,) = Path(f"/proc/{drive.node.pid}/task/{drive.node.pid}/children").read_text().split()
+    os.kill(int(child), signal.SIGKILL)
+    peer.hear(level=2, text="the localizer has ended with status -9")
+    assert drive.node.wait(PATIENCE_S) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ros2_live_odometry_gives_poses_and_the_node_ends_cleanly(start, peer, capfd, number):
+    settings = {"site": "site", "command": LIVE_LOCALIZER, "odometry": "/odom", "map_floor": 2}
+    node = start.node(publish_tf=True, **settings, **ANTENNA)
+
+    def drive():
+        peer.tell("drive", time.time() - 0.5, 3, 4, 1.0)
+
+    assert peer.hear(drive, topic="/wifiloc/pose")["place"] == pytest.approx([13, 4, 1])
+    assert peer.hear(drive, topic="tf")["place"] == pytest.approx([10, 0, 0], abs=1e-9)
+    peer.hear(drive, topic="fix", place=[48, 11], status=0, var_m2=pytest.approx(1.2))
+    for value, success in (1.5, False), (3, True):
+        peer.tell("set_parameter", "map_floor", value)
+        assert peer.hear(topic="set")["success"] == success
+    peer.tell("relocalize")
+    assert 'map_floor is "3"' in peer.hear(topic="answer", success=False)["text"]
+    (child,) = Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()
+    node.send_signal(number)
+    peer.hear(topic="floor", status="no_fix", floor=None)
+    assert node.wait(PATIENCE_S) == 0 and not Path("/proc", child).exists()
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_ros2_piped_fixes_are_stamped_in_simulated_time(start, peer, package):
+    defaults = package / "share" / "wifiloc_ros" / "config" / "wifiloc.yaml"
+    node = start.node("--params-file", defaults, use_sim_time=True)
+
+    def send():
+        peer.tell("clock", 500)
+        fix = Fix(SystemClock().now_s() - 2, "ok", None, 1.0, 2.0, (4.0, 0.5, 1.0), age_s=0.0)
+        node.stdin.write(fix._replace(floor="\xc9tage 2").to_json().encode() + b"\n")
+        node.stdin.flush()
+
+    pose = peer.hear(send, topic="/wifiloc/wifi_pose", place=[1, 2, 0])
+    assert 500 - 5 <= pose["stamp_s"] <= 500 - 2
+    assert start(ROS2 / "python", PEER).hear(send, topic="floor")["floor"] == "\xc9tage 2"
+    node.stdin.close()
+    peer.hear(level=2, text="the localizer has ended")
+    assert node.wait(PATIENCE_S) == 0
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"max_age_s": "soon"}, "max_age_s is not a finite number"),
+        ({"site": "site", "command": "/none/wifiloc"}, "cannot run /none/wifiloc"),
+        ({"site": "site", "command": "true", "odometry": "my odom"}, "topic name"),
+    ],
+)
+def test_ros2_bad_parameters_get_one_line(start, capfd, parameters, cause):
+    assert start.node(**parameters).wait(PATIENCE_S) == 2
+    err = capfd.readouterr().err
+    assert cause in err and err.count("\n") == 1
+
+
+@pytest.mark.parametrize("source", [[], ["--topic", "odom"]], ids=["tf", "topic"])
+def test_ros2_poses_for_a_survey_are_the_antennas_on_the_boot_clock(start, peer, source):
+    poses = start(start.programs / "poses", "--floor", 2, "--antenna-x-m", 0.5, *source)
+    sent_s = []
+
+    def send():  # x names the pose
+        sent_s.append(SystemClock().now_s())
+        peer.tell("localize", len(sent_s) - 1, 7, math.pi / 2)
+
+    for _ in range(3):
+        pose = poses.hear(send, floor="2", y_m=pytest.approx(7.5))
+    assert sorted(pose) == ["floor", "time_s", "x_m", "y_m"]
+    assert pose["time_s"] == pytest.approx(sent_s[round(pose["x_m"])] - 0.5, abs=SLACK_S)
+    poses.popen.send_signal(signal.SIGINT)
+    assert poses.popen.wait(PATIENCE_S) == 0
+
+
+def test_ros2_launch_file_and_defaults_name_what_is_installed(package):
+    share, defaults = package / "share" / "wifiloc_ros", {n: d for n, d, _ in SETTINGS}
+    assert ElementTree.parse(share / "package.xml").findtext("version") == __version__
+    node = ElementTree.parse(share / "launch" / "wifiloc.launch.xml").find("node")
+    assert (package / "lib" / node.get("pkg") / node.get("exec")).exists()
+    assert {param.get("name") for param in node} <= {None, "use_sim_time", *defaults}
+    script = "import json, sys, yaml; print(json.dumps(yaml.safe_load(sys.stdin)))"
+    text = (share / "config" / "wifiloc.yaml").read_bytes()
+    listed = json.loads(subprocess.check_output([ROS2 / "python", "-c", script], input=text))
+    assert listed["/**"]["ros__parameters"].items() <= defaults.items()
