@@ -3,8 +3,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 PY36 := .venv36
 PY27 := .venv27
+ROS2 := .venvros2
 DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_device.py tests/jetson \
 	tests/wifiloc/commands/test_check.py tests/wifiloc/commands/test_motion.py tests/wifiloc/page/device \
+	--ignore=tests/jetson/ros/test_ros2.py \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
 .PHONY: setup demo wheel test lint test-py36 benchmarks
@@ -55,6 +57,12 @@ $(PY36)/.installed:
 # ROS Melodic's Python and rospy. `make test` uses them where they are present.
 $(PY27)/.installed:
 	micromamba create --quiet -y -p $(CURDIR)/$(PY27) -c conda-forge python=2.7 ros-rospy
+	touch $@
+
+# ROS 2's rclpy and colcon, likewise.
+$(ROS2)/.installed: tests/jetson/ros/ros2-requirements.txt
+	$(PYTHON) -m venv $(ROS2)
+	$(ROS2)/bin/pip install --quiet -r $<
 	touch $@
 
 test-py36: setup $(PY36)/.installed
