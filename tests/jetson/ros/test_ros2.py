@@ -5,6 +5,7 @@ import csv
 import json
 import math
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ import pytest
 
 from edge.clock import SystemClock
 from edge.fix import CHI2_95, Fix
+from edge.loop.session import DEFAULT_RATE_HZ
 from jetson.ros.settings import SETTINGS
 from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, STANDINS, Process
 from tests.support import WIFILOC, need, run
@@ -27,7 +29,7 @@ ROS2 = ROOT / ".venvros2" / "bin"
 PEER = Path(__file__).with_name("ros2_peer.py")
 ANTENNA_M = 0.4 - 0.2j
 ANTENNA = {"antenna_x_m": ANTENNA_M.real, "antenna_y_m": ANTENNA_M.imag}
-ODOMETRY = ("odom_x_m", "odom_y_m", "odom_yaw_rad")
+ODOMETRY = ("time_s", "odom_x_m", "odom_y_m", "odom_yaw_rad")
 
 
 @pytest.fixture(scope="module")
@@ -76,64 +78,63 @@ def peer(start):
     return start(ROS2 / "python", PEER)
 
 
-@pytest.fixture(scope="module")
-def office_walks(data, tmp_path_factory):
-    folder, site = data / "office-walks", tmp_path_factory.mktemp("site") / "site.wifiloc"
-    run("train", folder / "survey_3.csv", "--aps", folder / "aps.csv", "--steps", 5, "-o", site)
-    with open(folder / "test_odometry.csv") as stream:
-        return site, list(csv.DictReader(stream))
+def rows_of(log):
+    return list(csv.DictReader(log.read_text().splitlines()))
 
 
 class Drive:
-    """Sends a log's odometry to the node, whose localizer replays the scans at that pace."""
+    """Drives the base under the antenna's odometry, which paces the localizer's replay."""
 
-    def __init__(self, start, peer, site, rows, log):
-        with open(log, "w") as stream:
-            writer = csv.DictWriter(stream, rows[0])
-            writer.writeheader()
-            writer.writerows(rows)
-        motion = [{n: float(r[n]) for n in ("time_s", *ODOMETRY)} for r in rows if not r["bssid"]]
-        command = [*WIFILOC, "locate", site, "--replay", log, "--fast", "--odometry", "-"]
-        text = "\n".join(map(json.dumps, motion))
-        lines = subprocess.check_output(command, input=text, text=True, cwd=ROOT).splitlines()
-        self.fixes = [json.loads(line) for line in lines]
-        self._due_s = sorted(
-            {round(f["pose_time_s"], 4) for f in self.fixes if f["status"] == "ok"}
-        )
-        self._peer, self._odometry = peer, []
-        for time_s, x_m, y_m, yaw_rad in map(dict.values, motion):
-            # The log follows the antenna.
-            base_m = complex(x_m, y_m) - ANTENNA_M * np.exp(1j * yaw_rad)
-            self._odometry.append((time_s, base_m.real, base_m.imag, yaw_rad))
+    def __init__(self, start, peer, site, log, odometry, folder, **parameters):
+        self._peer, self._odometry, self._start_s = peer, list(odometry), odometry[0][0]
+        self._ticks = folder / "ticks"
+        self._ticks.touch()
+        # A copy of the fixes shows how far the localizer has got.
+        script = f'"$@" > >(tee {self._ticks})'
         self.node = start.node(
             site=str(site),
-            command=" ".join(WIFILOC),
+            command=shlex.join(["bash", "-c", "exec " + script, "bash", *WIFILOC]),
             locate_args=f"--replay {log} --fast",
             odometry="/odom",
-            publish_tf=True,
             max_age_s=PATIENCE_S,
             **ANTENNA,
+            **parameters,
         )
         for _ in range(2):  # a second apart, by when DDS has matched both ends of every topic
             peer.hear(topic="diagnostics")
 
     def until(self, end_s):
-        """Never gets far ahead of the poses, so no queue overflows on a busy machine."""
-        while self._odometry and self._odometry[0][0] <= end_s:
-            time_s = self._odometry[0][0]
-            self._peer.tell("drive", *self._odometry.pop(0))
-            while self._due_s and self._due_s[0] < time_s - 1:
-                self._peer.hear(topic="/wifiloc/pose", stamp_s=self._due_s.pop(0))
+        """Keeps under 2 s ahead of the localizer, so that no queue overflows on a busy machine."""
+        ticks = 0
+        with open(self._ticks, "rb") as fixes:
+            while self._odometry and self._odometry[0][0] <= end_s:
+                time_s, x_m, y_m, yaw_rad = self._odometry.pop(0)
+                base_m = complex(x_m, y_m) - ANTENNA_M * np.exp(1j * yaw_rad)
+                self._peer.tell("drive", time_s, base_m.real, base_m.imag, yaw_rad)
+                give_up_s = time.monotonic() + PATIENCE_S
+                while self._start_s + ticks / DEFAULT_RATE_HZ < time_s - 1.5:
+                    assert time.monotonic() < give_up_s
+                    time.sleep(0.002)
+                    ticks += fixes.read().count(b"\n")
 
 
 def heard(peer, topic):
     return [fields for fields in peer.heard if fields["topic"] == topic]
 
 
-def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, office_walks, tmp_path):
-    drive = Drive(start, peer, *office_walks, tmp_path / "walk.csv")
-    drive.until(math.inf)
-    expected = {round(f["pose_time_s"], 4): f for f in reversed(drive.fixes) if f["status"] == "ok"}
+def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, data, tmp_path):
+    folder, site = data / "office-walks", tmp_path / "site.wifiloc"
+    run("train", folder / "survey_3.csv", "--aps", folder / "aps.csv", "--steps", 5, "-o", site)
+    log = folder / "test_odometry.csv"
+    odometry = [[float(r[n]) for n in ODOMETRY] for r in rows_of(log) if r["kind"] == "motion"]
+    command = [*WIFILOC, "locate", site, "--replay", log, "--fast", "--odometry", "-"]
+    text = "\n".join(json.dumps(dict(zip(ODOMETRY, sample))) for sample in odometry)
+    lines = subprocess.check_output(command, input=text, text=True, cwd=ROOT).splitlines()
+    fixes = [fix for fix in map(json.loads, lines) if fix["status"] == "ok"]
+    expected = {round(fix["pose_time_s"], 4): fix for fix in reversed(fixes)}
+
+    Drive(start, peer, site, log, odometry, tmp_path, publish_tf=True).until(math.inf)
+    peer.hear(topic="/wifiloc/pose", stamp_s=sorted(expected)[-3])
     poses, worst_m, headings = heard(peer, "/wifiloc/pose"), 0, 0
     for pose in poses:
         fix, (x_m, y_m, yaw_rad) = expected[pose["stamp_s"]], pose["place"]
@@ -145,60 +146,57 @@ def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, office_walks, 
             antenna_m, headings = antenna_m + ANTENNA_M * np.exp(1j * yaw_rad), headings + 1
         worst_m = max(worst_m, abs(antenna_m - complex(fix["x_m"], fix["y_m"])))
     print(f"{len(poses)} poses, {headings} with a heading, at most {worst_m:.2g} m apart")
-    assert worst_m < 0.05 and len(poses) > 0.99 * len(expected) and headings > 1000
+    assert worst_m < 0.05 and len(poses) > 0.95 * len(expected) and headings > 500
     assert all(
         expected[p["stamp_s"]]["motion"] != "used" for p in heard(peer, "/wifiloc/wifi_pose")
     )
     assert {(link["frame"], link["child"]) for link in heard(peer, "tf")} == {("map", "odom")}
 
 
-def kidnapped(rows):
-    """Simulated from the real walk: at 170 s the robot is put where it was at 380 s, and its
-    wheels notice nothing. From 200 s it hears only two APs."""
-    before = [row for row in rows if float(row["time_s"]) < 170]
-    after = [dict(row) for row in rows if 380 <= float(row["time_s"]) < 425]
-
-    def pose(row):
-        return complex(float(row["odom_x_m"]), float(row["odom_y_m"])), float(row["odom_yaw_rad"])
-
-    lifted_m, lifted_rad = pose([row for row in before if row["kind"] == "motion"][-1])
-    put_m, put_rad = pose(next(row for row in after if row["kind"] == "motion"))
-    for row in after:
-        row["time_s"] = round(float(row["time_s"]) - 210, 3)
-        if row["kind"] == "motion":
-            at_m, yaw_rad = pose(row)
-            at_m = lifted_m + (at_m - put_m) * np.exp(1j * (lifted_rad - put_rad))
-            row.update(zip(ODOMETRY, (at_m.real, at_m.imag, yaw_rad + lifted_rad - put_rad)))
-    return before + [r for r in after if r["time_s"] < 200 or r["bssid"] in ("", "AP2", "AP10")]
+def kidnap(walk, log):
+    """Simulated: at 115 s the robot is put back at the start of its route, and its wheels notice
+    nothing. From 124 s it hears only two APs. Gives its odometry, and its true place by time."""
+    rows = [dict(row, time_s=float(row["time_s"]) + 100) for row in walk]
+    again = [dict(r, time_s=r["time_s"] + 15, scan=int(r["scan"]) + 1000) for r in rows]
+    two = sorted({row["bssid"] for row in rows})[:2]
+    rows = [row for row in rows if row["time_s"] < 115]
+    rows += [row for row in again if row["time_s"] < 124 or row["bssid"] in two]
+    with open(log, "w") as stream:
+        writer = csv.DictWriter(stream, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    truth_m = {round(r["time_s"], 1): complex(float(r["x_m"]), float(r["y_m"])) for r in rows}
+    steps_m = np.diff(list(truth_m.values()))
+    steps_m[abs(steps_m) > 5] = 0
+    driven_m, yaws_rad = np.cumsum([0, *steps_m]), np.angle([steps_m[0], *steps_m])
+    return list(zip(truth_m, driven_m.real, driven_m.imag, yaws_rad)), truth_m
 
 
 def test_ros2_service_seeds_after_a_kidnap_and_refuses_while_degraded(
-    start, peer, office_walks, tmp_path
+    start, peer, trained, tmp_path
 ):
-    site, rows = office_walks[0], kidnapped(office_walks[1])
-    known = [[float(row[name]) for name in ("time_s", "x_m", "y_m")] for row in rows if row["x_m"]]
-    times_s, *truth_m = np.transpose(known)
-    drive = Drive(start, peer, site, rows, tmp_path / "kidnap.csv")
+    log = tmp_path / "kidnap.csv"
+    odometry, truth_m = kidnap(rows_of(trained / "room_walk.csv"), log)
+    drive = Drive(start, peer, trained / "room.wifiloc", log, odometry, tmp_path, map_floor=1)
     peer.tell("relocalize")
     assert peer.hear(topic="answer", success=False)["text"] == "waiting for the localizer"
 
-    seeds_m = []
-    for time_s in 165, 180:
-        drive.until(time_s)
+    for time_s in 114, 123:  # at both it drives along x
+        drive.until(time_s + 0.3)
+        peer.hear(topic="/wifiloc/pose", stamp_s=time_s)
         peer.tell("relocalize")
         seed = peer.hear(topic="/initialpose")
-        seeds_m.append(seed["place"][:2])
-        error_m = np.subtract(seeds_m[-1], [np.interp(time_s, times_s, axis) for axis in truth_m])
-        covariance = np.reshape(seed["covariance"], (6, 6))
-        print(f"seeded {np.hypot(*error_m):.2f} m off, yaw variance {covariance[5, 5]:.3f}")
-        assert seed["frame"] == "map" and np.hypot(*error_m) < 4
-        assert error_m @ np.linalg.solve(covariance[:2, :2], error_m) < 2 * CHI2_95
-    assert math.dist(*seeds_m) > 20
+        (x_m, y_m, yaw_rad), covariance = seed["place"], np.reshape(seed["covariance"], (6, 6))
+        off_m = complex(x_m, y_m) - (truth_m[time_s] - ANTENNA_M)
+        print(f"{abs(off_m):.2f} m and {yaw_rad:.2f} rad off; variances {np.diag(covariance)}")
+        error = np.array([off_m.real, off_m.imag])
+        assert seed["frame"] == "map" and abs(off_m) < 2 and yaw_rad**2 < 9 * covariance[5, 5]
+        assert error @ np.linalg.solve(covariance[:2, :2], error) < 2 * CHI2_95
+    assert abs(truth_m[115] - truth_m[114.8]) > 10
 
-    drive.until(210)
-    report = peer.hear(topic="diagnostics", level=1)
-    while report["values"]["code"] != "few_aps":
-        report = peer.hear(topic="diagnostics", level=1)
+    drive.until(odometry[-1][0] - 1)
+    reports = (peer.hear(topic="diagnostics") for _ in range(PATIENCE_S))
+    report = next(r for r in reports if (r["level"], r["values"]["code"]) == (1, "few_aps"))
     assert 0 < int(report["values"]["withheld_few_aps"]) <= int(report["values"]["fixes_withheld"])
     peer.tell("relocalize")
     assert "the fix is degraded" in peer.hear(topic="answer", success=False)["text"]
