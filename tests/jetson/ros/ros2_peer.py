@@ -4,7 +4,6 @@ import json
 import math
 import sys
 import threading
-import time
 
 import rclpy
 import tf2_ros
@@ -70,9 +69,9 @@ def drive(time_s, x_m, y_m, yaw_rad, frame="odom"):
     return message
 
 
-def localize(x_m, y_m, yaw_rad):
-    """As the robot's own localizer would, half a second late."""
-    message = drive(time.time() - 0.5, x_m, y_m, yaw_rad, "map")
+def localize(time_s, x_m, y_m, yaw_rad):
+    """As the robot's own localizer would."""
+    message = drive(time_s, x_m, y_m, yaw_rad, "map")
     link = TransformStamped(header=message.header, child_frame_id="base_link")
     link.transform.translation.x, link.transform.translation.y = float(x_m), float(y_m)
     link.transform.rotation = message.pose.pose.orientation

@@ -270,7 +270,7 @@ def test_ros2_poses_for_a_survey_are_the_antennas_on_the_boot_clock(start, peer,
 
     def send():  # x names the pose
         sent_s.append(SystemClock().now_s())
-        peer.tell("localize", len(sent_s) - 1, 7, math.pi / 2)
+        peer.tell("localize", time.time() - 0.5, len(sent_s) - 1, 7, math.pi / 2)
 
     for _ in range(3):
         pose = poses.hear(send, floor="2", y_m=pytest.approx(7.5))
