@@ -123,14 +123,14 @@ def _suggestions(
     kinds.append((inside_m[wide], gaps_m[wide], "the nearest survey point is {:.1f} m away"))
 
     index, place = ap_index(bundle.aps), scan_places(survey)
-    units = np.array(
+    physical_aps = np.array(
         [
             bundle.aps[index[k]].physical_ap if (k := ap_key(n)) in index else np.nan
             for n in survey.aps
         ]
     )
     readings = survey.readings.dropna(subset=[RSS, RANGE], how="all")
-    heard = pd.Series(units[readings["ap"]]).groupby(place[readings["scan"]]).nunique()
+    heard = pd.Series(physical_aps[readings["ap"]]).groupby(place[readings["scan"]]).nunique()
     missing = MIN_APS - heard.reindex(range(place.max() + 1), fill_value=0).to_numpy()
     places_m = survey.scans.groupby(place)[XY].mean().to_numpy()
     why = "too few APs are heard; add {:.0f} near here"
