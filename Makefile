@@ -50,7 +50,7 @@ benchmarks: $(VENV)/.dev
 # The Jetson Nano's Python, numpy and ONNX Runtime. Needs micromamba.
 $(PY36)/.installed:
 	micromamba create --quiet -y -p $(CURDIR)/$(PY36) -c conda-forge python=3.6 'numpy=1.19' pip
-	$(PY36)/bin/python -m pip install --quiet onnxruntime==1.10.0 pytest hypothesis \
+	$(PY36)/bin/python -m pip install --quiet onnxruntime==1.10.0 pytest pytest-xdist hypothesis \
 	  pywifi==1.1.12 scapy==2.5.0
 	touch $@
 
@@ -67,4 +67,4 @@ $(ROS2)/.installed: tests/jetson/ros/ros2-requirements.txt
 
 test-py36: setup $(PY36)/.installed
 	$(BIN)/python -m tests.trained
-	$(PY36)/bin/python -m pytest -p no:cacheprovider $(DEVICE_TESTS)
+	$(PY36)/bin/python -m pytest -p no:cacheprovider -n 2 --dist loadfile $(DEVICE_TESTS)

@@ -10,7 +10,8 @@ from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Seq
 
 from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, ap_key
 
-# An AP's entry: its number, the time of its last range, swept RSS and burst RSS, and that range.
+# An AP's entry: its number if known, the times of its last range, swept RSS and burst RSS,
+# and that range.
 # A sweep arrives late, after bursts that measured the same APs more recently.
 _NUMBER, _RANGED, _SWEPT, _BURST, _RANGE_M = range(5)
 _MAX_ENTRIES = 50_000
@@ -55,8 +56,9 @@ class CacheFilter:
             entry = entries.get(bssid) or self._entry(bssid)
             if not earliest_s <= time_s <= latest_s:
                 continue
-            if entry is None:
-                if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM:
+            if entry[_NUMBER] is None:
+                if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM and time_s > entry[own]:
+                    entry[own] = time_s
                     unknown_dbm.append(rss)
                 continue
             new = cached = False
@@ -86,7 +88,7 @@ class CacheFilter:
         known = known or newest_s > -math.inf
         return Fresh(newest_s, kind, ranges_m, rss_dbm, known, kept, unknown_dbm)
 
-    def _entry(self, bssid: str) -> Optional[List[Any]]:
+    def _entry(self, bssid: str) -> List[Any]:
         key = ap_key(bssid)
         if self._numbers is None:
             entry = self._entries.setdefault(key, [0] + [-math.inf] * 4)
@@ -94,6 +96,6 @@ class CacheFilter:
             number = self._numbers[key]
             entry = self._by_number.setdefault(number, [number] + [-math.inf] * 4)
         else:
-            return None
+            entry = self._entries.setdefault(key, [None] + [-math.inf] * 4)
         self._entries[bssid] = entry
         return entry

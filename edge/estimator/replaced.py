@@ -15,10 +15,8 @@ from edge.estimator.scan_pool import PooledScan
 from edge.site import LevelMapSpec
 
 _RELIABLY_HEARD = 0.8
-_FAINT_DBM, _LOUD_DB = (
-    -85.0,
-    20.0,
-)  # an AP counts for nothing at the first, and fully this far above
+# An AP counts for nothing at the first, and fully this far above it.
+_FAINT_DBM, _LOUD_DB = -85.0, 20.0
 _MAX_WEAKER_DB = 6.0
 
 

@@ -101,7 +101,8 @@ def test_a_mall_walk_gives_the_fixes_of_locate(phone, data, tmp_path):
 
     worst_m = 0.0
     for ours, theirs in zip(got, expected, strict=True):
-        assert all(getattr(ours, name) == theirs[name] for name in ("status", "code", "motion"))
+        names = "status", "code", "motion"
+        assert [getattr(ours, name) for name in names] == [theirs[name] for name in names]
         assert ours.heading_rad == pytest.approx(theirs["heading_rad"], abs=0.001)
         if theirs["x_m"] is not None:
             worst_m = max(worst_m, np.hypot(ours.x_m - theirs["x_m"], ours.y_m - theirs["y_m"]))

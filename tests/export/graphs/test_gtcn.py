@@ -8,6 +8,7 @@ from calibration.gtcn.network import MAX_APS, RECEPTIVE_STEPS, Gtcn
 from calibration.gtcn.training import deviations_m, normalise
 from edge.bundle.archive import describe
 from edge.cached import Fresh
+from edge.constants import USUAL_GAIN
 from edge.estimator.gtcn import GtcnStream
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
@@ -59,8 +60,10 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
         assert np.abs(streamed[:, :2] - origin_m - whole.xy_m[0].numpy()).max() < 1e-4
         assert np.ptp(streamed[:, 0]) > 0.1
         deviation_m, correlation = deviations_m(whole.spread[0])
-        np.testing.assert_allclose(streamed[:, [2, 4]], deviation_m**2, rtol=1e-3)
-        np.testing.assert_allclose(streamed[:, 3], correlation * deviation_m.prod(1), 1e-3, 1e-5)
+        np.testing.assert_allclose(streamed[:, [2, 4]], USUAL_GAIN * deviation_m**2, rtol=1e-3)
+        np.testing.assert_allclose(
+            streamed[:, 3] / USUAL_GAIN, correlation * deviation_m.prod(1), 1e-3, 1e-5
+        )
 
 
 def test_the_network_sees_exactly_its_receptive_field():
