@@ -63,25 +63,31 @@ def compare(
     weights *= 1 + LOUDNESS_WEIGHT / 20 * np.minimum(np.maximum(loudness_db, -20), 20)
     count, weights = float(weights.sum()), weights.astype(np.float32)
 
-    errors_db = (loudness_db - 75)[:, None] - level_dbm
-    height = heard * sharpness
+    # In place: for a large scan, getting fresh memory costs more than the arithmetic.
+    absent, spare = absence.sum(axis=0), absence
+    errors_db = np.subtract((loudness_db - 75)[:, None], level_dbm, level_dbm)
+    height = np.multiply(heard, sharpness, heard)
     trust = height * sharpness
     precision = weights.dot(trust)
-    trust *= np.minimum(np.maximum(errors_db, -_MAX_ERROR_DB), _MAX_ERROR_DB)
+    trust *= np.minimum(np.maximum(errors_db, -_MAX_ERROR_DB, out=spare), _MAX_ERROR_DB, out=spare)
     pull = weights.dot(trust)
     offset_db = pull / (precision + SCAN_OFFSET_DB**-2)
     errors_db -= offset_db
     errors_db *= sharpness
-    exponent = errors_db * (-_SKEW_BOTH * errors_db - _SKEW_UP * np.abs(errors_db))
+    terms = np.multiply(errors_db, -_SKEW_BOTH, trust)
+    terms -= np.multiply(np.abs(errors_db, spare), _SKEW_UP, spare)
+    terms *= errors_db
     log_any = ANY_LEVEL[0] + ANY_LEVEL[1] * np.maximum(loudness_db, -15)
     # The floor keeps out denormal numbers, which are very slow.
-    terms = height * np.exp(np.maximum(exponent, -30) - (log_any + 0.92)[:, None])
+    np.maximum(terms, -30, out=terms)
+    terms -= (log_any + 0.92)[:, None]
+    np.multiply(np.exp(terms, terms), height, terms)
     terms += np.exp(STRAY_LEVEL[0] + STRAY_LEVEL[1] * loudness_db)[:, None]
     scale = _tempering(PLACE_TEMPERING, count)
-    terms = np.log(terms, out=terms) * (scale * weights)[:, None]
+    np.multiply(np.log(terms, terms), (scale * weights)[:, None], terms)
 
     rest = level_map.log_silence[tiles].ravel()
-    rest = rest + absence.sum(axis=0) if full else np.where(rest > -np.inf, 0, rest)
+    rest = rest + absent if full else np.where(rest > -np.inf, 0, rest)
     rest = scale * (rest - offset_db * offset_db / (2 * SCAN_OFFSET_DB**2))
     precision += 1e-4
     return Comparison(
