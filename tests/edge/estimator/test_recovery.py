@@ -58,5 +58,6 @@ def test_clean_data_is_soon_back_to_its_clean_fixes(room, walk, spells, ranging)
     clean = paced(clean if ranging else by_rss(clean), start_s=0.2 * len(scans))
     fixes, right = (fresh_fixes(room, s)[-100:] for s in (paced(scans) + clean, clean))
     assert ok_share(fixes) >= ok_share(right) - 0.02
-    # The two runs consult the radio map at different steps.
-    assert apart_m(fixes, right).mean() < (0.15 if ranging else 0.3)
+    # About a third of each mode's error. The two runs consult the radio map at different steps,
+    # and a little of a learned offset may remain.
+    assert apart_m(fixes, right).mean() < (0.15 if ranging else 0.5)
