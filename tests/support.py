@@ -46,6 +46,20 @@ def run(*arguments, command=WIFILOC):
     return out
 
 
+def shell(script, folder, programs, status=0):
+    """Standard output of a script that runs in `folder`, with `programs` first on its path."""
+    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(
+        ["bash", "-euc", script],
+        cwd=folder,
+        env={**os.environ, "PATH": path, "PYTHONPATH": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == status, result.stderr
+    return result.stdout
+
+
 def refusal(capsys, *arguments):
     """The one line with which the command line refuses these arguments."""
     from wifiloc.cli import main

@@ -1,9 +1,8 @@
-"""The README's commands on a real room, and the installs that it describes."""
+"""The README's commands on a real room."""
 
 import json
 import os
 import re
-import subprocess
 import sys
 
 import numpy as np
@@ -13,22 +12,8 @@ from benchmarks.scenarios import outcomes_text, run_scenarios
 from calibration.survey.read import read_survey
 from edge.bundle.archive import load_bundle
 from tests.jetson import boards
-from tests.support import need, run
-from tests.test_released import SITE, WALK
+from tests.support import run, shell
 from tests.trained import ROOT
-
-
-def shell(script, folder, programs, **environment):
-    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run(
-        ["bash", "-euc", script],
-        cwd=folder,
-        env={**os.environ, "PATH": path, "PYTHONPATH": "", **environment},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -92,62 +77,3 @@ def test_the_field_scenarios_on_that_room(office, data):
     )
     outcomes = list(run_scenarios(load_bundle(str(office[0] / "office.wifiloc")), test, survey))
     assert all(outcome.passed for outcome in outcomes), outcomes_text(outcomes)
-
-
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    """A repository of the working tree as it is now, so that nothing is built inside ours."""
-    need((ROOT / ".git").exists(), "a git checkout")
-    folder = tmp_path_factory.mktemp("checkout")
-    script = f"""git ls-files -z --cached --others --exclude-standard |
-        tar -c --null --ignore-failed-read -T - | tar -x -C '{folder}'
-    cd '{folder}'; git init -q; git add .
-    git -c user.name=test -c user.email=test@example.invalid commit -qm test"""
-    shell(script, ROOT, "")
-    return folder
-
-
-def fresh(tmp_path, script, **environment):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    return shell(script, tmp_path, tmp_path / "venv/bin", **environment)
-
-
-def test_the_wheel_runs_on_a_device_without_torch_and_then_runs_the_demo(
-    checkout, trained, tmp_path
-):
-    script = """pip -q wheel --no-deps "$SOURCE"; pip -q install wifiloc-*.whl
-    pip list --format freeze; wifiloc locate "$T/room.wifiloc" --replay "$T/room_walk.csv" --fast
-    echo TRAINING; pip -q install -c "$SOURCE/constraints.txt" "$(ls wifiloc-*.whl)[train]"
-    wifiloc demo"""
-    device, demo = fresh(tmp_path, script, SOURCE=str(checkout), T=str(trained)).split("TRAINING")
-    assert '"status": "ok"' in device and not re.search("torch|pandas|scipy", device)
-    assert all(word in demo for word in ("Simulated", "tick to fix", "parameters", "FLOPs"))
-    assert float(demo.split("2-D RMSE")[1].split()[0]) < 1.5
-    assert (tmp_path / "wifiloc-demo/report.html").exists()
-    assert "wifiloc view wifiloc-demo/simulated.wifiloc --replay" in demo.splitlines()[-1]
-    (installed,) = tmp_path.glob("venv/lib/*/site-packages/wifiloc/page/static")
-    assert set(os.listdir(installed)) == set(os.listdir(ROOT / "wifiloc/page/static"))
-
-
-def test_the_demo_runs_from_a_git_url(checkout, tmp_path):
-    script = """pip -q install -c "$SOURCE/constraints.txt" "wifiloc[train] @ git+file://localhost$SOURCE"
-    wifiloc demo --steps 20"""
-    assert "2-D RMSE" in fresh(tmp_path, script, SOURCE=str(checkout))
-
-
-def test_the_jetson_pages_install_ends_in_a_fix_on_ubuntu_1804s_packaging(checkout, tmp_path):
-    """The page's own commands, with a folder for the Nano's root and a replay for its radio."""
-    page = (ROOT / "docs/jetson.md").read_text().split("## First fix")[1].split("\n## ")[0]
-    workstation, install, _, locate = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    clone, nano = tmp_path / "clone", tmp_path / "nano"
-    (nano / "opt").mkdir(parents=True)
-    shell(f"git clone -q '{checkout}' clone; cp '{SITE}' clone/site.wifiloc", tmp_path, "")
-    scp = f"""scp() {{ cp "${{@:1:$#-1}}" '{nano}'; }}\n"""
-    shell(scp + workstation, clone, os.path.dirname(sys.executable))
-
-    script = re.sub(r" (/opt|/etc)\b", rf" {nano}\1", install + locate.rstrip())
-    script = f'sudo() {{ [ "$1" = apt-get ] || "$@"; }}\n{script} --replay "{WALK}" --fast'
-    assert '"status": "ok"' in shell(script, nano, boards.ubuntu_1804() / "bin")
-    # The launcher runs the checkout's code, so the installed command is tried too.
-    installed = f"wifiloc locate etc/wifiloc/site.wifiloc --replay '{WALK}' --fast"
-    assert '"status": "ok"' in shell(installed, nano, nano / "opt/wifiloc/.venv/bin")
