@@ -9,7 +9,7 @@ DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_de
 	--ignore=tests/jetson/ros/test_ros2.py \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
-.PHONY: setup demo wheel test lint test-py36 benchmarks
+.PHONY: setup demo wheel test test-slow lint test-py36 benchmarks
 
 setup: $(VENV)/.installed
 
@@ -35,7 +35,12 @@ wheel:
 
 test: $(VENV)/.dev
 	$(BIN)/python -m tests.trained
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+# All the other tests: installs, emulated boards, ROS, browsers, and training on public data.
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m tests.trained
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -54,7 +59,7 @@ $(PY36)/.installed:
 	  pywifi==1.1.12 scapy==2.5.0
 	touch $@
 
-# ROS Melodic's Python and rospy. `make test` uses them where they are present.
+# ROS Melodic's Python and rospy. `make test-slow` uses them where they are present.
 $(PY27)/.installed:
 	micromamba create --quiet -y -p $(CURDIR)/$(PY27) -c conda-forge python=2.7 ros-rospy
 	touch $@

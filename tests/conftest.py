@@ -18,6 +18,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The public data, which `make test` must not need, and the phone that runs on the real clock.
+SLOW_FIXTURES = {"data", "live_phone"}
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def trained():

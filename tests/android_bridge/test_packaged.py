@@ -17,6 +17,8 @@ from tests.android_bridge.jvm import ORG_JSON, classes
 from tests.support import need
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 DOCS = (ROOT / "docs/android.md").read_text()
 FRAMEWORK = Path("/usr/share/android-framework-res/framework-res.apk")

@@ -12,6 +12,8 @@ from android_bridge.wifi import radio, records
 from tests.android_bridge.jvm import ROOT, address, classes
 from tests.android_bridge.published import android_declarations
 
+pytestmark = pytest.mark.slow
+
 STAND_INS = ROOT / "tests/android_bridge/java/standin"
 # The declarations are TypeScript, in which all of Java's numeric types are one.
 TYPES = {"int": "number", "long": "number", "byte[]": "androidNative.Array<number>"}

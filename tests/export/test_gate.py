@@ -99,6 +99,7 @@ def test_a_far_origin_costs_no_precision(office, office_walk, precision):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.slow
 def test_errors_do_not_build_up_over_30_000_steps(room, walk, precision):
     localizer, there_and_back = new_localizer(room, precision), walk + walk[::-1]
     for scan in itertools.islice(endless_scans(there_and_back, 0.2), 30_000):

@@ -10,6 +10,8 @@ from tests.jetson import boards
 from tests.support import refusal, run, start
 from tests.test_released import SITE, WALK
 
+pytestmark = pytest.mark.slow
+
 UNGUARDED = (
     "import sys, edge.inference.onnx_backend as ours; ours.cores_are_off = lambda: False; "
     "from wifiloc.cli import main; main(sys.argv[1:])"

@@ -123,6 +123,7 @@ def children(pid):
     return [int(child) for child in found.split()]
 
 
+@pytest.mark.slow
 def test_a_broker_delivers_a_replays_fixes_through_its_own_troubles(fleet, trained):
     robot = fleet.robot(trained / "room_walk.csv")
     until(lambda: "refused" in fleet.read("robot"))

@@ -63,6 +63,7 @@ def draw_plan(path):
     return Plan(None, "1", path.read_bytes(), "image/jpeg", image.size, 0.02)
 
 
+@pytest.mark.slow
 def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     need(shutil.which("xvfb-run") and importlib.util.find_spec("kivy"), "Xvfb and Kivy")
     plan, site = draw_plan(tmp_path / "plan.jpg"), tmp_path / "site.wifiloc"

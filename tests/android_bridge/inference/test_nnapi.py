@@ -20,6 +20,8 @@ from tests.android_bridge.inference.nnapi_standin import (
 from tests.android_bridge.published import ORT_VERSION
 from tests.test_released import SITE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def devices(tmp_path_factory):

@@ -45,6 +45,7 @@ def c_kind(declaration):
     return ctypes.c_size_t if "size_t" in declaration else ctypes.c_int
 
 
+@pytest.mark.slow
 def test_the_table_and_constants_are_the_headers(tmp_path):
     need(shutil.which("gcc"), "gcc")
     headers = ort_headers()

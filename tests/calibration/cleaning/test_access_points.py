@@ -33,10 +33,12 @@ def floors(bundle, labelled):
     return [fix.floor for fix in follow(new_localizer(bundle), [item.scan for item in labelled])]
 
 
+@pytest.mark.slow
 def test_the_hotspot_is_dropped_and_no_fixed_ap_with_it(bundle):
     assert bundle.manifest["provenance"]["dropped_aps"]["travelled with the surveyor"] == [HOTSPOT]
 
 
+@pytest.mark.slow
 def test_bssids_of_one_ap_count_as_one(bundle, campus):
     assert len({(ap.physical_ap, ap.name[:14]) for ap in bundle.aps}) == len(
         {ap.physical_ap for ap in bundle.aps}
@@ -48,11 +50,13 @@ def test_bssids_of_one_ap_count_as_one(bundle, campus):
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_the_floor_survives_changed_airwaves(bundle, campus, change):
     assert floor_accuracy(new_localizer(bundle), campus, change) >= 0.95
 
 
 @pytest.mark.parametrize("interval_s", [0.2, 4, 30])
+@pytest.mark.slow
 def test_a_floor_change_shows_within_three_scans(bundle, campus, interval_s):
     truth = np.repeat([1, 2, 3, 2, 5, 4, 1], 8)
     shown = np.array(floors(bundle, campus.walk(truth.tolist(), interval_s)), int)
@@ -61,6 +65,7 @@ def test_a_floor_change_shows_within_three_scans(bundle, campus, interval_s):
 
 
 @pytest.mark.parametrize("interval_s", [0.2, 4, 30])
+@pytest.mark.slow
 def test_one_wild_scan_never_changes_the_floor_and_is_not_ok(bundle, campus, interval_s):
     walk = campus.walk([2, 5, 2, 2, 1, 2, 2, 3, 2, 2, 5, 2], interval_s)
     fixes = follow(new_localizer(bundle), [item.scan for item in walk])
@@ -69,6 +74,7 @@ def test_one_wild_scan_never_changes_the_floor_and_is_not_ok(bundle, campus, int
 
 
 @pytest.mark.parametrize("interval_s", [4, 30])
+@pytest.mark.slow
 def test_slow_walks_are_followed(bundle, campus, interval_s):
     walk = campus.walk([3] * 40, interval_s)
     fixes = follow(new_localizer(bundle), [item.scan for item in walk])
@@ -77,6 +83,7 @@ def test_slow_walks_are_followed(bundle, campus, interval_s):
 
 
 @pytest.mark.parametrize("kind", [RANGING, PARTIAL])
+@pytest.mark.slow
 def test_a_few_aps_between_full_scans_are_not_a_scan_in_which_the_rest_vanished(
     bundle, campus, kind
 ):
@@ -89,6 +96,7 @@ def test_a_few_aps_between_full_scans_are_not_a_scan_in_which_the_rest_vanished(
         assert np.hypot(fix.x_m - before.x_m, fix.y_m - before.y_m) < 4
 
 
+@pytest.mark.slow
 def test_another_site_gives_no_fix_and_one_weak_ap_is_not_ok(bundle, campus):
     foreign = Campus(seed=7).walk([1], 4)[0].scan
     assert new_localizer(bundle).update([foreign], 0).status == "no_fix"

@@ -25,6 +25,7 @@ def in_browser(page, tmp_path):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_reports_are_whole_and_names_stay_text(trained, office, tmp_path):
     survey, site, page = tmp_path / "survey.csv", tmp_path / "site", tmp_path / "train.html"
     text = (trained / "office_survey.csv").read_text()

@@ -87,6 +87,7 @@ def takes(docstring, count):
 @pytest.mark.parametrize(
     "major, requirement", [(8, "tensorrt-bindings==8.6.1"), (10, "tensorrt-cu12-bindings==10.3.0")]
 )
+@pytest.mark.slow
 def test_the_bindings_take_our_calls(major, requirement, tmp_path):
     real = described(requirement, tmp_path)
     calls = dict(CALLS, **CALLS_OF_8 if major == 8 else {})

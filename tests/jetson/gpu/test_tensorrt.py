@@ -107,6 +107,7 @@ def test_released_graphs_run_where_they_are_read_rightly(install, version, preci
 
 if sys.version_info >= (3, 11):  # a Nano's Python cannot export
 
+    @pytest.mark.slow
     def test_exported_again_the_released_fp16_runs_on_a_nano(install, tmp_path):
         state, path = install(), str(tmp_path / "site.wifiloc")
         assert main(["export", str(SITE), "--target", "jetson", "-o", path]) == 0

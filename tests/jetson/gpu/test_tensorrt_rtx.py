@@ -10,6 +10,8 @@ from jetson.gpu.tensorrt_backend import TensorRtRuntime
 from jetson.gpu.tensorrt_library import TensorRt
 from tests.support import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="session")
 def library():

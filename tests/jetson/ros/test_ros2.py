@@ -25,6 +25,8 @@ from tests.support import WIFILOC, need, run
 from tests.trained import ROOT
 from wifiloc import __version__
 
+pytestmark = pytest.mark.slow
+
 ROS2 = ROOT / ".venvros2" / "bin"
 PEER = Path(__file__).with_name("ros2_peer.py")
 ANTENNA_M = 0.4 - 0.2j

@@ -19,6 +19,8 @@ from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, Proc
 from tests.support import WIFILOC, need
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 ROS_PYTHON = "/usr/bin/python3"
 ROS_PACKAGES = Path("/usr/lib/python3/dist-packages")
 PYTHON27 = os.environ.get("WIFILOC_PYTHON27", str(ROOT / ".venv27" / "bin" / "python"))

@@ -11,6 +11,8 @@ import pytest
 from tests.jetson.lab.host import simulated_ap
 from tests.support import run
 
+pytestmark = pytest.mark.slow
+
 PROBE = [sys.executable, "-m", "tests.jetson.lab.probe"]
 CROWD = {f"02:aa:00:00:00:{at:02x}": simulated_ap(2412, [-60 - at % 30]) for at in range(120)}
 

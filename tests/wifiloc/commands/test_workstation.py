@@ -3,21 +3,18 @@ import signal
 
 import pytest
 
+from calibration.simulated_office import DemoSite, write_labelled_log
 from tests.support import refusal, run, start
+from wifiloc.cli import main
 
 
-def test_training_is_repeatable(trained, tmp_path):
-    for name, seed in ("a", 1), ("b", 1), ("c", 2):
-        run(
-            "train",
-            trained / "room_survey.csv",
-            "--steps",
-            6,
-            "--seed",
-            seed,
-            "-o",
-            tmp_path / name,
-        )
+def test_training_is_repeatable(tmp_path):
+    write_labelled_log(tmp_path / "survey.csv", DemoSite().survey(3.0, 6))
+    train = ["train", str(tmp_path / "survey.csv"), "--steps", "6"]
+    # Another process has other hashes, and no earlier training behind it.
+    run(*train, "--seed", 1, "-o", tmp_path / "a")
+    for name, seed in ("b", "1"), ("c", "2"):
+        assert main([*train, "--seed", seed, "-o", str(tmp_path / name)]) == 0
     a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
     assert a == b != c
 

@@ -17,6 +17,8 @@ from tests.support import need
 from tests.test_released import SITE, WALK
 from wifiloc.cli import main
 
+pytestmark = pytest.mark.slow
+
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 720}},
     "phone": {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True},
