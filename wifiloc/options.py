@@ -93,6 +93,9 @@ def _profile(parser: argparse.ArgumentParser) -> None:
 
 def _report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="write maps and tables to a page")
+
+
+def _target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target-m",
         type=_within(float, 0.01, 1e4),
@@ -243,6 +246,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="APs to leave out, by name or address; * matches anything; may be repeated",
     )
     _report(sub)
+    _target(sub)
     _output(sub, "SITE", "the bundle to write")
 
     sub = command("update", "workstation", "mend a bundle from field logs", _site, _scale, _json)
@@ -256,6 +260,7 @@ def build_parser() -> argparse.ArgumentParser:
     _columns(sub)
     _profile(sub)
     _report(sub)
+    _target(sub)
     sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
     sub.add_argument("--no-motion", action="store_true", help="with Wi-Fi alone")
     sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
