@@ -6,6 +6,7 @@ import numpy as np
 
 from calibration.simulated_office import Labelled
 from edge.estimator.localizer import Localizer
+from edge.fix import Fix
 from edge.scan import FULL, Reading, Scan
 
 HOTSPOT = "da:a1:19:00:00:01"
@@ -75,16 +76,21 @@ class Campus:
         return [self.scan(at * interval_s, path_m[at], floor) for at, floor in enumerate(floors)]
 
 
-def floor_accuracy(localizer: Localizer, campus: Campus, change: str, scans: int = 500) -> float:
-    """Of single scans anywhere, after one of CHANGES."""
+def changed_scans(
+    localizer: Localizer, campus: Campus, change: str, scans: int = 500
+) -> Iterator[tuple[Labelled, Fix]]:
+    """Single scans anywhere, after one of CHANGES, each with its fix."""
     one_band = change == CHANGES[1]
     gone = np.repeat(campus.rng.random(len(campus.bssids) // 4) < 1 / 3, 4)
     campus.audible = campus.freq_mhz < 4000 if one_band else ~gone
     moved = [] if one_band else [Reading(0, campus.bssids[0], -45.0)]
-    right = 0
     for _ in range(scans):
         item = campus.scan(0, *campus.anywhere(), hotspot=True)
         localizer.reset()
-        fix = localizer.update([item.scan._replace(readings=[*item.scan.readings, *moved])], 0)
-        right += fix.floor == str(item.floor)
-    return right / scans
+        scan = item.scan._replace(readings=[*item.scan.readings, *moved])
+        yield item, localizer.update([scan], 0)
+
+
+def floor_accuracy(localizer: Localizer, campus: Campus, change: str, scans: int = 500) -> float:
+    pairs = changed_scans(localizer, campus, change, scans)
+    return sum(fix.floor == str(item.floor) for item, fix in pairs) / scans

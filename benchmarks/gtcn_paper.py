@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.headline import scores
-from benchmarks.sites import RTT_SITES, Site
+from benchmarks.parts import scores
+from benchmarks.sites import ROOMS, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.gtcn.network import RECEPTIVE_STEPS, Estimate
@@ -37,7 +37,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "GTCN, RTT only": {"quantities": (RANGE,)},
     "GTCN, RSS only": {"quantities": (RSS,)},
     "GTCN, the paper's recipe": {"paper_updates": UPDATES},
-    "That recipe, five times as long": {"paper_updates": 5 * UPDATES},
+    "That recipe, three times as long": {"paper_updates": 3 * UPDATES},
 }
 
 
@@ -109,21 +109,21 @@ def _result(site: Site, name: str, **options: Any) -> dict[str, Any]:
 def variants() -> str:
     rows = []
     for name, options in VARIANTS.items():
-        results = [_result(site, name, **options) for site in RTT_SITES]
+        results = [_result(site, name, **options) for site in ROOMS]
         costs = [f"{results[0][key]:,}" for key in ("parameters", "flops")]
         rows.append([name, *(f"{result['rmse_m']:.2f}" for result in results), *costs])
-    printed_m = [_PAPER_M.get(site.name) for site in RTT_SITES]
+    printed_m = [_PAPER_M[site.name] for site in ROOMS]
     for name, factor in ("The paper's figure, as printed", 1), ("The same, as 2-D", 2**0.5):
-        rows.append([name, *(f"{m * factor:.3f}" if m else "" for m in printed_m), "", ""])
-    names = [site.name for site in RTT_SITES]
+        rows.append([name, *(f"{m * factor:.3f}" for m in printed_m), "", ""])
+    names = [site.name for site in ROOMS]
     return markdown(["2-D RMSE, m", *names, "Parameters, 5 APs", "FLOPs per step"], rows)
 
 
 def ap_counts() -> str:
     rows = []
-    for site in RTT_SITES:
+    for site in ROOMS:
         total = len(usable_aps(site.survey, RANGE))
-        fewer = [count for count in (3, 4) if count < total] if total <= 5 else [3, 5, 8]
+        fewer = [count for count in (3, 4) if count < total]
         results = {count: _result(site, f"{count} APs", ap_count=count) for count in fewer}
         results[total] = _result(site, "GTCN")
         rows.append(
@@ -134,11 +134,12 @@ def ap_counts() -> str:
 
 def error_cdfs() -> str:
     figure = Figure(figsize=(11, 3), layout="constrained")
-    for axes, site in zip(figure.subplots(1, 4, sharey=True), RTT_SITES, strict=True):
+    for axes, site in zip(figure.subplots(1, len(ROOMS), sharey=True), ROOMS, strict=True):
         shares = np.arange(100) / 100
         for name, options in VARIANTS.items():
             axes.plot(_result(site, name, **options)["cdf_m"], shares, linewidth=1, label=name)
-        axes.plot(scores(site)["cdf_m"], shares, color="black", label="wifiloc, default")
+        default_m = np.nanquantile(scores(site)["errors_m"], shares)
+        axes.plot(default_m, shares, color="black", label="wifiloc, default")
         axes.set(title=site.name, xlabel="error, m", xlim=(0, 3))
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)

@@ -8,22 +8,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import CETC, DATA, MALL, ROOMS, UJI, WALKS, Site
+from benchmarks.sites import CETC, DATA, LIBRARY, MALL, ROOMS, UJI, WALKS, simulated_office
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.simulated_office import DemoSite, simulated_survey
-from calibration.survey.ap_file import ApFile
+from calibration.simulated_office import DemoSite
 from calibration.survey.read import read_survey
-from calibration.train import Recipe
 from edge.bundle.archive import Bundle
 from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.health.runs import follow_log
 from edge.health.summary import site_health
 from edge.logs.reader import read_scan_log
 from edge.scan import Scan
-from export.pipeline import train_bundle
 
-LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), ())
 # An AP should have been heard if the survey, and the log before renaming, each heard it so often.
 _HEARD_SCANS = 20
 _RENAMINGS, _MOVED_M = 3, 8.0
@@ -89,7 +85,7 @@ def _renamed(log: _Log, gone: Set[str]) -> _Log:
 
 
 def _moved_row() -> list[str]:
-    bundle = train_bundle(simulated_survey(DemoSite().survey()), ApFile(), Recipe(), lambda _: None)
+    bundle = simulated_office().bundle()
     trials = []
     for ap, name in enumerate(DemoSite().bssids):
         site = DemoSite()

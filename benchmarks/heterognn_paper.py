@@ -6,29 +6,33 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from benchmarks.campus import CHANGES, Campus, floor_accuracy
-from benchmarks.headline import scores
+from benchmarks.accuracy import INTEGRITY, Figures, figures, integrity_cells, with_integrity
+from benchmarks.campus import CHANGES, Campus, changed_scans
+from benchmarks.parts import scores
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import UJI, train
+from benchmarks.sites import RSSI_WRONG_M, UJI, train
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
-from calibration.evaluation.scores import localize, score
+from calibration.evaluation.scores import localize
 from calibration.optimiser import minimise
 from calibration.simulated_office import simulated_survey, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.survey.fingerprints import to_fingerprints
-from calibration.survey.model import Survey
+from calibration.survey.model import XY, Survey
 from calibration.train import Recipe
+from edge.bundle.archive import Bundle
 from edge.scan import RSS
 from edge.site import Floor
 from export.pipeline import train_bundle
 
 _UPDATES = 1500
-_ROWS_PER_FLOOR = (50, 100, 200, 500)
+_ROWS_PER_FLOOR = (50, 200)
 _NOISE_DB = (0, 1, 3, 5)
+_GROWTHS = (1, 4)
 _EDGE_DBM = -80.0
 
 
@@ -88,16 +92,19 @@ def floors() -> str:
     return markdown(["Floor", "Scans", "Precision", "Recall", "F1"], rows)
 
 
-def _with_rows(count: int) -> list[float]:
+def _ours(bundle: Bundle, test: Survey) -> Figures:
+    return figures(localize(new_localizer(bundle), test), test.scans, test.floors, UJI.wrong_m)
+
+
+def _with_rows(count: int) -> tuple[Figures, float]:
     survey = _few_rows(count)
     bundle = train_bundle(survey, ApFile(), Recipe(updates=_UPDATES), print)
-    ours = score(localize(new_localizer(bundle), UJI.test), UJI.test)["floor_accuracy"]
-    return [ours, *_homogeneous(survey, [UJI.test])["right"]]
+    return _ours(bundle, UJI.test), _homogeneous(survey, [UJI.test])["right"][0]
 
 
 def _with_noise() -> dict[str, Any]:
     tests = [_noisy(noise_db) for noise_db in _NOISE_DB]
-    ours = [score(localize(new_localizer(UJI.bundle()), t), t)["floor_accuracy"] for t in tests]
+    ours = [_ours(UJI.bundle(), test) for test in tests]
     return {"ours": ours, "homogeneous": _homogeneous(UJI.survey, tests)}
 
 
@@ -107,21 +114,34 @@ def sweeps() -> str:
     pairs += zip(noise["ours"], noise["homogeneous"]["right"], strict=True)
     names = [f"{count} rows per floor" for count in _ROWS_PER_FLOOR]
     names += [f"All rows, {noise_db} dB of test noise" for noise_db in _NOISE_DB]
-    rows = [[name, *(f"{v:.1%}" for v in pair)] for name, pair in zip(names, pairs, strict=True)]
+    rows = [
+        [name, with_integrity(f"{ours['floor_accuracy']:.1%}", ours), f"{theirs:.1%}"]
+        for name, (ours, theirs) in zip(names, pairs, strict=True)
+    ]
     times_s = UJI.training_cost(0)["cpu_s"], noise["homogeneous"]["cpu_s"]
     rows.append(["Training time, all rows", *(f"{time_s:.0f} s" for time_s in times_s)])
-    return markdown(["Building and floor right", "wifiloc", "Homogeneous GNN"], rows)
+    header = ["Building and floor right", "wifiloc (`ok` and wrong, false alarms)"]
+    return markdown([*header, "Homogeneous GNN"], rows)
+
+
+def _after(change: str, campus: Campus, bundle: Bundle) -> Figures:
+    items, fixes = zip(*changed_scans(new_localizer(bundle), campus, change), strict=True)
+    truths = pd.DataFrame([item.xy_m for item in items], columns=XY)
+    truths["floor"] = [item.floor - 1 for item in items]
+    return figures(fixes, truths, bundle.floors, RSSI_WRONG_M)
 
 
 def airwaves() -> str:
-    def measure() -> list[float]:
+    def measure() -> list[Figures]:
         campus = Campus()
         bundle = train_bundle(simulated_survey(campus.survey(900, 2)), ApFile(), Recipe(), print)
-        return [floor_accuracy(new_localizer(bundle), campus, change) for change in CHANGES]
+        return [_after(change, campus, bundle) for change in CHANGES]
 
-    right = kept("airwaves", measure)
-    rows = [[change, f"{share:.1%}"] for change, share in zip(CHANGES, right, strict=True)]
-    return markdown(["Simulated site of 1,500 BSSIDs, with", "Floor right"], rows)
+    rows = [
+        [change, f"{found['floor_accuracy']:.1%}", *integrity_cells(found)]
+        for change, found in zip(CHANGES, kept("airwaves", measure), strict=True)
+    ]
+    return markdown(["Simulated site of 1,500 BSSIDs, with", "Floor right", *INTEGRITY], rows)
 
 
 def _training_cost(times: int) -> dict[str, float]:
@@ -136,7 +156,7 @@ def _training_cost(times: int) -> dict[str, float]:
 
 def growth() -> str:
     rows = []
-    for times in 1, 10:
+    for times in _GROWTHS:
         cost = kept(f"growth-{times}", _training_cost, times)
         sizes = (950 * 21 * times, 500 * times, cost["readings"])
         rows.append(

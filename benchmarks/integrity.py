@@ -7,42 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.accuracy import Figures, bad_share, figures, outcomes
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import MALL, ROOMS, UJI, Site, distance_from_walks_m
+from benchmarks.sites import FAR_M, MALL, NEAR_M, ROOMS, UJI, Site, distance_from_walks_m
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.evaluation.scores import fixes_and_truths, squared_mahalanobis
+from calibration.evaluation.scores import fixes_and_truths
 from calibration.survey.ap_file import ApFile
-from calibration.survey.model import XY, Survey
+from calibration.survey.model import Survey
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle
-from edge.constants import MAP_SHARE
-from edge.fix import CHI2_95, OK
 from edge.scan import RANGE, RSS
 from edge.site import Floor
 from export.pipeline import train_bundle
 
 _LEFT_OUT = [Floor(*labels) for labels in ("03", "00", "11", "22", "24")]
 _LEFT_OUT_UPDATES = 1500  # a third of the usual, since there are five bundles
-NEAR_M, FAR_M = 3.0, 10.0
 
 
-def outcomes(bundle: Bundle, test: Survey, map_share: float = MAP_SHARE) -> pd.DataFrame:
-    """A row for each scan, or for each waypoint of a walk."""
-    fixes, truths = fixes_and_truths(new_localizer(bundle, map_share=map_share), test)
-    offset_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - truths[XY].to_numpy(float)
-    cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes])
-    floors = zip(fixes, truths["floor"], strict=True)
-    return truths.assign(
-        ok=[fix.status == OK for fix in fixes],
-        error_m=np.hypot(*offset_m.T),
-        in_ellipse=squared_mahalanobis(offset_m, cov_m2) <= CHI2_95,
-        wrong_floor=[(fix.building, fix.floor) != test.floors[floor] for fix, floor in floors],
-    )
-
-
-def bad_share(rows: pd.DataFrame, wrong_m: float) -> float:
-    return float((rows["ok"] & (rows["wrong_floor"] | (rows["error_m"] > wrong_m))).mean())
+def _outcomes(bundle: Bundle, test: Survey) -> pd.DataFrame:
+    return outcomes(*fixes_and_truths(new_localizer(bundle), test), test.floors)
 
 
 def _with_readings(test: Survey, readings: pd.DataFrame) -> Survey:
@@ -83,10 +67,10 @@ def _loudest_dead(test: Survey, rng: np.random.Generator) -> Survey:
 
 def uji_figures(bundle: Bundle) -> dict[str, float]:
     def damaged(damage: Callable[[Survey, np.random.Generator], Survey]) -> pd.DataFrame:
-        return outcomes(bundle, damage(UJI.test, np.random.default_rng(0)))
+        return _outcomes(bundle, damage(UJI.test, np.random.default_rng(0)))
 
     return {
-        "clean": outcomes(bundle, UJI.test)["ok"].mean(),
+        "clean": _outcomes(bundle, UJI.test)["ok"].mean(),
         "random": damaged(_random_aps)["ok"].mean(),
         "shuffled": damaged(_shuffled)["ok"].mean(),
         "merged": bad_share(damaged(_merged), 30),
@@ -102,17 +86,15 @@ def _left_out(floor: Floor) -> list[bool]:
     rest = replace(rest, floors=floors, scans=rest.scans.assign(floor=renumbered))
     bundle = train_bundle(rest, ApFile(), Recipe(updates=_LEFT_OUT_UPDATES), lambda _: None)
     there = UJI.test.select((UJI.test.scans["floor"] == UJI.test.floors.index(floor)).to_numpy())
-    return outcomes(bundle, there)["ok"].tolist()
+    return _outcomes(bundle, there)["ok"].tolist()
 
 
-def mall_figures(bundle: Bundle, test: Survey, map_share: float = MAP_SHARE) -> dict[str, float]:
-    rows = outcomes(bundle, test, map_share)
-    apart_m = distance_from_walks_m(MALL.survey, rows, test.floors)
-    near = rows[apart_m <= NEAR_M]
-    return {
-        "mean_m": near["error_m"].mean(),
-        "clean": near["ok"].mean(),
-        "ellipse": near["in_ellipse"].mean(),
+def mall_figures(test: Survey) -> Figures:
+    """Within 3 m of the survey; then `ok` far outside it, and on a wrong floor anywhere."""
+    fixes, truths = fixes_and_truths(new_localizer(MALL.bundle()), test)
+    rows = outcomes(fixes, truths, test.floors)
+    apart_m = distance_from_walks_m(MALL.survey, truths, test.floors)
+    return figures(fixes, truths, test.floors, MALL.wrong_m, apart_m <= NEAR_M) | {
         "far": rows["ok"][apart_m > FAR_M].mean(),
         "wrong_floor": bad_share(rows, np.inf),
     }
@@ -124,32 +106,42 @@ def room_figures(site: Site, bundle: Bundle) -> dict[str, float]:
     for pair in ([one, other] for one in heard for other in heard if one < other):
         names = np.arange(len(test.aps))
         names[pair] = pair[::-1]
-        swaps.append(bad_share(outcomes(bundle, _renamed(test, names)), NEAR_M))
+        swaps.append(bad_share(_outcomes(bundle, _renamed(test, names)), site.wrong_m))
     # The driver sticks on its first answer, in one run through the whole room.
     time_s = 0.2 * np.arange(len(test.scans))
     first = test.readings[test.readings["scan"] == 0].set_index("ap")[RANGE]
     stuck = test.readings.assign(time_s=time_s[test.readings["scan"]])
     stuck[RANGE] = first.reindex(stuck["ap"]).to_numpy()
     frozen = replace(test, scans=test.scans.assign(time_s=time_s, sequence=0), readings=stuck)
-    return {"swapped": max(swaps), "frozen": bad_share(outcomes(bundle, frozen), NEAR_M)}
+    return {"swapped": max(swaps), "frozen": bad_share(_outcomes(bundle, frozen), site.wrong_m)}
 
 
 def lost() -> str:
     uji: dict[str, Any] = kept("lost-uji", lambda: uji_figures(UJI.bundle()))
     left_out = [ok for f in _LEFT_OUT for ok in kept(f"lost-{f.building}{f.floor}", _left_out, f)]
-    mall = kept("lost-mall", lambda: mall_figures(MALL.bundle(), MALL.test.without_motion()))
+    mall = kept("lost-mall", lambda: mall_figures(MALL.test.without_motion()))
     rooms = [kept(f"lost-{s.name}", lambda s: room_figures(s, s.bundle()), s) for s in ROOMS]
     rows = [
         ("UJIIndoorLoc, clean", "`ok`", "85% or more", [uji["clean"]]),
         ("Random APs; shuffled APs", "`ok`", "1%", [uji["random"], uji["shuffled"]]),
         ("Five floors, each left out of training", "`ok`", "15%", [np.mean(left_out)]),
-        ("Merged with another place's scan", "bad at 30 units", "12%", [uji["merged"]]),
+        (
+            "Merged with another place's scan",
+            "`ok` and over 30 units wrong",
+            "12%",
+            [uji["merged"]],
+        ),
         ("The loudest AP is dead", "`ok` on a wrong floor", "6%", [uji["dead"]]),
-        ("Mall, within 3 m of the survey", "`ok`", "85% or more", [mall["clean"]]),
+        ("Mall, within 3 m of the survey", "`ok`", "85% or more", [mall["ok_share"]]),
         ("Mall, over 10 m outside it", "`ok`", "25%", [mall["far"]]),
         ("Mall, everywhere", "`ok` on a wrong floor", "1%", [mall["wrong_floor"]]),
-        ("Rooms, the worst pair of APs swapped", "bad at 3 m", "3%", [r["swapped"] for r in rooms]),
-        ("Rooms, frozen ranges", "bad at 3 m", "2%", [room["frozen"] for room in rooms]),
+        (
+            "Rooms, the worst pair of APs swapped",
+            "`ok` and wrong",
+            "3%",
+            [r["swapped"] for r in rooms],
+        ),
+        ("Rooms, frozen ranges", "`ok` and wrong", "2%", [room["frozen"] for room in rooms]),
     ]
     cells = [[*row[:3], "; ".join(f"{share:.1%}" for share in row[3])] for row in rows]
     return markdown(["Case", "Share that is", "Aim", "Measured"], cells)

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.accuracy import INTEGRITY, Figures, integrity_cells
 from benchmarks.integrity import mall_figures
+from benchmarks.parts import MOTION, scores, with_motion
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import DATA, MALL, WALKS
+from benchmarks.sites import MALL, WALKS
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.evaluation.scores import localize, score
+from calibration.evaluation.scores import localize
 from calibration.survey.model import Survey
-from calibration.survey.read import read_survey
 
 _THROTTLED_S = 30.0
 _SETTLING_M, _CHORD_M = 10.0, 1.0
@@ -28,8 +29,8 @@ def throttled(test: Survey) -> Survey:
     return replace(test.select(keep), waypoints=test.waypoints, motion=test.motion)
 
 
-def wheel_figures() -> dict[str, float]:
-    test = read_survey([DATA / "office-walks/test_odometry.csv"])
+def _heading_error_deg() -> float:
+    test = with_motion(WALKS)
     fixes = localize(new_localizer(WALKS.bundle()), test)
     # The simulated robot faces the way that it goes.
     true_m = test.xy_m @ [1, 1j]
@@ -40,26 +41,36 @@ def wheel_figures() -> dict[str, float]:
     heading_rad = np.array([fix.heading_rad for fix in fixes], float)
     off_rad = np.abs(np.angle(np.exp(1j * heading_rad) * np.conj(ahead_m - behind_m)))
     off_rad = np.nan_to_num(off_rad, nan=np.pi)[path_m > _SETTLING_M]
-    alone = score(localize(new_localizer(WALKS.bundle()), test.without_motion()), test)
-    return score(fixes, test) | {
-        "off_deg": np.degrees(np.median(off_rad)),
-        "alone_m": alone["rmse_m"],
-    }
+    return float(np.degrees(np.median(off_rad)))
+
+
+def _on_the_mall(slow: bool, moving: bool) -> Figures:
+    test = throttled(MALL.test) if slow else MALL.test
+    return mall_figures(test if moving else test.without_motion())
 
 
 def motion() -> str:
-    rows = []
+    cases = {}
     for slow, moving in itertools.product((False, True), repeat=2):
-        test = throttled(MALL.test) if slow else MALL.test
-        test = test if moving else test.without_motion()
-        found = kept(f"motion-mall-{slow}-{moving}", mall_figures, MALL.bundle(), test)
-        name = f"{'One scan in 30 s' if slow else 'Every scan'}{', with steps' * moving}"
-        shares = [f"{found[key]:.1%}" for key in ("clean", "ellipse", "far", "wrong_floor")]
-        rows.append([name, f"{found['mean_m']:.2f}", *shares])
-    header = ["Mall", "Mean error, m", "`ok`", "In the 95% ellipse", "`ok` over 10 m outside"]
-    wheels = (
-        "On office-walks, simulated odometry takes the RMSE from {alone_m:.2f} to {rmse_m:.2f} m, "
-        "with {ok_share:.1%} `ok` and {ellipse_share:.1%} in the ellipse. After 10 m the heading's "
-        "median error is {off_deg:.1f} degrees."
-    ).format(**kept("motion-wheels", wheel_figures))
-    return f"{markdown([*header, '`ok` on a wrong floor'], rows)}\n\n{wheels}"
+        name = f"Mall, {'one scan in 30 s' if slow else 'every scan'}{', with steps' * moving}"
+        cases[name] = kept(f"motion-mall-{slow}-{moving}", _on_the_mall, slow, moving)
+    cases[WALKS.name] = scores(WALKS)
+    cases[f"{WALKS.name}, with simulated odometry"] = scores(WALKS, MOTION)
+    rows = [
+        [
+            name,
+            *(f"{found[key]:.2f}" for key in ("mean_m", "rmse_m")),
+            *integrity_cells(found),
+            *(
+                f"{found[key]:.1%}" if key in found else ""
+                for key in ("ellipse_share", "far", "wrong_floor")
+            ),
+        ]
+        for name, found in cases.items()
+    ]
+    header = ["Case", "Mean error, m", "RMSE, m", *INTEGRITY, "In the ellipse"]
+    table = markdown([*header, "`ok` over 10 m outside", "`ok` on a wrong floor"], rows)
+    off_deg = kept("motion-heading", _heading_error_deg)
+    return (
+        f"{table}\n\nWith odometry, the heading's median error after 10 m is {off_deg:.1f} degrees."
+    )

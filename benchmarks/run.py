@@ -13,15 +13,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks import (
-    baselines,
     gtcn_paper,
     headline,
     health,
     heterognn_paper,
     integrity,
     motion,
+    parts,
     updating,
 )
+from benchmarks.baselines.table import baselines, losses
 from benchmarks.sites import DATA, MALL, ROOMS, Site
 from benchmarks.store import kept
 from edge.device_facts import device_facts
@@ -53,6 +54,9 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "hardware": lambda: "{model}, {cores} cores, Python {python}.".format(**device_facts()),
     "ranging": headline.ranging,
     "rssi": headline.rssi,
+    "baselines": baselines,
+    "parts": parts.parts,
+    "losses": losses,
     "lost": integrity.lost,
     "motion": motion.motion,
     "field": headline.field,
@@ -60,7 +64,6 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "health": health.health,
     "updating": updating.updating,
     "quantization": headline.quantization,
-    "baselines": baselines.baselines,
     "variants": gtcn_paper.variants,
     "ap-counts": gtcn_paper.ap_counts,
     "cdfs": gtcn_paper.error_cdfs,

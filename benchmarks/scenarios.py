@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration.evaluation.scores import localize, offsets_m, score
-from calibration.simulated_office import DemoSite, Labelled, simulated_survey
+from benchmarks.accuracy import figures
+from calibration.evaluation.scores import localize, offsets_m
+from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.model import Survey
 from edge.bundle.archive import FP32, Bundle
 from edge.constants import MAP_SHARE
 from edge.estimator.localizer import Localizer
 from edge.estimator.profile import Profile
-from edge.fix import OK
 from edge.inference.onnx_backend import OnnxBackend
 from edge.report_text import number, table
 from edge.scan import RANGE, RSS
@@ -21,6 +21,7 @@ from edge.tools.fit_profile import calibrate
 
 _WRONG_M = 3.0
 _CALIBRATION_POINTS = 5
+_SHARES = ("ok", "bad", "alarm", "ellipse")
 
 
 def shifted(survey: Survey, range_m: float, rss_db: float, ap: int | None = None) -> Survey:
@@ -70,6 +71,7 @@ class Outcome:
     worst_ratio: float  # of the pooled cases
     ok: float
     ok_and_wrong: float
+    false_alarms: float
     ellipse: float
 
     @property
@@ -107,39 +109,51 @@ def run_scenarios(bundle: Bundle, test: Survey, survey: Survey) -> Iterator[Outc
         cases = []
         for damaged in scenario.damage(test):
             fixes = localize(new_localizer(bundle, profile), damaged)
-            scores, error_m = score(fixes, damaged), np.hypot(*offsets_m(fixes, damaged).T)
-            wrong = np.mean((error_m > _WRONG_M) & [fix.status == OK for fix in fixes])
-            cases.append([scores["rmse_m"], scores["ok_share"], wrong, scores["ellipse_share"]])
-        rmse_m, ok, wrong, ellipse = np.array(cases).T
+            found = figures(fixes, damaged.scans, damaged.floors, _WRONG_M)
+            cases.append([found[f"{key}_share"] for key in _SHARES] + [found["rmse_m"]])
+        ok, wrong, alarms, ellipse, rmse_m = np.array(cases, float).T
         pooled_m = float(np.sqrt(np.mean(rmse_m**2)))
         clean_m = clean_m or pooled_m
         ratios = pooled_m / clean_m, rmse_m.max() / clean_m
-        yield Outcome(scenario, pooled_m, *ratios, ok.mean(), wrong.max(), ellipse.mean())
+        yield Outcome(
+            scenario,
+            pooled_m,
+            *ratios,
+            ok.mean(),
+            wrong.max(),
+            float(np.nanmean(alarms)),
+            ellipse.mean(),
+        )
 
 
 def outcomes_text(outcomes: list[Outcome]) -> str:
     rows = [["scenario", "RMSE m", "x clean", "worst AP", "ok", "ok, >3 m off", "ellipse", ""]]
     for one in outcomes:
-        figures = [f"{value:.2f}" for value in (one.rmse_m, one.rmse_ratio, one.worst_ratio)]
+        errors = [f"{value:.2f}" for value in (one.rmse_m, one.rmse_ratio, one.worst_ratio)]
         shares = [number(value, "{:.1%}") for value in (one.ok, one.ok_and_wrong, one.ellipse)]
-        rows.append([one.scenario.name, *figures, *shares, "" if one.passed else "MISSED"])
+        rows.append([one.scenario.name, *errors, *shares, "" if one.passed else "MISSED"])
     return table(rows)
+
+
+def motion_runs(site: DemoSite, interval_s: float, ranges: bool, laps: int) -> list[list[Survey]]:
+    """On the simulated site: standing, and at 1.4 m/s."""
+    walks = [list(site.walk(1.4, interval_s)) for _ in range(laps)]
+    spots_m = [item.xy_m for item in site.walk(1.4, 0.4)]
+    stands = [[site.scan(interval_s * n, xy_m, 1) for n in range(30)] for xy_m in spots_m]
+    return [
+        [one if ranges else one.without(RANGE) for one in map(simulated_survey, runs)]
+        for runs in (stands, walks)
+    ]
 
 
 def motion_rmse_m(
     bundle: Bundle, site: DemoSite, interval_s: float = 0.2, ranges: bool = True, laps: int = 6
 ) -> tuple[float, float]:
-    """On the simulated site: standing, and at 1.4 m/s."""
-    walks = [list(site.walk(1.4, interval_s)) for _ in range(laps)]
-    spots_m = [item.xy_m for item in site.walk(1.4, 0.4)]
-    stands = [[site.scan(interval_s * n, xy_m, 1) for n in range(30)] for xy_m in spots_m]
-
-    def rmse_m(runs: list[list[Labelled]]) -> float:
-        surveys = map(simulated_survey, runs)
-        errors_m = [_errors_m(bundle, one if ranges else one.without(RANGE)) for one in surveys]
-        return float(np.sqrt(np.mean(np.concatenate(errors_m) ** 2)))
-
-    return rmse_m(stands), rmse_m(walks)
+    standing_m, walking_m = (
+        float(np.sqrt(np.mean(np.concatenate([_errors_m(bundle, run) for run in runs]) ** 2)))
+        for runs in motion_runs(site, interval_s, ranges, laps)
+    )
+    return standing_m, walking_m
 
 
 def jump_recovery_s(bundle: Bundle, site: DemoSite) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.store import FOLDER, kept
+from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
@@ -20,6 +21,9 @@ from edge.bundle.archive import Bundle, load_bundle
 from edge.site import Floor
 
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
+NEAR_M, FAR_M = 3.0, 10.0  # from a survey's walks
+RANGING_WRONG_M, RSSI_WRONG_M = 3.0, 10.0
+_UJI_UNIT_M = 0.77
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Site:
     test_files: tuple[Path, ...]
     aps_file: Path | None = None
     scale_m: float = 1.0
+    wrong_m: float = RSSI_WRONG_M  # a fix further off is wrong; in the site's own units
 
     @functools.cached_property
     def survey(self) -> Survey:
@@ -43,6 +48,12 @@ class Site:
     @property
     def ap_file(self) -> ApFile:
         return read_ap_file(self.aps_file, self.survey, self.scale_m) if self.aps_file else ApFile()
+
+    def scored(self, truths: pd.DataFrame) -> np.ndarray:
+        """Of the test's truths: all, or where they are waypoints, those near a survey walk."""
+        if self.test.waypoints.empty:
+            return np.ones(len(truths), bool)
+        return distance_from_walks_m(self.survey, truths, self.test.floors) <= NEAR_M
 
     def bundle_path(self, seed: int) -> Path:
         return FOLDER / f"{self.name}-{seed}.wifiloc"
@@ -68,7 +79,8 @@ def _room(name: str, suffix: str = ".csv") -> Site:
     train_file, test_file = (
         DATA / f"rtt-rooms/{name}_{part}{suffix}" for part in ("train", "test")
     )
-    return Site(name, (train_file,), (test_file,), DATA / f"rtt-rooms/{name}_aps.csv", 0.6)
+    aps_file = DATA / f"rtt-rooms/{name}_aps.csv"
+    return Site(name, (train_file,), (test_file,), aps_file, 0.6, RANGING_WRONG_M)
 
 
 ROOMS = (_room("lecture_theatre"), _room("office"), _room("corridor"))
@@ -78,11 +90,13 @@ WALKS = Site(
     tuple(DATA / f"office-walks/survey_{run}.csv" for run in (1, 2, 3)),
     (DATA / "office-walks/test.csv",),
     DATA / "office-walks/aps.csv",
+    wrong_m=RANGING_WRONG_M,
 )
 UJI = Site(
     "UJIIndoorLoc",
     (DATA / "ujiindoorloc/trainingData.csv.gz",),
     (DATA / "ujiindoorloc/validationData.csv.gz",),
+    wrong_m=round(RSSI_WRONG_M / _UJI_UNIT_M),
 )
 CETC = Site(
     "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)
@@ -90,6 +104,31 @@ CETC = Site(
 MALL = Site(
     "mall", tuple(sorted(DATA.glob("mall/survey/*.gz"))), tuple(sorted(DATA.glob("mall/test/*.gz")))
 )
+LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",))
+RANGING_SITES, RSSI_SITES = (*RTT_SITES, WALKS), (UJI, CETC, MALL, LIBRARY)
+SITES = (*RANGING_SITES, *RSSI_SITES)
+
+
+def simulated_office() -> Site:
+    log = FOLDER / "simulated-office.csv"
+    if not log.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        write_labelled_log(log.with_suffix(".part"), DemoSite().survey())
+        log.with_suffix(".part").replace(log)
+    return Site("simulated-office", (log,), (), wrong_m=RANGING_WRONG_M)
+
+
+def truths_of(test: Survey) -> pd.DataFrame:
+    """Those of `fixes_and_truths`, each with the latest `scan` at its time."""
+    scans = test.scans.assign(scan=np.arange(len(test.scans)))
+    if test.waypoints.empty:
+        return scans
+    marks, scans = (
+        table.sort_values("time_s", kind="stable")
+        for table in (test.waypoints, scans[["sequence", "time_s", "scan"]])
+    )
+    marks = pd.merge_asof(marks, scans, on="time_s", by="sequence").dropna()
+    return marks.astype({"scan": int}).sort_values("sequence", kind="stable", ignore_index=True)
 
 
 def distance_from_walks_m(

@@ -17,11 +17,20 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.sites import DATA, MALL, Site, distance_from_walks_m
-from benchmarks.store import FOLDER, kept
+from benchmarks.accuracy import figures, with_integrity
+from benchmarks.sites import (
+    DATA,
+    LIBRARY,
+    MALL,
+    NEAR_M,
+    RSSI_WRONG_M,
+    Site,
+    distance_from_walks_m,
+    simulated_office,
+)
+from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.evaluation.held_out import NEAR_M
-from calibration.evaluation.scores import fixes_and_truths, score_truths
+from calibration.evaluation.scores import fixes_and_truths
 from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
@@ -30,7 +39,6 @@ from edge.bundle.archive import load_bundle
 from edge.files import open_text
 from wifiloc.cli import main
 
-_LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",))
 _HALF_MALL = Site("half-mall", MALL.survey_files[::2], MALL.test_files)
 _MONTHS, _RENAMING_MONTHS = range(4, 26, 3), (4, 10, 16, 22)
 _TIMED_MONTH = 13  # the largest change, and a real one
@@ -72,9 +80,12 @@ def updating() -> str:
 
 
 def _errors(case: str, found: Mapping[str, Scores], aim: str) -> list[str]:
-    first_m, stale_m, last_m = (found[when]["mean_m"] for when in ("first", "stale", "last"))
-    stale = "no fix" if stale_m is None else f"{stale_m:.2f} m"
-    return [case, f"{first_m:.2f} m", stale, f"{last_m:.2f} m ({last_m / first_m:.2f}x)", f"{aim}x"]
+    first, stale, last = (found[when] for when in ("first", "stale", "last"))
+    cells = [
+        "no fix" if one["mean_m"] is None else with_integrity(f"{one['mean_m']:.2f} m", one)
+        for one in (first, stale, last)
+    ]
+    return [case, *cells[:2], f"{cells[2]}: {last['mean_m'] / first['mean_m']:.2f}x", f"{aim}x"]
 
 
 def _shares(case: str, found: Mapping[str, Scores], key: str, aim: str) -> list[str]:
@@ -87,10 +98,10 @@ def _in_a_folder(measure: Any) -> Scores:
 
 
 def _library(folder: Path) -> Scores:
-    first = site = _trained(_LIBRARY)
+    first = site = _trained(LIBRARY)
     logs = [DATA / f"library/field_{month:02}.csv.gz" for month in _MONTHS]
     test = read_survey([DATA / "library/test_25.csv.gz"])
-    old = {*test.aps, *_LIBRARY.survey.aps, *(row["bssid"] for log in logs for row in _rows(log))}
+    old = {*test.aps, *LIBRARY.survey.aps, *(row["bssid"] for log in logs for row in _rows(log))}
     shuffled, times_s = np.random.default_rng(0).permutation(sorted(old - {""})).tolist(), []
     for month, log in zip(_MONTHS, logs, strict=True):
         quarters = sum(month >= one for one in _RENAMING_MONTHS)
@@ -100,21 +111,21 @@ def _library(folder: Path) -> Scores:
         )
         times_s.append(result["cpu_s"])
     test = _renamed(test, names)
-    found = {"first": _scores(first, _LIBRARY.test), "stale": _scores(first, test)}
-    cost = {"train_s": _LIBRARY.training_cost(0)["cpu_s"], "update_s": max(times_s)}
+    found = {"first": _scores(first, LIBRARY.test), "stale": _scores(first, test)}
+    cost = {"train_s": LIBRARY.training_cost(0)["cpu_s"], "update_s": max(times_s)}
     return found | {"last": _scores(site, test)} | cost
 
 
 def _again(folder: Path) -> Scores:
-    first = site = _trained(_LIBRARY)
+    first = site = _trained(LIBRARY)
     rows = _rows(DATA / "library/field_04.csv.gz")
     runs, rng = sorted({row["run"] for row in rows}), np.random.default_rng(0)
     for _ in range(10):
         chosen = set(rng.choice(runs, 2 * len(runs) // 3, replace=False))
         log = _field_log([row for row in rows if row["run"] in chosen], {}, folder)
         site = _update(site, [log], folder)[0]
-    before = _scores(first, _LIBRARY.test)
-    found = {"first": before, "stale": before, "last": _scores(site, _LIBRARY.test)}
+    before = _scores(first, LIBRARY.test)
+    found = {"first": before, "stale": before, "last": _scores(site, LIBRARY.test)}
 
     def changed(log: Path) -> int:
         result = _update(first, [log], folder)[1]
@@ -164,17 +175,16 @@ def _mall(folder: Path) -> Scores:
     for when, path, scans in ("first", first, test), ("stale", first, later), ("last", site, later):
         fixes, truths = fixes_and_truths(localizer_without(load_bundle(str(path)), ()), scans)
         near = distance_from_walks_m(_HALF_MALL.survey, truths, test.floors) <= NEAR_M
-        found[when] = score_truths(fixes, truths, test.floors)
-        fixes = [fixes[at] for at in np.flatnonzero(near)]
-        found["near"][when] = score_truths(fixes, truths[near], test.floors)
+        found[when] = figures(fixes, truths, test.floors, MALL.wrong_m)
+        found["near"][when] = figures(fixes, truths, test.floors, MALL.wrong_m, near)
     return found | {"train_s": _HALF_MALL.training_cost(0)["cpu_s"]}
 
 
 def _moved(folder: Path) -> Scores:
-    office, site = Site("simulated-office", (FOLDER / "simulated-office.csv",), ()), DemoSite()
-    write_labelled_log(office.survey_files[0], site.survey())
+    office, site = simulated_office(), DemoSite()
+    list(site.survey())  # so that the log does not repeat the survey's noise
     first = _trained(office)
-    found = {"first": _scores(first, simulated_survey(DemoSite().roam(60)))}
+    found = {"first": _scores(first, simulated_survey(DemoSite().roam(60)), office.wrong_m)}
     site.move_ap(0, 8.0)
     write_labelled_log(folder / "roam.csv", site.roam(40))
     last, result = _update(
@@ -183,7 +193,8 @@ def _moved(folder: Path) -> Scores:
     twin = DemoSite()  # it takes the first one's route
     twin.move_ap(0, 8.0)
     test = simulated_survey(twin.roam(60))
-    found |= {"stale": _scores(first, test), "last": _scores(last, test)}
+    for when, bundle in ("stale", first), ("last", last):
+        found[when] = _scores(bundle, test, office.wrong_m)
     verdict = "and named" if result["moved"] == site.bssids[:1] else "and not named"
     cost = {"train_s": office.training_cost(0)["cpu_s"], "update_s": result["cpu_s"]}
     return found | cost | {"verdict": verdict}
@@ -234,6 +245,6 @@ def _renamed(survey: Survey, names: Names) -> Survey:
     return replace(survey, aps=tuple(names.get(name, name) for name in survey.aps))
 
 
-def _scores(site: Path, test: Survey) -> Scores:
+def _scores(site: Path, test: Survey, wrong_m: float = RSSI_WRONG_M) -> Scores:
     localizer = localizer_without(load_bundle(str(site)), ())
-    return score_truths(*fixes_and_truths(localizer, test), test.floors)
+    return figures(*fixes_and_truths(localizer, test), test.floors, wrong_m)

@@ -1,0 +1,69 @@
+"""Tunes each baseline on a site's survey, and scores it at the truths that wifiloc is scored at."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.baselines.history import Rows, heard_aps, smoothed
+from benchmarks.baselines.knn import Knn, Settings
+from benchmarks.baselines.others import Boosting, Forest, Multilateration
+from benchmarks.baselines.tuning import Fit, Tuner, folds_of
+from benchmarks.sites import Site, truths_of
+from benchmarks.store import kept
+from calibration.survey.model import XY
+from edge.scan import RANGE
+
+KNN, FOREST, BOOSTING, LATERATION = NAMES = (
+    "Weighted kNN",
+    "Random forest",
+    "Gradient boosting",
+    "Multilateration",
+)
+FITS: dict[str, Fit] = dict(zip(NAMES, (Knn, Forest, Boosting, Multilateration), strict=True))
+_FEW_COLUMNS = 100  # with more, trees are slow to fit
+_FOLDS = 3  # for all but the kNN, which has far more to choose
+
+
+def results(site: Site) -> dict[str, dict[str, Any]]:
+    """By baseline. They do not depend on any bundle."""
+    return kept(f"baseline-{site.name}", _measure, site)
+
+
+def _measure(site: Site) -> dict[str, dict[str, Any]]:
+    rows, folds = Rows.of(site.survey, site.survey), folds_of(site.survey)
+    chosen = {KNN: Tuner(rows, folds).knn()}
+    history = {key: chosen[KNN][key] for key in ("window_s", "pooling")}
+    small = len(rows.ranged) <= _FEW_COLUMNS
+    grids: dict[str, list[Settings]] = {
+        FOREST: [{"features": share} for share in ((0.2, 0.5) if small else ("sqrt", 0.15))]
+    }
+    if small:
+        grids[BOOSTING] = [{"depth": depth} for depth in (2, 4)]
+    if site.aps_file:
+        names = (site.survey.aps[ap] for ap in heard_aps(site.survey, RANGE))
+        aps_m = np.array([site.ap_file.position_m(name) for name in names]).tolist()
+        grids[LATERATION] = [{"aps_m": aps_m, "scale_m": scale_m} for scale_m in (0.3, 1.5)]
+    tuner = Tuner(rows, folds[: _FOLDS if small else 1])
+    for name, grid in grids.items():
+        chosen[name] = tuner.best(FITS[name], [history | settings for settings in grid])
+    return {name: score(site, rows, FITS[name], settings) for name, settings in chosen.items()}
+
+
+def score(site: Site, rows: Rows, fit: Fit, settings: Settings) -> dict[str, Any]:
+    """As with wifiloc, a scan that hears no known AP has no position, and its floor is wrong."""
+    test = Rows.of(site.test, site.survey)
+    heard = np.flatnonzero(test.strengths.any(axis=1))
+    model = fit(rows, np.ones(len(rows.scans), bool), settings)
+    found = model.predict(test.recent(heard, settings["window_s"], settings["pooling"]))
+    found = smoothed(found, test.scans.iloc[heard], settings["span_s"])
+    floor, xy_m = np.full(len(test.scans), -1), np.full((len(test.scans), 2), np.nan)
+    numbers = np.array([site.test.floors.index(one) for one in site.survey.floors])
+    floor[heard], xy_m[heard] = numbers[found.floor], found.xy_m
+    truths = truths_of(site.test)
+    truths = truths[site.scored(truths)]
+    error_m = np.hypot(*(xy_m[truths["scan"]] - truths[XY].to_numpy(float)).T)
+    return {
+        "errors_m": error_m.round(4).tolist(),
+        "floor_accuracy": float(np.mean(floor[truths["scan"]] == truths["floor"])),
+        "settings": settings,
+    }

@@ -1,0 +1,79 @@
+"""wifiloc beside the baselines, and the cases in which something simpler does better."""
+
+import pickle
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.accuracy import Figures, with_integrity
+from benchmarks.baselines.history import Rows
+from benchmarks.baselines.measure import FITS, results
+from benchmarks.parts import MOTION, scores, scores_by_part
+from benchmarks.scenarios import new_localizer
+from benchmarks.sites import ROOMS, SITES, Site
+from benchmarks.store import kept
+from benchmarks.tables import markdown
+from calibration.evaluation.scores import localize
+
+_OFFICE, _TIMED_FIXES = ROOMS[1], 100
+_SEED_NOISE, _FLOOR_MARGIN = 0.02, 0.005
+
+
+def _baselines(site: Site) -> dict[str, Figures]:
+    """Errors count where wifiloc gives a position too, so that it gains nothing by refusing."""
+    placed = np.isfinite(scores(site)["errors_m"])
+    return {
+        name: found | {"mean_m": np.nanmean(np.array(found["errors_m"])[placed])}
+        for name, found in results(site).items()
+    }
+
+
+def _costs() -> dict[str, tuple[float, int]]:
+    """Seconds per fix, one fix at a time, and bytes."""
+    rows, test = (Rows.of(one, _OFFICE.survey) for one in (_OFFICE.survey, _OFFICE.test))
+    localizer, start_s = new_localizer(_OFFICE.bundle()), time.process_time()
+    count = len(localize(localizer, _OFFICE.test))
+    fix_s = (time.process_time() - start_s) / count
+    costs = {"wifiloc": (fix_s, _OFFICE.bundle_path(0).stat().st_size)}
+    for name, found in results(_OFFICE).items():
+        settings = found["settings"]
+        model = FITS[name](rows, np.ones(len(rows.scans), bool), settings)
+        queries = test.recent(np.arange(_TIMED_FIXES), settings["window_s"], settings["pooling"])
+        start_s = time.process_time()
+        for query in queries:
+            model.predict(query[None])
+        costs[name] = (time.process_time() - start_s) / _TIMED_FIXES, len(pickle.dumps(model))
+    return costs
+
+
+def baselines() -> str:
+    rows = []
+    for site in SITES:
+        ours, found = scores(site), _baselines(site)
+        others = [found.get(name) for name in FITS]
+        errors = [f"{one['mean_m']:.2f}" if one else "" for one in others]
+        rows.append([site.name, with_integrity(f"{ours['mean_m']:.2f}", ours), *errors])
+        if "floor_accuracy" in ours:
+            shares = (f"{one['floor_accuracy']:.1%}" if one else "" for one in (ours, *others))
+            rows.append(["floor right", *shares])
+    costs = kept("costs-office", _costs).values()
+    ours_s = next(iter(costs))[0]
+    rows.append(["Time per fix, office", *(f"x{fix_s / ours_s:.1f}" for fix_s, _ in costs)])
+    rows.append(["Size, office", *(f"{size / 1000:,.0f} kB" for _, size in costs)])
+    return markdown(["Mean error", "wifiloc (`ok` and wrong, false alarms)", *FITS], rows)
+
+
+def _losses(site: Site) -> Iterator[list[str]]:
+    parts = {name: found for name, found in scores_by_part(site).items() if name != MOTION}
+    ours = scores(site)
+    for name, found in (_baselines(site) | parts).items():
+        if found["mean_m"] < (1 - _SEED_NOISE * (name in parts)) * ours["mean_m"]:
+            yield [name, "mean error", *(f"{one['mean_m']:.2f}" for one in (found, ours))]
+        if found.get("floor_accuracy", 0) > ours.get("floor_accuracy", 1) + _FLOOR_MARGIN:
+            yield [name, "floor right", *(f"{one['floor_accuracy']:.1%}" for one in (found, ours))]
+
+
+def losses() -> str:
+    rows = [[site.name, *loss] for site in SITES for loss in _losses(site)]
+    return markdown(["Site", "What does better", "In", "Its figure", "The default's"], rows)

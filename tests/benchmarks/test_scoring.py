@@ -1,0 +1,92 @@
+"""What the results rest on: the integrity figures, and baselines that are right and causal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from benchmarks.accuracy import integrity
+from benchmarks.baselines.history import POOLINGS, Estimates, Rows, smoothed
+from benchmarks.baselines.knn import Knn, Neighbours
+
+PLAIN = {"cell_m": 0, "window_s": 0, "pooling": "mean", "m_per_db": 1}
+PLAIN.update(levels="linear", ranges="linear")
+
+
+def random_rows(seed=0):
+    """Two sequences of 20 scans, a second apart, that hear about half of 12 APs."""
+    rng = np.random.default_rng(seed)
+    strengths = rng.uniform(5, 70, (40, 12)) * (rng.random((40, 12)) < 0.5)
+    scans = pd.DataFrame(rng.uniform(0, 9, (40, 2)), columns=["x_m", "y_m"])
+    scans = scans.assign(sequence=np.arange(40) // 20, time_s=np.arange(40) % 20.0, floor=0)
+    return Rows(strengths, np.zeros(12, bool), scans)
+
+
+def test_a_wrong_floor_is_wrong_and_only_right_fixes_can_be_false_alarms():
+    rows = pd.DataFrame(
+        [
+            (True, 1.0, False),
+            (False, 1.0, False),
+            (True, 1.0, True),
+            (True, 4.0, False),
+            (False, 4.0, False),
+            (False, np.nan, False),
+        ],
+        columns=["ok", "error_m", "wrong_floor"],
+    )
+    assert integrity(rows, 3.0) == {"bad_share": 2 / 6, "alarm_share": 1 / 2}
+    assert integrity(rows[2:], 3.0)["alarm_share"] is None
+
+
+@pytest.mark.parametrize(
+    ("metric", "scipys"),
+    [
+        ("Manhattan", "cityblock"),
+        ("Euclidean", "euclidean"),
+        ("Sorensen", "braycurtis"),
+        ("cosine", "cosine"),
+    ],
+)
+def test_distances_are_scipys(metric, scipys):
+    rows, queries = random_rows(), random_rows(1).strengths
+    found = Knn(rows, np.ones(40, bool), dict(PLAIN, metric=metric)).neighbours(queries)
+    expected = np.sort(cdist(queries, rows.strengths, scipys))
+    assert found.distance == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("cell_m", [0, 2])
+def test_held_out_scans_are_no_references(cell_m):
+    rows, settings = random_rows(), dict(PLAIN, metric="Manhattan", cell_m=cell_m, window_s=5)
+    keep = np.arange(40) < 20
+    scans = rows.scans.assign(x_m=np.where(keep, rows.scans["x_m"], 99))
+    found = Knn(replace(rows, scans=scans), keep, settings).neighbours(rows.strengths)
+    assert found.xy_m.max() < 9
+
+
+def test_the_position_comes_from_the_floor_that_wins_the_vote():
+    xy_m = np.array([[[50.0, 0], [1, 0], [2, 0], [6, 0], [70, 0]]])
+    near = Neighbours(np.array([[1.0, 2, 3, 4, 5]]), np.array([[0, 1, 1, 1, 1]]), xy_m)
+    floor, found_m = near.estimates(k=3, power=0)
+    assert (floor.tolist(), found_m.tolist()) == ([1], [[3, 0]])
+
+
+@pytest.mark.parametrize("pooling", POOLINGS)
+def test_history_is_the_past_of_the_same_sequence(pooling):
+    rows = random_rows()
+    past = pd.DataFrame(rows.strengths[20:24])
+    heard = past.where(past > 0)
+    expected = {
+        "mean": past.mean(),
+        "mean of those heard": heard.mean(),
+        "median": heard.median(),
+        "upper quartile": heard.quantile(0.75, interpolation="midpoint"),
+    }[pooling]
+    assert rows.recent(np.array([23]), 8, pooling)[0] == pytest.approx(expected.fillna(0).tolist())
+
+
+def test_smoothing_uses_the_past_and_starts_again_with_each_sequence_and_floor():
+    scans = pd.DataFrame({"sequence": [0, 0, 0, 0, 1], "time_s": [0.0, 1, 2, 3, 0]})
+    found = Estimates(np.array([0, 0, 0, 1, 1]), np.outer([0, 2, 4, 6, 8], [1.0, 0]))
+    assert smoothed(found, scans, 1.5).xy_m[:, 0].tolist() == [0, 1, 3, 6, 8]
