@@ -84,6 +84,8 @@ class Install:
         write_field_log(folder / "field.csv", renamed(site.roam(20, 1, 0.5), self.replaced))
 
     def run(self, script, status=0):
+        # Compiling the modules that are used costs far less than compiling all of PyTorch.
+        script = f"unset PYTHONDONTWRITEBYTECODE; {script}"
         return shell(script, self.folder, self.venv / "bin", status)
 
 
