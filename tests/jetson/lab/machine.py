@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import need
 from tests.trained import ROOT
 
 HERE = Path(__file__).resolve().parent
@@ -25,7 +26,8 @@ def _tools():
         unfinished = folder.with_suffix(".unfinished")
         shutil.rmtree(str(unfinished), ignore_errors=True)
         unfinished.mkdir(parents=True)
-        subprocess.run(["bash", str(HERE / "fetch.sh")], cwd=str(unfinished), check=True)
+        status = subprocess.call(["bash", str(HERE / "fetch.sh")], cwd=str(unfinished))
+        need(status == 0, "QEMU and a kernel for the Wi-Fi lab, which could not be fetched")
         unfinished.rename(folder)
     return folder.resolve()
 
