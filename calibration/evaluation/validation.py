@@ -1,6 +1,6 @@
 """The figure that `train` gives: held-out scans, scored through the Localizer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class Validation:
 
 def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | None:
     """`localizer` has not seen the fold's held-out scans. None if there are none to score."""
+    if not fold.apart_in_time:  # a walk's few waypoints may all lie outside the held-out areas
+        survey = replace(survey, waypoints=survey.waypoints[:0]).without_motion()
     sequence = survey.scans["sequence"]
     walked = sequence.isin(survey.waypoints["sequence"]).to_numpy()
     # A walk is followed whole, since each fix builds on the scans before it.
