@@ -91,3 +91,4 @@ class LevelMapSpec(NamedTuple):
     error_m2: float  # on each axis, beyond the spread of its posterior
     fit_limit: float  # a scan that fits worse is likelier to be from elsewhere
     fault_slack: float  # the log odds for a faulty AP that sound scans reach now and then
+    position_power: float = 1.0  # to which its posterior on one floor is raised

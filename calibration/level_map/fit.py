@@ -19,13 +19,15 @@ from edge.estimator.faults import Faults
 from edge.estimator.kalman import LEVELS
 from edge.estimator.level_likelihood import compare
 from edge.estimator.offsets import RSS_DB, offset_doubt
-from edge.estimator.position import moments, softmax
+from edge.estimator.position import Position, moments, softmax
 from edge.fix import CHI2_95
 from edge.site import LevelMapSpec
 
 _BANDWIDTHS_M = (0.4, 0.6, 0.9, 1.35, 2.0, 3.0, 4.5, 6.75)
 # A walker's body shades the APs behind, so the readings are those of a place a little ahead.
 _LEADS_S = (0.0, 1.5)
+# A sparse survey's likeliest place is seldom the nearest, so it gains by averaging over more.
+_POWERS = (1.0, 0.45, 1.6)
 _CLEAR_GAIN = 0.985  # a smaller gain in mean error may be chance
 _COVERAGE = 0.9  # mixing with the network both mends errors and widens the ellipse
 _MIN_ERROR_M2 = 0.25
@@ -60,11 +62,15 @@ def choose_spec(
     def answers(rung: int, lead_s: float) -> np.ndarray:
         return _answers(inside, physical_aps, LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, 0, 0, 0))
 
+    def errors_m(rung: int, lead_s: float) -> np.ndarray:
+        """By power."""
+        return np.linalg.norm(_positions(answers(rung, lead_s))[..., :2], axis=2).mean(axis=0)
+
     def error_m(rung: int, lead_s: float) -> float:
-        return float(np.hypot(*answers(rung, lead_s)[:, 2:4].T).mean())
+        return float(errors_m(rung, lead_s)[0])
 
     rung, lead_s = int(np.abs(np.subtract(_BANDWIDTHS_M, usual_m / 2)).argmin()), 0.0
-    error_m2 = 0.0
+    error_m2, power = 0.0, 0
     if prints.has_positions:
         if prints.moving.any():
             lead_s = min(_LEADS_S, key=lambda lead_s: error_m(rung, lead_s))
@@ -73,20 +79,22 @@ def choose_spec(
                 if error_m(rung + step, lead_s) >= _CLEAR_GAIN * error_m(rung, lead_s):
                     break
                 rung += step
-        error_m2 = _error_m2(answers(rung, lead_s)[:, 2:7])
-    spec = LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, error_m2, 0.0, 0.0)
+        if errors_m(rung, lead_s).min() < _CLEAR_GAIN * error_m(rung, lead_s):
+            power = int(errors_m(rung, lead_s).argmin())
+        error_m2 = _error_m2(_positions(answers(rung, lead_s))[:, power])
+    spec = LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, error_m2, 0.0, 0.0, _POWERS[power])
     outside = [
         _answers([kind], physical_aps, spec)
         for kind in from_elsewhere(prints, physical_aps, rng)
         if kind.trials
     ]
     best = answers(rung, lead_s)
-    slack = np.quantile(best[:, -1].clip(0), 1 - FAULT_FALSE_ALARM_RATE)
+    slack = np.quantile(best[:, 2].clip(0), 1 - FAULT_FALSE_ALARM_RATE)
     return spec._replace(fit_limit=_fit_limit(best, outside), fault_slack=float(slack))
 
 
 def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSpec) -> np.ndarray:
-    """For each trial: its gap, its fit, its `Position` less the truth, and its odds of a fault."""
+    """For each trial: its gap, its fit, its odds of a fault, and then `_positions`."""
     rows, faults = [], Faults(len(physical_aps))
     for fold in folds:
         level_map = build(fold.kept, physical_aps, spec).level_map if fold.trials else None
@@ -99,11 +107,17 @@ def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSp
             floor = trial.floor if trial.floor in found.floor else found.floor[0]
             on_floor = found.floor == floor
             offsets_m = found.xy_m[on_floor] - trial.xy_m
-            position = moments(softmax(log_likelihood[on_floor]), offsets_m, 0.0)
+            own = log_likelihood[on_floor]
+            positions = [moments(softmax(power * own), offsets_m, 0.0) for power in _POWERS]
             fit = found.fit_scale * log_likelihood.max()
             fit -= offset_doubt(RSS_DB, *found.offset_db(softmax(log_likelihood)))
-            rows.append([trial.gap_s, fit, *position, verdict.log_odds])
-    return np.reshape(rows, (-1, 8))
+            rows.append([trial.gap_s, fit, verdict.log_odds, *np.ravel(positions)])
+    return np.reshape(rows, (-1, 3 + len(_POWERS) * len(Position._fields)))
+
+
+def _positions(answers: np.ndarray) -> np.ndarray:
+    """[trial, power, field of a `Position`], less the truth."""
+    return answers[:, 3:].reshape(len(answers), len(_POWERS), -1)
 
 
 def _error_m2(positions: np.ndarray) -> float:

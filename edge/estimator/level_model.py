@@ -73,6 +73,9 @@ class LevelModel:
             position = self._cells.position(cell_logits, floor) if exact and self._cells else None
             if position and by_floor[floor]:
                 on_floor = chance * (found.floor == floor) / by_floor[floor]
+                if self._spec.position_power != 1:
+                    on_floor **= self._spec.position_power
+                    on_floor /= on_floor.sum()
                 position = blend(
                     position, moments(on_floor, found.xy_m, self._spec.error_m2), share
                 )

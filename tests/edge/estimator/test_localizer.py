@@ -1,14 +1,16 @@
 import json
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.bundle.archive import Bundle
 from edge.cached import CacheFilter
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan, retimed
 from edge.site import ap_index
-from tests.edge.estimator.damage import standing
+from tests.edge.estimator.damage import by_rss, fresh_fixes, standing
 from tests.support import follow, new_localizer
 
 
@@ -189,3 +191,13 @@ def test_a_few_channels_after_a_sweep_do_not_mean_that_the_rest_have_gone(locali
     localizer.update([Scan(0, FULL, levels)], 0)
     fix = localizer.update([retimed(Scan(0, "partial", levels[:1]), 5)], 5)
     assert (fix.status, fix.aps) == ("ok", len(levels))
+
+
+def test_a_lower_power_averages_the_level_map_over_more_places(room, walk):
+    def size_m2(power):
+        levels = room.levels._replace(position_power=power, error_m2=0.0)._asdict()
+        bundle = Bundle(dict(room.manifest, levels=levels), room.files)
+        fixes = fresh_fixes(bundle, by_rss(walk), map_share=1.0)
+        return np.mean([fix.cov_m2[0] + fix.cov_m2[2] for fix in fixes])
+
+    assert size_m2(0.45) > 1.3 * size_m2(1.0) > 1.3 * 1.2 * size_m2(1.6)
