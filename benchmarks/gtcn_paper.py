@@ -25,7 +25,7 @@ from edge.scan import RANGE, RSS
 from export.graphs.counts import count_parameters
 
 UPDATES = 700
-_RATE = 0.012
+_RATE = 0.018
 _PAPER_WINDOWS, _PAPER_WINDOW_STEPS = 64, 10
 # Its Table 4, which is almost certainly per axis.
 _PAPER_M = {"lecture_theatre": 0.449, "office": 0.560, "corridor": 0.529}
@@ -79,11 +79,10 @@ def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps, updates: int) -> Non
     scale_m = torch.tensor(steps.xy_m.std(axis=0), dtype=torch.float32)
     network.anchor_head = nn.Linear(network.anchor_head.in_features, 2)
 
-    def temporal(pooled: Tensor) -> Estimate:
-        h = network.blocks(pooled.transpose(1, 2)).transpose(1, 2)
+    def heads(h: Tensor) -> Estimate:
         return Estimate(network.anchor_head(h) * scale_m, network.spread_head(h), h)
 
-    network.temporal = temporal  # type: ignore[method-assign]
+    network.heads = heads  # type: ignore[method-assign]
     values = normalise(steps.values, trainer.quantities)
     starts = np.flatnonzero(
         steps.stretch[:-_PAPER_WINDOW_STEPS] == steps.stretch[_PAPER_WINDOW_STEPS:]

@@ -1,14 +1,12 @@
 """Works out what a survey supports, trains it in two stages, and says what it chose."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 from calibration.cleaning.clean import MIN_PLACES, Cleaned, clean_survey
+from calibration.cores import Advance, in_turn, side_by_side
 from calibration.evaluation.held_out import hold_out
 from calibration.gtcn.network import MAX_APS
 from calibration.gtcn.stages import GtcnPlan, GtcnStages, TrainedGtcn, usable_aps
@@ -20,6 +18,7 @@ from edge.scan import RANGE, RSS
 
 MIN_RANGING_APS = 2
 _SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and adds little
+_UPDATES_WORTH_A_PROCESS = 700  # starting one takes seconds
 _QUANTITY_WORDS = {RANGE: "ranges", RSS: "RSS"}
 
 
@@ -39,8 +38,6 @@ class SiteModel:
 
 
 class SiteTraining:
-    """Call `draft`, which leaves out the scans of `fold`, and then `finish`."""
-
     def __init__(self, survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> None:
         self.cleaned = clean_survey(survey, ap_file, recipe.exclude, say)
         survey, aps = self.cleaned.survey, self.cleaned.aps
@@ -57,27 +54,22 @@ class SiteTraining:
             raise InputError(
                 f"no floor has {MIN_RANGING_APS} ranging APs, and the survey has no RSS"
             )
-        self._gtcns = [GtcnStages(plan, recipe.updates, recipe.seed) for plan in self.plans]
-        self._rssi = None
+        self._stages: list[GtcnStages | HeteroGnnStages]
+        self._stages = [GtcnStages(plan, recipe.updates, recipe.seed) for plan in self.plans]
         if survey.has(RSS) or len(survey.floors) > 1:
-            with one_thread():
-                self._rssi = HeteroGnnStages(survey, aps, folds, recipe.updates, recipe.seed)
-        self.updates = sum(one.updates for one in [*self._gtcns, self._rssi] if one)
+            self._stages.append(HeteroGnnStages(survey, aps, folds, recipe.updates, recipe.seed))
+        self.updates = sum(one.updates for one in self._stages)
 
-    def draft(self, advance: Callable[[], object]) -> SiteModel:
-        with one_thread():
-            rssi = self._rssi.draft(advance) if self._rssi else None
-            return SiteModel(
-                self.cleaned, [one.draft(advance) for one in self._gtcns], rssi, self._seed
-            )
+    def run(self, advance: Advance) -> tuple[SiteModel, SiteModel]:
+        """A draft, which has not seen the scans that `fold` holds out, and the finished model."""
+        run = side_by_side if self.updates >= _UPDATES_WORTH_A_PROCESS else in_turn
+        drafts, finished = zip(*run([one.train for one in self._stages], advance), strict=True)
+        return self._model(drafts), self._model(finished)
 
-    def finish(self, advance: Callable[[], object]) -> SiteModel:
-        """Trains the draft's own networks further, so the draft is then out of date."""
-        with one_thread():
-            rssi = self._rssi.finish(advance) if self._rssi else None
-            return SiteModel(
-                self.cleaned, [one.finish(advance) for one in self._gtcns], rssi, self._seed
-            )
+    def _model(self, networks: Sequence[TrainedGtcn | TrainedHeteroGnn]) -> SiteModel:
+        gtcns = [one for one in networks if isinstance(one, TrainedGtcn)]
+        rssi = next((one for one in networks if isinstance(one, TrainedHeteroGnn)), None)
+        return SiteModel(self.cleaned, gtcns, rssi, self._seed)
 
     def _plan(self, floor: int, ap_file: ApFile, say: Say) -> GtcnPlan | None:
         """For one floor, if it has ranges, or is the whole of a small site."""
@@ -105,11 +97,3 @@ class SiteTraining:
             f"of {len(nodes)} APs ({np.isnan(given_m[:, 0]).sum()} located from the survey)"
         )
         return GtcnPlan(survey, self.fold.held[keep], nodes, quantities, given_m)
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """So that the bundle is the same on any number of cores."""
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        yield

@@ -80,7 +80,7 @@ def run_trials(bundle: Bundle, precision: str) -> list[Trial]:
             for name in bundle.networks:
                 half = HalfBackend(bundle.graph(name, precision))
                 check_backend(half, bundle, name, FP32, precision)
-            few = _thinned(sample, _HALF_ARITHMETIC_SCANS)
+            few = sample.thinned(_HALF_ARITHMETIC_SCANS)
             runs += [(f"{n}, half arithmetic", few, c, HalfBackend) for n, c in changes.items()]
         return [
             Trial(
@@ -117,13 +117,6 @@ def _check_room(bundle: Bundle, precision: str) -> None:
         fp32_bytes = sizes[graph_file(name, FP32)]
         sizes[graph_file(name, precision)] = fp32_bytes // (4 if precision == "int8" else 2)
     check_will_open(sizes)
-
-
-def _thinned(sample: Sample, scans: int) -> Sample:
-    lengths = [len(sequence) for sequence in sample.sequences]
-    stride = -(-sum(lengths) // scans)
-    keep = np.repeat(np.arange(len(lengths)) % stride == 0, lengths)
-    return Sample(sample.sequences[::stride], sample.floor[keep], sample.xy_m[keep])
 
 
 def _score(

@@ -66,10 +66,10 @@ def train_site(
     by_floor = [(plans or {}).get(floor) for floor in survey.floors]
     _check_size(survey, training.plans, sum(len(plan.image) for plan in by_floor if plan))
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
-        draft = _to_bundle(training.draft(bar.update), by_floor, None)
-        localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
-        validation = validate(localizer, survey, training.fold)
-        model = training.finish(bar.update)
+        drafted, model = training.run(bar.update)
+    draft = _to_bundle(drafted, by_floor, None)
+    localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
+    validation = validate(localizer, survey, training.fold)
     if validation:
         say(validation.text())
     bundle = _to_bundle(model, by_floor, validation)

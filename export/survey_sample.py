@@ -20,6 +20,7 @@ from edge.scan import KINDS, RANGE, Scan
 _MAX_SCANS, _MAX_READINGS = 4000, 60_000
 # Long enough to fill a GTCN's state. The HeteroGNN has none, and gains from more places instead.
 _RANGED_PIECE_S, _RSS_PIECE_SCANS = 8.0, 3
+_SCANS_PER_INPUT = 4
 
 Tensors = dict[str, np.ndarray]
 Change = Callable[[Scan], Scan]
@@ -99,7 +100,7 @@ class _Recorder(OnnxBackend):
 
 def recorded_inputs(bundle: Bundle, most: int) -> dict[str, list[Tensors]]:
     """Each network's inputs, state included: as surveyed, without ranges, and with APs lost."""
-    sample = read_sample(bundle)
+    sample = read_sample(bundle).thinned(_SCANS_PER_INPUT * most * len(bundle.networks))
     recorders = {name: _Recorder(bundle.graph(name, FP32), most) for name in bundle.networks}
     load: Callable[[str], Backend] = recorders.__getitem__
     for change in unchanged, without_ranges:

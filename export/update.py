@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from calibration.cores import one_thread
 from calibration.gtcn.network import RECEPTIVE_STEPS
-from calibration.train import MIN_RANGING_APS, one_thread
+from calibration.train import MIN_RANGING_APS
 from calibration.update.changes import Changes, decide
 from calibration.update.comparison import (
     Figure,

@@ -1,5 +1,7 @@
 """The graph-temporal convolutional network: features of each AP over time to a position."""
 
+import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
-from edge.features.rolling import feature_count
+from edge.features.rolling import STATISTICS, feature_count
 
 WIDTH = 64
 KERNEL = 3
@@ -21,6 +23,9 @@ FEATURE_GAIN = 4.0  # features arrive within [-1, 1], the only symmetric Clip th
 _GATE_WIDTH = 32
 # Two BSSIDs of one AP share a position; their edge is strong, not infinite.
 _MIN_AP_DISTANCE_M = 1.0
+
+# (sequences, steps) of each group, where groups of sequences lie end to end, a step to a row.
+Shapes = tuple[tuple[int, int], ...]
 
 
 class Estimate(NamedTuple):
@@ -45,6 +50,27 @@ class CausalBlock(nn.Module):
         h = self.first(functional.pad(x, past)).relu()
         h = self.second(functional.pad(h, past)).relu()
         return (x + h).relu()
+
+    def packed(self, x: Tensor, shapes: Shapes) -> Tensor:
+        """The same on [row, channel], with one matrix product for each convolution.
+
+        Training has many short sequences, which padding would make several times as long.
+        """
+        h, rows = x, _tap_rows(shapes, self.dilation)
+        for convolution in self.first, self.second:
+            taps = functional.pad(h, (0, 0, 0, 1)).index_select(0, rows).view(len(x), -1)
+            weight = convolution.weight.transpose(1, 2).flatten(1)
+            h = functional.linear(taps, weight, convolution.bias).relu_()
+        return (x + h).relu_()
+
+
+@functools.cache
+def _tap_rows(shapes: Shapes, dilation: int) -> Tensor:
+    """The rows that each row's kernel reads. Before a sequence starts, that is one past the end."""
+    step = torch.cat([torch.arange(steps).repeat(sequences) for sequences, steps in shapes])
+    lags = dilation * torch.arange(KERNEL - 1, -1, -1)
+    rows = torch.arange(len(step))[:, None] - lags
+    return rows.where(step[:, None] >= lags, len(step)).flatten()
 
 
 class Gtcn(nn.Module):
@@ -86,6 +112,23 @@ class Gtcn(nn.Module):
         self.anchor_shift = nn.Parameter(torch.zeros(ANCHORS, 2))
         self.spread_head = nn.Linear(WIDTH, 3)
 
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, Tensor]) -> "Gtcn":
+        """From a `state_dict`, ready to predict."""
+        quantities = weights["embed.weight"].shape[1] // len(STATISTICS)
+        ap_xy_m, anchors_m = (weights[name].numpy() for name in ("coordinates", "first_anchors_m"))
+        network = cls(ap_xy_m, anchors_m, quantities)
+        network.load_state_dict(weights)
+        return network.eval()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """torch refuses to pickle normalised weights, and a worker must hand them back."""
+        return Gtcn.from_weights, (self.state_dict(),)
+
+    def hidden_weights(self) -> list[Tensor]:
+        """The matrices and kernels between the embedding and the position."""
+        return [weight for weight in self.parameters() if weight.shape[:2] == (WIDTH, WIDTH)]
+
     def adjacency(self) -> Tensor:
         residual = (self.residual_adjacency + self.residual_adjacency.T) / 2
         edges = self.base_adjacency + self.residual_mix * residual + torch.eye(len(residual))
@@ -104,20 +147,28 @@ class Gtcn(nn.Module):
         x = features.transpose(0, 1).contiguous().clamp(-1, 1) * FEATURE_GAIN
         gates = GATE_FLOOR + (1 - GATE_FLOOR) * self.gate_out(self.gate_hidden(x).relu()).sigmoid()
         weights = self.embed.weight.T * self.ap_scale[:, None]
-        h = torch.baddbmm(self.ap_bias()[:, None], x, weights).relu() * gates
+        h = torch.baddbmm(self.ap_bias()[:, None], x, weights).relu_() * gates
         adjacency = self.adjacency()
         for layer in self.graph_layers:
-            h = h + layer((adjacency @ h.flatten(1)).view_as(h)).relu()
+            h = h + layer((adjacency @ h.flatten(1)).view(-1, WIDTH)).relu_().view_as(h)
         pooled = (h * gates).sum(dim=0) / gates.sum(dim=0)
         return self.pooled_norm(pooled.float()), gates[..., 0].T
 
-    def temporal(self, pooled: Tensor) -> Estimate:
-        """[sequence, step, WIDTH] to an estimate at each step."""
-        h = self.blocks(pooled.transpose(1, 2)).transpose(1, 2)
+    def heads(self, h: Tensor) -> Estimate:
         logits = self.anchor_head(h)
         return Estimate(logits.softmax(dim=-1) @ self.anchors_m(), self.spread_head(h), logits)
 
     def forward(self, features: Tensor) -> Estimate:
         """[sequence, step, AP, feature], each sequence from a reset."""
         pooled, _ = self.spatial(features.flatten(0, 1))
-        return self.temporal(pooled.view(*features.shape[:2], WIDTH))
+        h = self.blocks(pooled.view(*features.shape[:2], WIDTH).transpose(1, 2))
+        return self.heads(h.transpose(1, 2))
+
+    def packed(self, features: Tensor, shapes: Shapes) -> tuple[Tensor, Tensor]:
+        """[row, AP, feature] to what the heads read, and the gates."""
+        h, gates = self.spatial(features)
+        h = h.to(gates.dtype)
+        for block in self.blocks:
+            assert isinstance(block, CausalBlock)
+            h = block.packed(h, shapes)
+        return h.float(), gates

@@ -1,5 +1,6 @@
 """From one floor's survey to its GTCN: first without the held-out scans, then with all."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -23,9 +24,9 @@ from edge.features.rolling import WINDOW_STEPS, sequence_features
 from edge.scan import RANGE
 from edge.site import GtcnSpec
 
-DEFAULT_UPDATES = 3000
+DEFAULT_UPDATES = 2000
 _FIRST_STAGE_SHARE = 0.5
-_FIRST_RATE, _SECOND_RATE = 0.012, 0.008
+_FIRST_RATE, _SECOND_RATE = 0.018, 0.012
 _VALIDATION_STEPS = 512  # at a time
 
 
@@ -65,40 +66,39 @@ class GtcnStages:
         if self._steps.place.max() + 1 < MIN_PLACES:
             raise InputError("the survey's places share their time_s, so they count as one scan")
 
-    def draft(self, advance: Callable[[], object]) -> TrainedGtcn:
-        """The held-out steps then scale the covariance and set the limit on misfit."""
+    def train(self, advance: Callable[[], object]) -> tuple[TrainedGtcn, TrainedGtcn]:
+        """The draft, whose held-out steps scale the covariance and limit misfit; and the rest."""
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
         radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
-        self._trainer = GtcnTrainer.untrained(steps, radio_map, self._seed)
-        self._trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
-        self._gain, self._limit = USUAL_GAIN, SURPRISE_LIMITS[0]
+        trainer = GtcnTrainer.untrained(steps, radio_map, self._seed)
+        trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
+        gain, limit = USUAL_GAIN, SURPRISE_LIMITS[0]
         if held.any():
             tried = steps.select(held)
-            positions, truth_m = predict(self._trainer, tried)
+            positions, truth_m = predict(trainer, tried)
             gain = variance_gain(positions, truth_m, tried.place.max() + 1, USUAL_GAIN)
-            self._gain = max(gain, USUAL_GAIN)  # a few lucky places must not make it overconfident
-            self._limit = _surprise_limit(self._trained(radio_map), tried)
-        return self._trained(radio_map)
+            gain = max(gain, USUAL_GAIN)  # a few lucky places must not make it overconfident
+            limit = _surprise_limit(self._trained(trainer, radio_map, gain, limit), tried)
+        draft = self._trained(trainer, radio_map, gain, limit)
 
-    def finish(self, advance: Callable[[], object]) -> TrainedGtcn:
-        radio_map = fit_radio_map(self._steps, self._plan.given_ap_xy_m)
-        rest = self.updates - self._first
-        self._trainer.train(self._steps, radio_map, rest, _SECOND_RATE, advance)
-        return self._trained(radio_map)
+        radio_map = fit_radio_map(steps, self._plan.given_ap_xy_m, radio_map)
+        trainer.train(steps, radio_map, self.updates - self._first, _SECOND_RATE, advance)
+        return draft, self._trained(trainer, radio_map, gain, limit)
 
-    def _trained(self, radio_map: RadioMap) -> TrainedGtcn:
-        trainer = self._trainer
+    def _trained(
+        self, trainer: GtcnTrainer, radio_map: RadioMap, gain: float, limit: float
+    ) -> TrainedGtcn:
         spec = GtcnSpec(
             int(self._plan.survey.scans["floor"].iloc[0]),
             self._plan.nodes.tolist(),
             trainer.quantities,
             (trainer.network.anchors_m().detach().numpy() + trainer.origin_m).tolist(),
-            self._gain,
+            gain,
             radio_map.ap_xy_m.tolist(),
-            self._limit,
+            limit,
         )
-        return TrainedGtcn(trainer.network, spec, radio_map)
+        return TrainedGtcn(copy.deepcopy(trainer.network), spec, radio_map)
 
 
 def _surprise_limit(model: TrainedGtcn, steps: Steps) -> float:

@@ -1,5 +1,6 @@
 """Trains one floor's GTCN on sequences simulated from its radio map, and on real ones."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
+from calibration.cores import drawn_ahead
 from calibration.gtcn.network import ANCHORS, Estimate, Gtcn
 from calibration.gtcn.sequences import draw_sequences
 from calibration.optimiser import fast_arithmetic, minimise
@@ -29,8 +31,6 @@ _SPREAD_WEIGHT = 0.1
 _REGULARISER_WEIGHT = 0.001
 _ANCHOR_BLUR = 0.6  # of the anchors' spacing
 _WEIGHT_DECAY = 0.01
-
-Batch = list[tuple[Tensor, Tensor]]
 
 
 def fit_quantities(steps: Steps) -> list[Quantity]:
@@ -80,39 +80,31 @@ class GtcnTrainer:
 
         def losses() -> Iterator[Tensor]:
             self.network.pooled_norm.train(not tuning)
-            yield from map(self._loss, self._batches(steps, radio_map))
+            draws = math.ceil(updates / _BATCHES_PER_DRAW)
+            for features, truth_m in drawn_ahead(lambda: self._draw(steps, radio_map), draws):
+                yield from map(self._loss, features, truth_m)
 
-        minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance)
+        hidden = self.network.hidden_weights()
+        minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance, hidden)
 
-    def _batches(self, steps: Steps, radio_map: RadioMap) -> Iterator[Batch]:
-        while True:
-            pools = []
-            for count, length in _BATCH:
-                drawn = draw_sequences(
-                    radio_map, steps, count * _BATCHES_PER_DRAW, length, self._rng
-                )
-                features = sequence_features(normalise(drawn.values, self.quantities), drawn.time_s)
-                truth_m = (drawn.xy_m - self.origin_m).astype(np.float32)
-                pools.append([torch.from_numpy(a).split(count) for a in (features, truth_m)])
-            for index in range(_BATCHES_PER_DRAW):
-                yield [(features[index], truth_m[index]) for features, truth_m in pools]
+    def _draw(self, steps: Steps, radio_map: RadioMap) -> tuple[Tensor, Tensor]:
+        """[batch, row, AP, feature] and [batch, row, 2]."""
+        features, truth_m = [], []
+        for count, length in _BATCH:
+            drawn = draw_sequences(radio_map, steps, count * _BATCHES_PER_DRAW, length, self._rng)
+            own = sequence_features(normalise(drawn.values, self.quantities), drawn.time_s)
+            features.append(own.reshape(_BATCHES_PER_DRAW, -1, *own.shape[2:]))
+            truth_m.append((drawn.xy_m - self.origin_m).reshape(_BATCHES_PER_DRAW, -1, 2))
+        return torch.from_numpy(np.hstack(features)), torch.from_numpy(np.hstack(truth_m)).float()
 
-    def _loss(self, batch: Batch) -> Tensor:
+    def _loss(self, features: Tensor, truth_m: Tensor) -> Tensor:
         network = self.network
         with fast_arithmetic():
-            pooled, gates = network.spatial(torch.cat([x.flatten(0, 1) for x, _ in batch]))
-        shapes = [truth_m.shape[:2] for _, truth_m in batch]
-        parts = pooled.split([shape.numel() for shape in shapes])
-        estimates = [
-            network.temporal(part.unflatten(0, shape))
-            for part, shape in zip(parts, shapes, strict=True)
-        ]
-        truth_m = torch.cat([truth_m.flatten(0, 1) for _, truth_m in batch])
-        known = ~truth_m[:, 0].isnan()
-        fields = zip(*estimates, strict=True)
-        estimate = Estimate(*(torch.cat([t.flatten(0, 1) for t in f])[known] for f in fields))
+            h, gates = network.packed(features, _BATCH)
+        known = (~truth_m[:, 0].isnan()).nonzero()[:, 0]
+        estimate = network.heads(h.index_select(0, known))
 
-        gate_changes = gates[: shapes[0].numel()].unflatten(0, shapes[0]).diff(dim=1)
+        gate_changes = gates[: math.prod(_BATCH[0])].unflatten(0, _BATCH[0]).diff(dim=1)
         regularisers = (
             network.residual_adjacency.abs().mean() + gates.mean() + gate_changes.square().mean()
         )

@@ -79,6 +79,8 @@ class HeteroGnn(nn.Module):
 
     def forward(self, scans: Edges) -> tuple[Tensor, Tensor]:
         """Floor logits and cell logits for each scan."""
-        h = self.rev_seen_1(scans.gather(self.mac_embedding), self.rp_start)
-        h = self.rev_seen_2(scans.gather(self.mac_states()), h)
+        # Both layers' messages at once, since the gradient of a gather must sort its edges.
+        states = torch.cat([self.mac_embedding, self.mac_states()], dim=1)
+        first, second = scans.gather(states).split(EMBEDDING, dim=1)
+        h = self.rev_seen_2(second, self.rev_seen_1(first, self.rp_start))
         return self.floor_head(h), self.cell_head(h)

@@ -1,5 +1,6 @@
 """A site's RSSI radio map and HeteroGNN: first without the held-out scans, then with all."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -41,31 +42,27 @@ class HeteroGnnStages:
         if folds[0].held[prints.scan].all():
             raise InputError("too few places heard a usable AP to hold some out for validation")
         self.updates, self._folds, self._seed = updates or default_updates(prints), folds, seed
-        self._first = round(_FIRST_STAGE_SHARE * self.updates)
-        spec = lay_cells(prints, survey.floors)
-        self._spec = spec._replace(positions=spec.positions and survey.has(RSS))
-        self._trainer = HeteroGnnTrainer(aps, self._spec, seed)
+        self._aps, self._floors, self._has_rss = aps, survey.floors, survey.has(RSS)
 
-    def draft(self, advance: Callable[[], object]) -> TrainedHeteroGnn:
-        prints, fold, trainer = self._prints, self._folds[0], self._trainer
-        self._levels = choose_spec(prints, trainer.physical_aps, self._folds, self._seed)
-        levels = self._train(prints.select(~fold.held[prints.scan]), self._first, advance)
+    def train(self, advance: Callable[[], object]) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
+        """The draft, whose held-out scans scale the covariance; and the rest."""
+        prints, fold = self._prints, self._folds[0]
+        spec = lay_cells(prints, self._floors)
+        spec = spec._replace(positions=spec.positions and self._has_rss)
+        trainer = HeteroGnnTrainer(self._aps, spec, self._seed)
+        levels_spec = choose_spec(prints, trainer.physical_aps, self._folds, self._seed)
+
+        def stage(prints: Fingerprints, updates: int) -> tuple[HeteroGnn, FittedLevels]:
+            levels = build(prints, trainer.physical_aps, levels_spec)
+            trainer.train(prints.ahead(levels_spec.lead_s), levels.level_map, updates, advance)
+            return copy.deepcopy(trainer.network), levels
+
+        first = round(_FIRST_STAGE_SHARE * self.updates)
+        draft, draft_levels = stage(prints.select(~fold.held[prints.scan]), first)
         tried, gain = prints.select(fold.tried[prints.scan]), _USUAL_GAIN
-        if self._spec.cells_m and len(tried.floor):
+        if spec.cells_m and len(tried.floor):
             places = len(np.unique(tried.place))
             gain = variance_gain(trainer.positions(tried), tried.xy_m, places, _USUAL_GAIN)
-        self._spec = self._spec._replace(
-            variance_gain=gain if fold.apart_in_time else max(gain, _USUAL_GAIN)
-        )
-        return TrainedHeteroGnn(trainer.network, self._spec, levels)
-
-    def finish(self, advance: Callable[[], object]) -> TrainedHeteroGnn:
-        levels = self._train(self._prints, self.updates - self._first, advance)
-        return TrainedHeteroGnn(self._trainer.network, self._spec, levels)
-
-    def _train(
-        self, prints: Fingerprints, updates: int, advance: Callable[[], object]
-    ) -> FittedLevels:
-        levels = build(prints, self._trainer.physical_aps, self._levels)
-        self._trainer.train(prints.ahead(levels.spec.lead_s), levels.level_map, updates, advance)
-        return levels
+        spec = spec._replace(variance_gain=gain if fold.apart_in_time else max(gain, _USUAL_GAIN))
+        network, levels = stage(prints, self.updates - first)
+        return TrainedHeteroGnn(draft, spec, draft_levels), TrainedHeteroGnn(network, spec, levels)

@@ -9,10 +9,12 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.heterognn.network import HeteroGnn
+from calibration.cores import drawn_ahead
+from calibration.heterognn.network import Edges, HeteroGnn
 from calibration.heterognn.sampler import FingerprintSampler, survey_edges
-from calibration.optimiser import minimise
+from calibration.optimiser import fast_arithmetic, minimise
 from calibration.survey.fingerprints import Fingerprints
+from calibration.survey.model import spots_m
 from edge.bundle.level_map import LevelMap
 from edge.estimator.heterognn import Cells
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
@@ -23,12 +25,15 @@ _PEAK_RATE = 0.006
 _WEIGHT_DECAY = 0.2
 _LABEL_SMOOTHING = 0.02
 _CELL_BLUR = 1.1  # of the cells' spacing
+_WALKED_PLACE_M = 4.0  # a walk's scans are all at new spots, but those this close teach the same
 _MIN_CELL_BUDGET, _CELLS_PER_BUILDING, _PLACES_PER_CELL = 320, 64, 5
 
 
 def default_updates(prints: Fingerprints) -> int:
     """Grows with the root of the places, so that time grows slower than the survey."""
-    return round(np.clip(150 * np.sqrt(len(np.unique(prints.place))), 1500, 4500))
+    walked = spots_m(prints.floor, prints.xy_m)[prints.moving] // _WALKED_PLACE_M
+    places = len(np.unique(prints.place[~prints.moving])) + len(np.unique(walked, axis=0))
+    return round(np.clip(150 * np.sqrt(places), 1500, 4500))
 
 
 def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
@@ -42,9 +47,9 @@ def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
     floor, xy_m = prints.floor[first], prints.xy_m[first]
     cells_m, floor_cells, gaps_m = np.empty((0, 2)), [[] for _ in floors], []  # type: ignore[var-annotated]
     for one in np.unique(building[floor]):
-        spots_m = np.unique(xy_m[building[floor] == one], axis=0)
-        count = min(len(spots_m), max(2, round(budget * np.mean(building[floor] == one))))
-        centres_m = KMeans(count, n_init=1, random_state=0).fit(spots_m).cluster_centers_
+        own_m = np.unique(xy_m[building[floor] == one], axis=0)
+        count = min(len(own_m), max(2, round(budget * np.mean(building[floor] == one))))
+        centres_m = KMeans(count, n_init=1, random_state=0).fit(own_m).cluster_centers_
         gap_m = KDTree(centres_m).query(centres_m, [min(3, count)])[0]
         gaps_m += gap_m.ravel().tolist()
         for level in np.unique(floor[building[floor] == one]):
@@ -85,27 +90,34 @@ class HeteroGnnTrainer:
         )
 
         def losses() -> Iterator[Tensor]:
-            for update in range(updates):
+            for update, batch in enumerate(drawn_ahead(lambda: self._draw(sampler), updates)):
                 if update % max(updates // _REFRESHES, 1) == 0:
                     self.network.pass_survey(rev_seen, seen)
-                yield self._loss(sampler)
+                yield self._loss(*batch)
 
         minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance)
         self.network.pass_survey(rev_seen, seen)
 
-    def _loss(self, sampler: FingerprintSampler) -> Tensor:
+    def _draw(self, sampler: FingerprintSampler) -> tuple[Edges, Tensor, Tensor | None]:
+        """A batch, its floors, and the chance that each cell should get."""
         edges, floor, xy_m = sampler.draw(_BATCH)
-        floor_logits, cell_logits = self.network(edges)
         truth = torch.from_numpy(floor)
-        loss = functional.cross_entropy(floor_logits, truth, label_smoothing=_LABEL_SMOOTHING)
         if not self._spec.cells_m:
-            return loss
+            return edges, truth, None
         apart_m = torch.cdist(torch.from_numpy(xy_m), self._cells_m).float()
         closeness = -0.5 * (apart_m / (_CELL_BLUR * self._spec.cell_m)).square()
-        barred = self._barred[truth]
-        nearness = (closeness + 1e4 * barred).softmax(dim=1)
-        nearness = nearness * (nearness > 1e-6)  # denormal numbers are very slow
-        return loss + functional.cross_entropy(cell_logits + barred, nearness)
+        nearness = (closeness + 1e4 * self._barred[truth]).softmax(dim=1)
+        return edges, truth, nearness * (nearness > 1e-6)  # denormal numbers are very slow
+
+    def _loss(self, edges: Edges, truth: Tensor, nearness: Tensor | None) -> Tensor:
+        with fast_arithmetic():
+            floor_logits, cell_logits = self.network(edges)
+        loss = functional.cross_entropy(
+            floor_logits.float(), truth, label_smoothing=_LABEL_SMOOTHING
+        )
+        if nearness is None:
+            return loss
+        return loss + functional.cross_entropy(cell_logits + self._barred[truth], nearness)
 
     @torch.no_grad()
     def positions(self, prints: Fingerprints) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from calibration.radio_map.ap_positions import estimate_ap_position_m
 from calibration.radio_map.area import Area, surveyed_area
-from calibration.radio_map.gaussian_process import Samples, fit_fields
+from calibration.radio_map.gaussian_process import THETAS, Samples, fit_fields
 from calibration.radio_map.steps import Steps
 from edge.scan import RANGE, RSS
 
@@ -35,10 +35,16 @@ class RadioMap:
     nearest_place: np.ndarray  # [cell]
     heard_share: np.ndarray  # [place, quantity, AP]
     errors: tuple[Errors, ...]  # by quantity
+    thetas: np.ndarray | None = None  # [quantity, AP, THETAS], of the kernels that were fitted
 
 
-def fit_radio_map(steps: Steps, given_ap_xy_m: np.ndarray) -> RadioMap:
-    """APs whose given position is NaN are located from the readings."""
+def fit_radio_map(
+    steps: Steps, given_ap_xy_m: np.ndarray, earlier: RadioMap | None = None
+) -> RadioMap:
+    """APs whose given position is NaN are located from the readings.
+
+    The kernels start from those of an `earlier` map of the same APs.
+    """
     places_m = steps.place_xy_m()
     area = surveyed_area(places_m)
     shape = (len(places_m), *steps.values.shape[1:])
@@ -52,7 +58,8 @@ def fit_radio_map(steps: Steps, given_ap_xy_m: np.ndarray) -> RadioMap:
     mean = np.full((len(area.xy_m), *shape[1:]), np.nan, np.float32)
     deviation = mean.copy()
     rows_of = np.split(np.argsort(steps.place, kind="stable"), np.cumsum(sizes)[:-1])
-    errors = []
+    errors, thetas = [], np.full((*shape[1:], THETAS), np.nan)
+    warm = thetas if earlier is None or earlier.thetas is None else earlier.thetas
     for index, quantity in enumerate(steps.quantities):
         heard = trusted[:, index]
         aps = np.flatnonzero(heard.any(axis=0))
@@ -60,11 +67,12 @@ def fit_radio_map(steps: Steps, given_ap_xy_m: np.ndarray) -> RadioMap:
             Samples(ap_xy_m[ap], places_m[heard[:, ap]], medians[heard[:, ap], index, ap])
             for ap in aps
         ]
-        fields = fit_fields(quantity, samples, area.xy_m) if samples else []
+        fields = fit_fields(quantity, samples, area.xy_m, warm[index, aps]) if samples else []
         of_place, of_scan = [0.0], [np.zeros(NOISE_STEPS)]
         rng = np.random.default_rng(0)
         for ap, field in zip(aps, fields, strict=True):
             mean[:, index, ap], deviation[:, index, ap] = field.mean, field.deviation
+            thetas[index, ap] = field.theta
             of_place += field.sample_error.tolist()
             for place, unit in zip(heard[:, ap].nonzero()[0], field.sample_deviation, strict=True):
                 noise = steps.values[rows_of[place], index, ap] - medians[place, index, ap]
@@ -77,7 +85,9 @@ def fit_radio_map(steps: Steps, given_ap_xy_m: np.ndarray) -> RadioMap:
 
     nearest_place = KDTree(places_m).query(area.xy_m)[1]
     heard_share = counts / sizes[:, None, None]
-    return RadioMap(area, ap_xy_m, mean, deviation, nearest_place, heard_share, tuple(errors))
+    return RadioMap(
+        area, ap_xy_m, mean, deviation, nearest_place, heard_share, tuple(errors), thetas
+    )
 
 
 def _complete_positions(

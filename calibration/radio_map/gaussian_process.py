@@ -15,6 +15,8 @@ from scipy.spatial.distance import cdist
 from calibration.radio_map.ap_positions import distance_m
 from edge.scan import RANGE
 
+THETAS = 6
+_COLD_STEPS, _WARM_STEPS = 15, 4
 _REFERENCE_M = 10.0
 _SHADOW_LENGTH_M = 15.0
 _OWN_PARAMETER_DEVIATION = 0.3
@@ -39,6 +41,7 @@ class Field:
     deviation: np.ndarray  # [cell], of the median at a place that was not surveyed
     sample_deviation: np.ndarray  # [sample], the same when that place is left out
     sample_error: np.ndarray  # [sample], its error when left out, in those deviations
+    theta: np.ndarray  # its kernel's parameters
 
 
 def _matern(distance: np.ndarray, length: float) -> np.ndarray:
@@ -84,7 +87,10 @@ class _Kernel:
         return self.between(theta) + np.diag(self.white(theta))
 
 
-def fit_fields(quantity: str, aps: Sequence[Samples], cells_m: np.ndarray) -> list[Field]:
+def fit_fields(
+    quantity: str, aps: Sequence[Samples], cells_m: np.ndarray, earlier: np.ndarray | None = None
+) -> list[Field]:
+    """`earlier` is each AP's `theta` from most of the same places, or NaN. It saves most steps."""
     basis = [_basis(quantity, distance_m(ap.xy_m, ap.ap_xy_m)) for ap in aps]
     medians = np.concatenate([ap.medians for ap in aps])
     trend = optimize.least_squares(
@@ -103,18 +109,24 @@ def fit_fields(quantity: str, aps: Sequence[Samples], cells_m: np.ndarray) -> li
         problems.append((kernel, residual[rows].clip(-8 * spread, 8 * spread)))
     start = np.append(np.log([0.5 * spread, 4.5, 0.4 * spread, 0.2, 0.6 * spread]), 0.3)
     widest = sorted(problems, key=lambda problem: -len(problem[1]))[:_MAX_POOLED_APS]
-    pooled = _most_likely(widest, start, 1.0)
+    earlier = np.full((len(aps), THETAS), np.nan) if earlier is None else earlier
+    fitted = earlier[~np.isnan(earlier[:, 0])]
+    pooled = _most_likely(widest, start, 1.0, np.median(fitted, axis=0) if len(fitted) else None)
 
     fields = []
-    for ap, residual, problem in zip(aps, residuals, problems, strict=True):
-        theta = _most_likely([problem], pooled, _OWN_PARAMETER_DEVIATION)
+    for ap, residual, problem, own in zip(aps, residuals, problems, earlier, strict=True):
+        warm = None if np.isnan(own[0]) else own
+        theta = _most_likely([problem], pooled, _OWN_PARAMETER_DEVIATION, warm)
         cell_trend = np.polyval(trend, _basis(quantity, distance_m(cells_m, ap.ap_xy_m)))
         fields.append(_predict(quantity, ap, residual, theta, cells_m, cell_trend))
     return fields
 
 
 def _most_likely(
-    problems: Sequence[tuple[_Kernel, np.ndarray]], prior: np.ndarray, deviation: float
+    problems: Sequence[tuple[_Kernel, np.ndarray]],
+    prior: np.ndarray,
+    deviation: float,
+    warm: np.ndarray | None,
 ) -> np.ndarray:
     def cost(theta: np.ndarray) -> float:
         total = 0.5 * np.sum(((theta - prior) / deviation) ** 2)
@@ -125,7 +137,8 @@ def _most_likely(
         return float(total)
 
     bounds = [(value - 2.5, value + 2.5) for value in prior[:5]] + [(-0.5, 1.2)]
-    return optimize.minimize(cost, prior, bounds=bounds, options={"maxiter": 15}).x
+    start, steps = (prior, _COLD_STEPS) if warm is None else (warm, _WARM_STEPS)
+    return optimize.minimize(cost, start, bounds=bounds, options={"maxiter": steps}).x
 
 
 def _predict(
@@ -155,4 +168,4 @@ def _predict(
         cell_trend + np.concatenate(means),
         np.sqrt(np.concatenate(variances).clip(_MIN_DEVIATION**2)),
     )
-    return Field(mean, deviation, sample_deviation, sample_error)
+    return Field(mean, deviation, sample_deviation, sample_error, theta)

@@ -101,8 +101,7 @@ def tune_gtcn(
     spec, old = floor.spec, bundle.gtcns[name]
     weights, quantities = _weights(bundle, name), len(spec.quantities)
     anchors_m = weights["first_anchors_m"].numpy()
-    before = Gtcn(np.array(old.ap_xy_m), anchors_m, quantities)
-    before.load_state_dict(weights)
+    before = Gtcn.from_weights(weights)
     origin_m = np.mean(old.anchors_m - before.anchors_m().detach().numpy(), axis=0)
     network = _carried_over(
         before, Gtcn(np.subtract(spec.ap_xy_m, origin_m), anchors_m, quantities), floor.old_nodes

@@ -18,6 +18,13 @@ class Sample(NamedTuple):
     floor: np.ndarray  # the truth, for each scan of each sequence in turn
     xy_m: np.ndarray
 
+    def thinned(self, scans: int) -> "Sample":
+        """Evenly spread sequences, of about so many scans at most."""
+        lengths = [len(sequence) for sequence in self.sequences]
+        stride = -(-sum(lengths) // scans)
+        keep = np.repeat(np.arange(len(lengths)) % stride == 0, lengths)
+        return Sample(self.sequences[::stride], self.floor[keep], self.xy_m[keep])
+
 
 def read_sample(bundle: Bundle) -> Sample:
     table = bundle.array(SCANS)

@@ -96,3 +96,27 @@ def test_long_lists_are_cut_short_and_kept_whole_in_the_bundle(trained, tmp_path
     provenance = json.loads(run("info", site, "--json"))["provenance"]
     assert len(provenance["cleaning_notes"]) == 6
     assert len(provenance["dropped_aps"]["heard at fewer than 3 places"]) == 300
+
+
+@pytest.mark.slow
+def test_the_bundle_is_the_same_on_any_number_of_cores(trained, tmp_path, monkeypatch):
+    sites = [tmp_path / "one.wifiloc", tmp_path / "all.wifiloc"]
+    for site, cores in zip(sites, ("1", "64")):
+        monkeypatch.setenv("LOKY_MAX_CPU_COUNT", cores)
+        monkeypatch.setenv("OMP_NUM_THREADS", "1" if cores == "1" else "4")
+        run("train", trained / "office_survey.csv", "--steps", 240, "-o", site)
+    assert sites[0].read_bytes() == sites[1].read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_survey_of_one_walk_is_scored_between_its_few_waypoints(tmp_path, seed):
+    site, rows = DemoSite(), ["time_s,kind,bssid,rss_dbm,x_m,y_m"]
+    turns_m = np.array([[1, 1], [23, 1], [23, 6], [1, 6], [1, 11], [23, 11]], float)
+    rows += [f"{20 * at},waypoint,,,{x_m},{y_m}" for at, (x_m, y_m) in enumerate(turns_m)]
+    for time_s in range(1, 100):
+        xy_m = np.array([np.interp(time_s / 20, range(6), axis) for axis in turns_m.T])
+        heard = site.scan(time_s, xy_m, 1).scan.readings
+        rows += [f"{time_s},,{reading.bssid},{reading.rss_dbm},," for reading in heard]
+    (tmp_path / "walk.csv").write_text("\n".join(rows) + "\n")
+    trained = train_site(read_survey([tmp_path / "walk.csv"]), ApFile(), Recipe(seed, 4), print)
+    assert trained.validation.scores["scans"] >= 10 and "areas" in trained.validation.what

@@ -20,7 +20,7 @@ def test_train_knows_the_size_beforehand(trained, office, tmp_path, monkeypatch,
     others = tuple(f"/{precision}" for precision in office.precisions if precision != FP32)
     size = size_of(data for name, data in office.files.items() if not any(map(name.count, others)))
     monkeypatch.setattr(bounded_zip, "MAX_UNPACKED_BYTES", int(share * size))
-    monkeypatch.setattr("calibration.train.SiteTraining.draft", start_training)
+    monkeypatch.setattr("calibration.train.SiteTraining.run", start_training)
     status = main(["train", str(trained / "office_survey.csv"), "-o", str(tmp_path / "site")])
     assert status == (2 if share < 1 else 130)
     assert ("no device opens" in capsys.readouterr().err) == (share < 1)

@@ -55,3 +55,11 @@ def test_simulated_error_belongs_to_the_place_and_walks_are_continuous(steps):
     change_db = np.abs(error_db[:, -1] - error_db[:, 0])
     assert np.nanmean(change_db[walking]) > 1.4 * np.nanmean(change_db[standing])
     assert 0.1 < np.isnan(drawn.values[:, :, 0]).all(axis=1).any(axis=1).mean() < 0.5
+
+
+def test_a_warm_start_reaches_the_same_map(steps):
+    unknown_m = np.full((6, 2), np.nan)
+    earlier = fit_radio_map(steps.select(steps.place % 5 != 2), unknown_m)
+    warm, cold = fit_radio_map(steps, unknown_m, earlier), fit_radio_map(steps, unknown_m)
+    assert 0 < np.abs((warm.mean - cold.mean) / cold.deviation).mean() < 0.03
+    assert np.abs(np.log(warm.deviation / cold.deviation)).mean() < 0.03

@@ -2,6 +2,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
 from calibration.gtcn.network import MAX_APS, RECEPTIVE_STEPS, Gtcn
@@ -95,3 +97,13 @@ def test_reported_counts_agree_with_independent_counters(room):
     constants = onnx.load_from_string(room.graph("gtcn-0", "fp32")).graph.initializer
     stored = sum(np.prod(constant.dims) for constant in constants)
     assert reported["parameters"] == pytest.approx(stored, rel=0.02)
+
+
+@settings(max_examples=10)
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 35)), min_size=1, max_size=3))
+def test_packed_sequences_give_what_each_gives_alone(shapes):
+    network = random_network(4)
+    groups = [torch.rand(*shape, 4, 17) for shape in shapes]
+    h, _ = network.packed(torch.cat([group.flatten(0, 1) for group in groups]), tuple(shapes))
+    alone_m = torch.cat([network(group).xy_m.flatten(0, 1) for group in groups])
+    torch.testing.assert_close(network.heads(h).xy_m, alone_m, atol=1e-3, rtol=0)
