@@ -70,7 +70,12 @@ MAP_SHARE = 0.6
 MAP_FLOOR_BOUND = 8.0  # a gap in one floor's survey makes the map prefer the floor above
 # Readings that come faster than this add little to a radio map, and cost much.
 RANGE_MAP_PERIODS_S = (1.3, 5.0)  # while the readings change, and while they do not
-LEVEL_MAP_PERIOD_S = 8.0  # while ranges hold the fix
+LEVEL_MAP_PERIODS_S = (8.0, 30.0)  # while ranges hold the fix, and while all is well with them
+# While readings are as the map expects at the fix, tests over the whole floor wait this long: after
+# one that found nothing, and at most.
+PATIENCE_S = (2.0, 30.0)
+USUAL_SURPRISE = 2.0  # in deviations, of all the readings at the fix
+CLEAR_LOG_RATIO = 2.0  # against a reading, that ends the wait; for all being well, that extends it
 NOTICEABLE_CHANGE = (0.6, 4.0)  # of a range in m, and of a level in dB
 
 # The likelihood of a level.

@@ -47,7 +47,7 @@ class GridMap(NamedTuple):
         """`errors` is [channel, cell], in deviations."""
         bins = errors * ERROR_BINS
         bins += ERROR_SPAN * ERROR_BINS + 0.5
-        np.minimum(np.maximum(bins, 0, out=bins), ERROR_TABLE - 1, out=bins)
+        np.fmin(np.fmax(bins, 0, bins), ERROR_TABLE - 1, bins)
         index = bins.astype(np.intp)
         index += (self._quantity(channels) * ERROR_TABLE)[:, None]
         return self.log_density.take(index)

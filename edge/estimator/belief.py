@@ -21,6 +21,7 @@ from edge.constants import (
     NEGLIGIBLE,
     OUTLIER_BOUND,
     SHARED_FLOOR_BOUND,
+    SURE_PROBABILITY,
 )
 from edge.estimator.kalman import LEVELS, RANGES
 from edge.estimator.odometry import Odometry
@@ -34,7 +35,8 @@ Floors = Dict[int, Tuple[float, Optional[Position]]]
 
 
 def _chance(of_change: Tuple[float, float], gap_s: float) -> float:
-    return min(of_change[0] + of_change[1] * gap_s, 0.5)
+    chance = of_change[0] + of_change[1] * gap_s
+    return chance if chance < 0.5 else 0.5
 
 
 class Belief:
@@ -59,6 +61,11 @@ class Belief:
             return 1.0
         return min(sum([track.weight for track in self.tracks if track.floor == self.floor]), 1.0)
 
+    def settled(self) -> bool:
+        """Sure of one track, and of being within the survey."""
+        inside = 1 - self.elsewhere > SURE_PROBABILITY
+        return inside and bool(self.tracks) and self.tracks[0].weight > SURE_PROBABILITY
+
     def position(self) -> Optional[Position]:
         """The likeliest track's, by Wi-Fi alone, at the newest reading."""
         position = self.tracks[0].position(self._time_s)
@@ -71,7 +78,9 @@ class Belief:
 
     def _widened(self, position: Position) -> Position:
         """By rivals on its floor, by being elsewhere, and by the lasting error of ranges."""
-        wide, gain = position, 1 + ELSEWHERE_VARIANCE * max(2 * self.elsewhere - 1, 0)
+        wide, gain = position, 1.0
+        if self.elsewhere > 0.5:
+            gain += ELSEWHERE_VARIANCE * (2 * self.elsewhere - 1)
         if self._time_s - self._seen_s[RANGES] <= POOL_S:
             gain *= self._widening
         for track in self.tracks[1:]:
@@ -123,7 +132,8 @@ class Belief:
 
     def _advance(self, time_s: float, source: int) -> float:
         """Returns how long that source has been silent."""
-        self._time_s = max(self._time_s, time_s)
+        if time_s > self._time_s:
+            self._time_s = time_s
         gap_s, self._seen_s[source] = self._time_s - self._seen_s[source], self._time_s
         return gap_s
 

@@ -31,10 +31,11 @@ class _Cadence:
                 self._usual_s = sorted(self._gaps_s)[3 * (len(self._gaps_s) - 1) // 4]
         # Until it has shown a gap, the radio may be one of the slowest.
         patience_s = _LOST_INTERVALS * self._usual_s if self._gaps_s else _SLOWEST_INTERVAL_S
-        self.newest_s = max(time_s, self.newest_s)
+        if time_s > self.newest_s:
+            self.newest_s = time_s
         time_s = self.newest_s + _ROUNDING_S
         self.stale_s = time_s + _STALE_INTERVALS * self._usual_s
-        self.lost_s = time_s + max(patience_s, _MIN_LOST_S)
+        self.lost_s = time_s + (patience_s if patience_s > _MIN_LOST_S else _MIN_LOST_S)
 
 
 class Silence:

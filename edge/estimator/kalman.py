@@ -9,7 +9,7 @@ state's second pair: seconds times a velocity, or odometry's metres times its sc
 
 import functools
 import math
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -33,6 +33,8 @@ _RATE, _ERRORS, _SIZE = 2, (4, 6), 8
 _ARM = _SIZE  # with odometry alone
 _UNKNOWN_M2 = 1e6
 
+_Move = Tuple[np.ndarray, np.ndarray, np.ndarray]  # see `_as_move`
+
 
 class Innovation(NamedTuple):
     distance: float  # half its squared Mahalanobis distance
@@ -40,24 +42,31 @@ class Innovation(NamedTuple):
 
 
 class _Kalman:
+    """The mean is a last column beside the covariance, which halves the numpy calls."""
+
     def __init__(self, mean: np.ndarray, cov: np.ndarray, moved_m: List[float]) -> None:
-        self._mean, self._cov = mean, cov
+        self._state = np.column_stack([cov, mean])
+        self._mean, self._cov = self._state[:, -1], self._state[:, :-1]
+        self._spare, self._whitening = self._state.copy(), np.zeros((2, 2))
+        self._cells: Any = self._state.data  # quicker to read and write one at a time
         self._moved_m = moved_m  # since each source last measured
         self._steps = [0j, 0j]  # that the rows are for
-        self._rows = [np.eye(2, len(mean)) + np.eye(2, len(mean), error) for error in _ERRORS]
+        self._columns = [
+            _carrying_mean(np.eye(2, len(mean)) + np.eye(2, len(mean), error)) for error in _ERRORS
+        ]
+        self._rows = [self._columns[source][:-1, :-1].T for source in (RANGES, LEVELS)]
 
     @property
     def position(self) -> Position:
-        (xx_m2, xy_m2), (_, yy_m2) = self._cov[:2, :2].tolist()
-        return Position(self._mean.item(0), self._mean.item(1), xx_m2, xy_m2, yy_m2)
+        cells = self._cells
+        return Position(cells[0, -1], cells[1, -1], cells[0, 0], cells[0, 1], cells[1, 1])
 
-    def _move(self, change: np.ndarray, noise: np.ndarray, moved_m: Sequence[float]) -> None:
-        self._mean, self._cov = change.dot(self._mean), change.dot(self._cov).dot(change.T)
-        self._cov += noise
-        self._moved_m = [
-            self._moved_m[RANGES] + moved_m[RANGES],
-            self._moved_m[LEVELS] + moved_m[LEVELS],
-        ]
+    def _move(self, move: _Move, ranges_m: float, levels_m: float) -> None:
+        change, transposed, noise = move
+        change.dot(self._state, self._spare).dot(transposed, self._state)
+        self._state += noise
+        self._moved_m[RANGES] += ranges_m
+        self._moved_m[LEVELS] += levels_m
 
     def correct(self, source: int, seen: Position, step: complex, gate: float) -> Innovation:
         """The receiver was seen `step` from where it is now. Beyond `gate` that is ignored."""
@@ -67,29 +76,42 @@ class _Kalman:
             rows[:, _RATE : _RATE + 2] = (step.real, -step.imag), (step.imag, step.real)
             self._steps[source] = step
         # What was forgotten of the place's error is made up by one of this measurement's size.
-        cov = self._cov
+        state, cells, other = self._state, self._cells, error + 1
         renewed = (new - 1) * math.expm1(-2 * self._moved_m[source] / ERROR_LENGTH_M[source])
         self._moved_m[source] = 0.0
-        cov[error, error] = cov.item(error, error) + renewed * xx_m2
-        cov[error + 1, error + 1] = cov.item(error + 1, error + 1) + renewed * yy_m2
-        cov[error, error + 1] = cov[error + 1, error] = cov.item(error, error + 1) + renewed * xy_m2
+        cells[error, error] += renewed * xx_m2
+        cells[other, other] += renewed * yy_m2
+        cells[error, other] = cells[other, error] = cells[error, other] + renewed * xy_m2
 
-        shared = rows.dot(cov)
-        (xx, xy), (_, yy) = shared.dot(rows.T).tolist()
+        shared = rows.dot(state)
+        expected = shared.dot(self._columns[source]).tolist()
+        (xx, xy, expected_x_m), (_, yy, expected_y_m) = expected
         xx, xy, yy = xx + new * xx_m2, xy + new * xy_m2, yy + new * yy_m2
-        expected_x_m, expected_y_m = rows.dot(self._mean).tolist()
+        dx_m, dy_m = x_m - expected_x_m, y_m - expected_y_m
         # Whitened by the Cholesky factor of the innovation's covariance.
         a, slope = xx**-0.5, xy / xx
         b = (yy - slope * xy) ** -0.5
-        first = a * (x_m - expected_x_m)
-        second = b * (y_m - expected_y_m - slope * (x_m - expected_x_m))
-        distance = (first * first + second * second) / 2
+        distance = ((a * dx_m) ** 2 + (b * (dy_m - slope * dx_m)) ** 2) / 2
         if distance <= gate:
-            weights = np.array((a, 0.0, -b * slope, b, first, second)).reshape(3, 2)
-            gain = weights[:2].dot(shared)
-            self._mean += weights[2].dot(gain)
-            cov -= gain.T.dot(gain)
+            shared[0, -1], shared[1, -1] = -dx_m, -dy_m
+            whitening = self._whitening
+            whitening[0, 0], whitening[1, 0], whitening[1, 1] = a, -b * slope, b
+            gain = whitening.dot(shared)
+            state -= gain.T.dot(gain)[:-1]
         return Innovation(distance, math.log(a * b))
+
+
+def _carrying_mean(matrix: np.ndarray) -> np.ndarray:
+    """Its transpose, grown so that a product with it leaves a last column as it is."""
+    grown = np.zeros((matrix.shape[1] + 1, len(matrix) + 1))
+    grown[:-1, :-1], grown[-1, -1] = matrix.T, 1
+    return grown
+
+
+def _as_move(change: np.ndarray, noise: np.ndarray) -> _Move:
+    padded = np.zeros((len(noise), len(noise) + 1))
+    padded[:, :-1] = noise
+    return change, _carrying_mean(change), padded
 
 
 def _both_axes(one_axis: np.ndarray) -> np.ndarray:
@@ -99,9 +121,9 @@ def _both_axes(one_axis: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=256)
-def _transition(gap_s: float) -> Tuple[np.ndarray, np.ndarray]:
-    """And its noise. The velocity is an Ornstein-Uhlenbeck process."""
-    memory_s, variance = SPEED_MEMORY_S, TAIL_GAIN * SPEED_M_S**2
+def _transition(gap_ms: int) -> _Move:
+    """The velocity is an Ornstein-Uhlenbeck process."""
+    gap_s, memory_s, variance = gap_ms / 1000, SPEED_MEMORY_S, TAIL_GAIN * SPEED_M_S**2
     kept = math.exp(-gap_s / memory_s)
     coast_s, renewed = memory_s * (1 - kept), 1 - kept * kept
     errors = np.exp(-gap_s * np.divide(ASSUMED_SPEED_M_S, ERROR_LENGTH_M))
@@ -110,7 +132,7 @@ def _transition(gap_s: float) -> Tuple[np.ndarray, np.ndarray]:
     noise = np.diag([TAIL_GAIN * WANDER_M2_S * gap_s, variance * renewed, 0, 0])
     noise[0, 0] += variance * memory_s * (2 * gap_s - 4 * coast_s + memory_s * renewed)
     noise[0, 1] = noise[1, 0] = variance * coast_s * (1 - kept)
-    return _both_axes(change), _both_axes(noise)
+    return _as_move(_both_axes(change), _both_axes(noise))
 
 
 class FreeKalman(_Kalman):
@@ -130,7 +152,8 @@ class FreeKalman(_Kalman):
     def predict(self, time_s: float) -> None:
         if time_s > self.time_s:
             gap_s, self.time_s = time_s - self.time_s, time_s
-            self._move(*_transition(round(gap_s, 3)), [gap_s * m_s for m_s in ASSUMED_SPEED_M_S])
+            ranges_m_s, levels_m_s = ASSUMED_SPEED_M_S
+            self._move(_transition(round(1000 * gap_s)), gap_s * ranges_m_s, gap_s * levels_m_s)
 
 
 class OdometryKalman(_Kalman):
@@ -174,7 +197,7 @@ class OdometryKalman(_Kalman):
                 (turn * b * b, -turn * a * b),
                 (-turn * a * b, turn * a * a),
             )
-            self._move(change, noise, (path_m, path_m))
+            self._move(_as_move(change, noise), path_m, path_m)
 
     @property
     def rotation(self) -> Tuple[float, float]:

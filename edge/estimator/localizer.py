@@ -12,11 +12,10 @@ from edge.cached import CacheFilter, Fresh
 from edge.constants import (
     FIT_BOUNDS,
     FORGET_S,
-    LEVEL_MAP_PERIOD_S,
+    LEVEL_MAP_PERIODS_S,
     MAP_SHARE,
     MIN_APS,
     REPLACED_GAIN,
-    SURE_PROBABILITY,
     TRUSTED_SPAN,
     VISIT_M,
 )
@@ -27,10 +26,11 @@ from edge.estimator.kalman import LEVELS, RANGES
 from edge.estimator.level_model import LevelModel
 from edge.estimator.odometry import Odometry
 from edge.estimator.offsets import RSS_DB, DeviceOffsets, Spot, apart_m
+from edge.estimator.patience import Patience
 from edge.estimator.profile import Profile
 from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
-from edge.estimator.status import Causes, aged, carried, read_belief
+from edge.estimator.status import aged, carried, read_belief
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
@@ -79,6 +79,7 @@ class Localizer:
         """Becomes as new, without reading the maps again: all that it has learned is forgotten."""
         self.offsets = DeviceOffsets(self._profile, self._span_m)
         self._faults = Faults(max(self._physical_aps) + 1)
+        self._patience = Patience()
         self._visited: Optional[Spot] = None
         self.reset()
 
@@ -113,8 +114,8 @@ class Localizer:
         heard: List[Fresh] = []
         swept = known = False
         for scan in scans:
-            times_s = scan.time_s - MAX_SWEEP_S, now_s + MAX_SWEEP_S
-            fresh = self._cache.fresh(scan.kind, scan.readings, *times_s)
+            earliest_s, latest_s = scan.time_s - MAX_SWEEP_S, now_s + MAX_SWEEP_S
+            fresh = self._cache.fresh(scan.kind, scan.readings, earliest_s, latest_s)
             swept, known = swept or scan.kind == FULL, known or fresh.known
             if fresh.ranges_m or fresh.rss_dbm:
                 # Scans are taken one by one, so that the tick rate does not change a fix.
@@ -132,30 +133,28 @@ class Localizer:
             fix = carried(fix, self._belief.reckon(now_s), self._odometry, self._silence, now_s)
         else:
             fix = aged(fix, self._silence, now_s)
-        return self._on_earth(fix)
+        return self._on_earth(fix) if self._georeferences else fix
 
     def _on_earth(self, fix: Fix) -> Fix:
-        frame = self._georeferences and self._georeferences.get(Floor(fix.building, fix.floor))
+        frame = self._georeferences.get(Floor(fix.building, fix.floor))
         if not frame or fix.x_m is None:
             return fix
         lat_deg, lon_deg = to_degrees(frame, fix.x_m, fix.y_m)
         return fix._replace(lat_deg=float(lat_deg), lon_deg=float(lon_deg))
 
     def _observe(self, heard: Sequence[Fresh]) -> None:
-        belief, time_s = self._belief, max([fresh.time_s for fresh in heard])
+        belief, pool, time_s, ranged = self._belief, self._pool, -math.inf, False
         for fresh in heard:
-            self._pool.add(fresh)
-        aps = {self._physical_aps[ap] for ap in self._pool.aps()}
+            pool.add(fresh)
+            time_s = fresh.time_s if fresh.time_s > time_s else time_s
+            ranged = ranged or bool(fresh.ranges_m)
+        aps = set(map(self._physical_aps.__getitem__, pool.aps()))
         if heard[-1].kind == PARTIAL and len(aps) < MIN_APS and belief.tracks:
             return  # the APs on the other channels have not gone
         self._consulted = placed = False
         model = self._model_for(heard)
-        settled = (
-            model
-            and belief.tracks
-            and min(belief.tracks[0].weight, 1 - belief.elsewhere) > SURE_PROBABILITY
-        )
-        if not settled or time_s - self._levels_s >= LEVEL_MAP_PERIOD_S:
+        settled = model and belief.settled()
+        if not settled or time_s - self._levels_s >= LEVEL_MAP_PERIODS_S[self._patience.wait_s > 0]:
             placed = self._see_levels(time_s, heard)
             model = self._model_for(heard)
         if model:
@@ -166,16 +165,20 @@ class Localizer:
             return
         if self._consulted:
             self._see_fit(time_s)
-        self._silence.end(time_s, any(fresh.ranges_m for fresh in heard))
-        time_s = max(time_s, self._fix.time_s or time_s)
-        causes = Causes(self._faults.left_out, self._offset_doubt, self._replaced or 0.0)
-        self._fix = read_belief(belief, self._bundle, time_s, aps, self._pool, causes)
+        self._silence.end(time_s, ranged)
+        if self._fix.time_s and self._fix.time_s > time_s:
+            time_s = self._fix.time_s
+        causes = self._faults.left_out, self._offset_doubt, self._replaced or 0.0
+        self._fix = read_belief(belief, self._bundle, time_s, aps, pool, causes)
 
     def _model_for(self, heard: Sequence[Fresh]) -> Optional[RangeModel]:
         """The likeliest floor's, if these scans hold anything for it."""
         floor = self._belief.floor if len(self._bundle.floors) > 1 else 0
         model = None if floor is None else self._range_models.get(floor)
-        return model if model and any(map(model.stream.takes, heard)) else None
+        for fresh in heard:
+            if model and model.stream.takes(fresh):
+                return model
+        return None
 
     def _see_levels(self, time_s: float, heard: Sequence[Fresh]) -> bool:
         """True if they gave all that the site has to give: a position, or else a floor."""
@@ -206,7 +209,7 @@ class Localizer:
             self._range_model = model
         for fresh in heard:
             if model.stream.takes(fresh):
-                position, fit = model.measure(fresh, self.offsets, self._faults)
+                position, fit = model.measure(fresh, self.offsets, self._faults, self._patience)
                 self._belief.see_ranges(fresh.time_s, model.floor, position, model.widening)
                 self._ranges_s = fresh.time_s
                 if fit is not None:

@@ -14,6 +14,7 @@ from edge.constants import (
     NEW_OFFSET_CHANCE,
     PLACE_OFFSET,
     SAME_DEVIATION,
+    SURE_PROBABILITY,
     VISITS_TO_TRUST,
 )
 from edge.estimator.profile import Profile
@@ -108,6 +109,11 @@ class DeviceOffsets:
             if seen
         )
         return min(doubt, self._max_doubt)
+
+    def settled(self) -> bool:
+        """Nothing that was last seen hints at other offsets."""
+        sure = max([device.weight for device in self._present]) > SURE_PROBABILITY
+        return sure and self.applied == self.trusted and not self.doubt()
 
     def unproven(self) -> Optional[Profile]:
         """What this visit shows, unless that is too much for any device."""

@@ -1,7 +1,7 @@
 """A position with its covariance, and the arithmetic that measurement models share."""
 
 import math
-from typing import NamedTuple, Tuple
+from typing import NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -18,10 +18,11 @@ class Position(NamedTuple):
 
 def posterior(log_chance: np.ndarray) -> Tuple[np.ndarray, float]:
     """Chances that sum to 1, and the logarithm of what they summed to."""
-    peak = float(log_chance.max())
+    peak = log_chance.item(log_chance.argmax())  # `max` has far more overhead
     chance = np.exp(log_chance - peak, dtype=float)
-    total = chance.sum()
-    return chance / total, peak + math.log(total)
+    total = float(chance.sum())
+    chance /= total
+    return chance, peak + math.log(total)
 
 
 def softmax(log_chance: np.ndarray) -> np.ndarray:
@@ -37,13 +38,15 @@ def moments(chance: np.ndarray, xy_m: np.ndarray, blur_m2: float, gain: float = 
     return Position(x_m, y_m, gain * (xx_m2 + blur_m2), gain * xy_m2, gain * (yy_m2 + blur_m2))
 
 
-def blend(one: Position, other: Position, share: float) -> Position:
-    """The mixture with that share of `other`. It is wide where the two disagree."""
-    dx_m, dy_m, rest = other.x_m - one.x_m, other.y_m - one.y_m, 1 - share
+def blend(one: Sequence[float], other: Sequence[float], share: float) -> Position:
+    """The mixture of two positions, with that share of `other`. It is wide where they disagree."""
+    x_m, y_m, xx_m2, xy_m2, yy_m2 = one
+    other_x_m, other_y_m, other_xx_m2, other_xy_m2, other_yy_m2 = other
+    dx_m, dy_m, rest = other_x_m - x_m, other_y_m - y_m, 1 - share
     return Position(
-        one.x_m + share * dx_m,
-        one.y_m + share * dy_m,
-        rest * one.xx_m2 + share * (other.xx_m2 + rest * dx_m * dx_m),
-        rest * one.xy_m2 + share * (other.xy_m2 + rest * dx_m * dy_m),
-        rest * one.yy_m2 + share * (other.yy_m2 + rest * dy_m * dy_m),
+        x_m + share * dx_m,
+        y_m + share * dy_m,
+        rest * xx_m2 + share * (other_xx_m2 + rest * dx_m * dx_m),
+        rest * xy_m2 + share * (other_xy_m2 + rest * dx_m * dy_m),
+        rest * yy_m2 + share * (other_yy_m2 + rest * dy_m * dy_m),
     )

@@ -9,7 +9,7 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 import numpy as np
 
 from edge.bundle.grid_map import GridMap
-from edge.constants import ANY_SPAN, DEVICE_DEVIATION
+from edge.constants import ANY_SPAN, CLEAR_LOG_RATIO, DEVICE_DEVIATION, USUAL_SURPRISE
 from edge.estimator.faults import MAX_SUSPECTS, Swaps
 from edge.estimator.position import Position, moments, posterior, softmax
 from edge.scan import RANGE
@@ -38,6 +38,11 @@ class OffsetFit(NamedTuple):
     surprise: float  # how many deviations less likely than the survey's own the readings then are
 
 
+class Nearby(NamedTuple):
+    position: Position
+    usual: bool  # the readings are as the map expects there
+
+
 class RangeLikelihood:
     """Channels and their units are the GTCN's: a normalised quantity of one AP."""
 
@@ -57,7 +62,7 @@ class RangeLikelihood:
         # The receiver is somewhere within a cell, which blurs its ranges.
         blur = (self.quantity == 0) * stride * grid_map.grid_m[2] / math.sqrt(12) / self.spread
         sharpness = 1 / np.hypot(grid_map.deviation[:, cells], blur[:, None])
-        log_any = np.log(self.spread / np.array(ANY_SPAN)[self.quantity])
+        self._log_any = log_any = np.log(self.spread / np.array(ANY_SPAN)[self.quantity])
         planes = [grid_map.mean[:, cells], sharpness, np.log(sharpness) - log_any[:, None]]
         self._planes = np.ascontiguousarray(planes, np.float32)
         density = np.array([softmax(row) for row in grid_map.log_density])
@@ -137,13 +142,13 @@ class RangeLikelihood:
             # The prior is taken out again, so that visits can be added up.
             own = 1 / spread - before
             fitted.append((mean * (1 + before / own), 1 / own) if own > before else None)
-        shortfall = (self._usual[channels] - shifted[:, chance.argmax()]).sum()
-        surprise = float(shortfall) / math.sqrt(self._variance[channels].sum())
-        return OffsetFit(evidence, fitted, surprise)
+        return OffsetFit(evidence, fitted, self._surprise(channels, shifted[:, chance.argmax()]))
 
-    def near(
-        self, guess: Position, channels: np.ndarray, medians: np.ndarray
-    ) -> Optional[Position]:
+    def _surprise(self, channels: np.ndarray, log_density: np.ndarray) -> float:
+        shortfall = sum((self._usual[channels] - log_density).tolist())
+        return shortfall / math.sqrt(sum(self._variance[channels].tolist()))
+
+    def near(self, guess: Position, channels: np.ndarray, medians: np.ndarray) -> Optional[Nearby]:
         """The posterior around the network's fix, on the map's finest cells."""
         grid_map, cell_m = self._map, float(self._map.grid_m[2])
         deviation_m = _PRIOR_DEVIATIONS * math.sqrt(max(guess.xx_m2, guess.yy_m2))
@@ -151,11 +156,17 @@ class RangeLikelihood:
         cells = grid_map.cells_at(guess.x_m, guess.y_m, _REACH, stride)
         if not len(cells):
             return None
-        flat = channels[:, None] * len(grid_map.xy_m) + cells
+        flat = (channels * len(grid_map.xy_m))[:, None] + cells
         deviation = grid_map.deviation.take(flat)
         errors = (medians[:, None] - grid_map.mean.take(flat)) / deviation
-        log_chance = (grid_map.log_densities(channels, errors) - np.log(deviation)).sum(axis=0)
-        xy_m = grid_map.xy_m[cells]
+        log_density = grid_map.log_densities(channels, errors)
+        xy_m = grid_map.xy_m.take(cells, axis=0)
         log_prior = np.square(xy_m - guess[:2]).dot((-0.5 / deviation_m**2,) * 2)
-        chance = softmax(log_chance + grid_map.log_prior[cells] + log_prior)
-        return moments(chance, xy_m, (stride * cell_m) ** 2 / 12)
+        log_prior += grid_map.log_prior.take(cells)
+        heights = log_density - np.log(deviation)
+        chance = softmax(heights.sum(axis=0) + log_prior)
+        best = chance.argmax()
+        worst = min((heights[:, best] - self._log_any[channels]).tolist())
+        surprise = self._surprise(channels, log_density[:, best])
+        usual = worst > -CLEAR_LOG_RATIO and surprise < USUAL_SURPRISE
+        return Nearby(moments(chance, xy_m, (stride * cell_m) ** 2 / 12), usual)

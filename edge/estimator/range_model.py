@@ -1,8 +1,9 @@
 """The measurement model for one floor's ranges: its GTCN, and its radio map beside it.
 
-The network runs on every step. The map is consulted about once a second: it tests for faulty APs,
-measures the device's offsets and the fit, and gives a second position, whose difference from the
-network's is kept until the next time.
+The network runs on every step. The map is consulted about once a second. Around the network's fix
+it gives a second position, whose difference is kept until the next time. Over the whole floor it
+tests for faulty APs, and measures the device's offsets and the fit; that costs far more, so it may
+wait while the readings are as the map expects at the fix.
 """
 
 import collections
@@ -14,6 +15,7 @@ import numpy as np
 from edge.bundle.grid_map import GridMap
 from edge.cached import Fresh
 from edge.constants import (
+    CLEAR_LOG_RATIO,
     FIT_BOUNDS,
     MAP_SHARE,
     MAX_SPEED_M_S,
@@ -26,6 +28,7 @@ from edge.estimator.faults import Faults
 from edge.estimator.gtcn import GtcnStream
 from edge.estimator.kalman import RANGES
 from edge.estimator.offsets import DeviceOffsets
+from edge.estimator.patience import Patience
 from edge.estimator.position import Position, blend
 from edge.estimator.range_likelihood import RangeLikelihood
 from edge.features.rolling import WINDOW_S, WINDOW_STEPS
@@ -58,7 +61,7 @@ class RangeModel:
     def reset(self) -> None:
         self.stream.reset()
         self._trail: Deque[Tuple[float, Position]] = collections.deque(maxlen=WINDOW_STEPS)
-        self._consulted_s = self._looked_s = -math.inf
+        self._consulted_s = self._looked_s = self._tested_s = -math.inf
         self._consulted_on = np.inf * self._noticeable  # the medians then
         self._correction: Optional[Position] = None  # the map's position, less the network's
         self._left_out: FrozenSet[int] = frozenset()
@@ -66,16 +69,34 @@ class RangeModel:
         self._shifts = np.zeros(len(self._channel_aps), np.float32)
 
     def measure(
-        self, fresh: Fresh, offsets: DeviceOffsets, faults: Faults
+        self, fresh: Fresh, offsets: DeviceOffsets, faults: Faults, patience: Patience
     ) -> Tuple[Position, Optional[float]]:
-        """Of a scan that the stream takes. Also its fit, if the map was consulted."""
-        stream = self.stream
-        opened = stream.add(fresh)
+        """Of a scan that the stream takes. Also its fit, if the whole floor was tested."""
+        time_s, opened = fresh.time_s, self.stream.add(fresh)
         self._follow(offsets, faults)
-        channels = self._due(fresh.time_s) if opened else None
-        if channels is not None:
-            channels, chance, fit = self._test(channels, offsets, faults)
+        looks = opened and time_s - self._looked_s >= RANGE_MAP_PERIODS_S[0]
+        channels = self._due(time_s) if looks else None
+        if channels is None:
+            return self._corrected(self._run(time_s, opened)), None
+        # The network runs once a scan, so a test that had to wait mends only the steps after it.
+        if time_s - self._tested_s < patience.wait_s and not self._left_out:
+            position = self._run(time_s, opened)
+            if self._correct(channels):
+                return self._corrected(position), None
+            _, chance, fit, log_odds = self._test(channels, offsets, faults)
+        else:
+            channels, chance, fit, log_odds = self._test(channels, offsets, faults)
+            position = self._run(time_s, opened)
+            self._correct(channels)
+        reach_m = _AGREEMENT_M + 2 * math.sqrt(position.xx_m2 + position.yy_m2)
+        near = np.hypot(*(self._likelihood.xy_m - position[:2]).T) < reach_m
+        fit = min(fit, math.log(chance.dot(near) / _AGREEMENT_CHANCE + 1e-9))
+        patience.note(min(-log_odds, fit) > CLEAR_LOG_RATIO and offsets.settled())
+        self._tested_s = time_s
+        return self._corrected(position), fit
 
+    def _run(self, time_s: float, opened: bool) -> Position:
+        stream = self.stream
         if any(self._applied):
             stream.features.shift(self._shifts)
         if self._left_out:
@@ -84,17 +105,15 @@ class RangeModel:
                 stream.features.silence(silent)
         position = stream.run()
         if opened:
-            self._trail.append((fresh.time_s, position))
-        if channels is not None:
-            self._correct(channels)
-            reach_m = _AGREEMENT_M + 2 * math.sqrt(position.xx_m2 + position.yy_m2)
-            near = np.hypot(*(self._likelihood.xy_m - position[:2]).T) < reach_m
-            fit = min(fit, math.log(chance.dot(near) / _AGREEMENT_CHANCE + 1e-9))
-        if self._correction:
-            dx_m, dy_m, *cov_m2 = self._correction
-            mapped = Position(position.x_m + dx_m, position.y_m + dy_m, *cov_m2)
-            position = blend(position, mapped, self._map_share)
-        return position, None if channels is None else fit
+            self._trail.append((time_s, position))
+        return position
+
+    def _corrected(self, position: Position) -> Position:
+        if not self._correction:
+            return position
+        dx_m, dy_m, xx_m2, xy_m2, yy_m2 = self._correction
+        mapped = position[0] + dx_m, position[1] + dy_m, xx_m2, xy_m2, yy_m2
+        return blend(position, mapped, self._map_share)
 
     def _enough(self, counts: np.ndarray) -> bool:
         """Without APs enough to place the receiver, doubtful ones are better than none."""
@@ -102,18 +121,17 @@ class RangeModel:
 
     def _due(self, time_s: float) -> Optional[np.ndarray]:
         """The channels on which to consult the map now, if it might say something new."""
-        if time_s - self._looked_s < RANGE_MAP_PERIODS_S[0]:
-            return None
         medians, counts = self.stream.features.medians, self.stream.counts()
-        channels = np.flatnonzero(counts * self._likelihood.mapped)
+        (channels,) = (counts * self._likelihood.mapped).nonzero()
         if len(channels) < MIN_APS:
             return None
         self._looked_s = time_s
-        changed = (np.abs(medians - self._consulted_on) > self._noticeable).any()
+        changed = True in (abs(medians - self._consulted_on) > self._noticeable).tolist()
         if not changed and time_s - self._consulted_s < RANGE_MAP_PERIODS_S[1]:
             return None
         # A median of a reading or two is soon worth replacing, though it may not have moved.
-        self._consulted_s, self._consulted_on = time_s, medians + (counts.max() < 3) * 1e3
+        self._consulted_s = time_s
+        self._consulted_on = medians + (max(counts.tolist()) < 3) * 1e3
         return channels
 
     def _follow(self, offsets: DeviceOffsets, faults: Faults) -> bool:
@@ -136,13 +154,13 @@ class RangeModel:
 
     def _test(
         self, channels: np.ndarray, offsets: DeviceOffsets, faults: Faults, again: bool = True
-    ) -> Tuple[np.ndarray, np.ndarray, float]:
-        """The channels that are believed, the chance of each coarse cell, and the fit."""
+    ) -> Tuple[np.ndarray, np.ndarray, float, float]:
+        """The channels believed, each coarse cell's chance, the fit, and the odds of a fault."""
         likelihood = self._likelihood
         medians, counts = self._medians(channels), self.stream.counts()[channels]
         found = likelihood.compare(channels, medians, counts)
         fitted = likelihood.fit_offsets(found)
-        believed, chance, _, _, evidence = faults.test(
+        believed, chance, _, log_odds, evidence = faults.test(
             RANGES,
             self._channel_aps[channels],
             found.terms,
@@ -161,9 +179,10 @@ class RangeModel:
         if self._follow(offsets, faults) and again:
             return self._test(channels, offsets, faults, again=False)
         fit = _FIT_PER_DEVIATION * (self._spec.surprise_limit - fitted.surprise)
-        return found.channels, chance, min(fit, FIT_BOUNDS[1])
+        return found.channels, chance, min(fit, FIT_BOUNDS[1]), log_odds
 
-    def _correct(self, channels: np.ndarray) -> None:
+    def _correct(self, channels: np.ndarray) -> bool:
+        """True if the readings are usual for the place of the fix."""
         # The rolling medians trail a moving receiver. So does the network's mean over their
         # window, and by as much, so the difference between the two carries no lag.
         now_s, position = self._trail[-1]
@@ -173,12 +192,15 @@ class RangeModel:
         if math.hypot(first.x_m - position.x_m, first.y_m - position.y_m) > reach_m:
             # Across a jump, a mean and a median are of different places.
             self._correction, self._consulted_s = None, -math.inf
-            return
-        x_m, y_m = (sum([past[axis] for past in window]) / len(window) for axis in (0, 1))
+            return False
+        xs_m, ys_m, *_ = zip(*window)
+        x_m, y_m = sum(xs_m) / len(window), sum(ys_m) / len(window)
         guess = Position(x_m, y_m, *position[2:])
-        mapped = self._likelihood.near(guess, channels, self._medians(channels))
-        if mapped:
-            gain = USUAL_GAIN
-            new = Position(mapped.x_m - x_m, mapped.y_m - y_m, *(gain * m2 for m2 in mapped[2:]))
-            old = self._correction if len(window) > 1 else None
-            self._correction = blend(old, new, _CORRECTION_WEIGHT) if old else new
+        found = self._likelihood.near(guess, channels, self._medians(channels))
+        if not found:
+            return False
+        (near_x_m, near_y_m, xx_m2, xy_m2, yy_m2), gain = found.position, USUAL_GAIN
+        new = Position(near_x_m - x_m, near_y_m - y_m, gain * xx_m2, gain * xy_m2, gain * yy_m2)
+        old = self._correction if len(window) > 1 else None
+        self._correction = blend(old, new, _CORRECTION_WEIGHT) if old else new
+        return found.usual

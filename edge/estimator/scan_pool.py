@@ -31,15 +31,27 @@ class ScanPool:
         self._levels: Dict[int, Tuple[float, float, float]] = {}
         self._ranges: Dict[int, Tuple[float, float, float]] = {}
         self._full = False
+        self._oldest_s = self._newest_s = -math.inf  # no entry is older, or newer
         self._unknown_dbm: Sequence[float] = ()
 
     def add(self, fresh: Fresh) -> None:
         time_s, self._full = fresh.time_s, fresh.kind == FULL
         self._unknown_dbm = fresh.unknown_dbm
-        seen_s = time_s + sum([one[0] - time_s for one in fresh.readings]) / len(fresh.readings)
+        lag_s = 0.0
+        for reading in fresh.readings:
+            lag_s += time_s - reading[0]
+        seen_s = time_s - lag_s / len(fresh.readings)
         since_s = time_s - (_ONE_SCAN_S if self._full else POOL_S)
-        self._levels = {ap: seen for ap, seen in self._levels.items() if seen[0] > since_s}
-        self._ranges = {ap: seen for ap, seen in self._ranges.items() if seen[0] > since_s}
+        if self._newest_s <= since_s:
+            self._levels, self._ranges, self._oldest_s = {}, {}, time_s
+        elif self._oldest_s <= since_s:
+            self._levels = {ap: seen for ap, seen in self._levels.items() if seen[0] > since_s}
+            self._ranges = {ap: seen for ap, seen in self._ranges.items() if seen[0] > since_s}
+            self._oldest_s = min([*self._levels.values(), *self._ranges.values(), (time_s,)])[0]
+        if time_s > self._newest_s:
+            self._newest_s = time_s
+        elif time_s < self._oldest_s:
+            self._oldest_s = time_s
         pool = self._levels if fresh.rss_dbm else self._ranges
         for ap, value in fresh.rss_dbm or fresh.ranges_m:
             pool[ap] = time_s, seen_s, value
@@ -47,9 +59,12 @@ class ScanPool:
     def aps(self) -> Tuple[int, ...]:
         return (*self._levels, *self._ranges)
 
-    def loudest_dbm(self) -> float:
-        """Infinite if there are only ranges."""
-        return max([seen[2] for seen in self._levels.values()], default=math.inf)
+    def all_below(self, level_dbm: float) -> bool:
+        """False if there are only ranges."""
+        for _, _, rss_dbm in self._levels.values():
+            if rss_dbm >= level_dbm:
+                return False
+        return bool(self._levels)
 
     def scan(self) -> PooledScan:
         pool = self._levels or self._ranges

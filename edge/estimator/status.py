@@ -1,7 +1,7 @@
 """Reads a fix from the belief, and ages it."""
 
 import math
-from typing import AbstractSet, NamedTuple, Optional
+from typing import AbstractSet, Optional, Tuple
 
 from edge.bundle.archive import Bundle
 from edge.constants import (
@@ -49,20 +49,16 @@ _OFFSET = (
     "device offsets are not learned yet (about {:+.1f} m, {:+.0f} dB), "
     "or the receiver is outside the surveyed area"
 )
+_VAGUE_M2 = VAGUE_M**2
 _VAGUE = Reason(POSITION_UNCERTAIN, "the readings fit places that are far apart")
 _ELSEWHERE = "the readings fit no surveyed place; is the receiver outside the area?"
 _REPLACED = (
     "APs that should be heard here are missing and unknown ones are heard; "
     "were they replaced? See `wifiloc check`"
 )
-
-
-class Causes(NamedTuple):
-    """What may explain readings that do not fit."""
-
-    left_out: AbstractSet[int]  # physical APs
-    unproven: Optional[Profile]  # offsets that would make them fit
-    replaced: float  # the share of the APs around here
+# What may explain readings that do not fit: the physical APs that are left out, offsets that would
+# make them fit, and the share of the APs around here that seem replaced.
+Causes = Tuple[AbstractSet[int], Optional[Profile], float]
 
 
 def read_belief(
@@ -85,7 +81,7 @@ def read_belief(
             text = f"{names} do not fit the survey and are left out; were they moved or swapped?"
     elif aps < MIN_APS:
         code, text = FEW_APS, f"only {aps} known AP{'s' * (aps != 1)} heard"
-    elif pool.loudest_dbm() < FAINT_DBM:
+    elif pool.all_below(FAINT_DBM):
         code, text = FAINT_APS, f"every known AP is below {FAINT_DBM:g} dBm"
     elif belief.elsewhere > 0.5 and unproven:
         code, text = DEVICE_OFFSET, _OFFSET.format(*unproven)
@@ -94,7 +90,7 @@ def read_belief(
     elif probability < SURE_PROBABILITY:
         code, text = FLOOR_UNCERTAIN, "the floor is uncertain"
     elif belief.tracks[0].weight < SURE_PROBABILITY or (
-        position and max(position.xx_m2, position.yy_m2) > VAGUE_M**2
+        position and (position.xx_m2 > _VAGUE_M2 or position.yy_m2 > _VAGUE_M2)
     ):
         code, text = _VAGUE
     if replaced > (REPLACED_CAUSE_SHARE if code else REPLACED_SHARE):
@@ -115,7 +111,9 @@ def read_belief(
         0.0,
         None,
         code,
-        pose_time_s=time_s if position else None,
+        None,
+        None,
+        time_s if position else None,
     )
 
 
@@ -150,7 +148,7 @@ def carried(
         if plain.status == NO_FIX:
             return plain
         fix = plain
-    if fix.status == OK and max(xx_m2, yy_m2) > VAGUE_M**2:
+    if fix.status == OK and max(xx_m2, yy_m2) > _VAGUE_M2:
         fix = fix._replace(status=DEGRADED).because(_VAGUE)
     known, heading_rad = (
         variance_rad2 < HEADING_DEVIATION_RAD**2,

@@ -43,7 +43,7 @@ class Reckoned(NamedTuple):
 
 def _log_density(source: int, innovation: Innovation) -> float:
     """Student's t. A Gaussian wide enough for the tails would forgive a drift of metres."""
-    spread = 2 * MOTION_SCRUTINY[source] * min(innovation.distance, _GATE) / TAIL_DEGREES
+    spread = 2 * MOTION_SCRUTINY[source] * innovation.distance / TAIL_DEGREES
     return innovation.log_height - (TAIL_DEGREES / 2 + 1) * math.log1p(spread)
 
 
@@ -72,15 +72,17 @@ class Track:
         gate = _GATE if self._free else math.inf
         free = self._free = self._free or FreeKalman(time_s, position)
         free.predict(time_s)
-        following = self._follow(time_s)
+        moving = self._odometry.newest is not None
+        following = moving and self._follow(time_s)
         innovation = free.correct(source, position, seen_s - time_s, gate)
         if innovation.distance > gate:
             return OUTLIER_BOUND
         if following:
             self._judge_motion(time_s, seen, innovation)
-        else:
+        elif moving:
             self._follow(time_s)
-        return max(innovation.distance - USUAL_INNOVATION, 0.0) if gate < math.inf else 0.0
+        excess = innovation.distance - USUAL_INNOVATION
+        return excess if excess > 0 and gate < math.inf else 0.0
 
     def _judge_motion(self, time_s: float, seen: Measurement, free: Innovation) -> None:
         source, position, seen_s, lead_s = seen

@@ -6,6 +6,7 @@ differ only in how many windows they hand it at once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,22 +42,23 @@ def gap_feature(gap_s: float) -> float:
 
 
 class WindowStatistics:
-    """Fills `out` [statistic, column] from `window` [step, column], without allocating."""
+    """Fills `out` [statistic, column] from `window` [step, column], without allocating.
+
+    On a device the arrays are tiny, so the cost is the number of numpy calls.
+    """
 
     def __init__(self, out: np.ndarray) -> None:
         columns = out.shape[1]
         shape = (WINDOW_STEPS, columns)
         self.window = np.full(shape, np.nan, np.float32)
-        self._out = tuple(out)
-        self._sorted = np.empty(shape, np.float32)
-        self._flat_sorted = self._sorted.reshape(-1)
-        self._missing = np.empty(shape, bool)
+        self._out = (out[:2], out[3:5], out[2], *out[4:])
+        self._missing, self._heard = np.empty((2, *shape), bool)
         self._valid = np.empty(shape, np.float32)
-        self._valid_rows = list(self._valid)
-        self._powers = np.empty((4, *shape), np.float32)
-        self._power_rows = tuple(self._powers)
-        self._offset_rows = list(self._powers[0])
-        self._higher_powers = self._powers[1:]
+        # Below the sorted steps is a row of zeros: the median of no readings.
+        self._sorted_and_zero = np.zeros((WINDOW_STEPS + 1, columns), np.float32)
+        self._sorted = self._sorted_and_zero[:-1]
+        powers = np.empty((4, *shape), np.float32)
+        self._powers, self._higher_powers = tuple(powers), powers[1:].reshape(-1, columns)
         self._moments = np.empty((3, columns), np.float32)
         self._moment_rows = tuple(self._moments)
         self._count = np.empty(columns, np.float32)
@@ -64,12 +66,15 @@ class WindowStatistics:
         self._middle_index = np.empty((2, columns), np.intp)
         self._middle = np.empty((2, columns), np.float32)
 
-        counts = np.arange(WINDOW_STEPS + 1)
-        self._middle_of_count = np.stack([np.maximum(counts - 1, 0) // 2, counts // 2]) * columns
+        middles = [((count - 1) // 2, count // 2) for count in range(1, WINDOW_STEPS + 1)]
+        self._middle_of_count = np.array([(WINDOW_STEPS,) * 2, *middles]).T.copy() * columns
         self._column = np.tile(np.arange(columns), (2, 1))
         # Arrays, because numpy converts a Python scalar anew on every call.
-        self._ones = np.ones(WINDOW_STEPS, np.float32)
-        self._shares = self._ones / WINDOW_STEPS
+        self._ones = ones = np.ones(WINDOW_STEPS, np.float32)
+        rows = np.eye(WINDOW_STEPS, dtype=np.float32)
+        self._row_and_share = [np.stack([row, ones / WINDOW_STEPS]) for row in rows]
+        self._row_and_sum = [np.stack([row, ones]) for row in rows]
+        self._sum_each_power = np.kron(np.eye(3, dtype=np.float32), ones)
         self._halves = np.full(2, 0.5, np.float32)
         self._zero = np.zeros((), np.float32)
         self._one = np.ones(columns, np.float32)
@@ -77,46 +82,38 @@ class WindowStatistics:
 
     def compute(self, latest_row: int) -> None:
         """The rows of `window` may be in any order; `latest_row` is the current step."""
-        valid, share, median, latest, mean, deviation, skewness, kurtosis = self._out
-        window, missing, count, ones = self.window, self._missing, self._count, self._ones
-        first, second, third, fourth = self._power_rows
+        valid_and_share, latest_and_mean, median, mean, deviation, skewness, kurtosis = self._out
+        window, missing, valid, count = self.window, self._missing, self._valid, self._count
+        first, second, third, fourth = self._powers
         variance, third_moment, fourth_moment = self._moment_rows
+        multiply, divide = np.multiply, np.divide
 
-        np.isnan(window, missing)
-        self._valid[...] = ~missing
-        valid[...] = self._valid_rows[latest_row]
-        ones.dot(self._valid, count)
-        self._shares.dot(self._valid, share)
+        valid[...] = np.invert(np.isnan(window, missing), self._heard)
+        self._row_and_share[latest_row].dot(valid, valid_and_share)
+        self._count_index[...] = self._ones.dot(valid, count)
 
         # NaN sorts last, so the count of valid steps says where the middle is.
         self._sorted[...] = window
         self._sorted.sort(0)
-        self._count_index[...] = count
-        self._middle_of_count.take(self._count_index, 1, self._middle_index, "clip")
-        np.add(self._middle_index, self._column, self._middle_index)
-        self._flat_sorted.take(self._middle_index, None, self._middle, "clip")
-        self._halves.dot(self._middle, median)
-        np.putmask(median, np.isnan(median), self._zero)
+        index = self._middle_of_count.take(self._count_index, 1, self._middle_index, "clip")
+        np.add(index, self._column, index)
+        self._halves.dot(self._sorted_and_zero.take(index, None, self._middle, "clip"), median)
 
-        np.maximum(count, self._one, out=count)
-        np.subtract(window, median, first)
-        np.putmask(first, missing, self._zero)
-        latest[...] = self._offset_rows[latest_row]
-        ones.dot(first, mean)
-        np.divide(mean, count, mean)
+        np.fmax(count, self._one, count)
+        np.putmask(np.subtract(window, median, first), missing, self._zero)
+        self._row_and_sum[latest_row].dot(first, latest_and_mean)
+        divide(mean, count, mean)
 
-        np.subtract(first, mean, first)
-        np.multiply(first, self._valid, first)
-        np.multiply(first, first, second)
-        np.multiply(second, first, third)
-        np.multiply(second, second, fourth)
-        np.matmul(ones, self._higher_powers, self._moments)
-        np.divide(self._moments, count, self._moments)
-        np.add(variance, self._floor, variance)
+        multiply(np.subtract(first, mean, first), valid, first)
+        multiply(first, first, second)
+        multiply(second, first, third)
+        multiply(second, second, fourth)
+        self._sum_each_power.dot(self._higher_powers, self._moments)
+        np.add(divide(variance, count, variance), self._floor, variance)
         np.sqrt(variance, deviation)
-        np.divide(self._moments[1:], variance, self._moments[1:])
-        np.divide(third_moment, deviation, skewness)
-        np.divide(fourth_moment, variance, kurtosis)
+        multiply(count, variance, count)
+        divide(divide(third_moment, count, third_moment), deviation, skewness)
+        divide(divide(fourth_moment, count, fourth_moment), variance, kurtosis)
 
 
 class FeatureStream:
@@ -129,10 +126,12 @@ class FeatureStream:
         self._statistics = WindowStatistics(by_channel)
         self.shares, self.medians = (by_channel[STATISTICS.index(n)] for n in ("share", "median"))
         self._rows = list(self._statistics.window)
-        self._gap, self._unscaled, self._out = unscaled[-1], unscaled.T, out
+        self._cells = [row.data for row in self._rows]  # quicker to write one at a time
+        self._gap, self._unscaled, self._out = unscaled[-1], unscaled, out
         self._gains = np.append(_gains(features // len(STATISTICS)), np.float32(1))
+        self._each_gain, self._scaled = self._gains[:, None].repeat(aps, 1), unscaled.copy()
         self._statistics.compute(0)
-        self._unheard = (self._unscaled * self._gains)[0, :-1]
+        self._unheard = (unscaled[:, 0] * self._gains)[:-1]
         self.reset()
 
     def reset(self) -> None:
@@ -140,7 +139,7 @@ class FeatureStream:
         self._times_s = [math.inf] * WINDOW_STEPS
         self._row = 0
 
-    def open_step(self, time_s: float, gap_s: float) -> np.ndarray:
+    def open_step(self, time_s: float, gap_s: float) -> Any:
         """Starts a step, and returns its empty channels for the caller to fill."""
         self._row = row = (self._row + 1) % WINDOW_STEPS
         times_s = self._times_s
@@ -151,13 +150,12 @@ class FeatureStream:
                     self._rows[old].fill(np.nan)
                     times_s[old] = math.inf
         self._gap.fill(gap_feature(gap_s))
-        channels = self._rows[row]
-        channels.fill(np.nan)
-        return channels
+        self._rows[row].fill(np.nan)
+        return self._cells[row]
 
     def compute(self) -> None:
         self._statistics.compute(self._row)
-        np.multiply(self._unscaled, self._gains, self._out)
+        self._out[...] = np.multiply(self._unscaled, self._each_gain, self._scaled).T
 
     def shift(self, offsets: np.ndarray) -> None:
         """As if `offsets` [channel] had been taken off every reading; only the median moves."""
