@@ -29,6 +29,8 @@ MOTION_USED, MOTION_REJECTED, MOTION_STOPPED = "used", "rejected", "stopped"
 
 CHI2_95 = 5.991  # the squared Mahalanobis distance of the 95% ellipse
 
+_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
+
 
 class Reason(NamedTuple):
     """Why a fix is not `ok`."""
@@ -63,8 +65,17 @@ class Fix(NamedTuple):
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self
 
+    def with_latency(self, latency_ms: float) -> "Fix":
+        """`_replace` takes several times as long, and this is on every tick."""
+        fields = list(self)
+        fields[_LATENCY] = latency_ms
+        return tuple.__new__(Fix, fields)
+
     def to_json(self) -> str:
-        return json.dumps(self._asdict(), allow_nan=False)
+        return _ENCODER.encode(dict(zip(self._fields, self)))
+
+
+_LATENCY = Fix._fields.index("latency_ms")
 
 
 def stopped(cause: str) -> Fix:

@@ -1,5 +1,6 @@
 """The last step of reading a log: rows, in any order, to scans."""
 
+import itertools
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from edge.logs.limits import MAX_SCAN_ROWS
 from edge.logs.rows import MEASUREMENTS, Rows, numbered, refuse_rows, taken
 from edge.scan import FULL, RANGING, RSS, Reading, Scan, ap_key
 
+_SCANS_AT_ONCE = 16
 _REUSED_S = 5.0  # one scan does not measure an AP twice, this far apart
 
 
@@ -27,15 +29,21 @@ class ScanTable(NamedTuple):
 
     def scans(self) -> Iterator[Tuple[str, Scan]]:
         """(run, scan)."""
-        for start, end, kind in zip(self.bounds, self.bounds[1:], self.kinds):
-            heard = readings(self.rows, slice(start, end))
-            scan = Scan(heard[-1].time_s, kind, [reading for reading in heard if reading.bssid])
-            yield self.rows["run"][start], scan
+        for first in range(0, len(self.kinds), _SCANS_AT_ONCE):
+            bounds = self.bounds[first : first + _SCANS_AT_ONCE + 1]
+            span = slice(bounds[0], bounds[-1])
+            every, named = readings(self.rows, span), all(self.rows["bssid"][span])
+            edges, runs = (bounds - bounds[0]).tolist(), self.rows["run"][bounds[:-1]]
+            for start, end, run, kind in zip(edges, edges[1:], runs, self.kinds[first:]):
+                heard = every[start:end] if named else [r for r in every[start:end] if r.bssid]
+                yield run, Scan(every[end - 1].time_s, kind, heard)
 
 
 def readings(rows: Rows, span: slice) -> List[Reading]:
     measured = [optional(rows[name][span]) for name in MEASUREMENTS]
-    return list(map(Reading, rows["time_s"][span].tolist(), rows["bssid"][span], *measured))
+    fields = zip(rows["time_s"][span].tolist(), rows["bssid"][span].tolist(), *measured)
+    # Calling Reading would run a Python function for each row.
+    return list(map(tuple.__new__, itertools.repeat(Reading), fields))
 
 
 def optional(values: np.ndarray) -> List[Optional[float]]:

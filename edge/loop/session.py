@@ -35,10 +35,11 @@ def run_loop(
         if feed.outage and fix.status in (STALE, NO_FIX):
             fix = fix.because(Reason(RADIO_OUTAGE, feed.outage))
         elapsed_ms, period_ms = 1000 * (clock.now_s() - start_s), 1000 / rate_hz
-        fix = fix._replace(latency_ms=round(max(0.0, elapsed_ms - tick * period_ms), 3))
+        fix = fix.with_latency(round(max(0.0, elapsed_ms - tick * period_ms), 3))
         statistics.count_tick(fix, events)
-        for first, end in (unserved, tick), (tick + 1, due + 1):
-            statistics.count_skipped(end - first, elapsed_ms - first * period_ms, period_ms)
+        if due > unserved:
+            for first, end in (unserved, tick), (tick + 1, due + 1):
+                statistics.count_skipped(end - first, elapsed_ms - first * period_ms, period_ms)
         yield fix
 
         unserved = due + 1

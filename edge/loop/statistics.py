@@ -12,6 +12,7 @@ _MAX_SAMPLES_PER_STALL = 1000
 _SMALLEST_MS = 1e-4
 _BIN_RATIO = 1.01
 _BINS = 2800  # up to 35 hours
+_EDGES_MS = [_SMALLEST_MS * _BIN_RATIO**index for index in range(_BINS - 1)]
 
 
 class Histogram:
@@ -23,10 +24,10 @@ class Histogram:
         self.max_ms = 0.0
 
     def add(self, value_ms: float, count: int = 1) -> None:
-        index = math.ceil(math.log(max(value_ms / _SMALLEST_MS, 1.0), _BIN_RATIO))
-        self._counts[min(index, _BINS - 1)] += count
+        self._counts[bisect.bisect_left(_EDGES_MS, value_ms)] += count
         self.count += count
-        self.max_ms = max(self.max_ms, value_ms)
+        if value_ms > self.max_ms:
+            self.max_ms = value_ms
 
     def percentile_ms(self, percent: float) -> Optional[float]:
         if not self.count:
@@ -70,7 +71,9 @@ class LoopStatistics:
         self.tick_to_fix.add(fix.latency_ms)
         if fix.age_s is not None:
             self.fix_age.add(1000 * fix.age_s)
-        for scan in (event for event in events if isinstance(event, Scan)):
+        for scan in events:
+            if not isinstance(scan, Scan):
+                continue
             ranging = scan.kind == RANGING
             if ranging in self._last_s:
                 intervals = self.ranging_interval if ranging else self.scan_interval

@@ -139,12 +139,15 @@ def _follow(
         if options.changes:
             fixes = changes(fixes, options.rate)
         for_people = sys.stdout.isatty() and not options.json
+        # Whoever sends odometry to a fast replay may wait for each fix.
+        awaited = options.odometry or not options.fast
         for fix in fixes:
             if for_people:
                 status.update(fix_text(fix))
             else:
                 sys.stdout.write(fix.to_json() + "\n")
-                sys.stdout.flush()
+                if awaited:
+                    sys.stdout.flush()
 
 
 def bench(options: Namespace) -> int:
