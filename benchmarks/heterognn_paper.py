@@ -14,9 +14,10 @@ from benchmarks.accuracy import INTEGRITY, Figures, figures, integrity_cells, wi
 from benchmarks.campus import CHANGES, Campus, changed_scans
 from benchmarks.parts import scores
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import RSSI_WRONG_M, UJI, train
+from benchmarks.sites import RSSI_WRONG_M, UJI
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
+from benchmarks.training_cost import train
 from calibration.evaluation.scores import localize
 from calibration.optimiser import minimise
 from calibration.simulated_office import simulated_survey, write_labelled_log

@@ -20,6 +20,7 @@ from benchmarks import (
     integrity,
     motion,
     parts,
+    training,
     updating,
 )
 from benchmarks.baselines.table import baselines, losses
@@ -71,6 +72,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "sweeps": heterognn_paper.sweeps,
     "airwaves": heterognn_paper.airwaves,
     "growth": heterognn_paper.growth,
+    "training": training.training,
     "speed": lambda: _printed("speed"),
     "latency": lambda: _loop("latency"),
     "latency-mall": lambda: _loop("latency", MALL),

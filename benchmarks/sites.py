@@ -1,10 +1,7 @@
 """The public data sets, and bundles trained on them with default settings."""
 
 import functools
-import json
 import os
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.store import FOLDER, kept
+from benchmarks.training_cost import train
 from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
@@ -66,13 +64,6 @@ class Site:
     def bundle(self, seed: int = 0) -> Bundle:
         self.training_cost(seed)
         return load_bundle(str(self.bundle_path(seed)))
-
-
-def train(*arguments: object) -> dict[str, float]:
-    """Runs `wifiloc train` in a process of its own, to measure it."""
-    command = [sys.executable, "-m", "benchmarks.training_cost", *map(str, arguments)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
 
 
 def _room(name: str, suffix: str = ".csv") -> Site:

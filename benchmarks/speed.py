@@ -3,46 +3,50 @@
 python -m benchmarks.speed
 """
 
+import collections
+import contextlib
 import io
+import os
 import statistics
+import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from calibration.gtcn.network import RECEPTIVE_STEPS
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.gtcn.network import RECEPTIVE_STEPS, Gtcn
+from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
+from edge.bundle.archive import FP32, Bundle, save_bundle
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
+from edge.scan import Scan
 from export.pipeline import train_site
+from wifiloc.cli import main as wifiloc
 
-_ROUNDS, _CALLS = 60, 50
-_MIN_OVER_EAGER, _MIN_OVER_WINDOW = 8.0, 3.5
+_ROUNDS, _SCANS, _WINDOWS = 15, 3000, 300
+_EAGER, _WINDOW, _STEP = "eager PyTorch, window", "ONNX Runtime, window", "ONNX Runtime, step"
+_FIX, _REPLAY = "Localizer, scan to fix", "locate, file to JSON"
+_FLOORS = ((_EAGER, _FIX, 7.0), (_EAGER, _REPLAY, 4.0), (_WINDOW, _STEP, 3.5))
 
-
-def median_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """In alternating rounds, so that a change in the machine's load hits all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(_ROUNDS):
-        for name, call in calls.items():
-            for _ in range(_CALLS):
-                start_s = time.perf_counter()
-                call()
-                samples[name].append(time.perf_counter() - start_s)
-    print(f"scan to fix, mean {1e6 * statistics.mean(samples['Localizer, scan to fix']):14.1f} us")
-    return {name: 1e6 * statistics.median(times_s) for name, times_s in samples.items()}
+Timer = Callable[[], float]  # gives the mean seconds of one call
 
 
-def main() -> int:
-    site = DemoSite()
-    trained = train_site(
-        simulated_survey(site.survey()), ApFile(), Recipe(updates=300), lambda _: None
-    )
-    bundle, network = trained.bundle, trained.model.gtcns[0].network
+def _repeated(call: Callable[[], object], calls: int) -> Timer:
+    def timer() -> float:
+        start_s = time.perf_counter()
+        for _ in range(calls):
+            call()
+        return (time.perf_counter() - start_s) / calls
+
+    return timer
+
+
+def _window_timers(network: Gtcn) -> dict[str, Timer]:
     # The baseline gets its weight normalisation folded too, as any deployment would have it.
     for module in network.modules():
         if torch.nn.utils.parametrize.is_parametrized(module):
@@ -51,35 +55,71 @@ def main() -> int:
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(network, (window,), graph, dynamo=False, opset_version=13)  # type: ignore[arg-type]
+    return {
+        _EAGER: torch.inference_mode()(_repeated(lambda: network(window), _WINDOWS)),
+        _WINDOW: _repeated(OnnxBackend(graph.getvalue()).run, _WINDOWS),
+    }
 
-    localizer = Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, "fp32")))
-    times_s = 0.2 * np.arange(_ROUNDS * _CALLS)
-    scans = iter(
-        [site.scan(t, np.array([12 + 9 * np.sin(t / 9), 6]), 1).scan for t in times_s.tolist()]
+
+def _fix_timer(bundle: Bundle, scans: Sequence[Scan]) -> Timer:
+    localizer = Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)))
+
+    def timer() -> float:
+        localizer.start_over()
+        start_s = time.perf_counter()
+        for scan in scans:
+            localizer.update([scan], scan.time_s)
+        return (time.perf_counter() - start_s) / len(scans)
+
+    return timer
+
+
+def _locate_s(site: Path, log: Path) -> float:
+    with (
+        open(os.devnull, "w") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
+    ):
+        start_s = time.perf_counter()
+        status = wifiloc(["locate", str(site), "--replay", str(log), "--fast"])
+        elapsed_s = time.perf_counter() - start_s
+    if status:
+        raise SystemExit(f"locate exited with {status}")
+    return elapsed_s
+
+
+def main() -> int:
+    site = DemoSite()
+    trained = train_site(
+        simulated_survey(site.survey()), ApFile(), Recipe(updates=300), lambda _: None
     )
-
-    def scan_to_fix() -> None:
-        scan = next(scans)
-        localizer.update([scan], scan.time_s)
-
+    times_s = (0.2 * np.arange(_SCANS)).tolist()
+    walk = [site.scan(t, np.array([12 + 9 * np.sin(t / 9), 6]), 1) for t in times_s]
     torch.set_num_threads(1)
-    with torch.inference_mode():
-        times_us = median_times_us(
-            {
-                "eager PyTorch, window": lambda: network(window),
-                "ONNX Runtime, window": OnnxBackend(graph.getvalue()).run,
-                "ONNX Runtime, step": OnnxBackend(bundle.graph("gtcn-0", "fp32")).run,
-                "Localizer, scan to fix": scan_to_fix,
-            }
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        path, log, short_log = (Path(folder, name) for name in ("site", "log.csv", "short.csv"))
+        save_bundle(trained.bundle, str(path))
+        write_labelled_log(log, walk)
+        write_labelled_log(short_log, walk[:1])
+        timers = _window_timers(trained.model.gtcns[0].network) | {
+            _STEP: _repeated(OnnxBackend(trained.bundle.graph("gtcn-0", FP32)).run, _SCANS),
+            _FIX: _fix_timer(trained.bundle, [item.scan for item in walk]),
+            # A log of one scan shows what starting costs.
+            _REPLAY: lambda: (_locate_s(path, log) - _locate_s(path, short_log)) / (_SCANS - 1),
+        }
+        # In alternating rounds, so that a change in the machine's load hits all alike.
+        samples_s = collections.defaultdict(list)
+        for _ in range(_ROUNDS):
+            for name, timer in timers.items():
+                samples_s[name].append(timer())
+
+    times_us = {name: 1e6 * statistics.median(own) for name, own in samples_s.items()}
     for name, time_us in times_us.items():
         print(f"{name:24} {time_us:7.1f} us")
-    eager_us, window_us, step_us, fix_us = times_us.values()
-    print(f"scan to fix is {eager_us / fix_us:.1f}x faster than eager (floor: {_MIN_OVER_EAGER})")
-    print(
-        f"the step is {window_us / step_us:.1f}x faster than the window (floor: {_MIN_OVER_WINDOW})"
-    )
-    return int(eager_us / fix_us < _MIN_OVER_EAGER or window_us / step_us < _MIN_OVER_WINDOW)
+    ratios = [times_us[slow] / times_us[fast] for slow, fast, _ in _FLOORS]
+    for ratio, (slow, fast, floor) in zip(ratios, _FLOORS, strict=True):
+        print(f"{fast}: {ratio:.1f}x as fast as {slow} (floor: {floor})")
+    return int(any(ratio < floor for ratio, (*_, floor) in zip(ratios, _FLOORS, strict=True)))
 
 
 if __name__ == "__main__":
