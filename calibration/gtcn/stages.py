@@ -67,7 +67,7 @@ class GtcnStages:
             raise InputError("the survey's places share their time_s, so they count as one scan")
 
     def train(self, advance: Callable[[], object]) -> tuple[TrainedGtcn, TrainedGtcn]:
-        """The draft, whose held-out steps scale the covariance and limit misfit; and the rest."""
+        """A draft and the finished network. The draft's errors set the covariance and limits."""
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
         radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)

@@ -45,7 +45,7 @@ class HeteroGnnStages:
         self._aps, self._floors, self._has_rss = aps, survey.floors, survey.has(RSS)
 
     def train(self, advance: Callable[[], object]) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
-        """The draft, whose held-out scans scale the covariance; and the rest."""
+        """A draft and the finished network. The draft's errors scale the covariance."""
         prints, fold = self._prints, self._folds[0]
         spec = lay_cells(prints, self._floors)
         spec = spec._replace(positions=spec.positions and self._has_rss)

@@ -1,6 +1,9 @@
 import functools
 import itertools
 import os
+import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -8,11 +11,19 @@ import torch
 
 from calibration.cores import drawn_ahead, side_by_side
 from edge.errors import InputError
+from tests.trained import ROOT
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr("calibration.cores.cpu_count", lambda: 2)
+
+
+def wait_for(condition):
+    deadline_s = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
 
 
 def count_to(count, advance):
@@ -49,8 +60,7 @@ def test_an_interrupt_ends_the_workers(tmp_path, recwarn):
     path = tmp_path / "pid"
 
     def interrupted(advance):
-        while not (path.exists() and path.read_text()):
-            time.sleep(0.01)
+        wait_for(lambda: path.exists() and path.read_text())
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -65,3 +75,44 @@ def test_no_more_is_drawn_than_is_used(count):
     numbers = itertools.count()
     assert list(drawn_ahead(numbers.__next__, count)) == list(range(count))
     assert next(numbers) == count
+
+
+def die(advance):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_killed_worker_is_one_error_that_names_memory():
+    with pytest.raises(InputError, match="lack of memory"):
+        side_by_side([functools.partial(count_to, 1), die], lambda: None)
+
+
+def test_a_machine_short_of_memory_uses_one_process(monkeypatch):
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 500_000, "SC_PAGE_SIZE": 4096}.get)
+    results = side_by_side([functools.partial(count_to, 1)] * 3, lambda: None)
+    assert {pid for _, pid, _ in results} == {os.getpid()}
+
+
+SCRIPT = """
+import functools, pathlib, sys
+from calibration import cores
+from tests.calibration.test_cores import never_end
+cores.cpu_count = lambda: 2
+cores.side_by_side([functools.partial(never_end, pathlib.Path(n)) for n in "ab"], lambda: None)
+"""
+
+
+def test_workers_ignore_the_working_directory_and_end_with_a_killed_parent(tmp_path):
+    work, pid_file = tmp_path / "work", tmp_path / "work/b"
+    work.mkdir()
+    (work / "signal.py").write_text("raise SystemExit('a file of the user was run')")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    environment = dict(os.environ, PYTHONPATH=str(ROOT), TMPDIR=str(tmp_path))
+    command = [sys.executable, tmp_path / "script.py"]
+    parent = subprocess.Popen(command, cwd=work, env=environment, stderr=subprocess.DEVNULL)
+    try:
+        wait_for(lambda: pid_file.exists() and pid_file.read_text())
+    finally:
+        parent.kill()
+        parent.wait()
+    state = ["ps", "-o", "stat=", "-p", pid_file.read_text()]
+    wait_for(lambda: subprocess.run(state, capture_output=True).stdout[:1] in (b"", b"Z"))
