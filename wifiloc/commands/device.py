@@ -134,6 +134,7 @@ def _follow(
 ) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(status)
+        stack.callback(sys.stdout.flush)
         feed, clock = open_feed(stack, radio, odometry, status.say, options)
         fixes = session.fixes(feed, clock, options.fast)
         if options.changes:

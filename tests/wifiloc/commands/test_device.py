@@ -123,3 +123,14 @@ def test_doctor_gives_each_problem_a_remedy(trained):
     by_topic = {check["topic"]: check for check in checks["checks"]}
     assert "known answers" in by_topic["onnxruntime"]["finding"]
     assert by_topic["onnxruntime"]["remedy"] is None and by_topic["interfaces"]["remedy"]
+
+
+def test_a_fast_replays_statistics_follow_its_last_fix(trained):
+    replay = [trained / "room.wifiloc", "--replay", trained / "room_walk.csv", "--fast"]
+    printed = subprocess.check_output(
+        [*WIFILOC, "locate", *map(str, replay)],
+        cwd=str(ROOT),
+        stderr=subprocess.STDOUT,
+        env=dict(os.environ, PYTHONUNBUFFERED=""),
+    )
+    assert printed.rindex(b'{"time_s"') < printed.index(b" ticks, ")
