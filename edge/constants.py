@@ -35,7 +35,7 @@ ARM_DEVIATION_M, ARM_M2_M = 0.5, 0.001  # of the error that turns with the devic
 MOTION_LOG_ODDS = 3.0  # for its being right, at first
 MOTION_FAULTS_PER_S = 0.003
 # By how much a measurement's variance overstates its typical error, for (ranges, levels).
-MOTION_SCRUTINY = (1.3, 2.0)
+MOTION_SCRUTINY = (1.0, 2.0)
 MAX_SPEED_M_S = 5.0  # anything faster is a jump or a reset of the odometry
 MOTION_SILENCE_S = 2.0
 HEADING_DEVIATION_RAD = 0.35  # the most that is worth reporting
@@ -67,15 +67,15 @@ NEGLIGIBLE = 9.0
 
 # A network and its radio map have seen the same readings, so they are averaged, not multiplied.
 MAP_SHARE = 0.6
-MAP_FLOOR_BOUND = 8.0  # a gap in one floor's survey makes the map prefer the floor above
+MAP_FLOOR_BOUND = 5.0  # a gap in one floor's survey makes the map prefer the floor above
 # Readings that come faster than this add little to a radio map, and cost much.
 RANGE_MAP_PERIODS_S = (1.3, 5.0)  # while the readings change, and while they do not
-LEVEL_MAP_PERIODS_S = (8.0, 30.0)  # while ranges hold the fix, and while all is well with them
-# While readings are as the map expects at the fix, tests over the whole floor wait this long: after
-# one that found nothing, and at most.
+LEVEL_MAP_PERIOD_S = 8.0  # while ranges hold the fix
+# While readings are usual for the place of the fix, tests over the whole floor wait this long:
+# after one that found nothing, and at most. Levels then wait the longest.
 PATIENCE_S = (2.0, 30.0)
-USUAL_SURPRISE = 2.0  # in deviations, of all the readings at the fix
-CLEAR_LOG_RATIO = 2.0  # against a reading, that ends the wait; for all being well, that extends it
+USUAL_SURPRISE = 2.0  # in deviations, of all the readings together
+CLEAR_LOG_RATIO = 2.0  # evidence this strong is clear: for all being well, or against one reading
 NOTICEABLE_CHANGE = (0.6, 4.0)  # of a range in m, and of a level in dB
 
 # The likelihood of a level.

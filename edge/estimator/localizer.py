@@ -12,9 +12,10 @@ from edge.cached import CacheFilter, Fresh
 from edge.constants import (
     FIT_BOUNDS,
     FORGET_S,
-    LEVEL_MAP_PERIODS_S,
+    LEVEL_MAP_PERIOD_S,
     MAP_SHARE,
     MIN_APS,
+    PATIENCE_S,
     REPLACED_GAIN,
     TRUSTED_SPAN,
     VISIT_M,
@@ -154,7 +155,9 @@ class Localizer:
         self._consulted = placed = False
         model = self._model_for(heard)
         settled = model and belief.settled()
-        if not settled or time_s - self._levels_s >= LEVEL_MAP_PERIODS_S[self._patience.wait_s > 0]:
+        all_well = self._patience.wait_s and not self._faults.left_out
+        period_s = PATIENCE_S[1] if all_well else LEVEL_MAP_PERIOD_S
+        if not settled or time_s - self._levels_s >= period_s:
             placed = self._see_levels(time_s, heard)
             model = self._model_for(heard)
         if model:
@@ -206,6 +209,8 @@ class Localizer:
     def _see_ranges(self, model: RangeModel, heard: Sequence[Fresh]) -> None:
         if model is not self._range_model:
             model.reset()
+            if self._range_model:  # another floor's
+                self._patience.note(False)
             self._range_model = model
         for fresh in heard:
             if model.stream.takes(fresh):

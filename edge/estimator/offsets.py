@@ -12,6 +12,7 @@ from edge.constants import (
     HARMLESS_OFFSET,
     MAX_OFFSET,
     NEW_OFFSET_CHANCE,
+    NOTICEABLE_CHANGE,
     PLACE_OFFSET,
     SAME_DEVIATION,
     SURE_PROBABILITY,
@@ -22,6 +23,7 @@ from edge.estimator.profile import Profile
 RANGE_M, RSS_DB = 0, 1
 _OTHER_DEVICES = 2  # hypotheses that are kept beside the profile's
 _MAX_HELD_VISITS = 20
+_LEFT_GAIN = 0.25
 
 Spot = Tuple[int, float, float]  # floor, x_m, y_m
 
@@ -88,6 +90,7 @@ class DeviceOffsets:
         self._last_trusted = self.trusted = profile  # what has held across the site
         self.applied = profile  # what is subtracted from readings
         self._refused = False
+        self._left = [0.0, 0.0]  # a running mean of what `applied` leaves
         self._held_visits = 0  # that have borne out the trusted offsets
         self.look_away()
 
@@ -111,9 +114,10 @@ class DeviceOffsets:
         return min(doubt, self._max_doubt)
 
     def settled(self) -> bool:
-        """Nothing that was last seen hints at other offsets."""
+        """Nothing that was lately seen hints at other offsets, not even small ones."""
         sure = max([device.weight for device in self._present]) > SURE_PROBABILITY
-        return sure and self.applied == self.trusted and not self.doubt()
+        small = all(abs(left) < size / 2 for left, size in zip(self._left, NOTICEABLE_CHANGE))
+        return sure and small and self.applied == self.trusted and not self.doubt()
 
     def unproven(self) -> Optional[Profile]:
         """What this visit shows, unless that is too much for any device."""
@@ -128,6 +132,8 @@ class DeviceOffsets:
         """
         self._max_doubt = max(log_gain, 0) if self.applied == self.trusted else math.inf
         self._seen = [one and (one[0] + known, one[1]) for one, known in zip(left, self.applied)]
+        for quantity, one in enumerate(left):
+            self._left[quantity] += _LEFT_GAIN * ((one[0] if one else 0) - self._left[quantity])
         same, *others = self._past
         same = same._replace(weight=same.weight + NEW_OFFSET_CHANCE * (1 - same.weight))
         new = _Device(self.change_chance, self._unknown, spot)

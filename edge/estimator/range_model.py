@@ -91,7 +91,8 @@ class RangeModel:
         reach_m = _AGREEMENT_M + 2 * math.sqrt(position.xx_m2 + position.yy_m2)
         near = np.hypot(*(self._likelihood.xy_m - position[:2]).T) < reach_m
         fit = min(fit, math.log(chance.dot(near) / _AGREEMENT_CHANCE + 1e-9))
-        patience.note(min(-log_odds, fit) > CLEAR_LOG_RATIO and offsets.settled())
+        clear = min(-log_odds, fit) > CLEAR_LOG_RATIO
+        patience.note(clear and offsets.settled() and not faults.left_out)
         self._tested_s = time_s
         return self._corrected(position), fit
 

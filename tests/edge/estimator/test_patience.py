@@ -57,3 +57,9 @@ def test_starting_over_forgets_the_calm(room, walk):
     first = follow(localizer, laps(walk))
     localizer.start_over()
     assert follow(localizer, laps(walk)) == first
+
+
+def test_a_small_offset_is_still_learned(room, walk):
+    localizer = new_localizer(room)
+    follow(localizer, misread(laps(walk, 5), 0.45))
+    assert localizer.offsets.trusted.range_offset_m == pytest.approx(0.45, abs=0.2)
