@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration.evaluation.held_out import Fold
 from calibration.level_map.places import place_levels
-from calibration.level_map.trials import TRIALS, Trials, from_elsewhere, hold
+from calibration.level_map.trials import TRIALS, Trials, from_elsewhere, hold, inside_shares
 from calibration.survey.fingerprints import Fingerprints
 from edge.bundle.level_map import LevelMap, PlaceLevels
 from edge.bundle.level_smoothing import smooth, spacing_m
@@ -63,11 +63,11 @@ def choose_spec(
         return _answers(inside, physical_aps, LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, 0, 0, 0))
 
     def errors_m(rung: int, lead_s: float) -> np.ndarray:
-        """By power."""
-        return np.linalg.norm(_positions(answers(rung, lead_s))[..., :2], axis=2).mean(axis=0)
+        """[trial, power]."""
+        return np.linalg.norm(_positions(answers(rung, lead_s))[..., :2], axis=2)
 
     def error_m(rung: int, lead_s: float) -> float:
-        return float(errors_m(rung, lead_s)[0])
+        return float(errors_m(rung, lead_s)[:, 0].mean())
 
     rung, lead_s = int(np.abs(np.subtract(_BANDWIDTHS_M, usual_m / 2)).argmin()), 0.0
     error_m2, power = 0.0, 0
@@ -79,8 +79,10 @@ def choose_spec(
                 if error_m(rung + step, lead_s) >= _CLEAR_GAIN * error_m(rung, lead_s):
                     break
                 rung += step
-        if errors_m(rung, lead_s).min() < _CLEAR_GAIN * error_m(rung, lead_s):
-            power = int(errors_m(rung, lead_s).argmin())
+        shares = inside_shares(prints, [one for fold in inside for one in fold.trials], usual_m / 2)
+        by_power_m = shares @ errors_m(rung, lead_s)
+        if by_power_m.min() < _CLEAR_GAIN * by_power_m[0]:
+            power = int(by_power_m.argmin())
         error_m2 = _error_m2(_positions(answers(rung, lead_s))[:, power])
     spec = LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, error_m2, 0.0, 0.0, _POWERS[power])
     outside = [

@@ -1,6 +1,6 @@
 """Scans that a radio map has not seen: some from inside its survey, and some from elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from edge.constants import MIN_APS
 
 TRIALS = 1200  # over all folds
 _STRETCH = 20
+_DIRECTIONS = 16
 _OUTSIDE_M, _OUTSIDE_BLOCK_M = 10.0, 40.0
 # The most that ageing does to a scan: APs gone, each AP's change, and another device's gain.
 _GONE_SHARE, _AP_CHANGE_DB, _GAIN_DB = 0.3, 3.0, 4.0
@@ -79,3 +80,24 @@ def hold(
             rss_dbm = (levels.data[span] + age * change_db)[heard]
             trials.append(Trial(aps[heard], rss_dbm, prints.floor[row], prints.xy_m[row], gap_s))
     return Trials(kept, trials)
+
+
+def inside_shares(prints: Fingerprints, trials: Sequence[Trial], radius_m: float) -> np.ndarray:
+    """Of a circle around each trial, the share within its floor's outermost places.
+
+    A sparse survey has most of its places on its edge, but a receiver is mostly between them.
+    """
+    turns = np.exp(2j * np.pi * np.arange(2 * _DIRECTIONS) / (2 * _DIRECTIONS))
+    # The circle's points lie between the directions, so none is exactly on a straight edge.
+    directions, circle_m = turns[::2].conj(), radius_m * turns[1::2]
+    reach_m = {
+        floor: np.outer(prints.xy_m[prints.floor == floor] @ [1, 1j], directions).real.max(axis=0)
+        for floor in {trial.floor for trial in trials}
+    }
+    shares = [
+        (np.outer(one.xy_m @ [1, 1j] + circle_m, directions).real <= reach_m[one.floor])
+        .all(axis=1)
+        .mean()
+        for one in trials
+    ]
+    return np.maximum(shares, 1 / _DIRECTIONS)  # a survey along one line has no inside

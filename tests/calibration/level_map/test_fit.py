@@ -6,7 +6,8 @@ import pytest
 from benchmarks.campus import Campus
 from calibration.evaluation.held_out import hold_out
 from calibration.level_map.fit import build, choose_spec
-from calibration.simulated_office import simulated_survey
+from calibration.level_map.trials import Trial, inside_shares
+from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.fingerprints import to_fingerprints
 from edge.bundle.level_map import TILE
 from edge.constants import MAX_FALSE_ALARM_RATE, TILES_COMPARED
@@ -70,3 +71,12 @@ def test_a_missing_loud_ap_costs_more_than_a_faint_one(site):
         readings = sorted(item.scan.readings, key=lambda reading: reading.rss_dbm)
         costs.append(judge(readings[4:])[0] - judge(readings[:-4])[0])
     assert np.mean(np.greater(costs, 0)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "xy_m, share", [((11.5, 5.5), 1), ((11.5, 0.5), 0.5), ((23.5, 11.5), 0.25)]
+)
+def test_a_place_on_the_surveys_edge_stands_for_less_ground(xy_m, share):
+    prints = to_fingerprints(simulated_survey(DemoSite().survey(1.0, 1)))
+    trial = Trial(np.empty(0), np.empty(0), 0, np.array(xy_m), np.inf)
+    assert inside_shares(prints, [trial], 0.5) == [share]
