@@ -1,21 +1,21 @@
 """Runs jobs side by side, each on one thread, so that results do not depend on the cores."""
 
 import contextlib
-import functools
+import itertools
 import os
 import pickle
 import signal
 import tempfile
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError
@@ -56,39 +56,62 @@ def in_turn(jobs: Sequence[Job], advance: Advance) -> list[Any]:
 
 
 def side_by_side(jobs: Sequence[Job], advance: Advance) -> list[Any]:
-    """The first job runs in this process, so it need not wait for a worker to start."""
+    """This process takes jobs too, the first of them while the workers are still starting."""
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    cores = min(cpu_count(), memory_bytes // _BYTES_PER_CORE)
-    if len(jobs) < 2 or cores < 2:
+    workers = min(len(jobs), cpu_count(), memory_bytes // _BYTES_PER_CORE) - 1
+    if workers < 1:
         return in_turn(jobs, advance)
-    # With a single worker, joblib would run the jobs in this process.
-    workers = Parallel(max(min(cores, len(jobs) - 1), 2), return_as="generator")
-    with _shared_counts(len(jobs), advance) as counts, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="joblib")  # that an interrupt cancels the rest
-        calls = [delayed(_work)(jobs[at], counts[at:], os.getpid()) for at in range(1, len(jobs))]
-        with _inherited_by_workers():
-            rest = workers(calls)
-        try:
-            with contextlib.closing(rest):
-                return [_counted(jobs[0], counts), *map(pickle.loads, rest)]
-        except BrokenExecutor:
-            raise InputError(_KILLED) from None
+    waiting, results = iter(range(len(jobs))), {}
+    first = next(waiting)
+    with (
+        _shared_counts(len(jobs), advance) as counts,
+        ThreadPoolExecutor(workers) as feeding,
+        _processes(workers) as pool,
+    ):
+
+        def feed_a_worker() -> dict[int, bytes]:
+            return {at: pool.submit(_work, jobs[at], counts, at).result() for at in waiting}
+
+        feeders = [feeding.submit(feed_a_worker) for _ in range(workers)]
+        for at in itertools.chain([first], waiting):
+            results[at] = _counted(jobs[at], counts, at)
+            if any(feeder.done() and feeder.exception() for feeder in feeders):
+                break
+        for feeder in as_completed(feeders):
+            results |= {at: pickle.loads(result) for at, result in feeder.result().items()}
+    return [results[at] for at in range(len(jobs))]
 
 
-def _counted(job: Job, counts: np.ndarray) -> Any:
+def _counted(job: Job, counts_path: str, at: int) -> Any:
+    counts = np.memmap(counts_path, np.int64)
+
     def advance() -> None:
-        counts[0] += 1
+        counts[at] += 1
 
     return in_turn([job], advance)[0]
 
 
-def _work(job: Job, counts: np.ndarray, parent_pid: int) -> bytes:
-    """Pickled here, or joblib's thread would build networks while the first job seeds its own."""
-    _end_with(parent_pid)
-    return pickle.dumps(_counted(job, counts))
+def _work(job: Job, counts_path: str, at: int) -> bytes:
+    """Pickled here, or another thread would build networks while a job is seeding its own."""
+    return pickle.dumps(_counted(job, counts_path, at))
 
 
-@functools.cache
+@contextlib.contextmanager
+def _processes(count: int) -> Iterator[Executor]:
+    """joblib's, which need no `__main__` guard. `Parallel` cannot share jobs with its caller."""
+    with _inherited_by_workers():
+        pool = ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),))
+        pool.submit(int)  # starts them
+    finished = False
+    try:
+        yield pool
+        finished = True
+    except BrokenExecutor:
+        raise InputError(_KILLED) from None
+    finally:
+        pool.shutdown(kill_workers=not finished)
+
+
 def _end_with(parent_pid: int) -> None:
     def watch() -> None:
         while os.getppid() == parent_pid:
@@ -111,8 +134,8 @@ def _inherited_by_workers() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _shared_counts(jobs: int, advance: Advance) -> Iterator[np.ndarray]:
-    """Counters that any process can add to. `advance` is called here for each that is added."""
+def _shared_counts(jobs: int, advance: Advance) -> Iterator[str]:
+    """A file of counters that any process can add to. `advance` is called here for each one."""
     stop = threading.Event()
 
     def relay() -> None:
@@ -124,11 +147,12 @@ def _shared_counts(jobs: int, advance: Advance) -> Iterator[np.ndarray]:
             relayed = total
 
     with tempfile.TemporaryDirectory() as folder:
-        counts = np.memmap(os.path.join(folder, "counts"), np.int64, "w+", shape=jobs)
+        path = os.path.join(folder, "counts")
+        counts = np.memmap(path, np.int64, "w+", shape=jobs)
         thread = threading.Thread(target=relay)
         thread.start()
         try:
-            yield counts
+            yield path
         finally:
             stop.set()
             thread.join()

@@ -27,6 +27,7 @@ def wait_for(condition):
 
 
 def count_to(count, advance):
+    time.sleep(0.1)
     for _ in range(count):
         advance()
     return count, os.getpid(), torch.get_num_threads()
@@ -48,7 +49,7 @@ def test_jobs_run_in_other_processes_on_one_thread_and_are_all_counted():
     results = side_by_side([functools.partial(count_to, n) for n in (5, 1, 30)], progress.__next__)
     counts, pids, threads = zip(*results)
     assert counts == (5, 1, 30) and next(progress) == 36 and set(threads) == {1}
-    assert pids[0] == os.getpid() not in pids[1:]
+    assert pids[0] == os.getpid() != pids[1] and len(set(pids)) == 2
 
 
 def test_a_workers_refusal_keeps_its_words():
