@@ -89,8 +89,9 @@ class GtcnStream:
         log_x, log_y, tilt = self._spread.tolist()
         if not (0.5 < total < 2 and math.isfinite(log_x + log_y + tilt)):
             raise BackendError("the network's output is not a position")
-        deviation_x_m = MIN_DEVIATION_M + math.exp(min(log_x, MAX_LOG_DEVIATION))
-        deviation_y_m = MIN_DEVIATION_M + math.exp(min(log_y, MAX_LOG_DEVIATION))
+        most = MAX_LOG_DEVIATION
+        deviation_x_m = MIN_DEVIATION_M + math.exp(log_x if log_x < most else most)
+        deviation_y_m = MIN_DEVIATION_M + math.exp(log_y if log_y < most else most)
         gain = USUAL_GAIN
         return Position(
             x_m / total,

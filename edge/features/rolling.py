@@ -100,11 +100,13 @@ class WindowStatistics:
         self._halves.dot(self._sorted_and_zero.take(index, None, self._middle, "clip"), median)
 
         np.fmax(count, self._one, count)
-        np.putmask(np.subtract(window, median, first), missing, self._zero)
+        first[...] = median  # a copy spreads a row over the steps faster than a ufunc does
+        np.putmask(np.subtract(window, first, first), missing, self._zero)
         self._row_and_sum[latest_row].dot(first, latest_and_mean)
         divide(mean, count, mean)
 
-        multiply(np.subtract(first, mean, first), valid, first)
+        second[...] = mean
+        multiply(np.subtract(first, second, first), valid, first)
         multiply(first, first, second)
         multiply(second, first, third)
         multiply(second, second, fourth)

@@ -70,6 +70,7 @@ class OnnxBackend(Backend):
         # Waking a second thread costs more than these graphs do.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _ERRORS_ONLY
+        options.enable_mem_reuse = False  # the tensors are tiny, and sharing them takes time
         try:
             session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its exceptions share no base class
