@@ -1,14 +1,14 @@
 """From a bundle and its field logs to a better bundle."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from calibration.cores import one_thread
+from calibration.cores import Advance, one_thread
 from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.train import MIN_RANGING_APS
 from calibration.update.changes import Changes, decide
@@ -151,7 +151,7 @@ def _with_networks(
     floors: Floors,
     updates: int | None,
     seed: int,
-    advance: Callable[[], object],
+    advance: Advance,
 ) -> Bundle:
     sample = changed_sample(old, changes, floors.values())
     networks, files, arrays = dict(new.networks), dict(new.files), survey_arrays(sample)

@@ -1,7 +1,7 @@
 """From one floor's survey to its GTCN: first without the held-out scans, then with all."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 
 from calibration.cleaning.access_points import MIN_AP_PLACES
 from calibration.cleaning.clean import MIN_PLACES
+from calibration.cores import Advance
 from calibration.evaluation.ellipse import variance_gain
 from calibration.gtcn.network import MAX_APS, Gtcn
 from calibration.gtcn.training import GtcnTrainer, deviations_m, normalise
@@ -66,7 +67,7 @@ class GtcnStages:
         if self._steps.place.max() + 1 < MIN_PLACES:
             raise InputError("the survey's places share their time_s, so they count as one scan")
 
-    def train(self, advance: Callable[[], object]) -> tuple[TrainedGtcn, TrainedGtcn]:
+    def train(self, advance: Advance) -> tuple[TrainedGtcn, TrainedGtcn]:
         """A draft and the finished network. The draft's errors set the covariance and limits."""
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps

@@ -1,7 +1,7 @@
 """Trains one floor's GTCN on sequences simulated from its radio map, and on real ones."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.cores import drawn_ahead
+from calibration.cores import Advance, drawn_ahead
 from calibration.gtcn.network import ANCHORS, Estimate, Gtcn
 from calibration.gtcn.sequences import draw_sequences
 from calibration.optimiser import fast_arithmetic, minimise
@@ -73,7 +73,7 @@ class GtcnTrainer:
         radio_map: RadioMap,
         updates: int,
         peak_rate: float,
-        advance: Callable[[], object],
+        advance: Advance,
         tuning: bool = False,
     ) -> None:
         """`tuning` keeps the normalisation's statistics, which the later layers have learned."""

@@ -1,11 +1,12 @@
 """A site's RSSI radio map and HeteroGNN: first without the held-out scans, then with all."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from calibration.cores import Advance
 from calibration.evaluation.ellipse import variance_gain
 from calibration.evaluation.held_out import Fold
 from calibration.heterognn.network import HeteroGnn
@@ -44,7 +45,7 @@ class HeteroGnnStages:
         self.updates, self._folds, self._seed = updates or default_updates(prints), folds, seed
         self._aps, self._floors, self._has_rss = aps, survey.floors, survey.has(RSS)
 
-    def train(self, advance: Callable[[], object]) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
+    def train(self, advance: Advance) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
         """A draft and the finished network. The draft's errors scale the covariance."""
         prints, fold = self._prints, self._folds[0]
         spec = lay_cells(prints, self._floors)

@@ -1,6 +1,6 @@
 """Trains the site's HeteroGNN."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.cores import drawn_ahead
+from calibration.cores import Advance, drawn_ahead
 from calibration.heterognn.network import Edges, HeteroGnn
 from calibration.heterognn.sampler import FingerprintSampler, survey_edges
 from calibration.optimiser import fast_arithmetic, minimise
@@ -80,7 +80,7 @@ class HeteroGnnTrainer:
         prints: Fingerprints,
         level_map: LevelMap,
         updates: int,
-        advance: Callable[[], object],
+        advance: Advance,
         peak_rate: float = _PEAK_RATE,
     ) -> None:
         rev_seen = survey_edges(prints, self.physical_aps)

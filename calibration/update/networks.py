@@ -1,12 +1,11 @@
 """Carries the networks' weights over to the new list of APs, and tunes them from there."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from scipy.special import softmax
 
+from calibration.cores import Advance
 from calibration.gtcn.network import Gtcn
 from calibration.gtcn.stages import DEFAULT_UPDATES
 from calibration.gtcn.training import GtcnTrainer
@@ -32,7 +31,6 @@ _ERROR_SAMPLES = 1000
 _USUAL_HEARD_SHARE = 0.95
 
 Weights = dict[str, torch.Tensor]
-Advance = Callable[[], object]
 
 
 def _rate(full_rate: float, updates: int) -> float:
