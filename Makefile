@@ -9,7 +9,7 @@ DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_de
 	--ignore=tests/jetson/ros/test_ros2.py \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
-.PHONY: setup demo wheel test test-slow lint test-py36 benchmarks
+.PHONY: setup demo wheel test test-slow test-seeds lint test-py36 benchmarks
 
 setup: $(VENV)/.installed
 
@@ -36,6 +36,11 @@ wheel:
 test: $(VENV)/.dev
 	$(BIN)/python -m tests.trained
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+# Training differs a little between machines, so the quick tests must pass from any seed.
+test-seeds: $(VENV)/.dev
+	for seed in 1 2; do export WIFILOC_TEST_SEED=$$seed; $(BIN)/python -m tests.trained && \
+	  $(BIN)/pytest -n 2 --dist loadfile -m 'not slow' $(SEEDED_TESTS) || exit 1; done
 
 # All the other tests: installs, emulated boards, ROS, browsers, and training on public data.
 test-slow: $(VENV)/.dev

@@ -15,7 +15,7 @@ from benchmarks.sites import ROOMS, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.gtcn.network import RECEPTIVE_STEPS, Estimate
-from calibration.gtcn.stages import predict, usable_aps
+from calibration.gtcn.stages import usable_aps
 from calibration.gtcn.training import GtcnTrainer, normalise
 from calibration.optimiser import minimise
 from calibration.radio_map.fit import fit_radio_map
@@ -60,8 +60,7 @@ def _run(
         _train_as_the_paper(trainer, steps, paper_updates)
     else:
         trainer.train(steps, radio_map, UPDATES, _RATE, lambda: None)
-    positions, truth_m = predict(trainer, test)
-    errors_m = np.hypot(*(positions[:, :2] - truth_m).T)
+    errors_m = _errors_m(trainer, test)
     window = torch.zeros(1, RECEPTIVE_STEPS, len(aps), trainer.network.embed.in_features)
     with FlopCounterMode(display=False) as counter:
         trainer.network(window)
@@ -71,6 +70,17 @@ def _run(
         "parameters": count_parameters(trainer.network),
         "flops": counter.get_total_flops() // RECEPTIVE_STEPS,
     }
+
+
+@torch.no_grad()
+def _errors_m(trainer: GtcnTrainer, steps: Steps) -> np.ndarray:
+    """At the steps that heard anything."""
+    values, fixes_m = normalise(steps.values, trainer.quantities), []
+    for rows in np.split(np.arange(len(values)), np.flatnonzero(np.diff(steps.stretch)) + 1):
+        features = sequence_features(values[None, rows], steps.time_s[None, rows])
+        fixes_m.append(trainer.network(torch.from_numpy(features)).xy_m[0].numpy())
+    errors_m = np.hypot(*(np.vstack(fixes_m) + trainer.origin_m - steps.xy_m).T)
+    return errors_m[~np.isnan(values).all(axis=(1, 2))]
 
 
 def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps, updates: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import Figures, bad_share, figures, outcomes
+from benchmarks.damage import renamed, swapped
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import FAR_M, MALL, NEAR_M, ROOMS, UJI, Site, distance_from_walks_m
 from benchmarks.store import kept
@@ -47,11 +48,7 @@ def _random_aps(test: Survey, rng: np.random.Generator) -> Survey:
 
 
 def _shuffled(test: Survey, rng: np.random.Generator) -> Survey:
-    return _renamed(test, rng.permutation(len(test.aps)))
-
-
-def _renamed(test: Survey, names: np.ndarray) -> Survey:
-    return replace(test, readings=test.readings.assign(ap=names[test.readings["ap"]]))
+    return renamed(test, rng.permutation(len(test.aps)))
 
 
 def _merged(test: Survey, rng: np.random.Generator) -> Survey:
@@ -84,7 +81,8 @@ def _left_out(floor: Floor) -> list[bool]:
     renumbered = rest.scans["floor"] - (rest.scans["floor"] > index)
     floors = tuple(other for other in survey.floors if other != floor)
     rest = replace(rest, floors=floors, scans=rest.scans.assign(floor=renumbered))
-    bundle = train_bundle(rest, ApFile(), Recipe(updates=_LEFT_OUT_UPDATES), lambda _: None)
+    recipe = Recipe(updates=_LEFT_OUT_UPDATES, ok_within_m=UJI.ok_within_m)
+    bundle = train_bundle(rest, ApFile(), recipe, lambda _: None)
     there = UJI.test.select((UJI.test.scans["floor"] == UJI.test.floors.index(floor)).to_numpy())
     return _outcomes(bundle, there)["ok"].tolist()
 
@@ -97,6 +95,7 @@ def mall_figures(test: Survey) -> Figures:
     return figures(fixes, truths, test.floors, MALL.wrong_m, apart_m <= NEAR_M) | {
         "far": rows["ok"][apart_m > FAR_M].mean(),
         "wrong_floor": bad_share(rows, np.inf),
+        "bad_anywhere": bad_share(rows, MALL.wrong_m),
     }
 
 
@@ -104,9 +103,7 @@ def room_figures(site: Site, bundle: Bundle) -> dict[str, float]:
     test, swaps = site.test, []
     heard = np.unique(test.readings["ap"])
     for pair in ([one, other] for one in heard for other in heard if one < other):
-        names = np.arange(len(test.aps))
-        names[pair] = pair[::-1]
-        swaps.append(bad_share(_outcomes(bundle, _renamed(test, names)), site.wrong_m))
+        swaps.append(bad_share(_outcomes(bundle, swapped(test, *pair)), site.wrong_m))
     # The driver sticks on its first answer, in one run through the whole room.
     time_s = 0.2 * np.arange(len(test.scans))
     first = test.readings[test.readings["scan"] == 0].set_index("ap")[RANGE]

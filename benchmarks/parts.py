@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 from benchmarks.accuracy import Figures, figures, with_integrity
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import DATA, MALL, SITES, WALKS, Site, truths_of
+from benchmarks.sites import DATA, MALL, PLAZA, SITES, WALKS, Site, truths_of
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import fixes_and_truths
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
-from edge.constants import MAP_SHARE
+from edge.estimator.parameters import DEFAULTS, NETWORKS_ALONE, Parameters
 from edge.estimator.scan_pool import POOL_S
 from edge.scan import FULL, Scan
 
 DEFAULT, MOTION = "Both, filtered: the default", "With motion"
 
 
-def measured(site: Site, test: Survey, map_share: float = MAP_SHARE) -> Figures:
-    fixes, truths = fixes_and_truths(new_localizer(site.bundle(), None, map_share), test)
+def measured(site: Site, test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
+    fixes, truths = fixes_and_truths(new_localizer(site.bundle(), None, parameters), test)
     return figures(fixes, truths, test.floors, site.wrong_m, site.scored(truths))
 
 
@@ -47,8 +47,10 @@ def _whole(scans: list[Scan], at: int) -> Scan:
 
 
 _PARTS: dict[str, tuple[str, Callable[[Site], Figures]]] = {
-    "Networks alone": ("networks", lambda site: measured(site, site.test.without_motion(), 0)),
-    "Maps alone": ("maps", lambda site: measured(site, site.test.without_motion(), 1)),
+    "Networks alone": (
+        "networks",
+        lambda site: measured(site, site.test.without_motion(), NETWORKS_ALONE),
+    ),
     "Both, scan by scan": ("single", _scan_by_scan),
     DEFAULT: ("default", lambda site: measured(site, site.test.without_motion())),
     MOTION: ("motion", lambda site: measured(site, with_motion(site))),
@@ -61,7 +63,11 @@ def scores(site: Site, part: str = DEFAULT) -> Figures:
 
 
 def scores_by_part(site: Site) -> dict[str, Figures]:
-    return {part: scores(site, part) for part in _PARTS if part != MOTION or site in (MALL, WALKS)}
+    return {
+        part: scores(site, part)
+        for part in _PARTS
+        if part != MOTION or site in (MALL, WALKS, PLAZA)
+    }
 
 
 def parts() -> str:

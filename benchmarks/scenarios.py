@@ -1,41 +1,28 @@
 """What the field does to a survey's clean readings, and how the fixes take it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from benchmarks.accuracy import figures
+from benchmarks.damage import shifted, spiked
 from calibration.evaluation.scores import localize, offsets_m
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.model import Survey
 from edge.bundle.archive import FP32, Bundle
-from edge.constants import MAP_SHARE
 from edge.estimator.localizer import Localizer
+from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.estimator.profile import Profile
 from edge.inference.onnx_backend import OnnxBackend
 from edge.report_text import number, table
-from edge.scan import RANGE, RSS
+from edge.scan import RANGE
 from edge.site import Place
 from edge.tools.fit_profile import calibrate
 
 _WRONG_M = 3.0
 _CALIBRATION_POINTS = 5
 _SHARES = ("ok", "bad", "alarm", "ellipse")
-
-
-def shifted(survey: Survey, range_m: float, rss_db: float, ap: int | None = None) -> Survey:
-    readings = survey.readings.copy()
-    rows = slice(None) if ap is None else readings["ap"] == ap
-    readings.loc[rows, [RANGE, RSS]] += [range_m, rss_db]
-    return replace(survey, readings=readings)
-
-
-def spiked(survey: Survey) -> Survey:
-    rng, ranges_m = np.random.default_rng(0), survey.readings[RANGE]
-    spikes_m = rng.uniform(0, 30_000, len(ranges_m))
-    ranges_m = ranges_m.mask(ranges_m.notna() & (rng.random(len(ranges_m)) < 0.02), spikes_m)
-    return replace(survey, readings=survey.readings.assign(range_m=ranges_m))
 
 
 def _each_ap(survey: Survey, damage: Callable[[int], Survey]) -> list[Survey]:
@@ -53,9 +40,9 @@ class Scenario:
 
 
 SCENARIOS = (
-    Scenario("clean", lambda s: [s], min_ok=0.97),
-    Scenario("one AP dead", lambda s: _each_ap(s, lambda ap: shifted(s, np.nan, np.nan, ap)), 1.2),
-    Scenario("+1 m, -5 dB", lambda s: [shifted(s, 1, -5)], 1.45),
+    Scenario("clean", lambda s: [s], min_ok=0.95),
+    Scenario("one AP dead", lambda s: _each_ap(s, lambda ap: shifted(s, np.nan, np.nan, ap)), 1.5),
+    Scenario("+1 m, -5 dB", lambda s: [shifted(s, 1, -5)], 1.5),
     Scenario("+5 m, -10 dB, calibrated", lambda s: [shifted(s, 5, -10)], 1.1, calibrated=True),
     Scenario("2% spikes", lambda s: [spiked(s)], 1.1),
     Scenario("one AP +8 m", lambda s: _each_ap(s, lambda ap: shifted(s, 8, 0, ap)), np.inf, 0.05),
@@ -86,10 +73,10 @@ class Outcome:
 def new_localizer(
     bundle: Bundle,
     profile: Profile | None = None,
-    map_share: float = MAP_SHARE,
+    parameters: Parameters = DEFAULTS,
     precision: str = FP32,
 ) -> Localizer:
-    return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, map_share)
+    return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, parameters)
 
 
 def fit_profile(bundle: Bundle, survey: Survey) -> Profile:

@@ -21,7 +21,7 @@ from edge.site import Floor
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
 NEAR_M, FAR_M = 3.0, 10.0  # from a survey's walks
 RANGING_WRONG_M, RSSI_WRONG_M = 3.0, 10.0
-_UJI_UNIT_M = 0.77
+_UJI_WRONG_UNITS = round(RSSI_WRONG_M / 0.77)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Site:
     aps_file: Path | None = None
     scale_m: float = 1.0
     wrong_m: float = RSSI_WRONG_M  # a fix further off is wrong; in the site's own units
+    plans_file: Path | None = None
+    ok_within_m: float | None = None  # where the site's unit is not the metre
 
     @functools.cached_property
     def survey(self) -> Survey:
@@ -59,6 +61,8 @@ class Site:
     def training_cost(self, seed: int) -> dict[str, float]:
         options = ["--scale", self.scale_m, "--seed", seed, "-o", self.bundle_path(seed)]
         options += ["--aps", self.aps_file] if self.aps_file else []
+        options += ["--plans", self.plans_file] if self.plans_file else []
+        options += ["--ok-within-m", self.ok_within_m] if self.ok_within_m else []
         return kept(f"train-{self.name}-{seed}", lambda: train(*self.survey_files, *options))
 
     def bundle(self, seed: int = 0) -> Bundle:
@@ -83,20 +87,31 @@ WALKS = Site(
     DATA / "office-walks/aps.csv",
     wrong_m=RANGING_WRONG_M,
 )
+PLAZA = Site(
+    "plaza",
+    (DATA / "plaza/survey.csv",),
+    (DATA / "plaza/test.csv",),
+    DATA / "plaza/aps.csv",
+    wrong_m=RANGING_WRONG_M,
+)
 UJI = Site(
     "UJIIndoorLoc",
     (DATA / "ujiindoorloc/trainingData.csv.gz",),
     (DATA / "ujiindoorloc/validationData.csv.gz",),
-    wrong_m=round(RSSI_WRONG_M / _UJI_UNIT_M),
+    wrong_m=_UJI_WRONG_UNITS,
+    ok_within_m=_UJI_WRONG_UNITS,
 )
 CETC = Site(
     "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)
 )
 MALL = Site(
-    "mall", tuple(sorted(DATA.glob("mall/survey/*.gz"))), tuple(sorted(DATA.glob("mall/test/*.gz")))
+    "mall",
+    tuple(sorted(DATA.glob("mall/survey/*.gz"))),
+    tuple(sorted(DATA.glob("mall/test/*.gz"))),
+    plans_file=DATA / "mall/plans.json",
 )
 LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",))
-RANGING_SITES, RSSI_SITES = (*RTT_SITES, WALKS), (UJI, CETC, MALL, LIBRARY)
+RANGING_SITES, RSSI_SITES = (*RTT_SITES, WALKS, PLAZA), (UJI, CETC, MALL, LIBRARY)
 SITES = (*RANGING_SITES, *RSSI_SITES)
 
 

@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -12,36 +12,93 @@ from PIL import Image, ImageOps
 from calibration.survey.model import XY, Survey
 from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
+from edge.plans.areas import Area, read_areas
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
-from edge.plans.file import read_plans
+from edge.plans.file import AreasFile, list_areas, read_plans
 from edge.plans.plan import Plan
 from edge.report_text import shortened
 from edge.site import Floor, Georeference
 
+_AREAS_REACH_M, _MIN_AREAS_M = 100.0, 0.1  # further off or smaller, they are in the wrong unit
 
-def survey_plans(path: str, survey: Survey, say: Say) -> dict[Floor, Plan]:
-    """The file's plans, under the survey's own labels and in its frame."""
+
+@dataclass(frozen=True)
+class SitePlans:
+    """Under the survey's own labels, and in its frame."""
+
+    plans: Mapping[Floor, Plan] = field(default_factory=dict)
+    areas: Mapping[Floor, Sequence[Area]] = field(default_factory=dict)
+
+
+def survey_plans(path: str, survey: Survey, say: Say) -> SitePlans:
     plans: dict[Floor, Plan] = {}
+    frames: dict[Floor, Georeference] = {}  # of the plans' own metres
     for plan in read_plans(path):
         try:
-            floor = _floor_of(plan, survey.floors)
+            floor = _floor_of(plan.label, survey.floors)
+            if plan.control_points:
+                frames[floor] = fit_georeference(plan.control_points)
             if floor in plans:
                 raise InputError(f"{floor} already has a plan")
             if survey.georeference and plan.control_points:
-                plan = _in_frame(plan, survey.georeference)
+                plan = _in_frame(plan, frames[floor], survey.georeference)
             picture(plan)
             on_floor = survey.scans["floor"].to_numpy() == survey.floors.index(floor)
             _check_covers(plan, survey.xy_m[on_floor], say)
         except InputError as error:
             raise InputError(f"{path}: the plan of {plan.label}: {error}") from None
         plans[floor] = plan
+    areas: dict[Floor, list[Area]] = {}
+    for listed in list_areas(path):
+        try:
+            floor = _floor_of(listed.label, survey.floors)
+            if floor in areas:
+                raise InputError(f"{floor} already has areas")
+            areas[floor] = _placed_areas(listed, frames.get(floor), survey, floor, say)
+        except InputError as error:
+            raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
     if bare := [floor for floor in survey.floors if floor not in plans]:
         say(f"{path}: has no plan for {_listed(bare)}")
     unplaced = [floor for floor, plan in plans.items() if not plan.control_points]
     if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
         say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
-    return plans
+    return SitePlans(plans, areas)
+
+
+def _placed_areas(
+    listed: AreasFile, own: Georeference | None, survey: Survey, floor: Floor, say: Say
+) -> list[Area]:
+    """`own` is the frame that the plan's control points give its metres."""
+    frame = survey.georeference or own
+    if listed.in_degrees and not frame:
+        raise InputError(
+            f"{listed.path}: the floor has no georeference for longitudes and latitudes; give "
+            'it control points, or add "areas_unit": "m" if these are its x and y'
+        )
+
+    def placed(ring: np.ndarray) -> np.ndarray:
+        if frame and listed.in_degrees:
+            return np.column_stack(to_metres(frame, ring[:, 1], ring[:, 0]))
+        if own and survey.georeference:
+            return np.column_stack(to_metres(survey.georeference, *to_degrees(own, *ring.T)))
+        return ring
+
+    areas = [
+        area._replace(rings=[placed(ring) for ring in area.rings])
+        for area in read_areas(listed.path, listed.in_degrees)
+    ]
+    xy_m = survey.xy_m[survey.scans["floor"].to_numpy() == survey.floors.index(floor)]
+    corners_m = np.vstack([area.rings[0] for area in areas])
+    gaps_m = corners_m.min(axis=0) - xy_m.max(axis=0), xy_m.min(axis=0) - corners_m.max(axis=0)
+    if np.max(gaps_m) > _AREAS_REACH_M or np.ptp(corners_m, axis=0).max() < _MIN_AREAS_M:
+        raise InputError(
+            f"{listed.path}: its areas cover {_extent(corners_m)}, but the survey lies at "
+            f"{_extent(xy_m)}; check areas_unit, and that longitude comes before latitude"
+        )
+    if all(area.walkable is None for area in areas):
+        say(f"{listed.path}: no polygon has the property `walkable`, so none guides the fixes")
+    return areas
 
 
 def in_floor_frames(source: str, test: Survey, bundle: Bundle) -> Survey:
@@ -91,8 +148,8 @@ def _listed(floors: Sequence[Floor]) -> str:
     return shortened(floors, "", "; ")
 
 
-def _floor_of(plan: Plan, floors: Sequence[Floor]) -> Floor:
-    found = [floor for floor in floors if floor.matches(plan.label)]
+def _floor_of(label: Floor, floors: Sequence[Floor]) -> Floor:
+    found = [floor for floor in floors if floor.matches(label)]
     if not found:
         raise InputError(f"the survey has no such floor, only {_listed(floors)}")
     if len(found) > 1:
@@ -100,9 +157,8 @@ def _floor_of(plan: Plan, floors: Sequence[Floor]) -> Floor:
     return found[0]
 
 
-def _in_frame(plan: Plan, frame: Georeference) -> Plan:
+def _in_frame(plan: Plan, own: Georeference, frame: Georeference) -> Plan:
     """A survey in degrees gets a frame of its own, so the control points place the plan in it."""
-    own = fit_georeference(plan.control_points)
 
     def moved(x_m: float, y_m: float) -> tuple[float, float]:
         x_m, y_m = to_metres(frame, *to_degrees(own, x_m, y_m))

@@ -27,6 +27,7 @@ class Recipe:
     seed: int = 0
     updates: int | None = None  # for each network
     exclude: Sequence[str] = ()
+    ok_within_m: float | None = None
 
 
 @dataclass(frozen=True)

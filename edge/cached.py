@@ -2,7 +2,8 @@
 
 Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
 Some drivers give their last answer a new time. Real ranges never repeat together, so a scan whose
-three or more ranges are each exactly that AP's last is cached too, with its levels.
+three or more ranges are each exactly that AP's last is cached too, with its levels. Levels do
+repeat on a parked device, so they are cached only once many have, all together and for a minute.
 """
 
 import math
@@ -11,11 +12,11 @@ from typing import Any, Dict, Iterable, List, Mapping, NamedTuple, Optional, Seq
 from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGING, ap_key
 
 # An AP's entry: its number if known, the times of its last range, swept RSS and burst RSS,
-# and that range.
+# that range, and its last level.
 # A sweep arrives late, after bursts that measured the same APs more recently.
-_NUMBER, _RANGED, _SWEPT, _BURST, _RANGE_M = range(5)
+_NUMBER, _RANGED, _SWEPT, _BURST, _RANGE_M, _RSS_DBM = range(6)
 _MAX_ENTRIES = 50_000
-_FROZEN_RANGES = 3
+_FROZEN_RANGES, _FROZEN_LEVELS, _FROZEN_LEVELS_S = 3, 200, 60.0
 
 
 class Fresh(NamedTuple):
@@ -39,6 +40,7 @@ class CacheFilter:
         self._entries: Dict[str, List[Any]] = {}  # by every spelling that was seen
         self._by_number: Dict[int, List[Any]] = {}
         self._tidy_at = _MAX_ENTRIES
+        self._changed_s, self._repeats = -math.inf, 0  # of levels, since any reading changed
 
     def fresh(
         self, kind: str, readings: Iterable[Any], earliest_s: float, latest_s: float = math.inf
@@ -50,7 +52,7 @@ class CacheFilter:
         """
         ranges_m, rss_dbm, kept, newest_s, known = [], [], [], -math.inf, False
         own, other = (_BURST, _SWEPT) if kind == RANGING else (_SWEPT, _BURST)
-        entries, unknown_dbm, changed = self._entries, [], False
+        entries, unknown_dbm, changed, level_changed = self._entries, [], False, False
         for reading in readings:
             time_s, bssid, rss, range_m, _, _ = reading
             entry = entries.get(bssid) or self._entry(bssid)
@@ -73,6 +75,7 @@ class CacheFilter:
             if rss is not None and MIN_RSS_DBM < rss < MAX_RSS_DBM:
                 if time_s > entry[own] and time_s != entry[other]:
                     entry[own], new = time_s, True
+                    level_changed, entry[_RSS_DBM] = level_changed or rss != entry[_RSS_DBM], rss
                     rss_dbm.append((entry[_NUMBER], rss))
                 else:
                     cached = known = True
@@ -80,7 +83,11 @@ class CacheFilter:
                 newest_s = time_s
             if new or not cached:
                 kept.append(reading)
-        if len(ranges_m) >= _FROZEN_RANGES and not changed:
+        self._repeats += len(rss_dbm)
+        if changed or level_changed:
+            self._changed_s, self._repeats = newest_s, 0
+        stuck = self._repeats > _FROZEN_LEVELS and newest_s - self._changed_s > _FROZEN_LEVELS_S
+        if stuck or (len(ranges_m) >= _FROZEN_RANGES and not changed):
             return Fresh(-math.inf, kind, [], [], True, [])
         if len(entries) > self._tidy_at:
             self._entries = {name: e for name, e in entries.items() if max(e[1:4]) >= earliest_s}
@@ -91,11 +98,11 @@ class CacheFilter:
     def _entry(self, bssid: str) -> List[Any]:
         key = ap_key(bssid)
         if self._numbers is None:
-            entry = self._entries.setdefault(key, [0] + [-math.inf] * 4)
+            entry = self._entries.setdefault(key, [0] + [-math.inf] * 5)
         elif key in self._numbers:
             number = self._numbers[key]
-            entry = self._by_number.setdefault(number, [number] + [-math.inf] * 4)
+            entry = self._by_number.setdefault(number, [number] + [-math.inf] * 5)
         else:
-            entry = self._entries.setdefault(key, [None] + [-math.inf] * 4)
+            entry = self._entries.setdefault(key, [None] + [-math.inf] * 5)
         self._entries[bssid] = entry
         return entry

@@ -23,6 +23,7 @@ FAULTY_AP = "faulty_ap"
 REPLACED_APS = "replaced_aps"
 DEVICE_OFFSET = "device_offset"
 ELSEWHERE = "elsewhere"
+WRONG_YAW = "wrong_yaw"
 
 # What became of the motion that the device gave.
 MOTION_USED, MOTION_REJECTED, MOTION_STOPPED = "used", "rejected", "stopped"

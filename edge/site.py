@@ -63,9 +63,7 @@ class GtcnSpec(NamedTuple):
     aps: Sequence[int]  # graph node to index into the site's APs
     quantities: Sequence[Quantity]
     anchors_m: Sequence[Sequence[float]]  # the position is a weighted mean of these
-    variance_gain: float  # fitted on held-out survey places
     ap_xy_m: Sequence[Sequence[float]]  # by graph node, as given or estimated
-    surprise_limit: float  # in deviations; readings that fit its map worse are from elsewhere
 
 
 class HeteroGnnSpec(NamedTuple):
@@ -74,7 +72,6 @@ class HeteroGnnSpec(NamedTuple):
     cells_m: Sequence[Sequence[float]]  # none in a survey of floors alone
     floor_cells: Sequence[Sequence[int]]  # for each floor, the cells that it uses
     cell_m: float  # their spacing
-    variance_gain: float  # fitted on held-out survey places
     positions: bool  # false if the survey had no RSS, and ranges stood in for it
 
 

@@ -1,4 +1,4 @@
-"""Adds a target's graphs to a bundle, if they obey its rules and keep the accuracy."""
+"""Adds a target's graphs to a bundle, if they obey its rules and keep the networks' accuracy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from calibration.evaluation.scores import score_against
 from edge.bundle.archive import FP32, Bundle, check_will_open, graph_file
 from edge.bundle.survey_sample import Sample, read_sample
 from edge.errors import BackendError, InputError
@@ -15,21 +14,16 @@ from edge.inference.onnx_backend import OnnxBackend
 from edge.inference.self_test import check_backend
 from edge.report_text import shortened
 from export.half_backend import HalfBackend
+from export.network_scores import Score, score_networks
 from export.quantize import to_fp16, to_int8
 from export.self_test import with_known_outputs
-from export.survey_sample import Change, recorded_inputs, replay, unchanged, without_ranges
+from export.survey_sample import Change, recorded_inputs, unchanged, without_ranges
 from export.targets import TARGETS, Target, violations
 
 MAX_RMSE_RISE = {"fp16": 0.01, "int8": 0.05}
 MAX_FLOOR_LOSS = 0.005
 _CALIBRATION_INPUTS = 1000
 _HALF_ARITHMETIC_SCANS = 600  # it is emulated, and slow
-
-
-@dataclass(frozen=True)
-class Score:
-    rmse_m: float | None
-    floor_accuracy: float
 
 
 @dataclass(frozen=True)
@@ -126,6 +120,4 @@ def _score(
     sample: Sample,
     change: Change,
 ) -> Score:
-    fixes = replay(bundle, lambda n: backend(bundle.graph(n, precision)), sample.sequences, change)
-    scores = score_against(fixes, bundle.floors, sample.floor, sample.xy_m)
-    return Score(scores["rmse_m"], scores.get("floor_accuracy", 1.0))  # one unnamed floor has none
+    return score_networks(bundle, lambda n: backend(bundle.graph(n, precision)), sample, change)

@@ -1,6 +1,5 @@
 """From a survey to a bundle."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -11,9 +10,11 @@ import torch
 from tqdm import tqdm
 
 from calibration.evaluation.validation import Validation, validate
+from calibration.ground import lay_ground
 from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.gtcn.stages import GtcnPlan
 from calibration.north import east_rad
+from calibration.plans import SitePlans
 from calibration.radio_map.area import surveyed_area
 from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
@@ -30,13 +31,14 @@ from edge.bundle.archive import (
 )
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.grid_map import map_array
+from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES
 from edge.bundle.plans import pack_plans
 from edge.errors import Say
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
 from edge.plans.plan import Plan
-from edge.site import Floor, GtcnSpec, HeteroGnnSpec
+from edge.site import GtcnSpec, HeteroGnnSpec
 from export.graphs.counts import count_flops, count_parameters
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
@@ -59,20 +61,24 @@ def train_site(
     ap_file: ApFile,
     recipe: Recipe,
     say: Say,
-    plans: Mapping[Floor, Plan] | None = None,
+    plans: SitePlans | None = None,
 ) -> Trained:
+    plans = plans or SitePlans()
     training = SiteTraining(survey, ap_file, recipe, say)
     survey = training.cleaned.survey
-    by_floor = [(plans or {}).get(floor) for floor in survey.floors]
-    _check_size(survey, training.plans, sum(len(plan.image) for plan in by_floor if plan))
+    by_floor = [plans.plans.get(floor) for floor in survey.floors]
+    ground = pack_ground(lay_ground(survey, plans))
+    images = [plan.image for plan in by_floor if plan]
+    _check_size(survey, training.plans, sum(map(len, [*images, *ground.values()])))
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
         drafted, model = training.run(bar.update)
-    draft = _to_bundle(drafted, by_floor, None)
+    draft_ground = pack_ground(lay_ground(survey.select(~training.fold.held), plans))
+    draft = _to_bundle(drafted, by_floor, draft_ground, recipe, None)
     localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
     validation = validate(localizer, survey, training.fold)
     if validation:
         say(validation.text())
-    bundle = _to_bundle(model, by_floor, validation)
+    bundle = _to_bundle(model, by_floor, ground, recipe, validation)
     bundle.files.update(array_files(sample_arrays(survey)))
     return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
 
@@ -81,11 +87,11 @@ def train_bundle(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> B
     return train_site(survey, ap_file, recipe, say).bundle
 
 
-def _check_size(survey: Survey, plans: list[GtcnPlan], image_bytes: int) -> None:
+def _check_size(survey: Survey, plans: list[GtcnPlan], other_bytes: int) -> None:
     """Refuses a site whose bundle would be too large, from an estimate that needs no training."""
     heard = survey.readings[["ap"]].assign(place=scan_places(survey)[survey.readings["scan"]])
     size = _BYTES_PER_PLACE_AND_AP * len(heard.drop_duplicates()) + _BYTES_PER_AP * len(survey.aps)
-    size += image_bytes
+    size += other_bytes
     for plan in plans:
         places_m = plan.survey.xy_m[np.unique(scan_places(plan.survey), return_index=True)[1]]
         channels = len(plan.nodes) * len(plan.quantities)
@@ -94,7 +100,13 @@ def _check_size(survey: Survey, plans: list[GtcnPlan], image_bytes: int) -> None
     check_will_open({"estimate": size})
 
 
-def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validation | None) -> Bundle:
+def _to_bundle(
+    model: SiteModel,
+    plans: list[Plan | None],
+    ground: dict[str, bytes],
+    recipe: Recipe,
+    validation: Validation | None,
+) -> Bundle:
     """All that a Localizer needs."""
     networks, graphs, arrays = {}, {}, dict[str, np.ndarray]()
     for gtcn in model.gtcns:
@@ -118,6 +130,7 @@ def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validatio
         "aps": plain(model.cleaned.aps),
         "georeference": plain(model.cleaned.survey.georeference),
         "east_rad": east_rad(model.cleaned.survey, plans),
+        "ok_within_m": recipe.ok_within_m,
         "networks": networks,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
         "plans": plan_entries,
@@ -132,7 +145,7 @@ def _to_bundle(model: SiteModel, plans: list[Plan | None], validation: Validatio
         },
     }
     files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    return Bundle(manifest, files | images | array_files(arrays))
+    return Bundle(manifest, files | images | ground | array_files(arrays))
 
 
 def network_entry(

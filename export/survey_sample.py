@@ -75,7 +75,7 @@ def without_ranges(scan: Scan) -> Scan:
     return scan._replace(readings=[reading._replace(range_m=None) for reading in scan.readings])
 
 
-def replay(
+def _replay(
     bundle: Bundle, load: NetworkLoader, sequences: Iterable[list[Scan]], change: Change
 ) -> list[Fix]:
     return follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
@@ -104,7 +104,7 @@ def recorded_inputs(bundle: Bundle, most: int) -> dict[str, list[Tensors]]:
     recorders = {name: _Recorder(bundle.graph(name, FP32), most) for name in bundle.networks}
     load: Callable[[str], Backend] = recorders.__getitem__
     for change in unchanged, without_ranges:
-        replay(bundle, load, sample.sequences, change)
+        _replay(bundle, load, sample.sequences, change)
     rng = np.random.default_rng(0)
     thinned = []
     for sequence in sample.sequences[::2]:
@@ -112,6 +112,6 @@ def recorded_inputs(bundle: Bundle, most: int) -> dict[str, list[Tensors]]:
         thinned.append(
             [s._replace(readings=[r for r in s.readings if r.bssid in alive]) for s in sequence]
         )
-    replay(bundle, load, thinned, unchanged)
+    _replay(bundle, load, thinned, unchanged)
     # A network that the sample never reaches, after a very short training, still needs a case.
     return {name: recorder.fed or [recorder.inputs] for name, recorder in recorders.items()}

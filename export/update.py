@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from calibration.cores import Advance, one_thread
+from calibration.ground import with_places
 from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.train import MIN_RANGING_APS
 from calibration.update.changes import Changes, decide
@@ -27,6 +28,7 @@ from calibration.update.sample import changed_sample
 from edge.bundle.archive import FP32, GTCN, HETEROGNN, Bundle, graph_file, plain
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.grid_map import map_array, read_grid_map
+from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES, LevelMap
 from edge.bundle.level_smoothing import smooth
 from edge.errors import InputError
@@ -140,6 +142,10 @@ def _with_maps(old: Bundle, changes: Changes) -> tuple[Bundle, Floors]:
     files = {
         name: data for name, data in old.files.items() if name.split("/")[0] not in old.networks
     }
+    if changes.labelled and changes.places:
+        files |= pack_ground(
+            with_places(old.ground.rasters, changes.places.floor, changes.places.xy_m)
+        )
     manifest = old.manifest | {"aps": plain(aps), "networks": networks}
     return Bundle(manifest, files | array_files(arrays)), floors
 

@@ -4,8 +4,8 @@ import errno
 from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from edge.clock import Clock, SystemClock
+from edge.constants import MIN_APS
 from edge.errors import InputError
-from edge.estimator.localizer import MIN_APS
 from edge.scan import Scan
 from edge.site import AccessPoint
 from edge.tools.doctor import Check

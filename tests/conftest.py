@@ -56,6 +56,12 @@ def office_walk(trained):
     return [scan for _, scan in read_scan_log(str(trained / "office_walk.csv"))]
 
 
+@pytest.fixture(scope="session")
+def yard(trained):
+    """Four ranging APs around open ground, of which only the edge was surveyed."""
+    return load_bundle(str(trained / "yard.wifiloc"))
+
+
 @pytest.fixture
 def localizer(room):
     return new_localizer(room)

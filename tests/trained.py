@@ -1,19 +1,23 @@
 """Bundles trained on the simulated site, kept until the source changes.
 
 Python 3.6 cannot train, so `python -m tests.trained` builds them for it beforehand.
+Training differs a little between machines, so no test may depend on its seed.
 """
 
 import hashlib
+import os
 import shutil
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+SEED = int(os.environ.get("WIFILOC_TEST_SEED", 0))
 
 
 def trained_folder():
     sources = [p for name in ("edge", "calibration", "export") for p in (ROOT / name).rglob("*.py")]
-    digest = hashlib.sha256(b"".join(p.read_bytes() for p in [Path(__file__), *sorted(sources)]))
-    folder = ROOT / "build" / "trained" / digest.hexdigest()[:16]
+    own = [Path(__file__), ROOT / "tests/yard.py"]
+    digest = hashlib.sha256(b"".join(p.read_bytes() for p in [*own, *sorted(sources)]))
+    folder = ROOT / "build" / "trained" / f"seed-{SEED}" / digest.hexdigest()[:16]
     if not folder.exists():
         shutil.rmtree(str(folder.parent), ignore_errors=True)
         unfinished = folder.with_name("unfinished")
@@ -25,23 +29,35 @@ def trained_folder():
 
 def _train(folder):
     from calibration.simulated_office import DemoSite, write_labelled_log
-    from calibration.survey.ap_file import ApFile
+    from calibration.survey.ap_file import ApFile, read_ap_file
     from calibration.survey.read import read_survey
     from calibration.train import Recipe
     from edge.bundle.archive import save_bundle
     from export.gate import add_variant
     from export.pipeline import train_bundle
     from export.targets import TARGETS
+    from tests import yard
 
     for name, floors in ("room", 1), ("office", 2):
         site = DemoSite(floors)
         write_labelled_log(folder / f"{name}_survey.csv", site.survey(2.0, 12))
         write_labelled_log(folder / f"{name}_walk.csv", site.walk())
         survey = read_survey([folder / f"{name}_survey.csv"])
-        bundle = train_bundle(survey, ApFile(), Recipe(updates=300), print)
+        bundle = train_bundle(survey, ApFile(), Recipe(SEED, 300), print)
         for target in TARGETS.values():
             bundle = add_variant(bundle, target)
         save_bundle(bundle, str(folder / f"{name}.wifiloc"))
+    bundle = train_bundle(
+        read_survey([folder / "room_survey.csv"]), ApFile(), Recipe(SEED, 5), print
+    )
+    save_bundle(bundle, str(folder / "untrained.wifiloc"))
+
+    yard.write_survey(folder / "yard_survey.csv", folder / "yard_aps.csv")
+    survey = read_survey([folder / "yard_survey.csv"])
+    ap_file = read_ap_file(folder / "yard_aps.csv", survey, 1.0)
+    save_bundle(
+        train_bundle(survey, ap_file, Recipe(SEED, 300), print), str(folder / "yard.wifiloc")
+    )
 
 
 if __name__ == "__main__":

@@ -237,7 +237,15 @@ def build_parser() -> argparse.ArgumentParser:
     _columns(sub)
     sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
     sub.add_argument("--aps", metavar="FILE", help="AP positions (default: estimated)")
-    sub.add_argument("--plans", metavar="FILE", help="floor plans and control points, as JSON")
+    sub.add_argument(
+        "--plans", metavar="FILE", help="floor plans, areas and control points, as JSON"
+    )
+    sub.add_argument(
+        "--ok-within-m",
+        type=_within(float, 0.1, 1000),
+        metavar="M",
+        help="the distance that `ok` promises (default: 3 with ranges, otherwise 10)",
+    )
     sub.add_argument(
         "--exclude",
         action="append",

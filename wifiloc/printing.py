@@ -6,6 +6,7 @@ import shutil
 import sys
 from typing import IO, Any, Dict, List, Optional, Sequence
 
+from edge.constants import OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.fix import CHI2_95, Fix
 from edge.report_text import SEE_INFO, number, shortened, table
 from edge.site import Floor
@@ -52,11 +53,17 @@ def info_text(info: Dict[str, Any]) -> str:
         f"and {sum(bool(ap['address']) for ap in aps)} have an address",
         *_history_lines(info["provenance"]),
         "validation: " + _validation_text(info["validation"], len(floors) > 1),
+        "ok means within: " + _promise_text(info["ok_within_m"]),
         "precisions: " + ", ".join(info["precisions"]),
         f"bundle: {info['bytes']:,} bytes",
         _network_table(rows),
     ]
     return "\n".join(lines)
+
+
+def _promise_text(within_m: Optional[float]) -> str:
+    usual = f"{OK_WITHIN_RANGING_M:g} m with ranges, otherwise {OK_WITHIN_M:g} m"
+    return f"{within_m:g} m" if within_m else usual
 
 
 def _history_lines(provenance: Dict[str, Any]) -> List[str]:

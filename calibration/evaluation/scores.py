@@ -16,6 +16,8 @@ from edge.fix import CHI2_95, NO_FIX, OK, Fix
 from edge.scan import Event, Scan
 from edge.site import Floor
 
+Sequences = Iterable[tuple[int, list[Event]]]
+
 
 def follow(localizer: Localizer, sequences: Iterable[Iterable[Event]]) -> list[Fix]:
     """One fix for each scan, with a reset before each sequence."""
@@ -30,15 +32,18 @@ def localize(localizer: Localizer, survey: Survey) -> list[Fix]:
     return follow(localizer, (events for _, events in sequence_events(survey)))
 
 
-def fixes_and_truths(localizer: Localizer, survey: Survey) -> tuple[list[Fix], pd.DataFrame]:
+def fixes_and_truths(
+    localizer: Localizer, survey: Survey, sequences: Sequences | None = None
+) -> tuple[list[Fix], pd.DataFrame]:
     """Walks are asked at each waypoint from their first scan on, other sequences at each scan.
 
     A fix uses only the past. Its truth is a row of sequence, time_s, floor, x_m and y_m.
+    `sequences` are the survey's `sequence_events`, for a caller that scores it many times.
     """
     walks = dict(list(survey.waypoints.groupby("sequence")))
     fixes: list[Fix] = []
     truths = [survey.scans.loc[~survey.scans["sequence"].isin(list(walks)), TRUTH]]
-    for sequence, events in sequence_events(survey):
+    for sequence, events in sequences or sequence_events(survey):
         if sequence in walks:
             first_s = next(event.time_s for event in events if isinstance(event, Scan))
             truths.append(walks[sequence][walks[sequence]["time_s"] >= first_s])

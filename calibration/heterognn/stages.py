@@ -4,10 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from calibration.cores import Advance
-from calibration.evaluation.ellipse import variance_gain
 from calibration.evaluation.held_out import Fold
 from calibration.heterognn.network import HeteroGnn
 from calibration.heterognn.training import HeteroGnnTrainer, default_updates, lay_cells
@@ -19,7 +16,6 @@ from edge.scan import RSS
 from edge.site import AccessPoint, HeteroGnnSpec
 
 _FIRST_STAGE_SHARE = 0.35
-_USUAL_GAIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class HeteroGnnStages:
         self._aps, self._floors, self._has_rss = aps, survey.floors, survey.has(RSS)
 
     def train(self, advance: Advance) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
-        """A draft and the finished network. The draft's errors scale the covariance."""
+        """A draft and the finished network."""
         prints, fold = self._prints, self._folds[0]
         spec = lay_cells(prints, self._floors)
         spec = spec._replace(positions=spec.positions and self._has_rss)
@@ -60,10 +56,5 @@ class HeteroGnnStages:
 
         first = round(_FIRST_STAGE_SHARE * self.updates)
         draft, draft_levels = stage(prints.select(~fold.held[prints.scan]), first)
-        tried, gain = prints.select(fold.tried[prints.scan]), _USUAL_GAIN
-        if spec.cells_m and len(tried.floor):
-            places = len(np.unique(tried.place))
-            gain = variance_gain(trainer.positions(tried), tried.xy_m, places, _USUAL_GAIN)
-        spec = spec._replace(variance_gain=gain if fold.apart_in_time else max(gain, _USUAL_GAIN))
         network, levels = stage(prints, self.updates - first)
         return TrainedHeteroGnn(draft, spec, draft_levels), TrainedHeteroGnn(network, spec, levels)

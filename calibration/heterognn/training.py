@@ -16,7 +16,6 @@ from calibration.optimiser import fast_arithmetic, minimise
 from calibration.survey.fingerprints import Fingerprints
 from calibration.survey.model import spots_m
 from edge.bundle.level_map import LevelMap
-from edge.estimator.heterognn import Cells
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
 
 _BATCH = 256
@@ -39,7 +38,7 @@ def default_updates(prints: Fingerprints) -> int:
 def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
     """A building's floors share its cells; each floor uses those that it was surveyed near."""
     if np.isnan(prints.xy_m).any():
-        return HeteroGnnSpec([], [[] for _ in floors], 0.0, 1.0, False)
+        return HeteroGnnSpec([], [[] for _ in floors], 0.0, False)
     building = np.unique([floor.building or "" for floor in floors], return_inverse=True)[1]
     first = np.unique(prints.place, return_index=True)[1]
     budget = max(_MIN_CELL_BUDGET, _CELLS_PER_BUILDING * (building.max() + 1))
@@ -57,9 +56,7 @@ def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
             near = apart_m <= max(2 * np.median(gap_m), apart_m.min())
             floor_cells[level] = (len(cells_m) + np.flatnonzero(near)).tolist()
         cells_m = np.vstack([cells_m, centres_m])
-    return HeteroGnnSpec(
-        cells_m.tolist(), floor_cells, max(float(np.median(gaps_m)), 0.25), 1.0, True
-    )
+    return HeteroGnnSpec(cells_m.tolist(), floor_cells, max(float(np.median(gaps_m)), 0.25), True)
 
 
 class HeteroGnnTrainer:
@@ -118,9 +115,3 @@ class HeteroGnnTrainer:
         if nearness is None:
             return loss
         return loss + functional.cross_entropy(cell_logits + self._barred[truth], nearness)
-
-    @torch.no_grad()
-    def positions(self, prints: Fingerprints) -> np.ndarray:
-        """The columns of a `Position` for each, on its true floor."""
-        cell_logits = self.network(survey_edges(prints, self.physical_aps))[1].numpy()
-        return np.array(list(map(Cells(self._spec).position, cell_logits, prints.floor)))

@@ -12,14 +12,12 @@ from calibration.level_map.trials import TRIALS, Trials, from_elsewhere, hold, i
 from calibration.survey.fingerprints import Fingerprints
 from edge.bundle.level_map import LevelMap, PlaceLevels
 from edge.bundle.level_smoothing import smooth, spacing_m
-from edge.constants import FAULT_FALSE_ALARM_RATE, FIT_BOUNDS, MAX_FALSE_ALARM_RATE
 from edge.errors import InputError
-from edge.estimator.belief import Belief
-from edge.estimator.faults import Faults
-from edge.estimator.kalman import LEVELS
-from edge.estimator.level_likelihood import compare
-from edge.estimator.offsets import RSS_DB, offset_doubt
-from edge.estimator.position import Position, moments, softmax
+from edge.estimator.diagnosis import bounded_fit, offset_doubt, running_gain
+from edge.estimator.evidence import Offset
+from edge.estimator.level_likelihood import compare, silence_costs
+from edge.estimator.parameters import DEFAULTS
+from edge.estimator.particles import covariance_m2, normalised
 from edge.fix import CHI2_95
 from edge.site import LevelMapSpec
 
@@ -31,6 +29,10 @@ _POWERS = (1.0, 0.45, 1.6)
 _CLEAR_GAIN = 0.985  # a smaller gain in mean error may be chance
 _COVERAGE = 0.9  # mixing with the network both mends errors and widens the ellipse
 _MIN_ERROR_M2 = 0.25
+# The most of the survey's own held-out scans that may be called elsewhere, or accuse an AP.
+MAX_FALSE_ALARM_RATE, _FAULT_FALSE_ALARM_RATE = 0.06, 0.01
+_FAULT_LOG_ODDS = -4.0  # of one AP among a handful
+_POSITION_FIELDS = 5  # x and y, and their covariance
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def choose_spec(
     prints: Fingerprints, physical_aps: np.ndarray, folds: Sequence[Fold], seed: int
 ) -> LevelMapSpec:
     rng = np.random.default_rng(seed)
-    usual_m = spacing_m(place_levels(prints, _BANDWIDTHS_M[-1] if prints.moving.any() else 0))
+    usual_m = spacing_m(*place_levels(prints, _BANDWIDTHS_M[-1] if prints.moving.any() else 0)[:2])
     count = TRIALS // len(folds)
     inside = [
         hold(prints, f.held[prints.scan], f.tried[prints.scan], physical_aps, count, rng)
@@ -91,34 +93,40 @@ def choose_spec(
         if kind.trials
     ]
     best = answers(rung, lead_s)
-    slack = np.quantile(best[:, 2].clip(0), 1 - FAULT_FALSE_ALARM_RATE)
+    slack = np.quantile(best[:, 2].clip(0), 1 - _FAULT_FALSE_ALARM_RATE)
     return spec._replace(fit_limit=_fit_limit(best, outside), fault_slack=float(slack))
 
 
 def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSpec) -> np.ndarray:
     """For each trial: its gap, its fit, its odds of a fault, and then `_positions`."""
-    rows, faults = [], Faults(len(physical_aps))
-    for fold in folds:
-        level_map = build(fold.kept, physical_aps, spec).level_map if fold.trials else None
+    rows = []
+    for fold in (fold for fold in folds if fold.trials):
+        level_map = build(fold.kept, physical_aps, spec).level_map
+        silence = silence_costs(level_map)
         for trial in fold.trials:
-            assert level_map
-            found = compare(level_map, trial.aps, physical_aps[trial.aps], trial.rss_dbm, True)
-            verdict = faults.test(LEVELS, physical_aps[trial.aps], found.terms, found.rest)
+            found = compare(level_map, trial.aps, physical_aps[trial.aps], trial.rss_dbm, silence)
             log_likelihood = found.terms.sum(axis=0) + found.rest
+            chance = normalised(log_likelihood)
             # Floors may have different origins, so positions are judged on the true one.
             floor = trial.floor if trial.floor in found.floor else found.floor[0]
             on_floor = found.floor == floor
-            offsets_m = found.xy_m[on_floor] - trial.xy_m
+            offsets_m = (found.xy_m[on_floor] - trial.xy_m) @ [1, 1j]
             own = log_likelihood[on_floor]
-            positions = [moments(softmax(power * own), offsets_m, 0.0) for power in _POWERS]
+            positions = [_moments(normalised(power * own), offsets_m) for power in _POWERS]
             fit = found.fit_scale * log_likelihood.max()
-            fit -= offset_doubt(RSS_DB, *found.offset_db(softmax(log_likelihood)))
-            rows.append([trial.gap_s, fit, verdict.log_odds, *np.ravel(positions)])
-    return np.reshape(rows, (-1, 3 + len(_POWERS) * len(Position._fields)))
+            fit -= offset_doubt((None, Offset(*found.offset_db(chance))))
+            misfit = found.misfits(chance, physical_aps[trial.aps])[1].max()
+            rows.append([trial.gap_s, fit, misfit + _FAULT_LOG_ODDS, *np.ravel(positions)])
+    return np.reshape(rows, (-1, 3 + len(_POWERS) * _POSITION_FIELDS))
+
+
+def _moments(chance: np.ndarray, places_m: np.ndarray) -> tuple[float, ...]:
+    mean_m = chance @ places_m
+    return mean_m.real, mean_m.imag, *covariance_m2(chance, places_m - mean_m)
 
 
 def _positions(answers: np.ndarray) -> np.ndarray:
-    """[trial, power, field of a `Position`], less the truth."""
+    """[trial, power, field], where the fields are x and y less the truth, then xx, xy and yy."""
     return answers[:, 3:].reshape(len(answers), len(_POWERS), -1)
 
 
@@ -143,9 +151,9 @@ def _fit_limit(inside: np.ndarray, outside: Sequence[np.ndarray]) -> float:
 
 
 def _share_elsewhere(answers: np.ndarray, limit: float) -> float:
-    belief, time_s, count = Belief(), 0.0, 0
+    mean, count = 0.0, 0
     for gap_s, fit in answers[:, :2].tolist():
-        belief, time_s = (belief, time_s + gap_s) if gap_s < np.inf else (Belief(), 0.0)
-        belief.see_fit(time_s, min(fit - limit, FIT_BOUNDS[1]))
-        count += belief.elsewhere > 0.5
+        gain = running_gain(DEFAULTS, DEFAULTS.assumed_speed_m_s * gap_s)
+        mean += gain * (bounded_fit(fit - limit, 0.0) - mean)
+        count += mean < 0
     return count / max(len(answers), 1)

@@ -11,9 +11,9 @@ from calibration.update.spots import pool_spots
 from edge.bundle.archive import Bundle
 from edge.bundle.survey_sample import read_sample
 from edge.constants import MIN_APS
-from edge.fix import CHI2_95, OK
+from edge.fix import CHI2_95
 from edge.health.expectation import UNHEARD_DBM, SiteMaps
-from edge.health.runs import Run
+from edge.health.runs import Run, is_placed
 from edge.health.visits import Visits, group_places
 from edge.scan import Event, Scan, ap_key
 
@@ -108,7 +108,7 @@ def labels_disagree(bundle: Bundle, runs: Sequence[Run]) -> bool:
     fixes = follow(localizer_without(bundle, ()), (run.events for run in runs))
     labels = (label for run in runs for label in run.fixes)
     pairs = [
-        (f, label) for f, label in zip(fixes, labels, strict=True) if f.status == OK and f.cov_m2
+        (f, label) for f, label in zip(fixes, labels, strict=True) if is_placed(f) and f.cov_m2
     ]
     if len(pairs) < _SURE_SHARE * len(fixes):
         return False

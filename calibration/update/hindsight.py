@@ -13,7 +13,7 @@ from edge.bundle.level_map import ABSENCE, CODE_STEPS, LEVEL_MAP, LevelMap
 from edge.estimator.localizer import Localizer
 from edge.fix import CHI2_95, ELSEWHERE, NO_FIX, OK, Fix
 from edge.health.findings import find_changes
-from edge.health.runs import Run
+from edge.health.runs import Run, is_placed
 from edge.inference.onnx_backend import OnnxBackend
 from edge.scan import Event, Scan, ap_key
 from edge.site import ap_index
@@ -98,7 +98,7 @@ def _reversed(events: Sequence[Event]) -> list[Event]:
 
 def _fused(one: Fix, other: Fix) -> Fix:
     """They share this scan, so the result is taken to be no surer than their mean."""
-    if not one.cov_m2 or not other.cov_m2 or OK not in (one.status, other.status):
+    if not one.cov_m2 or not other.cov_m2 or not (is_placed(one) or is_placed(other)):
         return UNPLACED
     same_floor = (one.building, one.floor) == (other.building, other.floor)
     if not same_floor or ELSEWHERE in (one.code, other.code):
@@ -110,8 +110,10 @@ def _fused(one: Fix, other: Fix) -> Fix:
         return UNPLACED
     x_m, y_m = (first_m + first_m2 @ inverse @ apart_m).tolist()
     (xx_m2, xy_m2), (_, yy_m2) = (2 * first_m2 @ inverse @ second_m2).tolist()
-    good = one if one.status == OK else other
-    return good._replace(x_m=x_m, y_m=y_m, cov_m2=(xx_m2, xy_m2, yy_m2))
+    good = one if is_placed(one) else other
+    return good._replace(
+        status=OK, code=None, reason=None, x_m=x_m, y_m=y_m, cov_m2=(xx_m2, xy_m2, yy_m2)
+    )
 
 
 def _placed_share(causal: Sequence[Fix], fused: Sequence[Fix]) -> float:

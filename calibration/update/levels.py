@@ -38,7 +38,9 @@ class Mapper:
     def __init__(self, places: PlaceLevels, spots: Spots, maps: SiteMaps) -> None:
         self._places, self._spots = places, spots
         width_m = max(
-            _WIDTH_DEVIATIONS * spots.deviation_m, _WIDTH_SPACINGS * spacing_m(places), _MIN_WIDTH_M
+            _WIDTH_DEVIATIONS * spots.deviation_m,
+            _WIDTH_SPACINGS * spacing_m(places.floor, places.xy_m),
+            _MIN_WIDTH_M,
         )
         ours, theirs = (KDTree(spots_m(one.floor, one.xy_m)) for one in (places, spots))
         near = ours.sparse_distance_matrix(theirs, _REACH * width_m, output_type="ndarray")
@@ -110,7 +112,7 @@ def _offset_db(places: PlaceLevels, more: PlaceLevels) -> float:
     """By how much the second survey's device reads higher, at places that are close together."""
     tree = KDTree(spots_m(places.floor, places.xy_m))
     apart_m, nearest = tree.query(spots_m(more.floor, more.xy_m))
-    near, levels = np.flatnonzero(apart_m <= max(spacing_m(places), 1.0)), []
+    near, levels = np.flatnonzero(apart_m <= max(spacing_m(places.floor, places.xy_m), 1.0)), []
     for table, rows in (places, nearest[near]), (more, near):
         row, entries = sparse_rows(table.starts, rows)
         usual = table.heard_share[entries] > 0.5

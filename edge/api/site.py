@@ -8,9 +8,9 @@ import numpy as np
 
 from edge.api.arguments import CLOCK_SLACK_S, ByAp, checked_time_s, make_motion, make_scan
 from edge.bundle.archive import Bundle
-from edge.constants import MAP_SHARE
 from edge.errors import InputError
 from edge.estimator.localizer import Localizer
+from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.estimator.profile import Profile
 from edge.fix import Fix
 from edge.inference.backend import Backend
@@ -58,14 +58,14 @@ class Site:
         """A new one, which knows nothing of the others."""
         return Tracker(self)
 
-    def localizer(self, map_share: float = MAP_SHARE) -> Localizer:
+    def localizer(self, parameters: Parameters = DEFAULTS) -> Localizer:
         """A new one, for the loop and for evaluation, which have whole scans already."""
         self.check_open()
         return Localizer(
             self.bundle,
             lambda name: _OwnArrays(self._backends[name], self._run),
             self._profile,
-            map_share,
+            parameters,
         )
 
     def close(self) -> None:

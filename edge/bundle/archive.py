@@ -13,7 +13,8 @@ import numpy as np
 
 from edge.bundle.arrays import read_array
 from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
-from edge.bundle.migration import from_format_1
+from edge.bundle.ground import unpack_ground
+from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
 from edge.errors import InputError
 from edge.files import replacing
@@ -28,7 +29,7 @@ from edge.site import (
     Quantity,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FP32 = "fp32"
 PRECISIONS = (FP32, "fp16", "int8")
 GTCN, HETEROGNN = "gtcn", "heterognn"
@@ -70,6 +71,8 @@ class Bundle:
         self.heterognn = HeteroGnnSpec(**rssi["spec"]) if rssi else None
         # For each floor, the direction of east, anticlockwise from its x axis; None if unknown.
         self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
+        self.ok_within_m: Optional[float] = manifest.get("ok_within_m")  # None for the defaults
+        self.ground = unpack_ground(files, len(self.floors))
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
 
     @property
@@ -152,9 +155,7 @@ def load_bundle(path: str) -> Bundle:
         try:
             manifest = _read_manifest(archive, path)
             files = _read_files(archive, path, dict(manifest["checksums"]))
-            if manifest["format_version"] == 1:
-                manifest, files = from_format_1(manifest, files)
-            return Bundle(manifest, files)
+            return Bundle(*migrate(manifest, files))
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             raise InputError(f"{path}: not a wifiloc bundle: it has no valid manifest") from None
 
@@ -232,6 +233,7 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
         georeference=plain(bundle.georeference),
         georeferences=plain(bundle.georeferences),
         plans=[bool(plan) for plan in bundle.plans],
+        ok_within_m=bundle.ok_within_m,
         precisions=bundle.precisions,
         networks=networks,
         validation=bundle.manifest["validation"],

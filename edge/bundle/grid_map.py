@@ -24,24 +24,26 @@ class GridMap(NamedTuple):
     log_density: np.ndarray  # [quantity, ERROR_TABLE], of an error in those deviations
     scan_variance: np.ndarray  # [quantity], of one reading about its place's median, likewise
 
-    def cells_at(self, x_m: float, y_m: float, reach: int = 0, stride: int = 1) -> np.ndarray:
-        """Those of a square with `reach` cells on each side, `stride` apart."""
+    def cells_at(self, x_m: float, y_m: float, reach: int = 0) -> np.ndarray:
+        """Those of a square with `reach` cells on each side."""
         corner_x_m, corner_y_m, cell_m = self.grid_m.tolist()
         x, y = round((x_m - corner_x_m) / cell_m), round((y_m - corner_y_m) / cell_m)
-        span = reach * stride
-        cells = self.raster[
-            max(x - span, x % stride) : max(x + span + 1, 0) : stride,
-            max(y - span, y % stride) : max(y + span + 1, 0) : stride,
-        ]
+        columns, rows = (slice(max(at - reach, 0), max(at + reach + 1, 0)) for at in (x, y))
+        cells = self.raster[columns, rows]
         return cells[cells >= 0]
 
     def _quantity(self, channels: np.ndarray) -> np.ndarray:
         return channels * len(self.log_density) // len(self.mean)
 
-    def widening(self, channels: np.ndarray, readings: np.ndarray) -> np.ndarray:
-        """How much farther than the table says a median strays, when it is of so few readings."""
-        variance = self.scan_variance[self._quantity(channels)]
-        return np.sqrt(1 + variance * np.maximum(1 / readings - 1 / MEDIAN_READINGS, 0))
+    def widening(self, channels: np.ndarray) -> np.ndarray:
+        """How much farther than the table says a single reading strays."""
+        return np.sqrt(1 + self.scan_variance[self._quantity(channels)] * (1 - 1 / MEDIAN_READINGS))
+
+    def usual_log_density(self) -> np.ndarray:
+        """For each channel, its mean over the survey's own errors."""
+        density = np.exp(self.log_density)
+        usual = (density * self.log_density).sum(axis=1) / density.sum(axis=1)
+        return usual[self._quantity(np.arange(len(self.mean)))]
 
     def log_densities(self, channels: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """`errors` is [channel, cell], in deviations."""

@@ -113,11 +113,10 @@ def _smooth_tile(
     return aps, np.array(planes), (heard * strengths(level_dbm)).mean(axis=1)
 
 
-def spacing_m(places: PlaceLevels) -> float:
+def spacing_m(floor: np.ndarray, xy_m: np.ndarray) -> float:
     """The usual distance from a place to its third neighbour; 0 in a survey of floors alone."""
     gaps_m = []
-    for one in range(0, len(places.floor), len(places.floor) // 200 + 1):
-        others_m = places.xy_m[places.floor == places.floor[one]]
-        apart_m = np.sort(np.linalg.norm(others_m - places.xy_m[one], axis=1))
+    for one in range(0, len(floor), len(floor) // 200 + 1):
+        apart_m = np.sort(np.linalg.norm(xy_m[floor == floor[one]] - xy_m[one], axis=1))
         gaps_m.append(apart_m[min(3, len(apart_m) - 1)])
     return float(np.nan_to_num(np.median(gaps_m)))

@@ -7,7 +7,6 @@ import numpy as np
 from edge.bundle.arrays import array_files, named_arrays, read_array
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels
 from edge.bundle.level_smoothing import smooth, spacing_m
-from edge.constants import SURPRISE_LIMITS
 from edge.features.rssi_weights import edge_weights
 
 # Format 1 has no scans that the map did not see, so it gets what is usual in place of a fit.
@@ -18,7 +17,25 @@ _USUAL_VARIANCE_DB2 = 6.0
 Files = Dict[str, bytes]
 
 
-def from_format_1(
+def migrate(manifest: Dict[str, Any], files: Files) -> Tuple[Dict[str, Any], Files]:
+    version = manifest["format_version"]
+    if version == 1:
+        manifest, files = _from_format_1(manifest, files)
+    return (_from_format_2(manifest) if version <= 2 else manifest), files
+
+
+def _from_format_2(manifest: Dict[str, Any]) -> Dict[str, Any]:
+    """It has no walkable ground, which is optional, and it has two constants that are not used."""
+    networks = {}
+    for name, network in manifest["networks"].items():
+        spec = {
+            k: v for k, v in network["spec"].items() if k not in ("variance_gain", "surprise_limit")
+        }
+        networks[name] = dict(network, spec=spec)
+    return dict(manifest, networks=networks, migrated_from=manifest.get("migrated_from", 2))
+
+
+def _from_format_1(
     manifest: Dict[str, Any], files: Mapping[str, bytes]
 ) -> Tuple[Dict[str, Any], Files]:
     aps = [
@@ -37,12 +54,13 @@ def from_format_1(
     kept = {name: data for name, data in files.items() if not name.startswith("places/")}
     for network in networks.values():
         if network["kind"] == "gtcn":
-            network["spec"] = dict(network["spec"], surprise_limit=SURPRISE_LIMITS[0])
             del network["validation"]
             continue
         physical_aps = np.array([ap["physical_ap"] for ap in aps])
         places = _places(files, physical_aps)
-        bandwidth_m = float(np.interp(spacing_m(places), _SPACINGS_M, _BANDWIDTHS_M))
+        bandwidth_m = float(
+            np.interp(spacing_m(places.floor, places.xy_m), _SPACINGS_M, _BANDWIDTHS_M)
+        )
         heard = len(places.aps) / len(places.floor)
         manifest["levels"] = {
             "bandwidth_m": bandwidth_m,

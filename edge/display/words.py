@@ -20,7 +20,7 @@ _CODE_WORDS = {
     fixes.FEW_APS: "Too few of this site's access points can be heard.",
     fixes.FAINT_APS: "This site's access points are all very faint here.",
     fixes.FLOOR_UNCERTAIN: "The floor is in doubt, or has just changed.",
-    fixes.POSITION_UNCERTAIN: "The signals fit places that are far apart.",
+    fixes.POSITION_UNCERTAIN: "The signals do not pin the position down.",
     fixes.REPLACED_APS: "Access points here seem to have been replaced. The site needs an update.",
     fixes.DEVICE_OFFSET: "Still adjusting to this device, or outside the surveyed area.",
     fixes.ELSEWHERE: "This seems to be outside the surveyed area.",

@@ -1,174 +1,151 @@
-"""The recursive filter: a few weighted tracks, each on one floor, and "nowhere that was surveyed".
-
-Evidence on the floor and on being elsewhere is shared by scans at one place, as the position's
-error is. So each hypothesis remembers what the last scan charged it, and is given back the part
-that the new scan repeats. A repeated scan then counts once, and a sudden change in full.
-"""
+"""One receiver's belief through time: what odometry and scans do to the filter."""
 
 import math
-from typing import Dict, List, Optional, Sequence, Tuple
+from typing import AbstractSet, Optional
 
-from edge.constants import (
-    ASSUMED_SPEED_M_S,
-    ELSEWHERE_VARIANCE,
-    ERROR_LENGTH_M,
-    FIT_BOUNDS,
-    FLOOR_BOUND,
-    FLOOR_CHANGE_CHANCE,
-    JUMP_CHANCE,
-    LEAVE_CHANCE,
-    MAX_TRACKS,
-    NEGLIGIBLE,
-    OUTLIER_BOUND,
-    SHARED_FLOOR_BOUND,
-    SURE_PROBABILITY,
-)
-from edge.estimator.kalman import LEVELS, RANGES
-from edge.estimator.odometry import Odometry
-from edge.estimator.position import Position, blend
-from edge.estimator.scan_pool import POOL_S
-from edge.estimator.track import Measurement, Reckoned, Track
-from edge.scan import MAX_SWEEP_S
+from edge.bundle.archive import Bundle
+from edge.cached import Fresh
+from edge.constants import DRIFT_M_S, MIN_APS, OK_WITHIN_M, OK_WITHIN_RANGING_M
+from edge.estimator.diagnosis import Diagnosis
+from edge.estimator.evidence import Evidence
+from edge.estimator.filter import Estimate, ParticleFilter
+from edge.estimator.motion_model import Control, MotionModel
+from edge.estimator.odometry import Odometry, Pose
+from edge.estimator.parameters import Parameters
+from edge.estimator.sensors import Sensors
+from edge.scan import PARTIAL
 
-# For each floor that a scan supports: its log likelihood against the best's, and where on it.
-Floors = Dict[int, Tuple[float, Optional[Position]]]
-
-
-def _chance(of_change: Tuple[float, float], gap_s: float) -> float:
-    chance = of_change[0] + of_change[1] * gap_s
-    return chance if chance < 0.5 else 0.5
+_CHECK_S = 0.55  # between two checks, at least
+_FOUNDING_S = 1.2  # for so long, the belief starts again as each new AP comes in
+_SLOWEST_M_S = 0.2  # slower odometry counts in part as standing
+_STRIDE_M, _STRIDE_S = 1.0, 1.0  # between scans, the particles follow the odometry in such steps
 
 
 class Belief:
     def __init__(
-        self, odometry: Optional[Odometry] = None, east_rad: Sequence[Optional[float]] = ()
+        self,
+        parameters: Parameters,
+        bundle: Bundle,
+        sensors: Sensors,
+        odometry: Odometry,
+        diagnosis: Diagnosis,
     ) -> None:
-        """`east_rad` is by floor."""
-        self._odometry, self._east_rad = odometry or Odometry(), dict(enumerate(east_rad))
-        self.tracks: List[Track] = []  # the likeliest first; their weights sum to 1
-        self.elsewhere = 0.5
-        self._time_s = self._fit_s = -math.inf
-        self._seen_s = [-math.inf, -math.inf]
-        self._fit, self._widening = 0.0, 1.0
+        self._parameters, self._bundle = parameters, bundle
+        self._sensors, self._odometry, self._diagnosis = sensors, odometry, diagnosis
+        self._filter: Optional[ParticleFilter] = None
+        self._estimate: Optional[Estimate] = None  # at the last scan, until the particles move
+        self._floor: Optional[int] = None
+        self._placed: Optional[Evidence] = None  # the last sensor to give a place on that floor
+        self._pose: Optional[Pose] = None  # the odometry's, at `time_s`
+        self._breaks: Optional[int] = None  # of the odometry's frame that the particles know
+        self.time_s = self.heard_s = self._checked_s = self._founded_s = -math.inf
+        self.aps: AbstractSet[int] = set()  # the physical ones that were heard lately
+        self._travelled_m = 0.0  # at most
+        self._heard_at_m = 0.0  # the odometry's path, at the last scan
 
-    @property
-    def floor(self) -> Optional[int]:
-        return self.tracks[0].floor if self.tracks else None
+    def follow_odometry(self, time_s: float) -> None:
+        """After each pose. The particles wait for a whole stride, which is quicker."""
+        old, new = self._pose, self._odometry.pose(time_s)
+        near = old and new and old.breaks == new.breaks and new.path_m - old.path_m < _STRIDE_M
+        if self._filter and not (near and time_s - self.time_s < _STRIDE_S):
+            self._move(time_s)
 
-    @property
-    def floor_probability(self) -> float:
-        if len(self.tracks) == 1:
-            return 1.0
-        return min(sum([track.weight for track in self.tracks if track.floor == self.floor]), 1.0)
+    def observe(self, fresh: Fresh) -> bool:
+        """False if it could not be used."""
+        time_s, sensors, diagnosis = fresh.time_s, self._sensors, self._diagnosis
+        aps = sensors.hear(fresh)
+        if self._filter and fresh.kind == PARTIAL and len(aps) < MIN_APS:
+            return False  # the APs on the other channels have not gone
+        if time_s - self._founded_s < _FOUNDING_S and len(aps) > len(self.aps):
+            self._filter = self._floor = None
+        self._move(time_s)
+        check = not self._filter or time_s - self._checked_s >= _CHECK_S
+        moved_m = self._filter.moved_m if self._filter else 0.0
+        seen = sensors.see(fresh, self._floor, check, self._travelled_m, moved_m, diagnosis)
+        if not seen:
+            return False
 
-    def settled(self) -> bool:
-        """Sure of one track, and of being within the survey."""
-        inside = 1 - self.elsewhere > SURE_PROBABILITY
-        return inside and bool(self.tracks) and self.tracks[0].weight > SURE_PROBABILITY
+        lead, *others = seen
+        check = check or lead.only_floor is None
+        if not self._filter:
+            self._filter = self._found(lead)
+        elif check:
+            self._filter.weigh_and_check(lead, self._when(lead), self.time_s - self._checked_s)
+        else:
+            self._filter.weigh(lead, self._when(lead))
+        for other in others:
+            self._filter.weigh(other, self._when(other))
 
-    def position(self) -> Optional[Position]:
-        """The likeliest track's, by Wi-Fi alone, at the newest reading."""
-        position = self.tracks[0].position(self._time_s)
-        return position and self._widened(position)
-
-    def reckon(self, now_s: float) -> Optional[Reckoned]:
-        """The same at the newest pose, if the device's own motion can be believed."""
-        found = self.tracks[0].reckon(now_s) if self.tracks else None
-        return found and found._replace(position=self._widened(found.position))
-
-    def _widened(self, position: Position) -> Position:
-        """By rivals on its floor, by being elsewhere, and by the lasting error of ranges."""
-        wide, gain = position, 1.0
-        if self.elsewhere > 0.5:
-            gain += ELSEWHERE_VARIANCE * (2 * self.elsewhere - 1)
-        if self._time_s - self._seen_s[RANGES] <= POOL_S:
-            gain *= self._widening
-        for track in self.tracks[1:]:
-            rival = track.position(self._time_s) if track.floor == self.floor else None
-            wide = blend(wide, rival, track.weight) if rival else wide
-        if gain == 1 and wide is position:
-            return position
-        return Position(position.x_m, position.y_m, gain * wide[2], gain * wide[3], gain * wide[4])
-
-    def see_levels(self, time_s: float, floors: Floors, seen_s: float, lead_s: float = 0.0) -> None:
-        """Levels weigh the floors against each other. They were measured around `seen_s`."""
-        gap_s = self._advance(time_s, LEVELS)
-        repeated, before = self._repeated(gap_s), self.floor
-        jump = _chance(JUMP_CHANCE, gap_s) if self.tracks else 1.0
-        for track in self.tracks:
-            charge = floors[track.floor][0] if track.floor in floors else -FLOOR_BOUND
-            track.weight *= math.exp(charge - repeated * max(track.charge, -SHARED_FLOOR_BOUND))
-            track.charge = charge
-        for floor, (charge, position) in floors.items():
-            seen = position and Measurement(LEVELS, position, seen_s, lead_s)
-            chance = jump if before in (None, floor) else FLOOR_CHANGE_CHANCE
-            self._correct(floor, seen, chance * math.exp(charge), charge)
-        self._prune()
-
-    def see_ranges(self, time_s: float, floor: int, seen: Position, widening: float = 1.0) -> None:
-        """One floor's GTCN says nothing of the others, so that floor keeps its probability."""
-        gap_s, self._widening = self._advance(time_s, RANGES), widening
-        before, charge = (self.floor_probability, self.tracks[0].charge) if self.tracks else (1, 0)
-        jump = before * _chance(JUMP_CHANCE, gap_s)
-        self._correct(floor, Measurement(RANGES, seen, time_s), jump, charge)
-        if len(self.tracks) == 1:
-            self.tracks[0].weight = 1.0
-            return
-        on_floor = [track for track in self.tracks if track.floor == floor]
-        scale = before / sum([track.weight for track in on_floor])
-        for track in on_floor:
-            track.weight *= scale
-        self._prune()
-
-    def see_fit(self, time_s: float, fit: float) -> None:
-        """`fit` is the log ratio of the readings' likelihoods: in the survey, against elsewhere."""
-        gap_s, fit = max(time_s - self._fit_s, 0.0), max(fit, FIT_BOUNDS[0])
-        leave, inside = _chance(LEAVE_CHANCE, gap_s), 1 - self.elsewhere
-        stayed = (1 - leave) * inside * math.exp(fit - self._repeated(gap_s) * self._fit)
-        entered = leave * self.elsewhere * math.exp(fit)
-        outside = (1 - leave) * self.elsewhere + leave * inside
-        self.elsewhere = outside / (outside + stayed + entered)
-        self._fit_s, self._fit = time_s, fit
-
-    def _advance(self, time_s: float, source: int) -> float:
-        """Returns how long that source has been silent."""
-        if time_s > self._time_s:
-            self._time_s = time_s
-        gap_s, self._seen_s[source] = self._time_s - self._seen_s[source], self._time_s
-        return gap_s
-
-    def _repeated(self, gap_s: float) -> float:
-        """The share of the last scan's error that a scan after this gap still has."""
-        odometry, moved_m = self._odometry, gap_s * ASSUMED_SPEED_M_S[LEVELS]
-        if gap_s < MAX_SWEEP_S and odometry.live(self._time_s):
-            moved_m = abs(
-                odometry.pose.path_m - odometry.pose_at(odometry.pose.time_s - gap_s).path_m
+        self.aps, self.heard_s, self._estimate = aps, max(self.heard_s, time_s), None
+        self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
+        self._placed = next((one for one in seen if one.has_places), self._placed)
+        fix = self.estimate(self.time_s)
+        assert fix
+        self._floor, self._estimate = fix.floor, fix
+        if check:
+            self._checked_s = self.time_s
+            residuals = (
+                lead.residuals(fix.place_m) if lead.only_floor in (None, fix.floor) else None
             )
-        return math.exp(-moved_m / ERROR_LENGTH_M[LEVELS])
+            if residuals:
+                diagnosis.add(residuals, fix, self._filter.moved_m)
+                self._estimate = None
+        self._filter.resample(fix, self.within_m)
+        return True
 
-    def _correct(self, floor: int, seen: Optional[Measurement], jump: float, charge: float) -> None:
-        """A jump to the measurement joins a track that explains it, or else starts one."""
-        heir = None
-        for track in self.tracks:
-            if track.floor != floor:
-                continue
-            cost = track.see(self._time_s, seen) if seen else 0.0
-            track.weight *= math.exp(-cost)
-            if heir and not cost:
-                heir.weight, track.weight = heir.weight + track.weight, 0.0
-            elif not heir and cost < OUTLIER_BOUND:
-                heir = track
-        if not heir:
-            heir = Track(floor, charge, self._odometry, self._east_rad.get(floor))
-            self.tracks.append(heir)
-            if seen:
-                heir.see(self._time_s, seen)
-        heir.weight += jump
+    @property
+    def has_place(self) -> bool:
+        """Or else only the floor is known."""
+        return self._placed is not None and self._placed.only_floor in (None, self._floor)
 
-    def _prune(self) -> None:
-        self.tracks.sort(key=lambda track: -track.weight)
-        least = self.tracks[0].weight * math.exp(-NEGLIGIBLE)
-        self.tracks = [track for track in self.tracks[:MAX_TRACKS] if track.weight > least]
-        total = sum([track.weight for track in self.tracks])
-        for track in self.tracks:
-            track.weight /= total
+    @property
+    def within_m(self) -> float:
+        """The distance that `ok` promises."""
+        return self._bundle.ok_within_m or (
+            OK_WITHIN_RANGING_M if self._sensors.ranges_hold else OK_WITHIN_M
+        )
+
+    def estimate(self, now_s: float) -> Optional[Estimate]:
+        """Changes nothing, so the tick rate cannot change a fix."""
+        old, new, placed = self._pose, self._odometry.pose(now_s), self._placed
+        if not self._filter or (self._estimate and now_s <= self.time_s and new is old):
+            return self._estimate
+        step_m = new.place_m - old.place_m if old and new else None
+        ahead = Control(max(now_s - self.time_s, 0.0), step_m)
+        blur_m = (
+            placed.blur_m + self._diagnosis.misfit_share * placed.misfit_blur_m if placed else 0.0
+        )
+        driven_s = (new.path_m - self._heard_at_m) / _SLOWEST_M_S if new else 0.0
+        still_s = max(now_s - self.heard_s - driven_s, 0.0)
+        return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
+
+    def _found(self, evidence: Evidence) -> ParticleFilter:
+        self._diagnosis.reset()
+        if self._founded_s == -math.inf:
+            self._founded_s = self.time_s
+        given, ground = self._parameters, self._bundle.ground
+        motion, when = MotionModel(given, self._bundle.east_rad), self._when(evidence)
+        return ParticleFilter(given, motion, ground, self._odometry.compass, evidence, when)
+
+    def _move(self, time_s: float) -> None:
+        old, new = self._pose, self._odometry.pose(time_s)
+        if self._filter:
+            control = Control(max(time_s - self.time_s, 0.0))
+            if new and new.breaks != self._breaks:
+                self._filter.restart_odometry(self._odometry.compass, self._breaks is not None)
+            elif new and old:
+                control = Control(control.gap_s, new.place_m - old.place_m, new.path_m - old.path_m)
+            self._filter.move(control)
+            unaided_m = DRIFT_M_S * control.gap_s
+            self._travelled_m += unaided_m if control.step_m is None else control.path_m
+        self.time_s, self._pose, self._estimate = max(time_s, self.time_s), new, None
+        self._breaks = new.breaks if new else self._breaks
+
+    def _when(self, evidence: Evidence) -> Control:
+        """From the particles' time to that of the readings."""
+        gap_s, pose = evidence.seen_s - self.time_s, self._pose
+        if not pose:
+            return Control(gap_s)
+        return Control(
+            gap_s, self._odometry.place_at_m(evidence.seen_s + evidence.lead_s) - pose.place_m
+        )

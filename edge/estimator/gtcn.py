@@ -1,14 +1,14 @@
 """One floor's streaming GTCN: fresh readings in, a position out."""
 
 import math
+from typing import NamedTuple, Tuple
 
 import numpy as np
 
 from edge.cached import Fresh
-from edge.constants import USUAL_GAIN
 from edge.errors import BackendError
-from edge.estimator.position import Position
-from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, WINDOW_STEPS, FeatureStream
+from edge.estimator.profile import Profile
+from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, FeatureStream
 from edge.inference.backend import Backend
 from edge.scan import RANGE
 from edge.site import GtcnSpec
@@ -22,12 +22,39 @@ MAX_CORRELATION = 0.95
 MAX_LOG_DEVIATION = 6.0
 
 
+class Guess(NamedTuple):
+    """A network's position, and the Cholesky factor of its covariance."""
+
+    place_m: complex
+    xx_m: float
+    yx_m: float
+    yy_m: float
+
+    @property
+    def area_m2(self) -> float:
+        return self.xx_m * self.yy_m
+
+    def shifted(self, errors: np.ndarray) -> np.ndarray:
+        """The places that lie so many deviations from it."""
+        return (
+            self.place_m
+            + errors.real * complex(self.xx_m, self.yx_m)
+            + errors.imag * (1j * self.yy_m)
+        )
+
+    def squared_distance(self, places_m: np.ndarray) -> np.ndarray:
+        """Mahalanobis's."""
+        offsets_m = places_m - self.place_m
+        x = offsets_m.real / self.xx_m
+        return x**2 + ((offsets_m.imag - self.yx_m * x) / self.yy_m) ** 2
+
+
 class GtcnStream:
     def __init__(self, spec: GtcnSpec, backend: Backend) -> None:
         self._backend, self._aps = backend, frozenset(spec.aps)
         self._needs_ranges = spec.quantities[0].name == RANGE
         self._limit = spec.quantities[0].limit
-        self.features = FeatureStream(backend.inputs[FEATURES])
+        self._features = FeatureStream(backend.inputs[FEATURES])
         self._state, self._next_state = backend.inputs[STATE], backend.outputs[NEXT_STATE]
         self._weights, self._spread = backend.outputs[ANCHOR_WEIGHTS][0], backend.outputs[SPREAD][0]
         # Coordinates stay out of the graph and in float64, whatever the graph's precision. The
@@ -54,49 +81,43 @@ class GtcnStream:
                 return True
         return False
 
-    def add(self, fresh: Fresh) -> bool:
-        """True if it opens a step. Otherwise the open step will run again, with these added."""
+    def add(self, fresh: Fresh, offsets: Profile) -> Tuple[np.ndarray, np.ndarray]:
+        """Returns the channels that it filled, and their values less the offsets.
+
+        A scan that comes too soon for a step of its own joins the open one, which will run again.
+        """
         gap_s = fresh.time_s - self._step_s
-        opens = gap_s >= MIN_STEP_S
-        if opens:
+        if gap_s >= MIN_STEP_S:
             if gap_s > MAX_GAP_S:
                 gap_s = STEP_S
-                self.features.reset()
-                self.restart()
+                self._features.reset()
+                self._state.fill(0)
             else:
                 self._state[...] = self._next_state
             self._step_s = fresh.time_s
-            self._channels = self.features.open_step(fresh.time_s, gap_s)
-        channels = self._channels
+            self._channels = self._features.open_step(fresh.time_s, gap_s)
+        found = {}
         for is_range, channel_of, centre, spread, limit in self._quantities:
+            offset = offsets.range_offset_m if is_range else offsets.rss_offset_db
             for ap, value in fresh.ranges_m if is_range else fresh.rss_dbm:
                 if ap in channel_of and value <= limit:
-                    channels[channel_of[ap]] = (value - centre) / spread
-        self.features.compute()
-        return opens
+                    found[channel_of[ap]] = value - offset
+                    self._channels[channel_of[ap]] = (value - offset - centre) / spread
+        self._features.compute()
+        return np.array(list(found), np.intp), np.array(list(found.values()))
 
-    def restart(self) -> None:
-        """Forgets earlier steps' outputs, but not their readings."""
-        self._state.fill(0)
+    def silence(self, nodes: np.ndarray) -> None:
+        """The next run does not hear the nodes that are marked."""
+        self._features.silence(nodes)
 
-    def counts(self) -> np.ndarray:
-        """Of the readings behind each channel's median."""
-        return self.features.shares * WINDOW_STEPS
-
-    def run(self) -> Position:
+    def run(self) -> Guess:
         self._backend.run()
         x_m, y_m, total = self._weights.dot(self._anchors_m).tolist()
         log_x, log_y, tilt = self._spread.tolist()
         if not (0.5 < total < 2 and math.isfinite(log_x + log_y + tilt)):
             raise BackendError("the network's output is not a position")
-        most = MAX_LOG_DEVIATION
-        deviation_x_m = MIN_DEVIATION_M + math.exp(log_x if log_x < most else most)
-        deviation_y_m = MIN_DEVIATION_M + math.exp(log_y if log_y < most else most)
-        gain = USUAL_GAIN
-        return Position(
-            x_m / total,
-            y_m / total,
-            gain * deviation_x_m * deviation_x_m,
-            gain * deviation_x_m * deviation_y_m * MAX_CORRELATION * math.tanh(tilt),
-            gain * deviation_y_m * deviation_y_m,
-        )
+        along_x_m = MIN_DEVIATION_M + math.exp(min(log_x, MAX_LOG_DEVIATION))
+        along_y_m = MIN_DEVIATION_M + math.exp(min(log_y, MAX_LOG_DEVIATION))
+        correlation = MAX_CORRELATION * math.tanh(tilt)
+        across_m = along_y_m * math.sqrt(1 - correlation**2)
+        return Guess(complex(x_m, y_m) / total, along_x_m, correlation * along_y_m, across_m)

@@ -2,20 +2,22 @@
 
 Each reading gives a ratio against "any AP at any level". It is either the mapped AP, about its
 mapped level, or a stray one; so APs that are never heard together cost much wherever one looks.
-A full scan also pays for each AP that it should have heard.
+A full scan also pays for each AP that it should have heard. Some radios report only their loudest
+APs, so one that is mapped below the scan's faintest reading is not missing.
 """
 
-from typing import NamedTuple, Tuple
+import math
+from typing import NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from edge.bundle.level_map import TILE, LevelMap
+from edge.bundle.level_map import ABSENCE, CODE_STEPS, LEVEL, TILE, LevelMap
 from edge.constants import (
     ANY_LEVEL,
     FADE_SKEW,
     FIT_TEMPERING,
     LOUDNESS_WEIGHT,
-    PLACE_OFFSET,
+    PLACE_OFFSET_DB,
     PLACE_TEMPERING,
     SCAN_OFFSET_DB,
     SHARED_RADIO_POWER,
@@ -23,6 +25,8 @@ from edge.constants import (
     TILES_COMPARED,
 )
 
+_FAINTEST_DBM, _BAND_DB, _BANDS = -100.0, 4.0, 16
+_HANDFUL = 6  # among more APs, one is likelier to look wild by chance
 _MAX_ERROR_DB = 20.0  # that one reading may add to the scan's offset
 _SKEW_BOTH, _SKEW_UP = (FADE_SKEW + 1 / FADE_SKEW) / 4, (FADE_SKEW - 1 / FADE_SKEW) / 4
 
@@ -39,24 +43,53 @@ class Comparison(NamedTuple):
     fit_scale: float  # turns the best place's log likelihood into the scan's fit
     tiles: np.ndarray  # of the map, which hold those places
 
+    def misfits(
+        self, chance: np.ndarray, physical_aps: np.ndarray
+    ) -> Tuple[np.ndarray, np.ndarray]:
+        """The physical APs, and the log ratio for each one's readings being wild."""
+        aps, of_ap = np.unique(physical_aps, return_inverse=True)
+        by_chance = math.log(max(len(aps) / _HANDFUL, 1))
+        return aps, -np.bincount(of_ap, self.terms.dot(chance.astype(np.float32))) - by_chance
+
     def offset_db(self, chance: np.ndarray) -> Tuple[float, float]:
         """Of the scan, given each place's chance; and its variance.
 
-        Not knowing the place is an error of the same kind as the place's own, and adds to it.
+        The variance includes that of the error which all APs share around one place.
         """
         return float(chance.dot(self.offsets_db)), float(
             1 / chance.dot(self.offset_precision)
-        ) + PLACE_OFFSET[1] ** 2
+        ) + PLACE_OFFSET_DB**2
 
 
 def _tempering(gain_and_power: Tuple[float, float], aps: float) -> float:
     return gain_and_power[0] * max(aps, 1.0) ** gain_and_power[1]
 
 
+def _band(level_dbm: np.ndarray) -> np.ndarray:
+    return np.clip((level_dbm - _FAINTEST_DBM) // _BAND_DB, 0, _BANDS - 1).astype(np.intp)
+
+
+def silence_costs(level_map: LevelMap) -> np.ndarray:
+    """[band, tile, TILE]: the cost of hearing none of the APs that are in that band or louder."""
+    places = len(level_map.floor) * TILE
+    costs = np.zeros((_BANDS, places), np.float32)
+    bands = _band(np.arange(256) * CODE_STEPS[LEVEL])
+    for slot in range(TILE):  # one at a time, to save memory
+        level, absence = level_map.codes[[LEVEL, ABSENCE], :-1, slot]
+        index = bands[level] * places + level_map.tiles * TILE + slot
+        costs += np.bincount(index, absence, costs.size).reshape(costs.shape)
+    return CODE_STEPS[ABSENCE] * costs[::-1].cumsum(axis=0)[::-1].reshape(_BANDS, -1, TILE)
+
+
 def compare(
-    level_map: LevelMap, aps: np.ndarray, physical_aps: np.ndarray, rss_dbm: np.ndarray, full: bool
+    level_map: LevelMap,
+    aps: np.ndarray,
+    physical_aps: np.ndarray,
+    rss_dbm: np.ndarray,
+    silence: Optional[np.ndarray],
+    faintest_matters: bool = True,
 ) -> Comparison:
-    """The arrays hold one entry for each reading."""
+    """The arrays hold one entry for each reading. `silence_costs` are given with a full scan."""
     tiles, (heard, level_dbm, sharpness, absence) = level_map.nearest(aps, rss_dbm, TILES_COMPARED)
     loudness_db = (rss_dbm + 75).astype(np.float32)
     weights = np.bincount(physical_aps)[physical_aps] ** -SHARED_RADIO_POWER
@@ -64,6 +97,9 @@ def compare(
     count, weights = float(weights.sum()), weights.astype(np.float32)
 
     # In place: for a large scan, getting fresh memory costs more than the arithmetic.
+    band = int(_band(rss_dbm.min())) * faintest_matters
+    if band:
+        absence *= level_dbm >= _FAINTEST_DBM + band * _BAND_DB
     absent, spare = absence.sum(axis=0), absence
     errors_db = np.subtract((loudness_db - 75)[:, None], level_dbm, level_dbm)
     height = np.multiply(heard, sharpness, heard)
@@ -86,8 +122,9 @@ def compare(
     scale = _tempering(PLACE_TEMPERING, count)
     np.multiply(np.log(terms, terms), (scale * weights)[:, None], terms)
 
-    rest = level_map.log_silence[tiles].ravel()
-    rest = rest + absent if full else np.where(rest > -np.inf, 0, rest)
+    rest = np.where(level_map.log_silence[tiles].ravel() > -np.inf, 0, -np.inf)
+    if silence is not None:
+        rest += absent - silence[band, tiles].ravel()
     rest = scale * (rest - offset_db * offset_db / (2 * SCAN_OFFSET_DB**2))
     precision += 1e-4
     return Comparison(

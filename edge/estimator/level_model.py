@@ -1,91 +1,195 @@
-"""The measurement model for levels: the HeteroGNN, and the RSSI radio map beside it."""
+"""The sensor model for levels: the HeteroGNN, and the RSSI radio map beside it."""
 
 import math
-from typing import NamedTuple, Optional, Tuple
+from typing import AbstractSet, NamedTuple, Optional
 
 import numpy as np
 
-from edge.bundle.level_map import LevelMap
-from edge.constants import FLOOR_BOUND, MAP_FLOOR_BOUND, MAP_SHARE, MIN_APS
-from edge.estimator.belief import Floors
-from edge.estimator.faults import Faults
-from edge.estimator.heterognn import Cells, run_heterognn
-from edge.estimator.kalman import LEVELS
-from edge.estimator.level_likelihood import compare
-from edge.estimator.position import blend, moments, softmax
+from edge.bundle.level_map import TILE, LevelMap
+from edge.bundle.level_smoothing import spacing_m
+from edge.constants import MAP_FLOOR_BOUND, MIN_APS
+from edge.estimator.evidence import (
+    DEGREES,
+    Draw,
+    Evidence,
+    LogLikelihood,
+    Offset,
+    Residuals,
+    Tempering,
+)
+from edge.estimator.heterognn import run_heterognn
+from edge.estimator.level_likelihood import Comparison, compare, silence_costs
+from edge.estimator.parameters import Parameters
+from edge.estimator.particles import Noise, normalised, squared
 from edge.estimator.replaced import replaced_share
 from edge.estimator.scan_pool import PooledScan
 from edge.inference.backend import Backend
 from edge.site import HeteroGnnSpec, LevelMapSpec
 
-_MAX_FLOORS = 3  # that one scan may support
+_KERNELS = 48
+_MAX_FLOORS = 3  # on which one scan may have kernels
+_MAP_FLOOR_SHARE = 0.75  # of `map_share`, in the vote on the floor
 
 
-class LevelReport(NamedTuple):
-    floors: Floors
-    fit: Optional[float]  # the log ratio against being elsewhere, if the levels can tell
-    offset_db: Optional[Tuple[float, float]]  # what is left of the device's, and its variance
-    replaced: Optional[float] = None  # the share of the APs here that seem so, after a full scan
+class _Kernels(NamedTuple):
+    floor: np.ndarray
+    place_m: np.ndarray
+    weight: np.ndarray
 
 
-class LevelModel:
+class LevelModel(Evidence):
+    """It is itself the evidence of the last scan: a sum of kernels at that scan's likely places."""
+
     def __init__(
         self,
+        parameters: Parameters,
         network: HeteroGnnSpec,
         backend: Backend,
         spec: LevelMapSpec,
         level_map: LevelMap,
         physical_aps: np.ndarray,
-        map_share: float = MAP_SHARE,
     ) -> None:
-        self._cells = Cells(network) if network.positions else None
-        self._backend, self._spec, self._map = backend, spec, level_map
-        self._physical_aps, self._map_share = physical_aps, map_share
-        self._floors = len(network.floor_cells)
-        self.lead_s = spec.lead_s
-        self.places = bool(network.cells_m)  # the survey has positions
+        self._parameters, self._backend, self._spec, self._map = (
+            parameters,
+            backend,
+            spec,
+            level_map,
+        )
+        self._physical_aps, self._silence = physical_aps, silence_costs(level_map)
+        self.has_positions = bool(network.cells_m)
         self._has_rss = network.positions or not network.cells_m
+        self._cells = [np.array(cells, np.intp) for cells in network.floor_cells]
+        self._cells_m = np.reshape(network.cells_m, (-1, 2)).dot([1, 1j])
+        self._places_m = np.nan_to_num(level_map.xy_m).dot([1, 1j])  # [tile, place]
+        if self.has_positions:
+            tiles = zip([self._cells[floor] for floor in level_map.floor], self._places_m)
+            self._nearest_cells = np.array(
+                [
+                    cells[squared(m[:, None] - self._cells_m[cells]).argmin(axis=1)]
+                    for cells, m in tiles
+                ]
+            )
+        used = level_map.log_silence.ravel() > -np.inf
+        given, error_m = parameters, math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
+        self._scale_m = math.hypot(
+            given.kernel_bandwidths * spec.bandwidth_m,
+            given.kernel_spacings
+            * spacing_m(level_map.floor.repeat(TILE)[used], level_map.xy_m.reshape(-1, 2)[used]),
+        )
+        self.lead_s, self.jump_cost = spec.lead_s, given.level_jump_cost
+        self.blur_m, self.misfit_blur_m = (
+            given.level_blur * error_m,
+            given.level_misfit_blur * error_m,
+        )
+        self.reset()
 
-    def measure(self, scan: PooledScan, offset_db: float, faults: Faults) -> LevelReport:
-        aps, rss_dbm = scan.aps, scan.rss_dbm - offset_db
-        physical_aps, share = self._physical_aps[aps], self._map_share
-        found = compare(self._map, aps, physical_aps, rss_dbm, scan.full and self._has_rss)
+    def reset(self) -> None:
+        given, aps = self._parameters, len(self._physical_aps)
+        self._tempering = Tempering(aps, given.level_power, given.level_spend, given.level_length_m)
+
+    def add(
+        self,
+        scan: PooledScan,
+        moved_m: float,
+        offset_db: float,
+        left_out: AbstractSet[int],
+        floor_only: bool,
+    ) -> None:
+        """It is `floor_only` while ranges hold the fix."""
+        given, physical_aps = self._parameters, self._physical_aps[scan.aps]
+        rss_dbm, believed = scan.rss_dbm - offset_db, np.ones(len(scan.aps), bool)
+        if left_out and len(set(physical_aps.tolist()) - left_out) >= MIN_APS:
+            believed = ~np.isin(physical_aps, list(left_out))
+        silence = self._silence if scan.full and self._has_rss else None
+        found = compare(self._map, scan.aps, physical_aps, rss_dbm, silence, given.faintest_matters)
+        log_likelihood = believed.astype(np.float32).dot(found.terms) + found.rest
+        floor_logits, cell_logits = run_heterognn(
+            self._backend, scan.aps[believed], physical_aps[believed], rss_dbm[believed]
+        )
+        chance, share = normalised(log_likelihood), _MAP_FLOOR_SHARE * given.map_share
+        mapped = np.bincount(found.floor, chance, len(self._cells)) + math.exp(-MAP_FLOOR_BOUND)
+        self.by_floor = normalised(share * np.log(mapped) + np.multiply(floor_logits, 1 - share))
+        self._kernels = self._likely_places(found, log_likelihood, cell_logits)
+        self._power = self._tempering.powers(scan.aps[scan.new], moved_m).sum() / len(scan.aps)
+        self._power *= min(self._spec.position_power, 1.0)  # or repeats would undo its averaging
+        self.seen_s = scan.seen_s
         # Ranges that stand in for levels, here or in the survey, can name a floor and no more.
         exact = scan.measured and self._has_rss
+        self.has_places = exact and self.has_positions and not floor_only
+        self._residuals, self.replaced = None, None
         if exact:
-            believed, chance, peak, _, _ = faults.test(
-                LEVELS, physical_aps, found.terms, found.rest, slack=self._spec.fault_slack
+            self._residuals = self._at_best_place(found, log_likelihood, chance, physical_aps)
+        if exact and scan.full:
+            self.replaced = replaced_share(
+                self._map, self._spec, self._physical_aps, scan, offset_db
             )
-            if believed is not None:
-                aps, physical_aps, rss_dbm = (a[believed] for a in (aps, physical_aps, rss_dbm))
-        else:
-            chance = softmax(found.terms.sum(axis=0) + found.rest)
-        floor_logits, cell_logits = run_heterognn(self._backend, aps, physical_aps, rss_dbm)
 
-        by_floor = np.bincount(found.floor, chance, self._floors)
-        votes = share * np.log(by_floor + math.exp(-MAP_FLOOR_BOUND))
-        votes += np.multiply(floor_logits, 1 - share)
-        votes -= votes.max()
-        floors: Floors = {}
-        for floor in np.argsort(-votes)[:_MAX_FLOORS].tolist():
-            if votes[floor] <= -FLOOR_BOUND:
-                break
-            position = self._cells.position(cell_logits, floor) if exact and self._cells else None
-            if position and by_floor[floor]:
-                on_floor = chance * (found.floor == floor) / by_floor[floor]
-                if self._spec.position_power != 1:
-                    on_floor **= self._spec.position_power
-                    on_floor /= on_floor.sum()
-                position = blend(
-                    position, moments(on_floor, found.xy_m, self._spec.error_m2), share
+    def _likely_places(
+        self, found: Comparison, log_likelihood: np.ndarray, cell_logits: np.ndarray
+    ) -> _Kernels:
+        given, floors = self._parameters, np.argsort(-self.by_floor)[:_MAX_FLOORS]
+        if not self.has_positions:
+            return _Kernels(floors, np.zeros(len(floors), complex), self.by_floor[floors])
+        places_m, parts = self._places_m[found.tiles].ravel(), []
+        log_weight = given.map_power * log_likelihood
+        log_weight += given.heterognn_power * cell_logits[self._nearest_cells[found.tiles].ravel()]
+        for floor in floors.tolist():
+            cells, own = self._cells[floor], found.floor == floor
+            share = given.map_share * own.any()
+            weight = (
+                self.by_floor[floor]
+                * (1 - share)
+                * normalised(given.cell_power * self._spec.position_power * cell_logits[cells])
+            )
+            parts.append((np.full(len(cells), floor), self._cells_m[cells], weight))
+            if share:
+                weight = (
+                    self.by_floor[floor]
+                    * share
+                    * normalised(self._spec.position_power * log_weight[own])
                 )
-            floors[floor] = float(votes[floor]), position
-        if not exact:
-            return LevelReport(floors, None, None)
+                parts.append((found.floor[own], places_m[own], weight))
+        floor, place_m, weight = map(np.concatenate, zip(*parts))
+        # They are chosen by the roots of their weights, so that less likely places are kept too.
+        root = np.sqrt(weight)
+        total = root.cumsum()
+        chosen = total.searchsorted((np.arange(_KERNELS) + 0.5) * (total[-1] / _KERNELS))
+        return _Kernels(floor[chosen], place_m[chosen], root[chosen] / root[chosen].sum())
 
-        fit = found.fit_scale * peak - self._spec.fit_limit
-        left_db = found.offset_db(chance) if len(aps) > MIN_APS else None
-        if not scan.full:
-            return LevelReport(floors, fit, left_db)
-        replaced = replaced_share(self._map, self._spec, self._physical_aps, scan, offset_db)
-        return LevelReport(floors, fit, left_db, replaced)
+    def _at_best_place(
+        self,
+        found: Comparison,
+        log_likelihood: np.ndarray,
+        chance: np.ndarray,
+        physical_aps: np.ndarray,
+    ) -> Residuals:
+        aps, misfit = found.misfits(chance, physical_aps)
+        fit = found.fit_scale * float(log_likelihood.max()) - self._spec.fit_limit
+        offset = Offset(*found.offset_db(chance)) if len(physical_aps) > MIN_APS else None
+        misfits = dict(zip(zip(aps.tolist()), (misfit - self._spec.fault_slack).tolist()))
+        return Residuals(misfits, fit, (None, offset), self._parameters.level_length_m)
+
+    def weigh(self, floor: np.ndarray, place_m: np.ndarray, recent: bool) -> LogLikelihood:
+        kernels, least = self._kernels, math.exp(-self._parameters.level_bound)
+        if self.has_places:
+            unit_m = self._scale_m * math.sqrt(DEGREES)
+            places = (np.append(place_m, kernels.place_m) - kernels.place_m[0]) / unit_m
+            x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
+            apart = np.square(x - x[len(floor) :, None]) + np.square(y - y[len(floor) :, None])
+            near = (np.append(floor, kernels.floor) == kernels.floor[:, None]) / (1 + apart)
+            density = kernels.weight.astype(np.float32).dot(near * near * np.sqrt(near))
+            density = density[: len(floor)] / kernels.weight.dot(density[len(floor) :])
+            log_likelihood = np.log(density + least * (0.1 + self.by_floor[floor]))
+        else:
+            log_likelihood = np.log(self.by_floor[floor] / self.by_floor.max() + least)
+        return LogLikelihood(self._power * log_likelihood, log_likelihood)
+
+    def propose(self, count: int, noise: Noise) -> Draw:
+        """Without the kernels' heavy tails, which only keep one scan from ruling too much out."""
+        chosen = noise.choose(self._kernels.weight, count)
+        place_m = self._kernels.place_m[chosen] + self._scale_m * noise.normal(count)
+        return Draw(self._kernels.floor[chosen], place_m)
+
+    def residuals(self, place_m: complex) -> Optional[Residuals]:
+        """The map has surveyed places alone, so they are taken at the one that fits best."""
+        return self._residuals

@@ -5,62 +5,71 @@ import math
 from typing import List, NamedTuple, Optional
 
 from edge.constants import MAX_SPEED_M_S, MOTION_SILENCE_S
-from edge.scan import MAX_SWEEP_S, Motion
+from edge.estimator.yaw_check import YawCheck
+from edge.scan import ENU, MAX_SWEEP_S, Motion
 
 _SLACK_M, _SLACK_S = 1.0, 1.0
 
 
 class Pose(NamedTuple):
     time_s: float
-    x_m: float
-    y_m: float
+    place_m: complex
     path_m: float  # the distance travelled
+    breaks: int  # jumps and long gaps so far, after each of which the frame may be another
 
 
 class Odometry:
     def __init__(self) -> None:
         self.newest: Optional[Motion] = None
-        self.breaks = 0  # jumps and long gaps, after each of which the frame may be another
+        self.yaw = YawCheck()
         self._poses: List[Pose] = []
+        self._times_s: List[float] = []
 
-    def add(self, motion: Motion, now_s: float) -> None:
-        """Ignores a pose that is old, from the future, or not a number."""
+    def add(self, motion: Motion, now_s: float) -> bool:
+        """False for a pose that is old, from the future, or not a number."""
         time_s, x_m, y_m, yaw_rad, frame = motion
-        newest, poses = self.newest, self._poses
+        newest, poses, times_s = self.newest, self._poses, self._times_s
         if not math.isfinite(x_m + y_m + yaw_rad) or not time_s <= now_s + _SLACK_S:
-            return
+            return False
         if newest and time_s <= newest.time_s:
-            return
-        path_m = poses[-1].path_m if poses else 0.0
+            return False
+        path_m, breaks = poses[-1][2:] if poses else (0.0, 0)
         if newest:
             gap_s, step_m = time_s - newest.time_s, math.hypot(x_m - newest.x_m, y_m - newest.y_m)
             jumped = step_m > MAX_SPEED_M_S * gap_s + _SLACK_M
             if jumped or gap_s > MAX_SWEEP_S or frame != newest.frame:
-                self.breaks += 1
-                poses.clear()
+                breaks += 1
+                self.yaw.restart()
+                del poses[:], times_s[:]
             else:
                 path_m += step_m
         self.newest = motion
-        poses.append(Pose(time_s, x_m, y_m, path_m))
-        if time_s - poses[0].time_s > 3 * MAX_SWEEP_S:
-            del poses[: bisect.bisect(poses, (time_s - 2 * MAX_SWEEP_S,))]
-
-    def live(self, time_s: float) -> bool:
-        return bool(self._poses) and time_s - self._poses[-1].time_s <= MOTION_SILENCE_S
+        self.yaw.add(complex(x_m, y_m), yaw_rad)
+        poses.append(Pose(time_s, complex(x_m, y_m), path_m, breaks))
+        times_s.append(time_s)
+        if time_s - times_s[0] > 3 * MAX_SWEEP_S:
+            old = bisect.bisect(times_s, time_s - 2 * MAX_SWEEP_S)
+            del poses[:old], times_s[:old]
+        return True
 
     @property
-    def pose(self) -> Pose:
-        return self._poses[-1]
+    def compass(self) -> bool:
+        return self.newest is not None and self.newest.frame == ENU
 
-    def pose_at(self, time_s: float) -> Pose:
+    def pose(self, time_s: float) -> Optional[Pose]:
+        """The newest, unless the poses had stopped by then."""
+        live = self._poses and time_s - self._times_s[-1] <= MOTION_SILENCE_S
+        return self._poses[-1] if live else None
+
+    def place_at_m(self, time_s: float) -> complex:
         """Before the first pose it is that one. After the last, the last second's pace goes on."""
-        poses = self._poses
-        at = bisect.bisect(poses, (time_s,))
+        poses, times_s = self._poses, self._times_s
+        at = bisect.bisect_left(times_s, time_s)
         if at == len(poses):
-            one, other = poses[max(bisect.bisect(poses, (poses[-1].time_s - 1,)) - 1, 0)], poses[-1]
+            one, other = poses[max(bisect.bisect_left(times_s, times_s[-1] - 1) - 1, 0)], poses[-1]
         else:
             one, other = poses[max(at - 1, 0)], poses[at]
         if one is other:
-            return one
+            return one.place_m
         share = (time_s - one.time_s) / (other.time_s - one.time_s)
-        return Pose(*[a + share * (b - a) for a, b in zip(one, other)])
+        return one.place_m + share * (other.place_m - one.place_m)

@@ -38,7 +38,7 @@ def replaced_share(
     unknown /= unknown + float(_weights(scan.rss_dbm).sum()) + 0.5
     if unknown <= REPLACED_CAUSE_SHARE:
         return 0.0
-    found = compare(level_map, scan.aps, physical_aps[scan.aps], scan.rss_dbm - offset_db, False)
+    found = compare(level_map, scan.aps, physical_aps[scan.aps], scan.rss_dbm - offset_db, None)
     log_likelihood = found.terms.sum(axis=0) + found.rest
     best = int(log_likelihood.argmax())
     fits = found.fit_scale * log_likelihood[best] > spec.fit_limit

@@ -19,6 +19,7 @@ _ONE_SCAN_S = 0.199  # a log may stamp one full scan's rows a little apart
 class PooledScan(NamedTuple):
     aps: np.ndarray
     rss_dbm: np.ndarray
+    new: np.ndarray  # marks the readings of its newest scan
     seen_s: float  # the mean time of its readings
     full: bool  # an absent AP was not heard
     measured: bool  # false where ranges stand in for levels
@@ -36,7 +37,7 @@ class ScanPool:
 
     def add(self, fresh: Fresh) -> None:
         time_s, self._full = fresh.time_s, fresh.kind == FULL
-        self._unknown_dbm = fresh.unknown_dbm
+        self._unknown_dbm, self._added_s = fresh.unknown_dbm, time_s
         lag_s = 0.0
         for reading in fresh.readings:
             lag_s += time_s - reading[0]
@@ -68,9 +69,10 @@ class ScanPool:
 
     def scan(self) -> PooledScan:
         pool = self._levels or self._ranges
-        _, seen_s, values = np.array(list(pool.values())).T
+        ended_s, seen_s, values = np.array(list(pool.values())).T
         rss_dbm = values if self._levels else rss_from_range_dbm(values)
         measured = bool(self._levels)
         mean_s = seen_s.sum().item() / len(pool)
         full = self._full and measured
-        return PooledScan(np.array(list(pool)), rss_dbm, mean_s, full, measured, self._unknown_dbm)
+        aps, new = np.array(list(pool)), ended_s == self._added_s
+        return PooledScan(aps, rss_dbm, new, mean_s, full, measured, self._unknown_dbm)

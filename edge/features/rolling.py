@@ -126,7 +126,6 @@ class FeatureStream:
         unscaled = np.zeros((features, aps), np.float32)
         by_channel = unscaled[:-1].reshape(len(STATISTICS), -1)
         self._statistics = WindowStatistics(by_channel)
-        self.shares, self.medians = (by_channel[STATISTICS.index(n)] for n in ("share", "median"))
         self._rows = list(self._statistics.window)
         self._cells = [row.data for row in self._rows]  # quicker to write one at a time
         self._gap, self._unscaled, self._out = unscaled[-1], unscaled, out
@@ -158,13 +157,6 @@ class FeatureStream:
     def compute(self) -> None:
         self._statistics.compute(self._row)
         self._out[...] = np.multiply(self._unscaled, self._each_gain, self._scaled).T
-
-    def shift(self, offsets: np.ndarray) -> None:
-        """As if `offsets` [channel] had been taken off every reading; only the median moves."""
-        aps = len(self._out)
-        first = STATISTICS.index("median") * len(offsets) // aps
-        changes = (offsets * (self.shares > 0)).reshape(-1, aps).T
-        self._out[:, first : first + len(offsets) // aps] -= self._gains[first] * changes
 
     def silence(self, aps: np.ndarray) -> None:
         """As if these APs had not been heard."""

@@ -5,12 +5,19 @@ from typing import Iterable, Iterator, List, NamedTuple, Tuple
 from edge.bundle.archive import Bundle
 from edge.constants import FORGET_S
 from edge.estimator.localizer import Localizer
-from edge.fix import Fix
+from edge.fix import POSITION_UNCERTAIN, WRONG_YAW, Fix
 from edge.inference.backend import NetworkLoader
 from edge.logs.reader import read_scan_log
 from edge.scan import Event, Scan
 
 MAX_RUN_SCANS = 2000  # so that a month at the dock is never in memory at once
+_PLACED_M = 20.0  # the deviation beyond which a fix says nothing of its place
+
+
+def is_placed(fix: Fix) -> bool:
+    """Its readings fit one place. On a coarse site that may still be too vague to be `ok`."""
+    near = fix.cov_m2 is not None and fix.cov_m2[0] + fix.cov_m2[2] < _PLACED_M**2
+    return fix.code in (None, WRONG_YAW) or (fix.code == POSITION_UNCERTAIN and near)
 
 
 class Run(NamedTuple):

@@ -14,7 +14,7 @@ from edge.health.visits import Visit, Visits, group_places
 
 HEALTHY, TOO_FEW_PLACES = "healthy", "too_few_places"
 NEEDS_UPDATE, OTHER_SITE = "needs_update", "other_site"
-MAX_CHANGED_SHARE, MIN_OK_SHARE = 0.25, 0.5
+MAX_CHANGED_SHARE, MIN_PLACED_SHARE = 0.25, 0.5
 _LOST_SHARE = 0.8  # of the fixes; beyond it, what the APs seem to have done means nothing
 _AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 20
 _VISITED_SHARE = 0.1  # of one place's scans; fewer are stray fixes
@@ -32,7 +32,7 @@ def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
     changed = [one.ap for one in found.vanished + found.moved if one.ap is not None]
     changed_share = float(found.expected[changed].sum() / max(found.expected.sum(), 1e-9))
     ok_share = _mean_share(places, "ok") if places else 0.0
-    verdict, reason = _verdict(len(places), lost, changed_share, ok_share)
+    verdict, reason = _verdict(places, lost, changed_share, ok_share)
     has_positions = bool(maps.xy_m.any())
     side_m, areas = _areas(bundle, maps, places) if has_positions else (None, [])
     floors = []
@@ -69,15 +69,17 @@ def _mean_share(places: Sequence[Sequence[Visit]], count: str) -> float:
     return sum(shares) / len(shares)
 
 
-def _verdict(places: int, lost: bool, changed_share: float, ok_share: float) -> Tuple[str, str]:
+def _verdict(
+    places: Sequence[Sequence[Visit]], lost: bool, changed_share: float, ok_share: float
+) -> Tuple[str, str]:
     if not places:
         return OTHER_SITE, (
             "These logs seem to be of another site: no scan heard two of this site's APs. "
             "If every AP was replaced, survey again."
         )
-    if places < MIN_PLACES:
+    if len(places) < MIN_PLACES:
         return TOO_FEW_PLACES, (
-            f"The logs cover {places} place(s), too few to judge the site. "
+            f"The logs cover {len(places)} place(s), too few to judge the site. "
             f"There, {ok_share:.0%} of fixes are ok."
         )
     if lost:
@@ -91,7 +93,7 @@ def _verdict(places: int, lost: bool, changed_share: float, ok_share: float) -> 
     )
     if changed_share > MAX_CHANGED_SHARE:
         return NEEDS_UPDATE, f"The site needs an update: {state}"
-    if ok_share < MIN_OK_SHARE:
+    if _mean_share(places, "placed") < MIN_PLACED_SHARE:
         return (
             NEEDS_UPDATE,
             f"The site needs an update, unless the logs are of another site: {state}",

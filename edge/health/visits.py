@@ -10,7 +10,7 @@ from edge.bundle.archive import Bundle
 from edge.cached import CacheFilter
 from edge.constants import MIN_APS
 from edge.fix import DEVICE_OFFSET, ELSEWHERE, FAULTY_AP, OK, Fix
-from edge.health.runs import Run
+from edge.health.runs import Run, is_placed
 from edge.scan import FULL, MAX_SWEEP_S, RANGE, RSS, SANE, Reading, ap_key
 from edge.site import Floor, ap_index
 
@@ -33,6 +33,7 @@ class Visit(NamedTuple):
     deviation_m: float
     scans: int
     ok: int
+    placed: int  # fixes whose readings fitted one place, if only vaguely
     lost: int  # fixes that fitted no surveyed place
     sure: bool  # most fixes were good enough to judge levels and ranges by
     sweeps: int  # full scans
@@ -121,8 +122,9 @@ def _visit(spell: int, floor: Optional[int], bands: Set[int], group: Sequence[An
         math.sqrt(variance_m2),
         len(fixes),
         sum(fix.status == OK for fix in fixes),
+        sum(map(is_placed, fixes)),
         sum(fix.code in (ELSEWHERE, DEVICE_OFFSET) for fix in fixes),
-        2 * sum(fix.code in (None, FAULTY_AP) for fix in fixes) > len(fixes),
+        2 * sum(is_placed(fix) or fix.code == FAULTY_AP for fix in fixes) > len(fixes),
         sum(swept for _, swept, _ in group),
         bands,
         aps,

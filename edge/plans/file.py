@@ -6,13 +6,13 @@ import json
 import math
 import os
 import re
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError
 from edge.files import replacing
 from edge.plans.control_points import fit_georeference
 from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
-from edge.plans.plan import ControlPoint, Plan
+from edge.plans.plan import ControlPoint, Occupancy, Plan
 from edge.plans.ros_map import parse_map_yaml
 from edge.site import Floor
 
@@ -26,7 +26,18 @@ _MAX_COORDINATE_M = 1e8
 _PLACEMENT_KEYS = ("image", "m_per_px", "origin_m", "yaw_rad", "map")
 _KEYS = ("building", "floor", "control_points", *_PLACEMENT_KEYS)
 
+_AREA_UNITS = {"m": False, "deg": True}
+_UNKNOWN_OCCUPANCY = (
+    0.196  # map savers write unknown cells just above this, whatever their threshold
+)
+
 Entry = Dict[str, Any]
+
+
+class AreasFile(NamedTuple):
+    label: Floor
+    path: str
+    in_degrees: bool
 
 
 def read_plans(path: str) -> List[Plan]:
@@ -34,6 +45,8 @@ def read_plans(path: str) -> List[Plan]:
     for number, entry in enumerate(_read_entries(path), 1):
         with _blaming(f"{path}: entry {number}"):
             label = _label(entry)
+        if "areas" in entry and not any(key in entry for key in _KEYS[2:]):
+            continue  # areas need no picture
         with _blaming(f"{path}: the plan of {label}"):
             if any(label == other.label for other in plans):
                 raise InputError("it is listed twice")
@@ -42,6 +55,22 @@ def read_plans(path: str) -> List[Plan]:
         if sum(len(one.image) for one in plans) > MAX_TOTAL_IMAGE_BYTES:
             raise InputError(f"{path}: its images are over {MAX_TOTAL_IMAGE_BYTES >> 20} MiB")
     return plans
+
+
+def list_areas(path: str) -> List[AreasFile]:
+    """The areas files that a plans file names. `read_plans` has checked its labels."""
+    found = []
+    for entry in _read_entries(path):
+        with _blaming(f"{path}: the plan of {_label(entry)}"):
+            unit = entry.get("areas_unit") or "deg"
+            if not isinstance(unit, str) or unit.lower() not in _AREA_UNITS:
+                raise InputError(
+                    f'areas_unit must be "m", or be left out for degrees, not {unit!r:.40}'
+                )
+            if entry.get("areas") is not None:
+                name = _path(entry, "areas", os.path.dirname(path))
+                found.append(AreasFile(_label(entry), name, _AREA_UNITS[unit.lower()]))
+    return found
 
 
 def save_plan(path: str, plan: Plan) -> None:
@@ -74,7 +103,7 @@ def _store_image(folder: str, plan: Plan) -> str:
     suffix = SUFFIXES[inspect_image(plan.image)[0]]
     while os.path.lexists(os.path.join(folder, stem + suffix)):
         with contextlib.suppress(InputError):
-            if _read(os.path.join(folder, stem + suffix), MAX_IMAGE_BYTES) == plan.image:
+            if read_whole(os.path.join(folder, stem + suffix), MAX_IMAGE_BYTES) == plan.image:
                 return stem + suffix
         stem += "_"
     with replacing(os.path.join(folder, stem + suffix)) as stream:
@@ -90,7 +119,7 @@ def _blaming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _read(path: str, max_bytes: int) -> bytes:
+def read_whole(path: str, max_bytes: int) -> bytes:
     if not os.path.isfile(path):
         raise InputError(f"{path}: is missing, or is not a plain file")
     try:
@@ -104,7 +133,7 @@ def _read(path: str, max_bytes: int) -> bytes:
 
 def _read_entries(path: str) -> List[Entry]:
     try:
-        entries = json.loads(_read(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
+        entries = json.loads(read_whole(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON: {error}") from None
     if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
@@ -124,12 +153,24 @@ def _plan(entry: Entry, folder: str) -> Plan:
     if any(key in entry for key in _PLACEMENT_KEYS[:-1]):
         raise InputError("give either map, or image with m_per_px and origin_m")
     path = _path(entry, "map", folder)
-    fields = parse_map_yaml(_read(path, _MAX_YAML_BYTES).decode("utf-8-sig", "replace"))
+    fields = parse_map_yaml(read_whole(path, _MAX_YAML_BYTES).decode("utf-8-sig", "replace"))
     with _blaming(path):
         *origin_m, yaw_rad = _numbers(fields, "origin", 3)
         m_per_px = _number(fields.get("resolution"), "resolution", *_M_PER_PX)
         image = _image(_path(fields, "image", os.path.dirname(path)))
-    return _placed(dict(entry, m_per_px=m_per_px, origin_m=origin_m, yaw_rad=yaw_rad), image)
+        occupancy = _occupancy(fields)
+    plan = _placed(dict(entry, m_per_px=m_per_px, origin_m=origin_m, yaw_rad=yaw_rad), image)
+    return plan._replace(occupancy=occupancy)
+
+
+def _occupancy(fields: Entry) -> Occupancy:
+    """As ROS's map server reads it, except that a saver's unknown cells are never free."""
+    free = _number(fields.get("free_thresh", _UNKNOWN_OCCUPANCY), "free_thresh", 0, 1)
+    if str(fields.get("mode")).lower() == "raw":  # levels are per cent
+        return Occupancy(0, 100 * free)
+    if str(fields.get("negate", 0)).lower() in ("1", "true"):
+        return Occupancy(0, 255 * free)
+    return Occupancy(255 * (1 - min(free, _UNKNOWN_OCCUPANCY)), 255)
 
 
 def _path(fields: Entry, key: str, folder: str) -> str:
@@ -140,7 +181,7 @@ def _path(fields: Entry, key: str, folder: str) -> str:
 
 
 def _image(path: str) -> bytes:
-    data = _read(path, _MAX_PGM_BYTES)
+    data = read_whole(path, _MAX_PGM_BYTES)
     with _blaming(path):
         image = for_browser(data)
         inspect_image(image)

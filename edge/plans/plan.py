@@ -15,6 +15,13 @@ class ControlPoint(NamedTuple):
     lon_deg: float
 
 
+class Occupancy(NamedTuple):
+    """The grey levels, from 0 to 255, that are free cells in a ROS map."""
+
+    darkest_free: float
+    lightest_free: float
+
+
 class Plan(NamedTuple):
     """Pixels count from the top left corner of the image as a browser shows it, and rows go down.
 
@@ -30,6 +37,7 @@ class Plan(NamedTuple):
     origin_m: Tuple[float, float] = (0.0, 0.0)  # of the lower left corner
     yaw_rad: float = 0.0  # of the lower edge, anticlockwise from the survey's x axis
     control_points: Sequence[ControlPoint] = ()
+    occupancy: Optional[Occupancy] = None  # while it is read from a ROS map
 
     @property
     def label(self) -> Floor:

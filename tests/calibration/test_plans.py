@@ -25,7 +25,7 @@ def survey():
 
 def matched(folder, survey, plan, say=print):
     save_plan(str(folder / "plans.json"), plan)
-    return survey_plans(str(folder / "plans.json"), survey, say)
+    return survey_plans(str(folder / "plans.json"), survey, say).plans
 
 
 @pytest.mark.parametrize(

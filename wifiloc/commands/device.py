@@ -81,7 +81,7 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
 
 
 def _save_learned(session: Session, path: str) -> None:
-    profile = session.localizer.offsets.trusted
+    profile = session.localizer.diagnosis.trusted
     save_profile(profile, path)
     say("wrote {}: {:+.2f} m, {:+.1f} dB".format(path, *profile))
 

@@ -18,8 +18,8 @@ from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
-from edge.constants import MAP_SHARE
 from edge.errors import InputError
+from edge.estimator.parameters import DEFAULTS, NETWORKS_ALONE
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output, replacing
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
@@ -33,7 +33,7 @@ from wifiloc.wiring import open_site
 def train(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
-    plans = survey_plans(options.plans, survey, say) if options.plans else {}
+    plans = survey_plans(options.plans, survey, say) if options.plans else None
     inputs = [*options.surveys, *filter(None, [options.aps, options.plans])]
     check_output(options.output, *inputs, may_be=BUNDLE)
     _check_report(options, survey, options.output, *inputs)
@@ -42,7 +42,7 @@ def train(options: Namespace) -> None:
     from export.pipeline import train_site
 
     exclude = [name for names in options.exclude for name in names.split(",") if name.strip()]
-    recipe = Recipe(options.seed, options.steps, exclude)
+    recipe = Recipe(options.seed, options.steps, exclude, options.ok_within_m)
     trained = train_site(survey, ap_file, recipe, say, plans)
     trained.bundle.manifest["provenance"]["surveyed"] = survey_dates(survey, options.surveys)
     save_bundle(trained.bundle, options.output)
@@ -113,7 +113,7 @@ def evaluate(options: Namespace) -> None:
     if options.no_motion:
         survey = survey.without_motion()
     with open_site(bundle, options.backend, options.precision, profile, notes.append) as site:
-        localizer = site.localizer(0.0 if options.network_only else MAP_SHARE)
+        localizer = site.localizer(NETWORKS_ALONE if options.network_only else DEFAULTS)
         fixes, truths = fixes_and_truths(localizer, survey)
     if not fixes:
         raise InputError(f"{options.tests[0]}: no waypoint comes after its walk's first scan")

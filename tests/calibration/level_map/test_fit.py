@@ -5,13 +5,13 @@ import pytest
 
 from benchmarks.campus import Campus
 from calibration.evaluation.held_out import hold_out
-from calibration.level_map.fit import build, choose_spec
+from calibration.level_map.fit import MAX_FALSE_ALARM_RATE, build, choose_spec
 from calibration.level_map.trials import Trial, inside_shares
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.fingerprints import to_fingerprints
 from edge.bundle.level_map import TILE
-from edge.constants import MAX_FALSE_ALARM_RATE, TILES_COMPARED
-from edge.estimator.level_likelihood import compare
+from edge.constants import TILES_COMPARED
+from edge.estimator.level_likelihood import compare, silence_costs
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +25,14 @@ def site():
     prints = to_fingerprints(survey)
     spec = choose_spec(prints, physical_aps, hold_out(survey, 0), 0)
     level_map = build(prints, physical_aps, spec).level_map
+    silence = silence_costs(level_map)
     index = {name: at for at, name in enumerate(survey.aps)}
 
     def judge(readings):
         """Its fit beyond the limit, and its likeliest floor and place."""
         heard = {index[r.bssid]: r.rss_dbm for r in readings if r.bssid in index}
         aps = np.array(list(heard))
-        found = compare(level_map, aps, physical_aps[aps], np.array(list(heard.values())), True)
+        found = compare(level_map, aps, physical_aps[aps], np.array(list(heard.values())), silence)
         assert len(found.floor) == TILE * TILES_COMPARED < len(prints.floor)
         log_likelihood = found.terms.sum(axis=0) + found.rest
         best = log_likelihood.argmax()
@@ -62,6 +63,15 @@ def test_aps_that_are_never_heard_together_are_elsewhere(site):
     campus, judge = site
     pairs = zip(scans_on(campus, 1), scans_on(campus, 5))
     assert np.mean([judge([*a.scan.readings, *b.scan.readings])[0] > 0 for a, b in pairs]) <= 0.05
+
+
+def test_a_radio_that_reports_only_its_loudest_aps_is_placed_and_not_elsewhere(site):
+    campus, judge = site
+    scans = scans_on(campus, 2)
+    loudest = (sorted(item.scan.readings, key=lambda r: -r.rss_dbm)[:20] for item in scans)
+    fits, floors, xy_m = zip(*map(judge, loudest))
+    assert np.mean(np.less(fits, 0)) <= MAX_FALSE_ALARM_RATE and set(floors) == {"2"}
+    assert np.hypot(*(np.array(xy_m) - [item.xy_m for item in scans]).T).mean() < 3
 
 
 def test_a_missing_loud_ap_costs_more_than_a_faint_one(site):

@@ -49,6 +49,11 @@ def apart_m(fixes, others):
     return np.array([np.hypot(a.x_m - b.x_m, a.y_m - b.y_m) for a, b in zip(fixes, others)])
 
 
+def errors_m(fixes, true_m):
+    """The truths are complex."""
+    return np.array([abs(complex(fix.x_m, fix.y_m) - m) for fix, m in zip(fixes, true_m)])
+
+
 def ok_share(fixes):
     return np.mean([fix.status == "ok" for fix in fixes])
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from edge.bundle.arrays import array_files
 from tests.edge.estimator.damage import by_rss, each_reading, fresh_fixes, ok_share, paced
@@ -38,10 +39,14 @@ def test_levels_under_the_wrong_names_are_not_ok(office, office_walk):
     assert ok_share(alone(office, scans)) <= 0.02
 
 
-def test_a_very_vague_fix_is_not_ok(room, walk):
-    vague = type(room)(room.manifest, room.files)
-    vague.heterognn = room.heterognn._replace(variance_gain=1e5)
-    assert fresh_fixes(vague, by_rss(walk[:1]))[0].code == "position_uncertain"
+@pytest.mark.parametrize("ranges, usual_m", [(True, 3), (False, 10)])
+def test_ok_promises_the_bundle_s_distance(room, walk, ranges, usual_m):
+    def fixes(within_m):
+        bundle = type(room)(dict(room.manifest, ok_within_m=within_m), room.files)
+        return fresh_fixes(bundle, walk if ranges else by_rss(walk))
+
+    assert fixes(None) == fixes(usual_m) and ok_share(fixes(None)) >= 0.95
+    assert {fix.reason for fix in fixes(0.2)} == {"the position may be over 0.2 m off"}
 
 
 def test_only_faint_aps_are_not_ok(room, walk):

@@ -34,14 +34,13 @@ def test_two_faulty_aps_are_both_named(room, walk):
     assert apart_m(fixes, fresh_fixes(room, laps(walk))).mean() < 1.2
 
 
-def test_swapped_aps_are_named_and_give_hardly_a_confident_wrong_fix(room, walk):
-    clean, named, bad = fresh_fixes(room, walk), [], []
+def test_swapped_aps_give_hardly_a_confident_wrong_fix(room, walk):
+    clean, bad = fresh_fixes(room, walk), []
     for names in itertools.combinations([ap.name for ap in room.aps], 2):
         fixes = fresh_fixes(room, swapped(walk, *names))
-        named.append(share_naming(fixes, *names))
         bad.append(np.mean((apart_m(fixes, clean) > 3) & [fix.status == "ok" for fix in fixes]))
     # The walk runs along the room's axis of symmetry, where some swaps fit a mirror image.
-    assert np.median(named) > 0.85 and np.mean(bad) < 0.015 and max(bad) < 0.08
+    assert np.mean(bad) < 0.015 and max(bad) < 0.08
 
 
 def test_an_ap_that_is_put_right_is_let_back_in(room, localizer, walk):

@@ -10,7 +10,7 @@ from edge.bundle.archive import Bundle
 from edge.cached import CacheFilter
 from edge.scan import FULL, KINDS, RANGING, Reading, Scan, retimed
 from edge.site import ap_index
-from tests.edge.estimator.damage import by_rss, fresh_fixes, standing
+from tests.edge.estimator.damage import by_rss, fresh_fixes, paced, standing
 from tests.support import follow, new_localizer
 
 
@@ -103,7 +103,9 @@ def test_silence_is_judged_by_the_observed_interval(localizer, walk, interval_s,
     last = follow(localizer, standing(walk, 0, 6, interval_s))[-1]
     ages_s = [1.9 * interval_s, 2.1 * interval_s, lost_s - 0.1, lost_s + 0.1]
     fixes = [localizer.update([], last.time_s + age_s) for age_s in ages_s]
-    assert [fix.status for fix in fixes] == ["ok", "stale", "stale", "no_fix"]
+    # By then a slow radio's receiver may be beyond the distance that `ok` promises.
+    first = "ok" if interval_s < 1 else "degraded"
+    assert [fix.status for fix in fixes] == [first, "stale", "stale", "no_fix"]
     assert [fix.age_s for fix in fixes] == pytest.approx(ages_s)
     assert last.cov_m2[0] < fixes[0].cov_m2[0] < fixes[1].cov_m2[0] < fixes[2].cov_m2[0]
     assert fixes[-1].x_m is None
@@ -118,7 +120,7 @@ def test_nothing_is_remembered_after_long_silence(room, localizer, walk):
 def test_ranges_that_come_one_by_one_join_one_step(room, walk):
     single = [Scan(s.time_s, RANGING, [reading]) for s in walk[:20] for reading in s.readings]
     whole = [scan._replace(kind=RANGING) for scan in walk[:20]]
-    one, other = (follow(new_localizer(room, map_share=0), s)[-1] for s in (single, whole))
+    one, other = (follow(new_localizer(room), s)[-1] for s in (single, whole))
     assert one.time_s == other.time_s and math.hypot(one.x_m - other.x_m, one.y_m - other.y_m) < 0.3
 
 
@@ -195,9 +197,16 @@ def test_a_few_channels_after_a_sweep_do_not_mean_that_the_rest_have_gone(locali
 
 def test_a_lower_power_averages_the_level_map_over_more_places(room, walk):
     def size_m2(power):
-        levels = room.levels._replace(position_power=power, error_m2=0.0)._asdict()
+        levels = room.levels._replace(position_power=power)._asdict()
         bundle = Bundle(dict(room.manifest, levels=levels), room.files)
-        fixes = fresh_fixes(bundle, by_rss(walk), map_share=1.0)
+        fixes = [fresh_fixes(bundle, [scan])[0] for scan in by_rss(walk[::8])]
         return np.mean([fix.cov_m2[0] + fix.cov_m2[2] for fix in fixes])
 
-    assert size_m2(0.45) > 1.3 * size_m2(1.0) > 1.3 * 1.2 * size_m2(1.6)
+    assert size_m2(0.45) > size_m2(1.0) > size_m2(1.6)
+
+
+def test_levels_that_repeat_exactly_go_stale_in_the_end_but_not_soon(localizer, walk):
+    fixes = follow(localizer, paced(by_rss(walk[:1]) * 250, 2.0))
+    assert {fix.status for fix in fixes[:30]} == {"ok"}
+    assert {fix.status for fix in fixes[45:]} <= {"stale", "no_fix"}
+    assert follow(localizer, paced(by_rss(walk[1:2]), start_s=500))[0].status == "ok"

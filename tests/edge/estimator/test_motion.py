@@ -8,7 +8,7 @@ import pytest
 
 from edge.logs.reader import read_labelled
 from edge.scan import ENU, Motion, retimed
-from tests.edge.estimator.damage import by_rss, laps, paced, standing
+from tests.edge.estimator.damage import by_rss, errors_m, laps, paced, standing
 from tests.support import new_localizer
 
 ROTATION_RAD = 2.0  # from the odometry's frame to the room's
@@ -36,10 +36,6 @@ def follow(bundle, scans, motions, every=1):
         events = [motion] * bool(motion) + [scan] * bool(scan and at % every == 0)
         fixes.append(localizer.update(events, round(0.2 * at, 3)))
     return fixes
-
-
-def errors_m(fixes, path_m):
-    return np.array([abs(complex(f.x_m, f.y_m) - true_m) for f, true_m in zip(fixes, path_m)])
 
 
 def with_compass(bundle):
@@ -85,12 +81,26 @@ def test_a_still_receiver_gains_no_false_confidence(room, walk, ranges):
     assert sum(fixes[-1].cov_m2[::2]) > 0.8 * sum(fixes[20].cov_m2[::2])
 
 
-def test_motion_keeps_a_fix_ok_for_a_while_and_not_for_ever(room, walk, path_m):
+def test_motion_carries_a_stale_fix_for_a_while_and_not_for_ever(room, walk, path_m):
     motions = odometry(np.concatenate([path_m, path_m]))
     fixes = follow(room, laps(walk)[:150] + [None] * 400, motions)[150:]
     statuses = [fix.status for fix in fixes]
-    assert set(statuses[:25]) == {"ok"} and statuses[-1] == "no_fix"
-    assert "ok" not in statuses[205:] and errors_m(fixes[:25], path_m[150:]).max() < 1
+    assert statuses[:25] == ["ok"] * 4 + ["stale"] * 21 and set(statuses[205:]) == {"no_fix"}
+    assert errors_m(fixes[:25], path_m[150:]).max() < 1
+
+
+@pytest.mark.parametrize("factor", [-1, 1j, 0], ids=["backwards", "sideways", "on a cart"])
+def test_a_phone_that_does_not_point_where_it_goes_is_not_ok_and_wrong(room, walk, path_m, factor):
+    motions = odometry(factor * path_m, 0, ENU)
+    fixes = follow(with_compass(room), by_rss(laps(walk, 2)), motions, 150)
+    wrong = errors_m(fixes, path_m) > 10
+    assert wrong.any() and not any(wrong & [fix.status == "ok" for fix in fixes])
+
+
+def test_a_compass_that_has_been_borne_out_keeps_a_slow_radio_s_fix_ok(room, walk, path_m):
+    scans = by_rss(laps(walk, 2))
+    fixes = follow(with_compass(room), scans, odometry(path_m, 0, ENU), 50)[150:]
+    assert np.mean([fix.status == "ok" for fix in fixes]) > 0.9
 
 
 START = 110  # ticks of sound motion before each fault

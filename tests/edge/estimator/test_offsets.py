@@ -5,7 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.estimator.offsets import RSS_DB, DeviceOffsets
+from edge.estimator.diagnosis import Diagnosis
+from edge.estimator.evidence import Offset, Residuals
+from edge.estimator.filter import Estimate
+from edge.estimator.parameters import DEFAULTS
 from edge.estimator.profile import Profile, load_profile
 from edge.logs.writer import LogWriter
 from tests.edge.estimator.damage import (
@@ -21,20 +24,21 @@ from tests.support import follow, new_localizer, run
 
 
 def taught(offsets_db, xs_m=range(0, 2000, 10), known_db=0.0):
-    offsets = DeviceOffsets(Profile(0.0, known_db), 15.0)
+    diagnosis = Diagnosis(DEFAULTS, Profile(0.0, known_db))
     for offset_db, x_m in zip(offsets_db, xs_m):
-        offsets.observe((None, (offset_db - offsets.applied[RSS_DB], 1.0)), (0, x_m, 0))
-        offsets.leave(True)
-    return offsets
+        shown = Offset(offset_db - diagnosis.applied.rss_offset_db, 3.0)
+        fix = Estimate(0, 1.0, complex(x_m), (1.0, 0.0, 1.0), 1.0, None)
+        diagnosis.add(Residuals({}, 3.0, (None, shown), 6.0), fix, 0.0)
+    return diagnosis
 
 
 @pytest.mark.parametrize(
     "offsets_db, known_db, trusted_db",
     [
-        ([-8] * 4, 0, 0),
+        ([-8] * 2, 0, 0),
         ([-8] * 6, 0, -8),
         ([-8] * 6 + [25, -40, -8], 0, -8),
-        ([2] * 9, 0, 0),
+        ([1] * 9, 0, 0),
         ([-18] * 9, 0, 0),
         ([-18] * 9, -10, -18),
         ([-10] * 9, -10, -10),
@@ -47,28 +51,35 @@ def test_only_a_lasting_offset_of_a_device_s_size_is_trusted(offsets_db, known_d
     assert profile == pytest.approx((0, trusted_db), abs=0.5)
 
 
-@given(st.lists(st.floats(0, 14), min_size=1), st.floats(-12, 12))
-def test_one_end_of_the_site_proves_nothing(xs_m, offset_db):
-    assert taught([offset_db] * len(xs_m), xs_m).trusted == (0, 0)
+@given(st.lists(st.floats(0, 0.9), min_size=1), st.floats(-12, 12))
+def test_one_place_proves_nothing_and_is_forgotten_at_the_next(xs_m, offset_db):
+    diagnosis = taught([offset_db] * len(xs_m), xs_m)
+    diagnosis.reset()
+    assert diagnosis.applied == diagnosis.trusted == (0, 0)
 
 
 @given(st.lists(st.floats(-60, 60), min_size=1, max_size=30))
-def test_a_refused_offset_is_never_applied(offsets_db):
-    offsets = taught(offsets_db[:-1])
-    offsets.observe((None, (offsets_db[-1], 1.0)), (0, 0, 0))
-    assert abs(offsets.applied[RSS_DB]) <= 12
+def test_more_than_a_device_s_offset_is_never_applied(offsets_db):
+    assert abs(taught(offsets_db).applied.rss_offset_db) <= 12
+
+
+def test_an_odd_place_changes_no_fix_at_the_next(room, localizer, walk):
+    odd = misread(misread(standing(walk, 10, 100), 2.5), 6, only=room.aps[0].name)
+    follow(localizer, odd)
+    localizer.reset()
+    assert follow(localizer, standing(walk, 60, 40)) == fresh_fixes(room, standing(walk, 60, 40))
 
 
 def test_the_survey_s_own_device_gets_no_offset(localizer, walk):
     assert ok_share(follow(localizer, laps(walk))) >= 0.97
-    assert localizer.offsets.trusted == (0, 0)
+    assert localizer.diagnosis.trusted == (0, 0)
 
 
 def test_offsets_are_learned_on_the_way_and_outlast_a_reset(room, localizer, walk):
     clean, fixes = fresh_fixes(room, laps(walk)), follow(localizer, misread(laps(walk), 5, -10))
     assert (fixes[0].status, fixes[0].code) == ("degraded", "device_offset")
     assert fixes[-1].status == "ok" and apart_m(fixes, clean)[-40:].mean() < 0.4
-    range_m, rss_db = localizer.offsets.trusted
+    range_m, rss_db = localizer.diagnosis.trusted
     assert abs(range_m - 5) < 0.4 and abs(rss_db + 10) < 2
     localizer.reset()
     assert follow(localizer, misread(walk[:1], 5, -10))[0].status == "ok"

@@ -48,7 +48,9 @@ def test_a_ros_map_keeps_its_yaw_and_its_pgm_becomes_a_png(tmp_path, text):
     (tmp_path / "ros").mkdir()
     (tmp_path / "ros/map.yaml").write_bytes(text.encode())
     (tmp_path / "ros/my map.pgm").write_bytes(b"P5\n# 0.5 m/pix\n6 4\n255\n" + GREY.tobytes())
-    assert read(tmp_path, {"floor": "1", "map": "ros/map.yaml"}) == [PLAN._replace(yaw_rad=0.3)]
+    assert read(tmp_path, {"floor": "1", "map": "ros/map.yaml"}) == [
+        PLAN._replace(yaw_rad=0.3, occupancy=pytest.approx((205.02, 255)))
+    ]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from calibration.gtcn.network import MAX_APS, RECEPTIVE_STEPS, Gtcn
 from calibration.gtcn.training import deviations_m, normalise
 from edge.bundle.archive import describe
 from edge.cached import Fresh
-from edge.constants import USUAL_GAIN
 from edge.estimator.gtcn import GtcnStream
+from edge.estimator.profile import Profile
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
 from edge.site import GtcnSpec, Quantity
@@ -40,7 +40,7 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
     network, origin_m = random_network(aps, len(quantities)), np.array([-7500.0, 4864900.0])
     anchors_m = network.anchors_m().numpy() + origin_m
     backend = OnnxBackend(gtcn_step_graph(network).SerializeToString())
-    stream = GtcnStream(GtcnSpec(0, range(aps), quantities, anchors_m, 1.0, [], 0), backend)
+    stream = GtcnStream(GtcnSpec(0, range(aps), quantities, anchors_m, []), backend)
     rng = np.random.default_rng(1)
     for _ in range(2):
         values = np.stack([rng.normal(q.centre, q.spread, (90, aps)) for q in quantities], axis=1)
@@ -56,16 +56,14 @@ def test_streaming_equals_the_whole_sequence(aps, quantities):
             fresh = Fresh(
                 time_s, "full", heard.get("range_m", []), heard.get("rss_dbm", []), True, []
             )
-            stream.add(fresh)
+            stream.add(fresh, Profile())
             streamed.append(stream.run())
-        streamed = np.array(streamed)
-        assert np.abs(streamed[:, :2] - origin_m - whole.xy_m[0].numpy()).max() < 1e-4
-        assert np.ptp(streamed[:, 0]) > 0.1
+        place_m, xx_m, yx_m, yy_m = map(np.array, zip(*streamed))
+        assert np.abs(place_m - (origin_m + whole.xy_m[0].numpy()) @ [1, 1j]).max() < 1e-4
+        assert np.ptp(place_m.real) > 0.1
         deviation_m, correlation = deviations_m(whole.spread[0])
-        np.testing.assert_allclose(streamed[:, [2, 4]], USUAL_GAIN * deviation_m**2, rtol=1e-3)
-        np.testing.assert_allclose(
-            streamed[:, 3] / USUAL_GAIN, correlation * deviation_m.prod(1), 1e-3, 1e-5
-        )
+        np.testing.assert_allclose([xx_m, np.hypot(yx_m, yy_m)], deviation_m.T, rtol=1e-3)
+        np.testing.assert_allclose(yx_m, correlation * deviation_m[:, 1], 1e-3, 1e-5)
 
 
 def test_the_network_sees_exactly_its_receptive_field():

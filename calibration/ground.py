@@ -1,0 +1,142 @@
+"""Lays each floor's walkable ground, from the survey's paths, a plan's areas and a ROS map."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.ndimage import distance_transform_edt
+
+from calibration.plans import SitePlans, picture
+from calibration.survey.model import XY, Survey
+from edge.bundle.ground import FULL_CODE, FloorGround
+from edge.plans.areas import Area
+from edge.plans.image import MAX_SIDE_PX
+from edge.plans.plan import Plan
+
+_MIN_CELL_M, _MAX_CELLS = 0.25, 250_000
+_MARGIN_M, _PLAN_REACH_M = 8.0, 100.0  # beyond the survey, without and with a plan's ground
+_PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
+_WALKED_M = 1.0  # so near the survey, the ground is walkable whatever a plan says
+_FULL_DEPTH_M = 2.0  # a plan or a fix may be off by less
+_MAX_STRIDE_M = 10.0  # between two scans of a run; the way across a longer gap is unknown
+
+
+@dataclass(frozen=True)
+class _Raster:
+    """Arrays are [x, y], as in the bundle."""
+
+    corner_m: np.ndarray  # the centre of cell [0, 0]
+    cell_m: float
+    shape: tuple[int, int]
+
+    def canvas(self, walkable: bool = False) -> Image.Image:
+        return Image.new("1", self.shape[::-1], walkable)
+
+    def pixels(self, xy_m: np.ndarray) -> np.ndarray:
+        """An image's column comes first, and that is y here."""
+        return np.rint((xy_m - self.corner_m)[..., ::-1] / self.cell_m).clip(-1e7, 1e7).astype(int)
+
+    def distances_m(self, to: np.ndarray) -> np.ndarray:
+        return self.cell_m * distance_transform_edt(~to) if to.any() else np.full(to.shape, np.inf)
+
+
+def lay_ground(survey: Survey, plans: SitePlans) -> dict[int, FloorGround]:
+    """By floor; none in a survey of floors alone."""
+    rasters = {}
+    for floor in np.unique(survey.scans["floor"]).tolist() if survey.has_positions else []:
+        legs_m, label = _legs_m(survey, floor), survey.floors[floor]
+        areas = [area for area in plans.areas.get(label, ()) if area.walkable is not None]
+        plan = plan if (plan := plans.plans.get(label)) and plan.occupancy else None
+        outlines_m = [area.rings[0] for area in areas] + ([plan.corners_m()] if plan else [])
+        raster = _raster(legs_m.reshape(-1, 2), outlines_m)
+        off_path_m = _off_path_m(raster, legs_m)
+        walkable = _walkable(raster, areas, plan) | (off_path_m <= _WALKED_M)
+        codes = _codes(raster.distances_m(walkable), off_path_m)
+        rasters[floor] = FloorGround(np.append(raster.corner_m, raster.cell_m), codes)
+    return rasters
+
+
+def with_places(
+    rasters: Mapping[int, FloorGround], floor: np.ndarray, xy_m: np.ndarray
+) -> dict[int, FloorGround]:
+    """The same ground, once these places have been surveyed too."""
+    changed = {}
+    for at, (grid_m, codes) in rasters.items():
+        raster = _Raster(grid_m[:2], grid_m[2], codes.shape[:2])
+        off_path_m = _off_path_m(raster, xy_m[floor == at, None].repeat(2, axis=1))
+        walked = _codes(np.maximum(off_path_m - _WALKED_M, 0), off_path_m)
+        changed[at] = FloorGround(grid_m, np.minimum(codes, walked))
+    return changed
+
+
+def _legs_m(survey: Survey, floor: int) -> np.ndarray:
+    """[leg, end, 2], between a run's scans and between a walk's waypoints. A leg may be a point."""
+    legs_m = []
+    for table, longest_m in (survey.scans, _MAX_STRIDE_M), (survey.waypoints, math.inf):
+        own = (table["floor"] == floor).to_numpy()
+        ends_m = table[XY].to_numpy(float)
+        starts_m = np.roll(ends_m, 1, axis=0)
+        joined = (table[["sequence", "floor"]].diff() == 0).all(axis=1).to_numpy()
+        joined = joined & (np.linalg.norm(ends_m - starts_m, axis=1) <= longest_m)
+        legs_m.append(np.stack([np.where(joined[:, None], starts_m, ends_m), ends_m], axis=1)[own])
+    return np.concatenate(legs_m)
+
+
+def _raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> _Raster:
+    low_m, high_m = surveyed_m.min(axis=0), surveyed_m.max(axis=0)
+    every_m = np.vstack([surveyed_m, *outlines_m]).clip(
+        low_m - _PLAN_REACH_M, high_m + _PLAN_REACH_M
+    )
+    size_m = np.ptp(every_m, axis=0) + 2 * _MARGIN_M
+    cell_m = max(_MIN_CELL_M, math.sqrt(size_m.prod() / _MAX_CELLS))
+    columns, rows = (size_m // cell_m + 2).astype(int).tolist()
+    return _Raster(every_m.min(axis=0) - _MARGIN_M, cell_m, (columns, rows))
+
+
+def _off_path_m(raster: _Raster, legs_m: np.ndarray) -> np.ndarray:
+    canvas = raster.canvas()
+    draw = ImageDraw.Draw(canvas)
+    for leg in np.unique(raster.pixels(legs_m).reshape(-1, 4), axis=0).tolist():
+        draw.line(leg, True)
+    return raster.distances_m(np.asarray(canvas))
+
+
+def _walkable(raster: _Raster, areas: Sequence[Area], ros_map: Plan | None) -> np.ndarray:
+    """Where two polygons disagree, the smaller one holds."""
+    canvas = raster.canvas(not ros_map and not any(area.walkable for area in areas))
+    if ros_map:
+        canvas = Image.fromarray(_free_cells(raster, ros_map))
+    for area in sorted(areas, key=lambda area: (-_size_m2(area.rings[0]), not area.walkable)):
+        rings = [raster.pixels(ring) for ring in area.rings]
+        low, high = rings[0].min(axis=0).clip(0), np.minimum(rings[0].max(axis=0) + 1, canvas.size)
+        if (high > low).all():
+            mask = Image.new("1", tuple((high - low).tolist()))
+            for at, ring in enumerate(rings):
+                ImageDraw.Draw(mask).polygon((ring - low).ravel().tolist(), at == 0)
+            canvas.paste(255 * bool(area.walkable), tuple(low.tolist()), mask)
+    return np.asarray(canvas)
+
+
+def _size_m2(ring_m: np.ndarray) -> float:
+    x_m, y_m = (ring_m - ring_m[0]).T
+    return abs(x_m @ np.roll(y_m, 1) - y_m @ np.roll(x_m, 1)) / 2
+
+
+def _free_cells(raster: _Raster, plan: Plan) -> np.ndarray:
+    assert plan.occupancy
+    image = picture(plan, MAX_SIDE_PX)
+    x_m, y_m = raster.corner_m[:, None, None] + raster.cell_m * np.indices(raster.shape)
+    column, row = np.floor(plan.to_px(x_m, y_m)).astype(int)
+    inside = (column >= 0) & (column < image.width) & (row >= 0) & (row < image.height)
+    pixels = np.asarray(image)[row * inside, column * inside]
+    grey = pixels[..., :3].mean(axis=-1)
+    free = (grey >= plan.occupancy.darkest_free) & (grey <= plan.occupancy.lightest_free)
+    return inside & free & (pixels[..., 3] > 0)
+
+
+def _codes(depth_m: np.ndarray, off_path_m: np.ndarray) -> np.ndarray:
+    blocked = np.minimum(depth_m / _FULL_DEPTH_M, 1)
+    off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
+    return np.rint(FULL_CODE * np.stack([blocked, off_path], axis=-1)).astype(np.uint8)

@@ -1,0 +1,101 @@
+"""What a sensor model makes of one scan, and the arithmetic that the models share."""
+
+import abc
+import math
+from typing import Mapping, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from edge.estimator.particles import Noise
+
+DEGREES = 3.0  # of freedom, of Student's t
+
+Suspect = Tuple[int, ...]  # a physical AP whose readings are wild, or two that have changed places
+
+
+class Draw(NamedTuple):
+    """Places that a sensor proposes."""
+
+    floor: np.ndarray
+    place_m: np.ndarray
+    # Of the proposal there. None if they are drawn from the readings' own posterior.
+    log_density: Optional[np.ndarray] = None
+
+
+class LogLikelihood(NamedTuple):
+    """At each place."""
+
+    new: np.ndarray  # of what this scan adds to the earlier ones
+    recent: Optional[np.ndarray] = None  # of the last few seconds' readings, by themselves
+    posterior: Optional[np.ndarray] = None  # those, with the sensor's own prior
+
+
+class Offset(NamedTuple):
+    """What one place shows of a device's offset, in metres or dB, beyond what is applied."""
+
+    mean: float
+    variance: float
+
+
+class Residuals(NamedTuple):
+    """How the readings differ from what a map expects at the fix."""
+
+    misfits: Mapping[Suspect, float]  # the log ratio for each fault that these readings can show
+    fit: float  # below zero, the readings together are likelier to be from elsewhere
+    offsets: Tuple[Optional[Offset], Optional[Offset]]  # of ranges, and of levels
+    visit_m: float  # so far away, the residuals are another place's
+    novelty: float = 1.0  # as the evidence's
+
+
+class Evidence(abc.ABC):
+    """One scan, as one sensor model sees it."""
+
+    seen_s: float  # when its readings were taken
+    lead_s = 0.0  # they are those of where a walker will be this much later
+    only_floor: Optional[int] = None  # if set, it says nothing of the other floors
+    has_places = True  # or else it tells only the floor
+    jump_cost: float
+    novelty = 1.0  # the share of its recent readings that the last check did not have
+    blur_m: float  # the error of position that its readings cannot reveal
+    misfit_blur_m: float  # and more of it, where they fit badly
+
+    @abc.abstractmethod
+    def propose(self, count: int, noise: Noise) -> Draw:
+        """Places where the receiver may be, whatever is believed so far."""
+
+    @abc.abstractmethod
+    def weigh(self, floor: np.ndarray, place_m: np.ndarray, recent: bool) -> LogLikelihood:
+        """Without `recent`, only the first field is needed."""
+
+    @abc.abstractmethod
+    def residuals(self, place_m: complex) -> Optional[Residuals]:
+        """At the fix."""
+
+
+class Tempering:
+    """Readings at one place share most of their error, so repeating them must add little.
+
+    Each AP has a store of evidence. A reading spends a share of it, and travel fills it again.
+    """
+
+    def __init__(self, aps: int, power: float, spend: float, length_m: float) -> None:
+        self._power, self._spend, self._length_m = power, spend, length_m
+        self._spent, self._read_at_m = np.zeros(aps), np.zeros(aps)
+
+    def powers(self, aps: np.ndarray, moved_m: float) -> np.ndarray:
+        """To which these readings' likelihoods are raised, once the receiver has come so far."""
+        left = 1 - self._spent[aps] * np.exp((self._read_at_m[aps] - moved_m) / self._length_m)
+        self._spent[aps], self._read_at_m[aps] = 1 - (1 - self._spend) * left, moved_m
+        return self._power * left
+
+
+def student_log_density(squared_distance: np.ndarray) -> np.ndarray:
+    """In two dimensions and at unit scale."""
+    return -(DEGREES / 2 + 1) * np.log1p(squared_distance / DEGREES) - math.log(math.tau)
+
+
+def student_noise(count: int, noise: Noise) -> np.ndarray:
+    """Complex draws from that density."""
+    radius = np.sqrt(DEGREES * (noise.uniform(count) ** (-2 / DEGREES) - 1))
+    direction = noise.normal(count)
+    return direction * (radius / abs(direction))

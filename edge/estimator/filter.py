@@ -1,0 +1,224 @@
+"""The particle filter: move, weigh, resample, estimate.
+
+Its last particles are the candidates, which stand for "the receiver has jumped". Each check draws
+them afresh from a sensor's proposal, and they join the rest once they outweigh them.
+"""
+
+import math
+from typing import NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from edge.bundle.ground import Ground
+from edge.constants import DRIFT_M_S
+from edge.estimator.evidence import Draw, Evidence
+from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
+from edge.estimator.parameters import Parameters
+from edge.estimator.particles import (
+    UNAIDED,
+    WHEELS,
+    Noise,
+    Particles,
+    centre_m,
+    covariance_m2,
+    jittered,
+    mean_direction,
+    normalised,
+    squared,
+)
+
+_MIN_EFFECTIVE_SHARE = 0.5
+_MIN_JITTERED = 12  # fewer particles have no covariance to speak of
+_MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
+_MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
+_TINY = 1e-30  # keeps every weight above zero
+
+
+class Estimate(NamedTuple):
+    floor: int
+    floor_probability: float
+    place_m: complex
+    cov_m2: Tuple[float, float, float]
+    probability: float  # of being on that floor, and within the distance that was asked
+    # From the odometry's frame to the floor's, and its variance; None unless that is believed.
+    rotation_rad: Optional[Tuple[float, float]]
+
+
+class ParticleFilter:
+    def __init__(
+        self,
+        parameters: Parameters,
+        motion: MotionModel,
+        ground: Ground,
+        compass: bool,
+        evidence: Evidence,
+        when: Control,
+    ) -> None:
+        """Starts from that evidence alone. Each `when` leads from now to its readings' time."""
+        self._parameters, self._motion, self._ground = parameters, motion, ground
+        self._noise, self._compass = Noise(parameters.seed), compass
+        self._kept, count = (
+            slice(parameters.particles),
+            parameters.particles + parameters.candidates,
+        )
+        self._blur = self._noise.normal(count)
+        self.particles = self._draw(evidence, when, count, False).take(np.argsort(self._blur.real))
+        self.weight = np.full(count, 1 / count)
+        self.weight[parameters.particles :] = _TINY
+        self.weight /= self.weight.sum()
+        self.moved_m = 0.0  # how far the receiver has probably travelled
+
+    def restart_odometry(self, compass: bool, broken: bool) -> None:
+        """Its frame is a new one."""
+        old, self._compass = self.particles, compass
+        new = self._motion.start(old.floor, old.place_m, self._noise, compass, broken)
+        self.particles = new._replace(velocity_m_s=old.velocity_m_s)
+
+    def move(self, control: Control) -> None:
+        before, given = self.particles, self._parameters
+        self.particles = after = self._motion.move(before, control, self._noise)
+        aided = self._aided(control)
+        self.moved_m += (
+            aided * control.path_m + (1 - aided) * given.assumed_speed_m_s * control.gap_s
+        )
+        # Only a measured path meets the ground. A random one would be paid for standing still.
+        if aided and control.path_m and self._ground.rasters:
+            blocked, off_path = self._ground.at(after.floor, after.place_m)
+            deeper = np.maximum(blocked - self._ground.at(before.floor, before.place_m)[0], 0)
+            cost = given.blocked_cost * deeper + given.off_path_cost_m * control.path_m * off_path
+            self.weight = _updated(self.weight, -aided * cost)
+
+    def weigh(self, evidence: Evidence, when: Control) -> None:
+        floor, place_m = self.particles.floor, self._places_m(self.particles, when)
+        new = evidence.weigh(floor, place_m, False).new
+        self.weight = _updated(self.weight, _on_its_floor(new, evidence, floor, self.weight))
+
+    def weigh_and_check(self, evidence: Evidence, when: Control, gap_s: float) -> None:
+        """Also asks if the recent readings fit better after a jump, made within `gap_s`."""
+        given, count = self._parameters, self._parameters.particles
+        kept, stayed = self.particles.take(self._kept), float(self.weight[self._kept].sum())
+        weight, drawn = (
+            self.weight[self._kept] / stayed,
+            evidence.propose(given.candidates, self._noise),
+        )
+        new, recent, posterior = evidence.weigh(
+            np.concatenate([kept.floor, drawn.floor]),
+            np.concatenate([self._places_m(kept, when), drawn.place_m]),
+            True,
+        )
+        assert recent is not None
+        drawn_weight = self._weights(drawn, None if posterior is None else posterior[count:])
+        recent = recent - recent.max()
+        here = weight.dot(np.exp(_on_its_floor(recent[:count], evidence, kept.floor, weight)))
+        gain = drawn_weight.dot(np.exp(recent[count:] - evidence.jump_cost)) / (here + _TINY)
+        gain **= evidence.novelty
+        stayed *= math.exp(-given.jumps_per_s * gap_s)
+        odds = max(1 - stayed, 0) / (stayed + _TINY) * min(gain, _MAX_JUMP_GAIN)
+
+        weight = _updated(weight, _on_its_floor(new[:count], evidence, kept.floor, weight))
+        if odds > 1:
+            both = kept.join(self._draw(evidence, when, count, True))
+            chosen = self._noise.choose(np.append(weight, np.full(count, odds / count)), count)
+            kept, weight, odds = both.take(chosen), np.full(count, 1 / count), 0.0
+        self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
+        self.weight = np.concatenate([weight, odds * drawn_weight + _TINY]) / (1 + odds)
+
+    def resample(self, around: Estimate, radius_m: float) -> None:
+        """If few particles hold most of the weight. The candidates stay as they are."""
+        count, weight = self._parameters.particles, self.weight[self._kept]
+        total = float(weight.sum())
+        if total**2 >= _MIN_EFFECTIVE_SHARE * count * weight.dot(weight):
+            return
+        index = np.arange(len(self.weight))
+        index[:count] = self._noise.choose(weight, count)
+        self.particles, weight[:] = self.particles.take(index), total / count
+        # Wheels add too little noise to part the copies. Only the fix's own cluster is shaken.
+        floor, place_m, _, site_from_odometry, mode = self.particles.take(self._kept)
+        near = (floor == around.floor) & (squared(place_m - around.place_m) < radius_m**2)
+        (own,) = (near & (mode == WHEELS)).nonzero()
+        if len(own) >= _MIN_JITTERED:
+            scale = abs(site_from_odometry[own])
+            turn, at_m = site_from_odometry[own] / scale, place_m[own]
+            columns = at_m.real, at_m.imag, turn.real, turn.imag, scale
+            x_m, y_m, cos, sin, scale = jittered(columns, self._parameters.jitter, self._noise)
+            place_m[own] = x_m + 1j * y_m
+            site_from_odometry[own] = (cos + 1j * sin) * (scale / np.hypot(cos, sin))
+
+    def estimate(self, ahead: Control, blur_m: float, still_s: float, within_m: float) -> Estimate:
+        """At `ahead` of the last move. Odometry that has stood for `still_s` may be on a cart."""
+        particles, aided = self.particles, self._aided(ahead)
+        by_floor = np.bincount(particles.floor, self.weight)
+        floor = int(by_floor.argmax())
+        sure = min(float(by_floor[floor]), 1.0)
+        weight = self.weight * (particles.floor == floor) / sure
+        places_m = self._places_m(particles, ahead._replace(gap_s=0.0))
+        place_m = centre_m(weight, places_m, _MEDIAN_SOFTNESS * within_m)
+        offsets_m = places_m - place_m
+        xx_m2, xy_m2, yy_m2 = covariance_m2(weight, offsets_m)
+        more_m2 = blur_m**2 + (1 - aided) * (DRIFT_M_S * ahead.gap_s) ** 2
+        rotation_rad, unmeasured_s = None, ahead.gap_s
+        if aided > 0.5:
+            believes = particles.mode != UNAIDED
+            rotation_rad = mean_direction(weight * believes, particles.site_from_odometry)
+            unmeasured_s = still_s
+        offsets_m += (
+            math.hypot(blur_m, self._parameters.assumed_speed_m_s * unmeasured_s) * self._blur
+        )
+        within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
+        cov_m2 = xx_m2 + more_m2, xy_m2, yy_m2 + more_m2
+        return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad)
+
+    def _aided(self, control: Control) -> float:
+        """The probability that the odometry can be believed."""
+        if control.step_m is None:
+            return 0.0
+        return min(float(self.weight.dot(self.particles.mode != UNAIDED)), 1.0)
+
+    @staticmethod
+    def _places_m(particles: Particles, when: Control) -> np.ndarray:
+        if not (when.gap_s or when.step_m):
+            return particles.place_m
+        return particles.place_m + likely_moves_m(particles, when)
+
+    def _weights(self, drawn: Draw, posterior: Optional[np.ndarray]) -> np.ndarray:
+        log_weight = np.zeros(len(drawn.floor))
+        if drawn.log_density is not None:
+            log_weight += posterior - drawn.log_density
+        if self._ground.rasters:
+            log_weight -= (
+                self._parameters.blocked_cost * self._ground.at(drawn.floor, drawn.place_m)[0]
+            )
+        return normalised(log_weight)
+
+    def _draw(self, evidence: Evidence, when: Control, count: int, jumped: bool) -> Particles:
+        """Of equal weight. Headings are dealt last, so that each likely place gets all of them."""
+        drawn = evidence.propose(count, self._noise)
+        weight = self._weights(drawn, evidence.weigh(drawn.floor, drawn.place_m, True).posterior)
+        chosen = self._noise.choose(weight, count)
+        return self._started(drawn.floor[chosen], drawn.place_m[chosen], when, jumped)
+
+    def _started(
+        self, floor: np.ndarray, place_m: np.ndarray, when: Control, jumped: bool
+    ) -> Particles:
+        """They were at these places when the readings were taken, and have moved on since."""
+        started = self._motion.start(floor, place_m, self._noise, self._compass, jumped)
+        return started._replace(place_m=place_m - likely_moves_m(started, when))
+
+
+def _updated(weight: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+    weight = weight * np.exp(log_likelihood - log_likelihood.max())
+    return weight / weight.sum() + _TINY
+
+
+def _on_its_floor(
+    log_likelihood: np.ndarray, evidence: Evidence, floor: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Gives other floors the mean likelihood of its own, so that each keeps its probability."""
+    if evidence.only_floor is None:
+        return log_likelihood
+    own = floor == evidence.only_floor
+    if own.all() or not own.any():
+        return log_likelihood * own
+    peak = log_likelihood[own].max()
+    mean = np.average(np.exp(log_likelihood[own] - peak), weights=weight[own])
+    return np.where(own, log_likelihood, peak + math.log(mean))

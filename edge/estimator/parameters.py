@@ -1,0 +1,89 @@
+"""The estimator's parameters. docs/architecture.md has the equations in which they stand.
+
+They are the same for every site, and `python -m benchmarks.fit` fits them on held-out parts of the
+surveys. What differs by site is in its bundle. A cost or a bound is a natural logarithm, and a
+power is what a likelihood is raised to.
+"""
+
+from typing import NamedTuple
+
+
+class Parameters(NamedTuple):
+    particles: int = 640
+    candidates: int = 128  # more particles, which stand for "the receiver has jumped"
+    seed: int = 0
+    jitter: float = 0.5  # after resampling, as a share of the cloud's own deviation
+
+    # Unaided motion.
+    speed_m_s: float = 1.3  # the root mean square, on each axis
+    speed_memory_s: float = 6.0
+    wander_m2_s: float = 0.05
+    wander_s: float = 0.3  # more wander, as a multiple of the squared speed
+    assumed_speed_m_s: float = 0.7  # at which it leaves a place's error behind
+
+    # Motion by odometry. Variances are for each metre travelled.
+    wheel_m2_m: float = 0.005
+    wheel_rad2_m: float = 0.0005
+    wheel_scale_deviation: float = 0.03
+    step_m2_m: float = 0.08
+    step_rad2_m: float = 0.001
+    step_scale_deviation: float = 0.12
+    compass_deviation_rad: float = 0.18
+    any_heading_share: float = 0.2  # the chance that a phone does not point where it goes
+    wheel_changes_per_s: float = 0.003  # to another mode
+    step_changes_per_s: float = 0.01
+    unaided_changes_per_s: float = 0.1
+
+    # Walkable ground.
+    blocked_cost: float = 2.5  # of going deep into ground that is not walkable
+    off_path_cost_m: float = 0.1  # of each metre far from the survey's paths
+
+    # Jumps, to another place or floor.
+    jumps_per_s: float = 0.004
+    range_jump_cost: float = 3.0  # by which a new place must fit better before it gains at all
+    level_jump_cost: float = 2.0
+
+    # Ranges, and the levels that come with them.
+    range_power: float = 0.96  # of an AP's first reading at a place
+    range_spend: float = 0.4  # the share by which each reading lowers that
+    range_length_m: float = 0.75  # over which a place's error is forgotten
+    range_bound: float = 4.0  # no reading costs more than this beyond a wild one
+    range_map_power: float = 1.0
+    rss_power: float = 0.5  # of a level, against a range
+    gtcn_power: float = 0.6
+    surveyed_power: float = 1.0  # of the prior on the surveyed area
+    check_power: float = 0.7  # of the recent readings together, when a jump is weighed
+    check_bound: float = 1.5  # as `range_bound`, then
+    swap_prior: float = 0.5
+    map_reach_m: float = 3.0  # beyond the survey, over which the map gives way to geometry
+    range_blur_m: float = 0.2  # the error that no reading reveals
+    range_misfit_blur_m: float = 1.5  # and more of it, where readings fit badly
+    range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
+
+    # Levels.
+    level_power: float = 1.0
+    level_spend: float = 0.15
+    level_length_m: float = 6.0
+    level_bound: float = 5.5  # no scan rules out a place, or a floor, by more
+    map_share: float = 0.8  # of the likely places, that are the map's and not the network's own
+    map_power: float = 0.8  # in the weights of the map's places
+    heterognn_power: float = 0.8  # likewise
+    cell_power: float = 3.0  # in the weights of the network's own
+    kernel_bandwidths: float = 0.4  # a kernel's scale, from the map's smoothing
+    kernel_spacings: float = 0.4  # and from the distance between its places
+    level_blur: float = 0.2  # as a share of the map's error on held-out scans
+    level_misfit_blur: float = 1.3
+    faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
+
+    # What is learned from residuals.
+    residual_gain: float = 0.4  # of each check, in the running means of fit and misfit
+    doubtful_fit: float = 2.0  # at which half of the misfit's blur applies
+    fault_limit: float = 3.5  # of an AP's misfit and suspicion together
+    suspicion_gain: float = 0.6  # of each place's misfit
+    swap_cost: float = 0.3  # by which a swap must fit better before it gains at all
+    other_device_chance: float = 0.01
+    offset_bound: float = 3.0  # on what one place says of the offsets at the next
+
+
+DEFAULTS = Parameters()
+NETWORKS_ALONE = DEFAULTS._replace(map_share=0.0, range_map_power=0.0, gtcn_power=1.0)

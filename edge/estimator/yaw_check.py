@@ -1,0 +1,68 @@
+"""Finds a yaw that contradicts its own poses' track, by running clockwise or being in degrees.
+
+Only turns are compared, since a robot may face any way while it drives. A turn that neither the
+yaw nor its two misreadings explain is a robot that drives sideways.
+"""
+
+import cmath
+import math
+from typing import NamedTuple, Optional
+
+_CHORD_M = 0.3
+_TURN_RAD = 0.7  # a change of course that starts a new leg
+_TOLERANCE_RAD = 0.35
+# A right-angle turn into reverse looks like a clockwise yaw, but robots seldom reverse for long.
+_PROOF_M, _MAX_EVIDENCE_M = 3.0, 10.0
+
+
+class _Chord(NamedTuple):
+    course_rad: float
+    yaw_rad: float
+
+
+def _apart_rad(one_rad: float, other_rad: float) -> float:
+    return abs((one_rad - other_rad + math.pi) % math.tau - math.pi)
+
+
+class YawCheck:
+    def __init__(self) -> None:
+        self._evidence_m = 0.0  # the distance driven after wrong turns, less that after right ones
+        self.restart()
+
+    def restart(self) -> None:
+        """The poses are now in another frame."""
+        self._from_m: Optional[complex] = None
+        self._leg: Optional[_Chord] = None  # the first chord of this leg
+        self._leg_m = self._counts_for_m = 0.0
+        self._wrong_turn = False
+
+    @property
+    def contradicted(self) -> bool:
+        return self._evidence_m > _PROOF_M
+
+    @property
+    def doubtful(self) -> bool:
+        """It is contradicted, or may be within a few metres."""
+        return self.contradicted or (
+            self._wrong_turn and self._counts_for_m > 0 and self._evidence_m > 0
+        )
+
+    def add(self, place_m: complex, yaw_rad: float) -> None:
+        self._from_m = place_m if self._from_m is None else self._from_m
+        length_m, course_rad = cmath.polar(place_m - self._from_m)
+        if length_m < _CHORD_M:
+            return
+        self._from_m, self._leg = place_m, self._leg or _Chord(course_rad, yaw_rad)
+        if _apart_rad(course_rad, self._leg.course_rad) > _TURN_RAD:
+            turn_rad, yawed_rad = course_rad - self._leg.course_rad, yaw_rad - self._leg.yaw_rad
+            right, *misread = (
+                _apart_rad(turn_rad, rad)
+                for rad in (yawed_rad, -yawed_rad, math.radians(yawed_rad))
+            )
+            self._wrong_turn = min(misread) < _TOLERANCE_RAD < right
+            self._leg, self._counts_for_m, self._leg_m = _Chord(course_rad, yaw_rad), self._leg_m, 0
+        # A turn counts for the shorter of its two legs.
+        counted_m = min(length_m, self._counts_for_m)
+        self._leg_m, self._counts_for_m = self._leg_m + length_m, self._counts_for_m - counted_m
+        evidence_m = self._evidence_m + (counted_m if self._wrong_turn else -counted_m)
+        self._evidence_m = min(max(evidence_m, -_MAX_EVIDENCE_M), _MAX_EVIDENCE_M)

@@ -1,0 +1,111 @@
+"""A floor's areas: the polygons of a GeoJSON file. docs/formats.md describes it."""
+
+import json
+from typing import Any, Iterator, List, NamedTuple, Optional
+
+import numpy as np
+
+from edge.errors import InputError
+from edge.plans.file import read_whole
+
+MAX_FILE_BYTES = 32 * 2**20
+MAX_POLYGONS, MAX_POINTS = 20_000, 500_000
+_MAX_COORDINATE_M = 1e8
+# A GIS may save a truth value as text or as a number.
+_WALKABLE = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Area(NamedTuple):
+    """One polygon. A multipolygon is several."""
+
+    rings: List[np.ndarray]  # each [point, 2]; the outline, and then its holes
+    walkable: Optional[bool]
+
+
+def read_areas(path: str, in_degrees: bool) -> List[Area]:
+    """Points stay as the file has them: x and y, or longitude and latitude."""
+    try:
+        document = json.loads(read_whole(path, MAX_FILE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not GeoJSON: {error}") from None
+    features = document.get("features", [document]) if isinstance(document, dict) else None
+    if not isinstance(features, list):
+        raise InputError(f"{path}: is not GeoJSON: it must be an object with a list of features")
+    areas: List[Area] = []
+    points = 0
+    for number, feature in enumerate(features, 1):
+        name = ""
+        try:
+            properties = _properties(feature)
+            name = f" ({properties['name']!r:.40})" if properties.get("name") else ""
+            for polygon in _polygons(feature.get("geometry", feature)):
+                rings = [_ring(ring, in_degrees) for ring in polygon]
+                areas.append(Area(rings, _walkable(properties.get("walkable"))))
+                points += sum(map(len, rings))
+                if len(areas) > MAX_POLYGONS or points > MAX_POINTS:
+                    raise InputError(
+                        f"the file is over the limit of {MAX_POLYGONS:,} polygons or "
+                        f"{MAX_POINTS:,} points; simplify it"
+                    )
+        except InputError as error:
+            raise InputError(f"{path}: feature {number}{name}: {error}") from None
+    if not areas:
+        raise InputError(f"{path}: has no polygon; areas must be polygons, not lines or points")
+    return areas
+
+
+def _properties(feature: Any) -> Any:
+    properties = (feature.get("properties") or {}) if isinstance(feature, dict) else None
+    if not isinstance(properties, dict):
+        raise InputError("it must be an object, and so must its properties")
+    return {key.strip().lower(): value for key, value in properties.items()}
+
+
+def _polygons(geometry: Any) -> Iterator[List[Any]]:
+    """Other geometry is passed over."""
+    waiting = [geometry]
+    while waiting:
+        one = waiting.pop()
+        if one is None:
+            continue
+        if not isinstance(one, dict) or not isinstance(one.get("type"), str):
+            raise InputError("its geometry must be an object with a type")
+        kind = one["type"].lower()
+        if kind == "geometrycollection":
+            waiting += _listed(one.get("geometries"))
+        elif kind in ("polygon", "multipolygon"):
+            parts = _listed(one.get("coordinates"))
+            yield from filter(None, map(_listed, [parts] if kind == "polygon" else parts))
+
+
+def _listed(value: Any) -> List[Any]:
+    if not isinstance(value, list):
+        raise InputError("its geometry lacks a list where GeoJSON has one")
+    return value
+
+
+def _ring(points: Any, in_degrees: bool) -> np.ndarray:
+    """A height after x and y is left out. The ring need not repeat its first point."""
+    try:
+        ring = np.array([point[:2] for point in points])
+    except (TypeError, ValueError, KeyError):
+        ring = np.zeros(0)
+    if ring.dtype.kind not in "if" or ring.shape[1:] != (2,) or len(ring) < 3:
+        raise InputError("each ring must be a list of three or more points, each [x, y] in numbers")
+    if not (abs(ring) < _MAX_COORDINATE_M).all():
+        raise InputError(f"its coordinates must be numbers under {_MAX_COORDINATE_M:g}")
+    if in_degrees and (abs(ring) > (180, 90)).any():
+        raise InputError(
+            "its coordinates are not a longitude and then a latitude; save the file in WGS 84, "
+            'or add "areas_unit": "m" to its plan if they are the floor\'s x and y'
+        )
+    return ring.astype(float)
+
+
+def _walkable(value: Any) -> Optional[bool]:
+    if value is None or value == "":
+        return None
+    word = f"{value:g}" if isinstance(value, float) else str(value).strip().lower()
+    if word not in _WALKABLE:
+        raise InputError(f"walkable must be true or false, not {value!r:.40}")
+    return _WALKABLE[word]

@@ -1,0 +1,154 @@
+"""A simulated robot's troubles: open ground, bad firmware, a wrong yaw, lifts and long stops."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.bundle.archive import load_bundle
+from edge.logs.reader import read_labelled
+from edge.scan import FULL, Motion, Scan
+from tests import yard as site
+from tests.edge.estimator.damage import each_reading, errors_m, fresh_fixes, ok_share, standing
+from tests.support import new_localizer
+
+LAP_M = site.path_m(site.EDGE_M)
+CROSSING_M = site.path_m([0, 10, 20 + 15j, 30 + 20j, 40 + 30j], 1.0)
+SETTLED = 20  # ranges, by which the robot has driven far enough to show its heading
+
+
+def drive(bundle, scans, motions):
+    localizer = new_localizer(bundle)
+    return [localizer.update([motion, scan], scan.time_s) for motion, scan in zip(motions, scans)]
+
+
+def heading_errors_rad(fixes, true_rad):
+    pairs = [
+        (fix.heading_rad, rad) for fix, rad in zip(fixes, true_rad) if fix.heading_rad is not None
+    ]
+    return abs(np.angle(np.exp(1j * np.array([found - rad for found, rad in pairs]))))
+
+
+@pytest.mark.parametrize("true_m", [LAP_M, CROSSING_M], ids=["lap", "crossing"])
+def test_beyond_the_survey_the_aps_geometry_holds_the_fix(yard, true_m):
+    fixes = drive(yard, site.ranges(true_m), site.wheels(true_m, None, 2.0))[SETTLED:]
+    # Least squares on one range from each AP errs by about 1.3 times a range's noise.
+    assert errors_m(fixes, true_m[SETTLED:]).mean() < 1.3 * site.RANGE_NOISE_M
+    assert {(fix.status, fix.motion) for fix in fixes} == {("ok", "used")}
+    assert np.median(heading_errors_rad(fixes, site.courses_rad(true_m)[SETTLED:])) < 0.1
+
+
+def test_a_robot_that_starts_far_from_the_survey_is_found(yard):
+    true_m = site.path_m([20 + 15j, 26 + 12j], 0.3)
+    fixes = fresh_fixes(yard, site.ranges(true_m))[SETTLED:]
+    assert errors_m(fixes, true_m[SETTLED:]).max() < 2 and ok_share(fixes) > 0.9
+
+
+@pytest.mark.parametrize("failure_m", [0.0, -1.0, 0.01])
+def test_failed_ranges_that_are_reported_as_successes_do_little_harm(yard, failure_m):
+    rng, clean = np.random.RandomState(0), site.ranges(LAP_M)
+    spoilt = each_reading(
+        clean, lambda r: r._replace(range_m=failure_m) if rng.rand() < 0.15 else r
+    )
+    control, fixes = (drive(yard, scans, site.wheels(LAP_M))[SETTLED:] for scans in (clean, spoilt))
+    control_m, found_m = (errors_m(one, LAP_M[SETTLED:]) for one in (control, fixes))
+    assert found_m.mean() < control_m.mean() + site.RANGE_NOISE_M / 2 and found_m.max() < 3
+    assert ok_share(fixes) > 0.9
+
+
+@pytest.mark.parametrize("misread", [np.negative, np.degrees])
+@pytest.mark.parametrize("corners_m", [site.EDGE_M, [0, 20, 32 + 14j, 30 + 30j, 30j]])
+def test_a_yaw_that_contradicts_the_track_is_named_and_gives_no_heading(yard, misread, corners_m):
+    true_m = site.path_m(corners_m)
+    true_rad = site.courses_rad(true_m)
+    fixes = drive(yard, site.ranges(true_m), site.wheels(true_m, misread(true_rad)))
+    assert {(fix.code, fix.heading_rad) for fix in fixes[100:]} == {("wrong_yaw", None)}
+    assert heading_errors_rad(fixes, true_rad).max() < 0.6
+    assert errors_m(fixes[100:], true_m[100:]).max() < 1.5
+
+
+@pytest.mark.parametrize(
+    "facing",
+    [
+        lambda course_rad: course_rad + math.pi,
+        lambda course_rad: course_rad + math.pi / 2,
+        lambda course_rad: 0 * course_rad + 1,
+        lambda course_rad: 0.13 * np.arange(len(course_rad)),
+    ],
+    ids=["reversing", "sideways", "never turning", "spinning"],
+)
+def test_a_robot_need_not_face_where_it_drives(yard, facing):
+    true_rad = facing(site.courses_rad(LAP_M))
+    fixes = drive(yard, site.ranges(LAP_M), site.wheels(LAP_M, true_rad))[SETTLED:]
+    errors_rad = heading_errors_rad(fixes, true_rad[SETTLED:])
+    assert ok_share(fixes) == 1 and len(errors_rad) == len(fixes) and np.median(errors_rad) < 0.1
+
+
+def test_backing_out_of_a_dock_and_turning_is_not_a_wrong_yaw(yard):
+    true_m = site.path_m([20 + 1.5j, 20, 40], 0.5)
+    true_rad = np.where(true_m.real > 20, 0, math.pi / 2)
+    fixes = drive(yard, site.ranges(true_m), site.wheels(true_m, true_rad))[-100:]
+    assert ok_share(fixes) == 1 and len(heading_errors_rad(fixes, true_rad[-100:])) == 100
+
+
+def test_five_minutes_parked_keep_the_place_and_the_heading(yard):
+    true_m = np.append(LAP_M[:120], np.full(1200, LAP_M[119]))
+    rng = np.random.RandomState(0)
+    scans = each_reading(  # a fifth of them come round a wall
+        site.ranges(true_m),
+        lambda r: r._replace(range_m=r.range_m + rng.exponential(3) * (rng.rand() < 0.2)),
+    )
+    fixes = drive(yard, scans, site.wheels(true_m))[120:]
+    assert errors_m(fixes, true_m[120:]).max() < 1.5
+    errors_rad = heading_errors_rad(fixes, site.courses_rad(true_m)[120:])
+    assert len(errors_rad) == len(fixes) and errors_rad.max() < 0.25
+
+
+@pytest.mark.parametrize("speed_m_s", [0.0, 0.5])
+def test_a_silent_radio_is_not_ok_whatever_the_wheels_say(room, walk, speed_m_s):
+    localizer = new_localizer(room)
+    for scan in standing(walk, 0, 50):
+        localizer.update([Motion(scan.time_s, 0, 0, 0), scan], scan.time_s)
+    ages_s = 0.2 * np.arange(1, 250)
+    fixes = [localizer.update([Motion(9.8 + s, speed_m_s * s, 0, 0)], 9.8 + s) for s in ages_s]
+    assert fixes[0].status == "ok" and {fix.status for fix in fixes[5:]} == {"stale", "no_fix"}
+    assert fixes[100].x_m is not None and fixes[-1].x_m is None
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=5), st.sampled_from([0.0, 1.3]))
+def test_the_tick_rate_changes_no_fix(yard, strides, late_s):
+    true_m = LAP_M[:60]
+    arrivals = [(m.time_s, m) for m in site.wheels(true_m)]
+    arrivals += [(s.time_s + late_s, s) for s in site.ranges(true_m)]
+    arrivals += [(6.1, Scan(6.1, FULL, []))]
+    arrivals.sort(key=lambda pair: pair[0])
+
+    def fixes_at(ticks_s):
+        localizer, found = new_localizer(yard), {}
+        for before_s, now_s in zip([-1, *ticks_s], ticks_s):
+            found[now_s] = localizer.update(
+                [e for s, e in arrivals if before_s < s <= now_s], now_s
+            )
+        return found
+
+    every_s = [at / 5 for at in range(90)]
+    some = fixes_at([every_s[at] for at in np.cumsum(strides * 90) if at < 90])
+    assert some.items() <= fixes_at(every_s).items()
+
+
+def test_one_sweep_that_hears_nothing_says_so_and_erases_nothing(yard):
+    scans, motions = site.ranges(LAP_M)[:80], site.wheels(LAP_M)
+    emptied = [*scans[:60], Scan(scans[60].time_s, FULL, []), *scans[61:]]
+    skipped = [*scans[:60], scans[60]._replace(readings=[]), *scans[61:]]
+    fixes, control = drive(yard, emptied, motions), drive(yard, skipped, motions)
+    assert (fixes[60].status, fixes[60].code) == ("no_fix", "no_known_ap")
+    assert fixes[61:] == control[61:] and fixes[61].heading_rad is not None
+
+
+def test_an_almost_untrained_network_gives_no_confident_wrong_fix(trained, walk):
+    fixes = fresh_fixes(load_bundle(str(trained / "untrained.wifiloc")), walk)
+    places = {r.time_s: complex(*p[:2]) for p, r in read_labelled(str(trained / "room_walk.csv"))}
+    wrong = errors_m(fixes, [places[scan.time_s] for scan in walk]) > 3
+    assert not any(wrong & [fix.status == "ok" for fix in fixes]) and wrong.mean() < 0.2
