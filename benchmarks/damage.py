@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibration.survey.model import Survey
+from edge.features.rolling import STEP_S
 from edge.scan import RANGE, RSS
 
 _THROTTLED_S = 30.0
@@ -63,6 +64,13 @@ def carried(test: Survey, factor: complex) -> Survey:
     return replace(
         test, motion=test.motion.assign(x_m=place_m.real, y_m=place_m.imag, yaw_rad=yaw_rad)
     )
+
+
+def carried_about(test: Survey) -> Survey:
+    """One run, in which the receiver is at each next place at once."""
+    time_s = STEP_S * np.arange(len(test.scans))
+    readings = test.readings.assign(time_s=time_s[test.readings["scan"]])
+    return replace(test, scans=test.scans.assign(time_s=time_s, sequence=0), readings=readings)
 
 
 def with_wheels(test: Survey) -> Survey:

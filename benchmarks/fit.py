@@ -36,15 +36,15 @@ GROUPS = {
         "wheel_m2_m wheel_rad2_m wheel_scale_deviation wheel_changes_per_s unaided_changes_per_s "
         "jitter range_jump_cost check_power range_blur_m range_misfit_blur_m range_surprise_limit "
         "residual_gain fault_limit suspicion_gain swap_cost other_device_chance offset_bound "
-        "range_length_m wander_m2_s",
+        "range_length_m wander_m2_s check_bound circle_share",
     ),
     "rssi": (
         RSSI_TRIALS,
-        "level_power kernel_bandwidths kernel_spacings map_share map_power heterognn_power cell_power "
+        "level_power kernel_bandwidths kernel_spacings map_share map_power heterognn_power "
         "step_m2_m step_rad2_m step_scale_deviation compass_deviation_rad step_changes_per_s "
         "blocked_cost off_path_cost_m level_spend level_bound level_jump_cost jumps_per_s "
         "level_blur level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "
-        "assumed_speed_m_s level_length_m",
+        "assumed_speed_m_s level_length_m cell_power",
     ),
 }
 

@@ -1,5 +1,6 @@
 """The default model on the public data: accuracy, cost, quantization and the field scenarios."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import INTEGRITY, Figures, figures, integrity_cells, with_integrity
+from benchmarks.damage import hearing
 from benchmarks.parts import measured, scores
 from benchmarks.scenarios import (
     SCENARIOS,
@@ -30,15 +32,18 @@ from benchmarks.sites import (
 )
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.evaluation.scores import localize, score
+from calibration.evaluation.scores import follow, localize, score, sequence_events
 from calibration.simulated_office import DemoSite
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.bundle.archive import Bundle, describe
+from edge.constants import MIN_APS
+from edge.fix import OK
 from edge.scan import RANGE
 from export.gate import export_bundle
 
 _LATER_MONTHS = 13, 25
+_FEW_SCANS = 20
 
 
 def _cost(site: Site) -> str:
@@ -146,6 +151,41 @@ def field() -> str:
         pattern += " ({ok_and_wrong:.1%}, {false_alarms:.1%})"
         rows.append([scenario.name, limit, *(pattern.format(**one) for one in outcomes)])
     return markdown(["Scenario", "Aim", *(site.name for site in ROOMS)], rows)
+
+
+def with_few_aps(site: Site, count: int) -> list[dict[str, float]]:
+    """For each choice of so many APs that alone are heard, on the first scans of each place."""
+
+    def measure() -> list[dict[str, float]]:
+        test = site.test.select(
+            site.test.scans.groupby("sequence").cumcount().to_numpy() < _FEW_SCANS
+        )
+        localizer, found = new_localizer(site.bundle()), []
+        for aps in itertools.combinations(np.unique(test.readings["ap"]), count):
+            heard = hearing(test, test.readings["ap"].isin(aps))
+            runs, fresh = [events for _, events in sequence_events(heard)], []
+            for run in runs:
+                localizer.start_over()
+                fresh += follow(localizer, [run])
+            localizer.start_over()
+            fixes = follow(localizer, runs)
+            enough = [fix.status == OK for fix in fixes if fix.aps >= MIN_APS]
+            run_on_m, fresh_m = (score(one, heard)["rmse_m"] for one in (fixes, fresh))
+            found.append(
+                {"ok": float(np.mean(enough)), "rmse_m": run_on_m, "ratio": run_on_m / fresh_m}
+            )
+        return found
+
+    return kept(f"few-aps-{site.name}-{count}", measure)
+
+
+def few_aps() -> str:
+    rows = []
+    for site, count in itertools.product(ROOMS, (4, 3)):
+        ok, rmse_m, ratio = pd.DataFrame(with_few_aps(site, count)).to_numpy().T
+        cells = f"{rmse_m.mean():.2f}", f"{ok.mean():.1%} ({ok.min():.1%})"
+        rows.append([site.name, str(count), *cells, f"x{ratio.mean():.3f} (x{ratio.max():.3f})"])
+    return markdown(["Site", "APs", "RMSE, m", "`ok`", "RMSE against a fresh tracker's"], rows)
 
 
 def _of_runs(bundle: Bundle, runs: list[Survey], wrong_m: float) -> Figures:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.accuracy import Figures, bad_share, figures, outcomes
-from benchmarks.damage import carried, loudest, shifted, swapped, throttled, with_wheels
+from benchmarks.damage import (
+    carried,
+    carried_about,
+    loudest,
+    shifted,
+    swapped,
+    throttled,
+    with_wheels,
+)
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import (
     CETC,
@@ -15,7 +23,6 @@ from benchmarks.sites import (
     MALL,
     NEAR_M,
     PLAZA,
-    ROOMS,
     RSSI_WRONG_M,
     RTT_SITES,
     UJI,
@@ -52,9 +59,11 @@ class Split:
         if self.site is UJI:  # other areas, on other phones
             fold = hold_out(survey, 1)[self.part]
             return survey.select(~fold.held), survey.select(fold.tried)
-        if self.site is PLAZA:  # the end of its one run
+        if self.site is PLAZA:  # the end of its one run; and in part 1, the loop's east end too
             held = np.arange(len(sequence)) > _PLAZA_KEPT_SHARE * len(sequence)
-        elif self.site in (WALKS, MALL):  # whole walks
+            east = survey.xy_m[:, 0] > np.quantile(survey.xy_m[:, 0], _PLAZA_KEPT_SHARE)
+            return survey.select(~held & ~(east & bool(self.part))), survey.select(held)
+        if self.site in (WALKS, MALL):  # whole walks
             held = sequence % _PARTS == (2 + 2 * self.part) % _PARTS
         else:  # whole places, of which the first scans are enough
             held = (
@@ -107,15 +116,18 @@ class Trial:
         return found | {"bad_anywhere": bad_share(outcomes(fixes, truths, test.floors), wrong_m)}
 
 
-_LECTURE, _OFFICE, _CORRIDOR = _ROOMS = [Split(site) for site in ROOMS]
+_LECTURE, _OFFICE, _CORRIDOR, _BUILDING = _ROOMS = [Split(site) for site in RTT_SITES]
 _PLAZA, _WALKS, _MALLS = Split(PLAZA), Split(WALKS), [Split(MALL, part) for part in (0, 1)]
 
 RANGING_TRIALS = (
     Trial("plaza", _PLAZA, error_weight=2.0),
     Trial("plaza, no wheels", _PLAZA, Survey.without_motion, 0.3),
+    Trial("plaza, beyond its survey", Split(PLAZA, 1)),
+    Trial("plaza, beyond it with no wheels", Split(PLAZA, 1), Survey.without_motion, 0.3),
     Trial("office-walks, wheels", _WALKS, with_wheels, error_weight=2.0),
     Trial("office-walks", _WALKS),
-    *(Trial(split.site.name, split) for split in (*_ROOMS, Split(RTT_SITES[-1]))),
+    *(Trial(split.site.name, split) for split in _ROOMS),
+    Trial("building_quarter, carried about", _BUILDING, carried_about, 0.3, 0.3),
     Trial("office, an AP dead", _OFFICE, lambda test: shifted(test, np.nan, np.nan, 2)),
     Trial("lecture_theatre, +1 m and -5 dB", _LECTURE, lambda test: shifted(test, 1, -5), 0.3),
     Trial("corridor, +5 m", _CORRIDOR, lambda test: shifted(test, 5, 0), 0.0, 0.3),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import Figures, bad_share, figures, outcomes
-from benchmarks.damage import renamed, swapped
+from benchmarks.damage import carried_about, renamed, swapped
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import FAR_M, MALL, NEAR_M, ROOMS, UJI, Site, distance_from_walks_m
 from benchmarks.store import kept
@@ -105,11 +105,9 @@ def room_figures(site: Site, bundle: Bundle) -> dict[str, float]:
     for pair in ([one, other] for one in heard for other in heard if one < other):
         swaps.append(bad_share(_outcomes(bundle, swapped(test, *pair)), site.wrong_m))
     # The driver sticks on its first answer, in one run through the whole room.
-    time_s = 0.2 * np.arange(len(test.scans))
     first = test.readings[test.readings["scan"] == 0].set_index("ap")[RANGE]
-    stuck = test.readings.assign(time_s=time_s[test.readings["scan"]])
-    stuck[RANGE] = first.reindex(stuck["ap"]).to_numpy()
-    frozen = replace(test, scans=test.scans.assign(time_s=time_s, sequence=0), readings=stuck)
+    stuck = test.readings.assign(**{RANGE: first.reindex(test.readings["ap"]).to_numpy()})
+    frozen = carried_about(replace(test, readings=stuck))
     return {"swapped": max(swaps), "frozen": bad_share(_outcomes(bundle, frozen), site.wrong_m)}
 
 

@@ -1,32 +1,32 @@
-"""What the device's own motion adds, on the mall's real sensors and on simulated odometry."""
+"""What the device's own motion adds: a phone's real steps, real wheels, and simulated ones."""
 
-import itertools
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from benchmarks.accuracy import INTEGRITY, Figures, integrity_cells
+from benchmarks.damage import carried, loudest, throttled
 from benchmarks.integrity import mall_figures
 from benchmarks.parts import MOTION, scores, with_motion
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import MALL, WALKS
+from benchmarks.sites import MALL, PLAZA, WALKS
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import localize
 from calibration.survey.model import Survey
 
-_THROTTLED_S = 30.0
 _SETTLING_M, _CHORD_M = 10.0, 1.0
-
-
-def throttled(test: Survey) -> Survey:
-    """Each walk's first scan, then one in every 30 s."""
-    keep = np.zeros(len(test.scans), bool)
-    due_s: dict[int, float] = {}
-    for at, (walk, time_s) in enumerate(test.scans[["sequence", "time_s"]].to_numpy().tolist()):
-        if time_s >= due_s.get(walk, -np.inf):
-            keep[at], due_s[walk] = True, time_s + _THROTTLED_S
-    return replace(test.select(keep), waypoints=test.waypoints, motion=test.motion)
+MALL_CASES: dict[str, Callable[[Survey], Survey]] = {
+    "no steps": Survey.without_motion,
+    "steps": lambda test: test,
+    "steps, the 30 loudest APs": loudest,
+    "on a cart": lambda test: carried(test, 0),
+    "one scan in 30 s, no steps": lambda test: throttled(test).without_motion(),
+    "one scan in 30 s, steps": throttled,
+    "one scan in 30 s, backwards": lambda test: carried(throttled(test), -1),
+    "one scan in 30 s, sideways": lambda test: carried(throttled(test), 1j),
+    "one scan in 30 s, on a cart": lambda test: carried(throttled(test), 0),
+}
 
 
 def _heading_error_deg() -> float:
@@ -44,33 +44,28 @@ def _heading_error_deg() -> float:
     return float(np.degrees(np.median(off_rad)))
 
 
-def _on_the_mall(slow: bool, moving: bool) -> Figures:
-    test = throttled(MALL.test) if slow else MALL.test
-    return mall_figures(test if moving else test.without_motion())
+def on_the_mall(case: str) -> Figures:
+    return kept(f"motion-mall-{case}", lambda: mall_figures(MALL_CASES[case](MALL.test)))
 
 
 def motion() -> str:
-    cases = {}
-    for slow, moving in itertools.product((False, True), repeat=2):
-        name = f"Mall, {'one scan in 30 s' if slow else 'every scan'}{', with steps' * moving}"
-        cases[name] = kept(f"motion-mall-{slow}-{moving}", _on_the_mall, slow, moving)
-    cases[WALKS.name] = scores(WALKS)
-    cases[f"{WALKS.name}, with simulated odometry"] = scores(WALKS, MOTION)
+    cases = {f"Mall, {case}": on_the_mall(case) for case in MALL_CASES}
+    for site, wheels in (WALKS, "simulated odometry"), (PLAZA, "its wheels"):
+        cases[site.name] = scores(site)
+        cases[f"{site.name}, with {wheels}"] = scores(site, MOTION)
+    shares = "ellipse_share", "bad_anywhere", "far", "wrong_floor"
     rows = [
         [
             name,
             *(f"{found[key]:.2f}" for key in ("mean_m", "rmse_m")),
-            *integrity_cells(found),
-            *(
-                f"{found[key]:.1%}" if key in found else ""
-                for key in ("ellipse_share", "far", "wrong_floor")
-            ),
+            f"{found['ok_share']:.1%}",
+            integrity_cells(found)[0],
+            *(f"{found[key]:.1%}" if key in found else "" for key in shares),
         ]
         for name, found in cases.items()
     ]
-    header = ["Case", "Mean error, m", "RMSE, m", *INTEGRITY, "In the ellipse"]
-    table = markdown([*header, "`ok` over 10 m outside", "`ok` on a wrong floor"], rows)
+    header = ["Case", "Mean error, m", "RMSE, m", "`ok`", INTEGRITY[0], "In the ellipse"]
+    header += ["`ok` and wrong anywhere", "`ok` over 10 m outside", "`ok` on a wrong floor"]
     off_deg = kept("motion-heading", _heading_error_deg)
-    return (
-        f"{table}\n\nWith odometry, the heading's median error after 10 m is {off_deg:.1f} degrees."
-    )
+    heading = f"On office-walks, the heading's median error after 10 m is {off_deg:.1f} degrees."
+    return f"{markdown(header, rows)}\n\n{heading}"

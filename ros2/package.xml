@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>wifiloc_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Wi-Fi indoor localization and relocalization with wifiloc</description>
   <maintainer email="wifiloc@example.invalid">The wifiloc project</maintainer>
   <license>The same as wifiloc's</license>

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edge.scan import Reading
     from wifiloc.wiring import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["BackendError", "Fix", "InputError", "Reading", "Site", "Tracker", "load"]
 
 _MODULE_OF = {

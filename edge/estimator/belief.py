@@ -76,9 +76,12 @@ class Belief:
         for other in others:
             self._filter.weigh(other, self._when(other))
 
-        self.aps, self.heard_s, self._estimate = aps, max(self.heard_s, time_s), None
-        self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
         self._placed = next((one for one in seen if one.has_places), self._placed)
+        # On a site with positions, the floor alone does not keep a fix fresh.
+        used = any(one.has_places for one in seen) or not sensors.has_positions
+        if used:
+            self.aps, self.heard_s = aps, max(self.heard_s, time_s)
+            self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
         fix = self.estimate(self.time_s)
         assert fix
         self._floor, self._estimate = fix.floor, fix
@@ -91,7 +94,7 @@ class Belief:
                 diagnosis.add(residuals, fix, self._filter.moved_m)
                 self._estimate = None
         self._filter.resample(fix, self.within_m)
-        return True
+        return used
 
     @property
     def has_place(self) -> bool:

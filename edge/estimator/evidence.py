@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Mapping, NamedTuple, Optional, Tuple
+from typing import Mapping, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 
@@ -18,8 +18,7 @@ class Draw(NamedTuple):
 
     floor: np.ndarray
     place_m: np.ndarray
-    # Of the proposal there. None if they are drawn from the readings' own posterior.
-    log_density: Optional[np.ndarray] = None
+    log_density: Union[np.ndarray, float] = 0.0  # of the proposal there, less any constant
 
 
 class LogLikelihood(NamedTuple):
@@ -27,7 +26,8 @@ class LogLikelihood(NamedTuple):
 
     new: np.ndarray  # of what this scan adds to the earlier ones
     recent: Optional[np.ndarray] = None  # of the last few seconds' readings, by themselves
-    posterior: Optional[np.ndarray] = None  # those, with the sensor's own prior
+    # Those with the sensor's own prior. None if that is just what it proposes from.
+    posterior: Optional[np.ndarray] = None
 
 
 class Offset(NamedTuple):

@@ -57,15 +57,11 @@ class ParticleFilter:
         """Starts from that evidence alone. Each `when` leads from now to its readings' time."""
         self._parameters, self._motion, self._ground = parameters, motion, ground
         self._noise, self._compass = Noise(parameters.seed), compass
-        self._kept, count = (
-            slice(parameters.particles),
-            parameters.particles + parameters.candidates,
-        )
-        self._blur = self._noise.normal(count)
-        self.particles = self._draw(evidence, when, count, False).take(np.argsort(self._blur.real))
-        self.weight = np.full(count, 1 / count)
-        self.weight[parameters.particles :] = _TINY
-        self.weight /= self.weight.sum()
+        self._kept, kept = slice(parameters.particles), self._draw(evidence, when, False)
+        self.particles = kept.join(kept.take(slice(parameters.candidates)))
+        self.weight = np.full(len(self.particles.floor), _TINY)
+        self.weight[self._kept] = 1 / parameters.particles
+        self._blur = self._noise.normal(len(self.weight))
         self.moved_m = 0.0  # how far the receiver has probably travelled
 
     def restart_odometry(self, compass: bool, broken: bool) -> None:
@@ -78,9 +74,8 @@ class ParticleFilter:
         before, given = self.particles, self._parameters
         self.particles = after = self._motion.move(before, control, self._noise)
         aided = self._aided(control)
-        self.moved_m += (
-            aided * control.path_m + (1 - aided) * given.assumed_speed_m_s * control.gap_s
-        )
+        unaided_m = given.assumed_speed_m_s * control.gap_s
+        self.moved_m += aided * control.path_m + (1 - aided) * unaided_m
         # Only a measured path meets the ground. A random one would be paid for standing still.
         if aided and control.path_m and self._ground.rasters:
             blocked, off_path = self._ground.at(after.floor, after.place_m)
@@ -97,10 +92,8 @@ class ParticleFilter:
         """Also asks if the recent readings fit better after a jump, made within `gap_s`."""
         given, count = self._parameters, self._parameters.particles
         kept, stayed = self.particles.take(self._kept), float(self.weight[self._kept].sum())
-        weight, drawn = (
-            self.weight[self._kept] / stayed,
-            evidence.propose(given.candidates, self._noise),
-        )
+        weight = self.weight[self._kept] / stayed
+        drawn = evidence.propose(given.candidates, self._noise)
         new, recent, posterior = evidence.weigh(
             np.concatenate([kept.floor, drawn.floor]),
             np.concatenate([self._places_m(kept, when), drawn.place_m]),
@@ -111,13 +104,12 @@ class ParticleFilter:
         recent = recent - recent.max()
         here = weight.dot(np.exp(_on_its_floor(recent[:count], evidence, kept.floor, weight)))
         gain = drawn_weight.dot(np.exp(recent[count:] - evidence.jump_cost)) / (here + _TINY)
-        gain **= evidence.novelty
         stayed *= math.exp(-given.jumps_per_s * gap_s)
-        odds = max(1 - stayed, 0) / (stayed + _TINY) * min(gain, _MAX_JUMP_GAIN)
+        odds = max(1 - stayed, 0) / (stayed + _TINY) * min(gain**evidence.novelty, _MAX_JUMP_GAIN)
 
         weight = _updated(weight, _on_its_floor(new[:count], evidence, kept.floor, weight))
         if odds > 1:
-            both = kept.join(self._draw(evidence, when, count, True))
+            both = kept.join(self._draw(evidence, when, True))
             chosen = self._noise.choose(np.append(weight, np.full(count, odds / count)), count)
             kept, weight, odds = both.take(chosen), np.full(count, 1 / count), 0.0
         self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
@@ -161,9 +153,8 @@ class ParticleFilter:
             believes = particles.mode != UNAIDED
             rotation_rad = mean_direction(weight * believes, particles.site_from_odometry)
             unmeasured_s = still_s
-        offsets_m += (
-            math.hypot(blur_m, self._parameters.assumed_speed_m_s * unmeasured_s) * self._blur
-        )
+        strayed_m = self._parameters.stray_m_s * unmeasured_s
+        offsets_m += math.hypot(blur_m, strayed_m) * self._blur
         within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
         cov_m2 = xx_m2 + more_m2, xy_m2, yy_m2 + more_m2
         return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad)
@@ -182,16 +173,16 @@ class ParticleFilter:
 
     def _weights(self, drawn: Draw, posterior: Optional[np.ndarray]) -> np.ndarray:
         log_weight = np.zeros(len(drawn.floor))
-        if drawn.log_density is not None:
+        if posterior is not None:
             log_weight += posterior - drawn.log_density
         if self._ground.rasters:
-            log_weight -= (
-                self._parameters.blocked_cost * self._ground.at(drawn.floor, drawn.place_m)[0]
-            )
+            blocked, _ = self._ground.at(drawn.floor, drawn.place_m)
+            log_weight -= self._parameters.blocked_cost * blocked
         return normalised(log_weight)
 
-    def _draw(self, evidence: Evidence, when: Control, count: int, jumped: bool) -> Particles:
+    def _draw(self, evidence: Evidence, when: Control, jumped: bool) -> Particles:
         """Of equal weight. Headings are dealt last, so that each likely place gets all of them."""
+        count = self._parameters.particles
         drawn = evidence.propose(count, self._noise)
         weight = self._weights(drawn, evidence.weigh(drawn.floor, drawn.place_m, True).posterior)
         chosen = self._noise.choose(weight, count)

@@ -1,7 +1,7 @@
 """The sensor model for levels: the HeteroGNN, and the RSSI radio map beside it."""
 
 import math
-from typing import AbstractSet, NamedTuple, Optional
+from typing import AbstractSet, Dict, NamedTuple, Optional
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from edge.estimator.evidence import (
     LogLikelihood,
     Offset,
     Residuals,
+    Suspect,
     Tempering,
 )
 from edge.estimator.heterognn import run_heterognn
@@ -49,12 +50,8 @@ class LevelModel(Evidence):
         level_map: LevelMap,
         physical_aps: np.ndarray,
     ) -> None:
-        self._parameters, self._backend, self._spec, self._map = (
-            parameters,
-            backend,
-            spec,
-            level_map,
-        )
+        self._parameters = given = parameters
+        self._backend, self._spec, self._map = backend, spec, level_map
         self._physical_aps, self._silence = physical_aps, silence_costs(level_map)
         self.has_positions = bool(network.cells_m)
         self._has_rss = network.positions or not network.cells_m
@@ -62,26 +59,21 @@ class LevelModel(Evidence):
         self._cells_m = np.reshape(network.cells_m, (-1, 2)).dot([1, 1j])
         self._places_m = np.nan_to_num(level_map.xy_m).dot([1, 1j])  # [tile, place]
         if self.has_positions:
-            tiles = zip([self._cells[floor] for floor in level_map.floor], self._places_m)
-            self._nearest_cells = np.array(
-                [
-                    cells[squared(m[:, None] - self._cells_m[cells]).argmin(axis=1)]
-                    for cells, m in tiles
-                ]
-            )
-        used = level_map.log_silence.ravel() > -np.inf
-        given, error_m = parameters, math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
-        self._scale_m = math.hypot(
-            given.kernel_bandwidths * spec.bandwidth_m,
-            given.kernel_spacings
-            * spacing_m(level_map.floor.repeat(TILE)[used], level_map.xy_m.reshape(-1, 2)[used]),
-        )
+            tiles = map(self._nearest_cells_of, level_map.floor, self._places_m)
+            self._nearest_cells = np.array(list(tiles))
+        used = level_map.log_silence > -np.inf
+        apart_m = spacing_m(level_map.floor.repeat(TILE)[used.ravel()], level_map.xy_m[used])
+        smoothing_m = given.kernel_bandwidths * spec.bandwidth_m
+        self._scale_m = math.hypot(smoothing_m, given.kernel_spacings * apart_m) or 1.0
         self.lead_s, self.jump_cost = spec.lead_s, given.level_jump_cost
-        self.blur_m, self.misfit_blur_m = (
-            given.level_blur * error_m,
-            given.level_misfit_blur * error_m,
-        )
+        error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
+        self.blur_m = given.level_blur * error_m
+        self.misfit_blur_m = given.level_misfit_blur * error_m
         self.reset()
+
+    def _nearest_cells_of(self, floor: int, places_m: np.ndarray) -> np.ndarray:
+        cells = self._cells[floor]
+        return cells[squared(places_m[:, None] - self._cells_m[cells]).argmin(axis=1)]
 
     def reset(self) -> None:
         given, aps = self._parameters, len(self._physical_aps)
@@ -130,25 +122,19 @@ class LevelModel(Evidence):
         given, floors = self._parameters, np.argsort(-self.by_floor)[:_MAX_FLOORS]
         if not self.has_positions:
             return _Kernels(floors, np.zeros(len(floors), complex), self.by_floor[floors])
-        places_m, parts = self._places_m[found.tiles].ravel(), []
-        log_weight = given.map_power * log_likelihood
-        log_weight += given.heterognn_power * cell_logits[self._nearest_cells[found.tiles].ravel()]
+        power, places_m = self._spec.position_power, self._places_m[found.tiles].ravel()
+        nearest, parts = self._nearest_cells[found.tiles].ravel(), []
+        log_weight = given.map_power * log_likelihood + given.heterognn_power * cell_logits[nearest]
         for floor in floors.tolist():
-            cells, own = self._cells[floor], found.floor == floor
+            cells, own, chance = self._cells[floor], found.floor == floor, self.by_floor[floor]
             share = given.map_share * own.any()
             weight = (
-                self.by_floor[floor]
-                * (1 - share)
-                * normalised(given.cell_power * self._spec.position_power * cell_logits[cells])
+                chance * (1 - share) * normalised(power * given.cell_power * cell_logits[cells])
             )
             parts.append((np.full(len(cells), floor), self._cells_m[cells], weight))
             if share:
-                weight = (
-                    self.by_floor[floor]
-                    * share
-                    * normalised(self._spec.position_power * log_weight[own])
-                )
-                parts.append((found.floor[own], places_m[own], weight))
+                weight = normalised(power * log_weight[own])
+                parts.append((found.floor[own], places_m[own], chance * share * weight))
         floor, place_m, weight = map(np.concatenate, zip(*parts))
         # They are chosen by the roots of their weights, so that less likely places are kept too.
         root = np.sqrt(weight)
@@ -166,6 +152,7 @@ class LevelModel(Evidence):
         aps, misfit = found.misfits(chance, physical_aps)
         fit = found.fit_scale * float(log_likelihood.max()) - self._spec.fit_limit
         offset = Offset(*found.offset_db(chance)) if len(physical_aps) > MIN_APS else None
+        misfits: Dict[Suspect, float]
         misfits = dict(zip(zip(aps.tolist()), (misfit - self._spec.fault_slack).tolist()))
         return Residuals(misfits, fit, (None, offset), self._parameters.level_length_m)
 

@@ -19,14 +19,15 @@ class Parameters(NamedTuple):
     speed_memory_s: float = 6.0
     wander_m2_s: float = 0.05
     wander_s: float = 0.3  # more wander, as a multiple of the squared speed
-    assumed_speed_m_s: float = 0.7  # at which it leaves a place's error behind
+    assumed_speed_m_s: float = 1.1  # at which it leaves a place's error behind
+    stray_m_s: float = 0.7  # on each axis since the last scan, for the chance that `ok` needs
 
     # Motion by odometry. Variances are for each metre travelled.
     wheel_m2_m: float = 0.005
     wheel_rad2_m: float = 0.0005
     wheel_scale_deviation: float = 0.03
-    step_m2_m: float = 0.08
-    step_rad2_m: float = 0.001
+    step_m2_m: float = 0.21
+    step_rad2_m: float = 0.0016
     step_scale_deviation: float = 0.12
     compass_deviation_rad: float = 0.18
     any_heading_share: float = 0.2  # the chance that a phone does not point where it goes
@@ -53,8 +54,8 @@ class Parameters(NamedTuple):
     gtcn_power: float = 0.6
     surveyed_power: float = 1.0  # of the prior on the surveyed area
     check_power: float = 0.7  # of the recent readings together, when a jump is weighed
-    check_bound: float = 1.5  # as `range_bound`, then
-    swap_prior: float = 0.5
+    check_bound: float = 1.5  # and each one's bound in that
+    circle_share: float = 0.3  # of the proposals, that lie on one range's circle
     map_reach_m: float = 3.0  # beyond the survey, over which the map gives way to geometry
     range_blur_m: float = 0.2  # the error that no reading reveals
     range_misfit_blur_m: float = 1.5  # and more of it, where readings fit badly
@@ -69,9 +70,9 @@ class Parameters(NamedTuple):
     map_power: float = 0.8  # in the weights of the map's places
     heterognn_power: float = 0.8  # likewise
     cell_power: float = 3.0  # in the weights of the network's own
-    kernel_bandwidths: float = 0.4  # a kernel's scale, from the map's smoothing
+    kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
-    level_blur: float = 0.2  # as a share of the map's error on held-out scans
+    level_blur: float = 0.22  # as a share of the map's error on held-out scans
     level_misfit_blur: float = 1.3
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 

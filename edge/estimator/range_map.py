@@ -1,7 +1,7 @@
 """What one floor's ranging APs read anywhere: the radio map within the survey, geometry beyond."""
 
 import math
-from typing import NamedTuple, Tuple
+from typing import NamedTuple, Tuple, Union
 
 import numpy as np
 
@@ -25,6 +25,9 @@ class Readings(NamedTuple):
     values: np.ndarray
     lag_m2: np.ndarray  # what the receiver's travel since a range adds to its variance
     powers: np.ndarray
+
+    def select(self, rows: Union[np.ndarray, slice]) -> "Readings":
+        return Readings(*[field[rows] for field in self])
 
 
 class Expected(NamedTuple):
@@ -63,6 +66,7 @@ class RangeMap:
         self._correction = (mean - intercept[:, None] - slope[:, None] * basis).astype(np.float32)
         self._trend = np.array([intercept, slope, self._correction.std(axis=1)], np.float32)
         self._unit = (spread * grid.widening(channels)).astype(np.float32)
+        self.usual_log_density = grid.usual_log_density()
         self._log_wild = -np.log(np.take(_WILD_SPANS, self.quantity)).astype(np.float32)
 
         stride = math.ceil(math.sqrt(len(grid.xy_m) / _SURVEY_CELLS))
@@ -127,7 +131,7 @@ class RangeMap:
         edge = edge[:: len(edge) // _EDGE_CELLS + 1]
         stride = math.ceil(math.sqrt(raster.size / _COARSE_CELLS))
         x, y = np.indices(raster[::stride, ::stride].shape) * stride + stride // 2
-        coarse_m = (self._cell_m * (x + 1j * y)).astype(np.complex64)
+        coarse_m = np.array(self._cell_m * (x + 1j * y), np.complex64)
         nearest = edge[squared(coarse_m[..., None] - self._cells_m[edge]).argmin(axis=2)]
         columns, rows = (np.arange(size) // stride for size in raster.shape)
         return np.where(raster >= 0, raster, nearest[columns][:, rows])

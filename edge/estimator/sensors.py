@@ -41,6 +41,7 @@ class Sensors:
                 level_map,
                 physical_aps,
             )
+        self.has_positions = not self._levels or self._levels.has_positions
         self.reset()
 
     def reset(self) -> None:

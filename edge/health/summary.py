@@ -14,7 +14,7 @@ from edge.health.visits import Visit, Visits, group_places
 
 HEALTHY, TOO_FEW_PLACES = "healthy", "too_few_places"
 NEEDS_UPDATE, OTHER_SITE = "needs_update", "other_site"
-MAX_CHANGED_SHARE, MIN_PLACED_SHARE = 0.25, 0.5
+MAX_CHANGED_SHARE, MIN_OK_SHARE = 0.25, 0.5
 _LOST_SHARE = 0.8  # of the fixes; beyond it, what the APs seem to have done means nothing
 _AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 20
 _VISITED_SHARE = 0.1  # of one place's scans; fewer are stray fixes
@@ -93,7 +93,7 @@ def _verdict(
     )
     if changed_share > MAX_CHANGED_SHARE:
         return NEEDS_UPDATE, f"The site needs an update: {state}"
-    if _mean_share(places, "placed") < MIN_PLACED_SHARE:
+    if _mean_share(places, "placed") < MIN_OK_SHARE:
         return (
             NEEDS_UPDATE,
             f"The site needs an update, unless the logs are of another site: {state}",

@@ -52,6 +52,7 @@ RUN_ALIKE = [
 ]
 NOT_RUN = [
     ("is a diagram", "docs/architecture.md", "calibration/ -->"),
+    ("is an equation", "docs/architecture.md", "x += g u", "mean_k(x) =", "odds of a jump"),
     ("needs a second computer", "docs/live-map.md", "ssh -L"),
     ("needs Android's SDK and a phone", ANDROID, "buildozer android"),
     ("needs Android's SDK", KOTLIN, "buildozer --profile", "minSdk", "Locator.start"),

@@ -1,7 +1,11 @@
-"""Two faults that move the fix to where the ranges fit again, and so leave no residual there."""
+"""How ranges differ from their map at the fix.
+
+An offset or a swap can move the fix to where the ranges fit again, so each is also tried nearby.
+"""
 
 import itertools
-from typing import Dict, Optional, Tuple
+import math
+from typing import Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -15,6 +19,29 @@ _AROUND_M = _SPACING_M * (np.arange(-6, 7) + 1j * np.arange(-6, 7)[:, None]).rav
 _BOUND = 6.0  # on one reading's cost
 _OFFSET_SLACK = 2.0  # by which offsets may fit worse than none, as the places here are coarse
 _MAX_SWAPPED_AMONG = 6  # APs; among more, two that changed places fit nowhere
+
+
+class AtFix(NamedTuple):
+    log_ratios: np.ndarray  # [reading], against a wild one, and raised to its power
+    shortfalls: np.ndarray  # [reading], of its log density from the survey's usual one
+    log_prior: float
+
+
+def compare_at(range_map: RangeMap, readings: Readings, place_m: complex) -> AtFix:
+    mean, deviation, log_prior = range_map.expect(readings.channels, np.array([place_m]))
+    log_density, log_ratios = range_map.compare(readings, mean, deviation)
+    shortfalls = np.minimum(
+        range_map.usual_log_density[readings.channels] - log_density[:, 0], _BOUND
+    )
+    return AtFix(
+        readings.powers * np.maximum(log_ratios[:, 0], -_BOUND), shortfalls, log_prior.item()
+    )
+
+
+def surprise(shortfalls: np.ndarray) -> float:
+    """In deviations, of the readings together. The worst is left to the test of its own AP."""
+    kept = np.sort(shortfalls)[: max(len(shortfalls) - 1, MIN_APS)]
+    return float(kept.sum()) / math.sqrt(len(kept) or 1)
 
 
 def fit_offsets(
@@ -46,12 +73,9 @@ def fit_offsets(
 
 
 def swap_log_ratios(
-    range_map: RangeMap, readings: Readings, at_fix: float
+    range_map: RangeMap, readings: Readings, at_fix: AtFix
 ) -> Dict[Tuple[int, int], float]:
-    """For each pair of nodes, how much better the readings fit the survey if they are exchanged.
-
-    As they are named, they have the log likelihood `at_fix`, which may lie beyond the survey.
-    """
+    """For each pair of nodes, how much better the readings fit the survey if they are exchanged."""
     own = readings.channels % range_map.nodes
     nodes = np.unique(own)
     if not MIN_APS < len(nodes) <= _MAX_SWAPPED_AMONG:
@@ -69,5 +93,7 @@ def swap_log_ratios(
     one, other = np.array(list(itertools.combinations(range(len(nodes)), 2))).T
     as_named = fits.trace() + log_prior
     swapped = as_named + fits[one, other] + fits[other, one] - fits[one, one] - fits[other, other]
-    gains = swapped.max(axis=1) - max(as_named.max(), at_fix)
+    # The fix may lie beyond the survey. That is unlikely, but a swap often puts it there.
+    unswapped = max(as_named.max(), at_fix.log_ratios.sum() + at_fix.log_prior / 2)
+    gains = swapped.max(axis=1) - unswapped
     return dict(zip(zip(nodes[one].tolist(), nodes[other].tolist()), gains.tolist()))
