@@ -1,5 +1,6 @@
 """One receiver's belief through time: what odometry and scans do to the filter."""
 
+import cmath
 import math
 from typing import AbstractSet, Optional
 
@@ -149,6 +150,7 @@ class Belief:
         gap_s, pose = evidence.seen_s - self.time_s, self._pose
         if not pose:
             return Control(gap_s)
-        return Control(
-            gap_s, self._odometry.place_at_m(evidence.seen_s + evidence.lead_s) - pose.place_m
-        )
+        step_m = self._odometry.place_at_m(evidence.seen_s + evidence.lead_s) - pose.place_m
+        newest, ranged = self._odometry.newest, evidence.only_floor is not None
+        facing = cmath.exp(1j * newest.yaw_rad) if newest and ranged else 0j
+        return Control(gap_s, step_m, facing=facing)

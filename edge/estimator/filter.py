@@ -21,7 +21,6 @@ from edge.estimator.particles import (
     Particles,
     centre_m,
     covariance_m2,
-    jittered,
     mean_direction,
     normalised,
     squared,
@@ -125,16 +124,11 @@ class ParticleFilter:
         index[:count] = self._noise.choose(weight, count)
         self.particles, weight[:] = self.particles.take(index), total / count
         # Wheels add too little noise to part the copies. Only the fix's own cluster is shaken.
-        floor, place_m, _, site_from_odometry, mode = self.particles.take(self._kept)
-        near = (floor == around.floor) & (squared(place_m - around.place_m) < radius_m**2)
-        (own,) = (near & (mode == WHEELS)).nonzero()
+        kept = self.particles.take(self._kept)
+        near = (kept.floor == around.floor) & (squared(kept.place_m - around.place_m) < radius_m**2)
+        (own,) = (near & (kept.mode == WHEELS)).nonzero()
         if len(own) >= _MIN_JITTERED:
-            scale = abs(site_from_odometry[own])
-            turn, at_m = site_from_odometry[own] / scale, place_m[own]
-            columns = at_m.real, at_m.imag, turn.real, turn.imag, scale
-            x_m, y_m, cos, sin, scale = jittered(columns, self._parameters.jitter, self._noise)
-            place_m[own] = x_m + 1j * y_m
-            site_from_odometry[own] = (cos + 1j * sin) * (scale / np.hypot(cos, sin))
+            kept.shake(own, self._parameters.jitter, self._noise)
 
     def estimate(self, ahead: Control, blur_m: float, still_s: float, within_m: float) -> Estimate:
         """At `ahead` of the last move. Odometry that has stood for `still_s` may be on a cart."""
@@ -167,7 +161,7 @@ class ParticleFilter:
 
     @staticmethod
     def _places_m(particles: Particles, when: Control) -> np.ndarray:
-        if not (when.gap_s or when.step_m):
+        if not (when.gap_s or when.step_m or when.facing):
             return particles.place_m
         return particles.place_m + likely_moves_m(particles, when)
 

@@ -24,6 +24,7 @@ class Control(NamedTuple):
     gap_s: float
     step_m: Optional[complex] = None  # in the odometry's frame; None if there was no odometry
     path_m: float = 0.0
+    facing: complex = 0j  # the odometry's yaw as a unit vector, where the arm counts
 
 
 class MotionModel:
@@ -33,7 +34,7 @@ class MotionModel:
         self._east_rad = np.array(east_rad, float)
         # Each is by mode.
         self._slip_m = np.sqrt([0, given.wheel_m2_m, given.step_m2_m])
-        self._veer_rad = np.sqrt([given.step_rad2_m, given.wheel_rad2_m, given.step_rad2_m])
+        self._wobble_rad = np.sqrt([given.step_rad2_m, given.wheel_rad2_m, given.step_rad2_m])
         self._scale = np.array([0, given.wheel_scale_deviation, given.step_scale_deviation])
         self._changes_per_s = np.array(
             [given.unaided_changes_per_s, given.wheel_changes_per_s, given.step_changes_per_s]
@@ -63,13 +64,14 @@ class MotionModel:
             held_ahead = (noise.uniform(count) >= given.any_heading_share) & ~np.isnan(east_rad)
             rotation_rad = np.where(held_ahead, east_rad, rotation_rad)
         site_from_odometry = np.exp(self._scale[mode] * errors.real + 1j * rotation_rad)
-        return Particles(
-            floor, place_m, self._velocities_m_s(count, noise), site_from_odometry, mode
-        )
+        velocity_m_s = self._velocities_m_s(count, noise)
+        veer_rad_m = given.veer_deviation_rad_m * noise.normal(count).real
+        arm_m = given.arm_deviation_m * noise.normal(count)
+        return Particles(floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m)
 
     def move(self, particles: Particles, control: Control, noise: Noise) -> Particles:
-        floor, place_m, velocity_m_s, site_from_odometry, mode = particles
-        count, (gap_s, step_m, path_m) = len(floor), control
+        floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m = particles
+        count, (gap_s, step_m, path_m, _) = len(floor), control
         errors = noise.normal(count)
         new_m_s, moves_m = self._unaided(velocity_m_s, gap_s, errors, noise)
         if step_m is not None:
@@ -78,12 +80,13 @@ class MotionModel:
             mode[changes] = (mode[changes] + 1 + (noise.uniform(len(changes)) < 0.5)) % 3
             drift = math.sqrt(path_m) * noise.normal(count)
             stretch = self._scale[mode] * drift.real / math.sqrt(_SCALE_MEMORY_M)
-            change = stretch + 1j * (self._veer_rad[mode] * drift.imag)
+            change = stretch + 1j * (self._wobble_rad[mode] * drift.imag + veer_rad_m * path_m)
             # The exponential of a small change, at a fraction of its cost.
             site_from_odometry = site_from_odometry * (1 + change * (1 + change / 2))
+            arm_m = arm_m + math.sqrt(self._parameters.arm_m2_m * path_m) * noise.normal(count)
             slips_m = math.sqrt(path_m) * self._slip_m[mode] * errors
             moves_m = np.where(mode == UNAIDED, moves_m, site_from_odometry * step_m + slips_m)
-        return Particles(floor, place_m + moves_m, new_m_s, site_from_odometry, mode)
+        return Particles(floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m)
 
     def _unaided(
         self, velocity_m_s: np.ndarray, gap_s: float, errors: np.ndarray, noise: Noise
@@ -111,5 +114,5 @@ def likely_moves_m(particles: Particles, control: Control) -> np.ndarray:
     unaided_m = particles.velocity_m_s * control.gap_s
     if control.step_m is None:
         return unaided_m
-    followed_m = particles.site_from_odometry * control.step_m
+    followed_m = particles.site_from_odometry * (control.step_m + control.facing * particles.arm_m)
     return np.where(particles.mode == UNAIDED, unaided_m, followed_m)

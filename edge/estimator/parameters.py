@@ -23,15 +23,18 @@ class Parameters(NamedTuple):
     stray_m_s: float = 0.7  # on each axis since the last scan, for the chance that `ok` needs
 
     # Motion by odometry. Variances are for each metre travelled.
-    wheel_m2_m: float = 0.005
-    wheel_rad2_m: float = 0.0005
+    wheel_m2_m: float = 0.002
+    wheel_rad2_m: float = 0.0003
     wheel_scale_deviation: float = 0.03
     step_m2_m: float = 0.21
     step_rad2_m: float = 0.0016
     step_scale_deviation: float = 0.12
     compass_deviation_rad: float = 0.18
     any_heading_share: float = 0.2  # the chance that a phone does not point where it goes
-    wheel_changes_per_s: float = 0.003  # to another mode
+    veer_deviation_rad_m: float = 0.002  # of a steady turn that the odometry does not know of
+    arm_deviation_m: float = 0.2  # of the error of ranges that turns with the device
+    arm_m2_m: float = 0.0004
+    wheel_changes_per_s: float = 0.002  # to another mode
     step_changes_per_s: float = 0.01
     unaided_changes_per_s: float = 0.1
 

@@ -44,12 +44,22 @@ class Particles(NamedTuple):
     velocity_m_s: np.ndarray  # which moves it while it is unaided
     site_from_odometry: np.ndarray  # a rotation and a scale
     mode: np.ndarray
+    veer_rad_m: np.ndarray  # how that rotation grows with travel, as from unequal wheels
+    arm_m: np.ndarray  # from the odometry's point to where ranges see it: ahead, and to the left
 
     def take(self, index: Union[np.ndarray, slice]) -> "Particles":
         return Particles(*[field[index] for field in self])
 
     def join(self, other: "Particles") -> "Particles":
         return Particles(*map(np.concatenate, zip(self, other)))
+
+    def shake(self, own: np.ndarray, share: float, noise: Noise) -> None:
+        """Jitters all that wheels would otherwise leave the same in these particles' copies."""
+        scale = abs(self.site_from_odometry[own])
+        pairs = np.array([self.place_m[own], self.site_from_odometry[own] / scale, self.arm_m[own]])
+        cloud = jittered([*pairs.real, *pairs.imag, scale, self.veer_rad_m[own]], share, noise)
+        self.place_m[own], turn, self.arm_m[own] = cloud[:3] + 1j * cloud[3:6]
+        self.site_from_odometry[own], self.veer_rad_m[own] = turn * (cloud[6] / abs(turn)), cloud[7]
 
 
 def normalised(log_weight: np.ndarray) -> np.ndarray:
@@ -93,7 +103,7 @@ def jittered(columns: Sequence[np.ndarray], share: float, noise: Noise) -> np.nd
     cloud = np.array(columns)
     mean = cloud.mean(axis=1, keepdims=True)
     cloud -= mean
-    lower = np.linalg.cholesky(cloud.dot(cloud.T) / cloud.shape[1] + 1e-9 * np.eye(len(cloud)))
+    lower = np.linalg.cholesky(cloud.dot(cloud.T) / cloud.shape[1] + 1e-12 * np.eye(len(cloud)))
     shifts = lower.dot(np.array([noise.normal(cloud.shape[1]).real for _ in columns]))
     shifts -= shifts.mean(axis=1, keepdims=True)
     return mean + math.sqrt(1 - share**2) * cloud + share * shifts
