@@ -35,11 +35,11 @@ class Parameters(NamedTuple):
     arm_deviation_m: float = 0.2  # of the error of ranges that turns with the device
     arm_m2_m: float = 0.0004
     wheel_changes_per_s: float = 0.002  # to another mode
-    step_changes_per_s: float = 0.01
+    step_changes_per_s: float = 0.005
     unaided_changes_per_s: float = 0.1
 
     # Walkable ground.
-    blocked_cost: float = 2.5  # of going deep into ground that is not walkable
+    blocked_cost: float = 5.0  # of going deep into ground that is not walkable
     off_path_cost_m: float = 0.1  # of each metre far from the survey's paths
 
     # Jumps, to another place or floor.
@@ -65,10 +65,10 @@ class Parameters(NamedTuple):
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
 
     # Levels.
-    level_power: float = 1.0
+    level_power: float = 0.8
     level_spend: float = 0.15
     level_length_m: float = 6.0
-    level_bound: float = 5.5  # no scan rules out a place, or a floor, by more
+    level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
     map_share: float = 0.8  # of the likely places, that are the map's and not the network's own
     map_power: float = 0.8  # in the weights of the map's places
     heterognn_power: float = 0.8  # likewise
