@@ -64,7 +64,7 @@ class Split:
             east = survey.xy_m[:, 0] > np.quantile(survey.xy_m[:, 0], _PLAZA_KEPT_SHARE)
             return survey.select(~held & ~(east & bool(self.part))), survey.select(held)
         if self.site in (WALKS, MALL):  # whole walks
-            held = sequence % _PARTS == (2 + 2 * self.part) % _PARTS
+            held = sequence % _PARTS == (2, 0, 1, 3)[self.part]
         else:  # whole places, of which the first scans are enough
             held = (
                 np.random.default_rng(1).permutation(place.max() + 1)[place] % _PARTS == self.part
@@ -117,7 +117,7 @@ class Trial:
 
 
 _LECTURE, _OFFICE, _CORRIDOR, _BUILDING = _ROOMS = [Split(site) for site in RTT_SITES]
-_PLAZA, _WALKS, _MALLS = Split(PLAZA), Split(WALKS), [Split(MALL, part) for part in (0, 1)]
+_PLAZA, _WALKS, _MALLS = Split(PLAZA), Split(WALKS), [Split(MALL, part) for part in range(_PARTS)]
 
 RANGING_TRIALS = (
     Trial("plaza", _PLAZA, error_weight=2.0),
