@@ -39,7 +39,7 @@ class Parameters(NamedTuple):
     unaided_changes_per_s: float = 0.1
 
     # Walkable ground.
-    blocked_cost: float = 5.0  # of going deep into ground that is not walkable
+    blocked_cost: float = 3.0  # of going deep into ground that is not walkable
     off_path_cost_m: float = 0.1  # of each metre far from the survey's paths
 
     # Jumps, to another place or floor.
@@ -76,7 +76,7 @@ class Parameters(NamedTuple):
     kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
     level_blur: float = 0.22  # as a share of the map's error on held-out scans
-    level_misfit_blur: float = 1.3
+    level_misfit_blur: float = 1.7
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
     # What is learned from residuals.
