@@ -155,4 +155,5 @@ RSSI_TRIALS = (
     Trial(UJI.name, Split(UJI)),
     *(Trial(site.name, Split(site)) for site in (CETC, LIBRARY)),
     Trial("office, no ranges", _OFFICE, lambda test: test.without(RANGE)),
+    Trial("office, no ranges, carried about", _OFFICE, lambda t: carried_about(t.without(RANGE))),
 )

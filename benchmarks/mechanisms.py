@@ -35,11 +35,13 @@ MECHANISMS: list[tuple[str, tuple[Trial, ...], dict[str, Any]]] = [
     ("The level map's weight", RSSI_TRIALS, {"map_share": 0}),
     ("The HeteroGNN's weight on places", RSSI_TRIALS, {"map_share": 1, "heterognn_power": 0}),
     ("Sparing APs below the faintest", RSSI_TRIALS, {"faintest_matters": False}),
+    ("Gathering a sparse survey's places", RSSI_TRIALS, {"gather_m": 1e-3}),
     ("Tempering of levels", RSSI_TRIALS, {"level_spend": 0}),
     ("Jumps, with levels", RSSI_TRIALS, {"jumps_per_s": 0}),
     ("Ground that is not walkable", RSSI_TRIALS, {"blocked_cost": 0}),
     ("The survey's paths", RSSI_TRIALS, {"off_path_cost_m": 0}),
     ("Headings other than the compass's", RSSI_TRIALS, {"any_heading_share": 0}),
+    ("The compass's pull", RSSI_TRIALS, {"compass_length_m": 1e9}),
     ("Blur, with levels", RSSI_TRIALS, {"level_blur": 0, "level_misfit_blur": 0}),
 ]
 

@@ -104,6 +104,10 @@ def test_a_tapped_survey_opens_with_its_plan():
     assert (plan.floor, plan.image) == ("1", (SECOND / "taps/plan-1-739964ca.png").read_bytes())
     with (SECOND / "taps/survey.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
-    taps_s = [float(row["time_s"]) for row in rows if row["kind"] == "waypoint"]
-    tapped = [r for r in rows if r["bssid"] and taps_s[0] <= float(r["time_s"]) <= taps_s[-1]]
-    assert len(list(read_labelled(str(SECOND / "taps/survey.csv")))) == len(tapped) > 0
+    xs_m, ys_m = (
+        [float(r[key]) for r in rows if r["kind"] == "waypoint"] for key in ("x_m", "y_m")
+    )
+    labelled = list(read_labelled(str(SECOND / "taps/survey.csv")))
+    assert len(labelled) == 1032  # as that release read it
+    assert all(min(xs_m) <= place.x_m <= max(xs_m) for place, _ in labelled)
+    assert {(place.x_m, place.y_m) for place, _ in labelled} & set(zip(xs_m, ys_m))

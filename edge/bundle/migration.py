@@ -12,6 +12,7 @@ from edge.features.rssi_weights import edge_weights
 # Format 1 has no scans that the map did not see, so it gets what is usual in place of a fit.
 _SPACINGS_M, _BANDWIDTHS_M = (2.0, 5.0), (0.4, 3.0)
 _BSSIDS_HEARD, _FIT_LIMITS, _FAULT_SLACKS = (8, 30), (0.0, -3.0), (0.0, 4.0)
+_POSITION_POWERS = 0.45, 1.0
 _USUAL_VARIANCE_DB2 = 6.0
 
 Files = Dict[str, bytes]
@@ -67,6 +68,7 @@ def _from_format_1(
             "lead_s": 0.0,
             "error_m2": network.pop("validation").get("rmse_m", 0.0) ** 2 / 2,
             "fit_limit": float(np.interp(heard, _BSSIDS_HEARD, _FIT_LIMITS)),
+            "position_power": float(np.interp(heard, _BSSIDS_HEARD, _POSITION_POWERS)),
             "fault_slack": float(np.interp(heard, _BSSIDS_HEARD, _FAULT_SLACKS)),
         }
         level_map = smooth(places, physical_aps, bandwidth_m)

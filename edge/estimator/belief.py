@@ -34,8 +34,8 @@ class Belief:
         self._parameters, self._bundle = parameters, bundle
         self._sensors, self._odometry, self._diagnosis = sensors, odometry, diagnosis
         self._filter: Optional[ParticleFilter] = None
-        self._estimate: Optional[Estimate] = None  # at the last scan, until the particles move
-        self._floor: Optional[int] = None
+        self._estimate: Optional[Estimate] = None  # the same, while it is still the present one
+        self._fix: Optional[Estimate] = None  # at the last scan
         self._placed: Optional[Evidence] = None  # the last sensor to give a place on that floor
         self._pose: Optional[Pose] = None  # the odometry's, at `time_s`
         self._breaks: Optional[int] = None  # of the odometry's frame that the particles know
@@ -58,11 +58,12 @@ class Belief:
         if self._filter and fresh.kind == PARTIAL and len(aps) < MIN_APS:
             return False  # the APs on the other channels have not gone
         if time_s - self._founded_s < _FOUNDING_S and len(aps) > len(self.aps):
-            self._filter = self._floor = None
+            self._filter = self._fix = None
         self._move(time_s)
         check = not self._filter or time_s - self._checked_s >= _CHECK_S
         moved_m = self._filter.moved_m if self._filter else 0.0
-        seen = sensors.see(fresh, self._floor, check, self._travelled_m, moved_m, diagnosis)
+        floor = self._fix.floor if self._fix else None
+        seen = sensors.see(fresh, floor, check, self._travelled_m, moved_m, diagnosis)
         if not seen:
             return False
 
@@ -85,7 +86,7 @@ class Belief:
             self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
         fix = self.estimate(self.time_s)
         assert fix
-        self._floor, self._estimate = fix.floor, fix
+        self._fix = self._estimate = fix
         if check:
             self._checked_s = self.time_s
             residuals = (
@@ -94,13 +95,13 @@ class Belief:
             if residuals:
                 diagnosis.add(residuals, fix, self._filter.moved_m)
                 self._estimate = None
-        self._filter.resample(fix, self.within_m)
         return used
 
     @property
     def has_place(self) -> bool:
         """Or else only the floor is known."""
-        return self._placed is not None and self._placed.only_floor in (None, self._floor)
+        placed, fix = self._placed, self._fix
+        return bool(placed and fix and placed.only_floor in (None, fix.floor))
 
     @property
     def within_m(self) -> float:
@@ -133,7 +134,9 @@ class Belief:
 
     def _move(self, time_s: float) -> None:
         old, new = self._pose, self._odometry.pose(time_s)
-        if self._filter:
+        if self._filter and self._fix:
+            # Only now, so that every tick since the last scan has read the same particles.
+            self._filter.resample(self._fix, self.within_m)
             control = Control(max(time_s - self.time_s, 0.0))
             if new and new.breaks != self._breaks:
                 self._filter.restart_odometry(self._odometry.compass, self._breaks is not None)

@@ -4,8 +4,9 @@ At one place none of these can be told from that place's own error. So what is k
 counted once for each place that is visited, and no one place can decide it.
 """
 
+import collections
 import math
-from typing import Dict, FrozenSet, Mapping, Optional, Sequence
+from typing import Deque, Dict, FrozenSet, Mapping, Optional, Sequence
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _MIN_FIT, _MAX_FIT, _MISFIT_LIMITS = (
     (-3.0, 4.5),
 )  # of one check, since any one may be wild
 _MAX_SUSPICION, _SUSPICION_STEP, _USUAL_MISFIT, _FADING = 5.0, 1.5, 0.5, 0.9
+_VISITS = 4
 _MIN_VISIT_M = 1.0  # a fix that stands wanders by less
 
 Shown = Sequence[Optional[Offset]]  # of ranges, and of levels
@@ -46,7 +48,7 @@ def offset_doubt(shown: Shown) -> float:
 
 def running_gain(parameters: Parameters, moved_m: float) -> float:
     """Of a check in the running means, when the receiver has moved so far since the last."""
-    return max(parameters.residual_gain, -math.expm1(-moved_m / parameters.level_length_m))
+    return max(parameters.residual_gain, -math.expm1(-moved_m / parameters.visit_length_m))
 
 
 def bounded_fit(fit: float, doubt: float) -> float:
@@ -112,7 +114,8 @@ class Diagnosis:
         self._parameters, self._offsets = parameters, _OffsetFilter(parameters, profile)
         self.trusted = profile  # the offsets that have held at several places
         self._suspicion: Dict[Suspect, float] = {}  # from the places before this one
-        self._visit: Optional[Estimate] = None  # where this one began
+        # Where the last visits began. A fix that hops between a few places has not travelled.
+        self._visits: Deque[Estimate] = collections.deque(maxlen=_VISITS)
         self._weight = 0.0  # how new a place it is, until it has been counted
         self.reset()
 
@@ -129,14 +132,13 @@ class Diagnosis:
 
     def add(self, found: Residuals, fix: Estimate, moved_m: float) -> None:
         """The receiver has `moved_m` since the reset."""
-        given, visit = self._parameters, self._visit
-        apart_m = (
-            abs(fix.place_m - visit.place_m) if visit and visit.floor == fix.floor else math.inf
-        )
+        given, visits = self._parameters, [v for v in self._visits if v.floor == fix.floor]
+        apart_m = min([abs(fix.place_m - visit.place_m) for visit in visits], default=math.inf)
         spread_m = math.sqrt(fix.cov_m2[0] + fix.cov_m2[2]) / 2
         if apart_m > max(spread_m, _MIN_VISIT_M):
             self._leave()
-            self._visit, self._weight = fix, min(apart_m / max(found.visit_m, spread_m), 1.0)
+            self._visits.append(fix)
+            self._weight = min(apart_m / max(found.visit_m, spread_m), 1.0)
 
         gain, self._moved_m = found.novelty * running_gain(given, moved_m - self._moved_m), moved_m
         self._accuse(found.misfits, gain)

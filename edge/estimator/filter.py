@@ -71,7 +71,7 @@ class ParticleFilter:
 
     def move(self, control: Control) -> None:
         before, given = self.particles, self._parameters
-        self.particles = after = self._motion.move(before, control, self._noise)
+        self.particles = after = self._motion.move(before, control, self._noise, self._compass)
         aided = self._aided(control)
         unaided_m = given.assumed_speed_m_s * control.gap_s
         self.moved_m += aided * control.path_m + (1 - aided) * unaided_m

@@ -103,7 +103,6 @@ class LevelModel(Evidence):
         self.by_floor = normalised(share * np.log(mapped) + np.multiply(floor_logits, 1 - share))
         self._kernels = self._likely_places(found, log_likelihood, cell_logits)
         self._power = self._tempering.powers(scan.aps[scan.new], moved_m).sum() / len(scan.aps)
-        self._power *= min(self._spec.position_power, 1.0)  # or repeats would undo its averaging
         self.seen_s = scan.seen_s
         # Ranges that stand in for levels, here or in the survey, can name a floor and no more.
         exact = scan.measured and self._has_rss
@@ -140,7 +139,14 @@ class LevelModel(Evidence):
         root = np.sqrt(weight)
         total = root.cumsum()
         chosen = total.searchsorted((np.arange(_KERNELS) + 0.5) * (total[-1] / _KERNELS))
-        return _Kernels(floor[chosen], place_m[chosen], root[chosen] / root[chosen].sum())
+        floor, place_m, weight = floor[chosen], place_m[chosen], root[chosen] / root[chosen].sum()
+        if power < 1:
+            # Held-out scans showed that the mean of many places is nearer than the likeliest. So
+            # each kernel moves to the mean around it, or repeated scans would settle on one place.
+            near = np.exp(-squared(place_m[:, None] - place_m) / (2 * given.gather_m**2))
+            near *= weight * (floor[:, None] == floor)
+            place_m = near.dot(place_m) / near.sum(axis=1)
+        return _Kernels(floor, place_m, weight)
 
     def _at_best_place(
         self,
@@ -154,7 +160,7 @@ class LevelModel(Evidence):
         offset = Offset(*found.offset_db(chance)) if len(physical_aps) > MIN_APS else None
         misfits: Dict[Suspect, float]
         misfits = dict(zip(zip(aps.tolist()), (misfit - self._spec.fault_slack).tolist()))
-        return Residuals(misfits, fit, (None, offset), self._parameters.level_length_m)
+        return Residuals(misfits, fit, (None, offset), self._parameters.visit_length_m)
 
     def weigh(self, floor: np.ndarray, place_m: np.ndarray, recent: bool) -> LogLikelihood:
         kernels, least = self._kernels, math.exp(-self._parameters.level_bound)

@@ -1,5 +1,6 @@
 """How particles move: with the device's odometry if they believe it, and otherwise at random."""
 
+import cmath
 import math
 from typing import NamedTuple, Optional, Sequence
 
@@ -14,6 +15,7 @@ _WITHOUT_COMPASS, _WITH_COMPASS, _AFTER_A_BREAK = (
     (0.05, 0.1, 0.85),
     (0.6, 0.2, 0.2),
 )
+_HELD_AHEAD_RAD = 0.8
 _SCALE_MEMORY_M = 200.0  # over which a scale drifts by its own deviation
 _GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
 
@@ -32,12 +34,16 @@ class MotionModel:
         """`east_rad` is by floor."""
         self._parameters = given = parameters
         self._east_rad = np.array(east_rad, float)
+        self._from_east = np.array([0j if r is None else cmath.exp(-1j * r) for r in east_rad])
         # Each is by mode.
         self._slip_m = np.sqrt([0, given.wheel_m2_m, given.step_m2_m])
         self._wobble_rad = np.sqrt([given.step_rad2_m, given.wheel_rad2_m, given.step_rad2_m])
         self._scale = np.array([0, given.wheel_scale_deviation, given.step_scale_deviation])
         self._changes_per_s = np.array(
             [given.unaided_changes_per_s, given.wheel_changes_per_s, given.step_changes_per_s]
+        )
+        self._standing_changes_per_s = np.append(
+            given.standing_changes_per_s, self._changes_per_s[1:]
         )
 
     def start(
@@ -69,24 +75,37 @@ class MotionModel:
         arm_m = given.arm_deviation_m * noise.normal(count)
         return Particles(floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m)
 
-    def move(self, particles: Particles, control: Control, noise: Noise) -> Particles:
+    def move(
+        self, particles: Particles, control: Control, noise: Noise, compass: bool
+    ) -> Particles:
         floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m = particles
         count, (gap_s, step_m, path_m, _) = len(floor), control
         errors = noise.normal(count)
         new_m_s, moves_m = self._unaided(velocity_m_s, gap_s, errors, noise)
         if step_m is not None:
-            (changes,) = (noise.uniform(count) < gap_s * self._changes_per_s[mode]).nonzero()
+            rates_per_s = self._changes_per_s if path_m else self._standing_changes_per_s
+            (changes,) = (noise.uniform(count) < gap_s * rates_per_s[mode]).nonzero()
             mode = mode.copy()
             mode[changes] = (mode[changes] + 1 + (noise.uniform(len(changes)) < 0.5)) % 3
             drift = math.sqrt(path_m) * noise.normal(count)
             stretch = self._scale[mode] * drift.real / math.sqrt(_SCALE_MEMORY_M)
             change = stretch + 1j * (self._wobble_rad[mode] * drift.imag + veer_rad_m * path_m)
+            if compass:
+                change -= 1j * self._towards_east_rad(particles, path_m)
             # The exponential of a small change, at a fraction of its cost.
             site_from_odometry = site_from_odometry * (1 + change * (1 + change / 2))
             arm_m = arm_m + math.sqrt(self._parameters.arm_m2_m * path_m) * noise.normal(count)
             slips_m = math.sqrt(path_m) * self._slip_m[mode] * errors
             moves_m = np.where(mode == UNAIDED, moves_m, site_from_odometry * step_m + slips_m)
-        return Particles(floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m)
+        return Particles(
+            floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m
+        )
+
+    def _towards_east_rad(self, particles: Particles, path_m: float) -> np.ndarray:
+        """A compass's error does not build up, unless the phone points another way altogether."""
+        off_rad = np.angle(particles.site_from_odometry * self._from_east[particles.floor])
+        share = -math.expm1(-path_m / self._parameters.compass_length_m)
+        return share * np.where(abs(off_rad) < _HELD_AHEAD_RAD, off_rad, 0)
 
     def _unaided(
         self, velocity_m_s: np.ndarray, gap_s: float, errors: np.ndarray, noise: Noise

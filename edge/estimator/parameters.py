@@ -17,7 +17,7 @@ class Parameters(NamedTuple):
     # Unaided motion.
     speed_m_s: float = 1.3  # the root mean square, on each axis
     speed_memory_s: float = 6.0
-    wander_m2_s: float = 0.05
+    wander_m2_s: float = 0.15
     wander_s: float = 0.3  # more wander, as a multiple of the squared speed
     assumed_speed_m_s: float = 1.1  # at which it leaves a place's error behind
     stray_m_s: float = 0.7  # on each axis since the last scan, for the chance that `ok` needs
@@ -26,16 +26,18 @@ class Parameters(NamedTuple):
     wheel_m2_m: float = 0.002
     wheel_rad2_m: float = 0.0003
     wheel_scale_deviation: float = 0.03
-    step_m2_m: float = 0.21
-    step_rad2_m: float = 0.0016
+    step_m2_m: float = 0.14
+    step_rad2_m: float = 0.003
     step_scale_deviation: float = 0.12
     compass_deviation_rad: float = 0.18
+    compass_length_m: float = 25.0  # over which its error is forgotten
     any_heading_share: float = 0.2  # the chance that a phone does not point where it goes
     veer_deviation_rad_m: float = 0.002  # of a steady turn that the odometry does not know of
     arm_deviation_m: float = 0.2  # of the error of ranges that turns with the device
     arm_m2_m: float = 0.0004
     wheel_changes_per_s: float = 0.002  # to another mode
     step_changes_per_s: float = 0.005
+    standing_changes_per_s: float = 0.02  # to believing odometry that stands, which may be stuck
     unaided_changes_per_s: float = 0.1
 
     # Walkable ground.
@@ -43,9 +45,9 @@ class Parameters(NamedTuple):
     off_path_cost_m: float = 0.1  # of each metre far from the survey's paths
 
     # Jumps, to another place or floor.
-    jumps_per_s: float = 0.004
+    jumps_per_s: float = 0.003
     range_jump_cost: float = 3.0  # by which a new place must fit better before it gains at all
-    level_jump_cost: float = 2.0
+    level_jump_cost: float = 1.2
 
     # Ranges, and the levels that come with them.
     range_power: float = 0.96  # of an AP's first reading at a place
@@ -65,9 +67,9 @@ class Parameters(NamedTuple):
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
 
     # Levels.
-    level_power: float = 0.8
-    level_spend: float = 0.15
-    level_length_m: float = 6.0
+    level_power: float = 0.9
+    level_spend: float = 0.08
+    level_length_m: float = 2.2
     level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
     map_share: float = 0.8  # of the likely places, that are the map's and not the network's own
     map_power: float = 0.8  # in the weights of the map's places
@@ -75,12 +77,14 @@ class Parameters(NamedTuple):
     cell_power: float = 3.0  # in the weights of the network's own
     kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
+    gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
     level_blur: float = 0.22  # as a share of the map's error on held-out scans
     level_misfit_blur: float = 1.7
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
     # What is learned from residuals.
     residual_gain: float = 0.4  # of each check, in the running means of fit and misfit
+    visit_length_m: float = 6.0  # over which those means are forgotten, and levels show a new place
     doubtful_fit: float = 2.0  # at which half of the misfit's blur applies
     fault_limit: float = 3.5  # of an AP's misfit and suspicion together
     suspicion_gain: float = 0.6  # of each place's misfit

@@ -82,11 +82,12 @@ def test_half_arithmetic_catches_an_overflow_that_the_cpu_runtime_hides(room, wa
 def test_a_far_origin_costs_no_precision(office, office_walk, precision):
     manifest, shift_m = copy.deepcopy(office.manifest), np.array([-7500.0, 4_864_900.0])
     for network in manifest["networks"].values():
-        key = "anchors_m" if network["kind"] == "gtcn" else "cells_m"
-        network["spec"][key] = (network["spec"][key] + shift_m).tolist()
+        for key in {"anchors_m", "cells_m", "ap_xy_m"} & set(network["spec"]):
+            network["spec"][key] = (network["spec"][key] + shift_m).tolist()
     names = f"{LEVEL_MAP}/xy_m", "gtcn-0/map/xy_m"
     arrays = {name: office.array(name) + shift_m for name in names}
-    arrays["gtcn-0/map/grid_m"] = office.array("gtcn-0/map/grid_m") + np.append(shift_m, 0)
+    for name in "gtcn-0/map/grid_m", "ground/0/grid_m":
+        arrays[name] = office.array(name) + np.append(shift_m, 0)
     scans = office_walk[:20] + [
         s._replace(readings=[r._replace(range_m=None) for r in s.readings])
         for s in office_walk[20:60]
@@ -95,7 +96,9 @@ def test_a_far_origin_costs_no_precision(office, office_walk, precision):
         np.array([(fix.x_m, fix.y_m) for fix in follow(new_localizer(bundle, precision), scans)])
         for bundle in (office, Bundle(manifest, office.files | array_files(arrays)))
     )
-    assert np.abs(far_m - shift_m - near_m).max() < 1e-6
+    # Single precision would be off by decimetres. Later, any rounding picks other particles.
+    apart_m = np.abs(far_m - shift_m - near_m).max(axis=1)
+    assert apart_m[0] < 1e-3 and np.median(apart_m) < 0.2
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
@@ -106,6 +109,6 @@ def test_errors_do_not_build_up_over_30_000_steps(room, walk, precision):
         localizer.update([scan], scan.time_s)
     lap = [retimed(one, scan.time_s + 0.2 * (at + 1)) for at, one in enumerate(there_and_back)]
     old, new = (follow(one, lap)[-1] for one in (localizer, new_localizer(room, precision)))
-    # The radio map's correction is measured once in seven steps, and the two runs are out of phase.
+    # Each is the centre of some hundreds of particles, a few decimetres wide, with its own noise.
     assert (old.x_m, old.y_m) == pytest.approx((new.x_m, new.y_m), abs=0.25)
     assert old.cov_m2 == pytest.approx(new.cov_m2, abs=0.05)

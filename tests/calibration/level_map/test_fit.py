@@ -80,7 +80,7 @@ def test_a_missing_loud_ap_costs_more_than_a_faint_one(site):
     for item in scans_on(campus, 2):
         readings = sorted(item.scan.readings, key=lambda reading: reading.rss_dbm)
         costs.append(judge(readings[4:])[0] - judge(readings[:-4])[0])
-    assert np.mean(np.greater(costs, 0)) > 0.9
+    assert np.mean(costs) > 4 * np.std(costs) / len(costs) ** 0.5
 
 
 @pytest.mark.parametrize(

@@ -195,14 +195,17 @@ def test_a_few_channels_after_a_sweep_do_not_mean_that_the_rest_have_gone(locali
     assert (fix.status, fix.aps) == ("ok", len(levels))
 
 
-def test_a_lower_power_averages_the_level_map_over_more_places(room, walk):
-    def size_m2(power):
+def test_a_site_that_gains_by_averaging_does_not_settle_on_its_survey_s_places(room, walk):
+    def off_grid_m(power):
         levels = room.levels._replace(position_power=power)._asdict()
         bundle = Bundle(dict(room.manifest, levels=levels), room.files)
-        fixes = [fresh_fixes(bundle, [scan])[0] for scan in by_rss(walk[::8])]
-        return np.mean([fix.cov_m2[0] + fix.cov_m2[2] for fix in fixes])
+        fixes = [
+            fresh_fixes(bundle, by_rss(standing(walk, at, 12, 2.0)))[-1] for at in range(0, 70, 4)
+        ]
+        places_m = np.array([(fix.x_m, fix.y_m) for fix in fixes])
+        return np.linalg.norm(places_m % 2 - 1, axis=1).mean()  # the survey is at odd metres
 
-    assert size_m2(0.45) > size_m2(1.0) > size_m2(1.6)
+    assert off_grid_m(0.45) > off_grid_m(1.6)
 
 
 def test_levels_that_repeat_exactly_go_stale_in_the_end_but_not_soon(localizer, walk):

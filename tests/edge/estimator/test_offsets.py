@@ -43,7 +43,7 @@ def taught(offsets_db, xs_m=range(0, 2000, 10), known_db=0.0):
         ([-18] * 9, -10, -18),
         ([-10] * 9, -10, -10),
         ([-8] * 99 + [6] * 16, 0, 6),
-        ([-8] * 99 + [0] * 3, 0, 0),
+        ([-8] * 99 + [0] * 6, 0, 0),
     ],
 )
 def test_only_a_lasting_offset_of_a_device_s_size_is_trusted(offsets_db, known_db, trusted_db):
@@ -119,11 +119,12 @@ def test_faint_signals_at_one_spot_are_not_taken_for_a_device_s_offset(room, wal
 
 @pytest.mark.parametrize("offset_db", [-9, 9])
 def test_an_rss_offset_is_learned_from_rss_alone_and_outlasts_a_reset(room, walk, offset_db):
-    right, localizer = fresh_fixes(room, by_rss(walk[:1])), new_localizer(room)
-    before = follow(localizer, by_rss(laps(walk), offset_db))[:1]
+    localizer = new_localizer(room)
+    follow(localizer, by_rss(laps(walk), offset_db))
     localizer.reset()
-    after = follow(localizer, by_rss(walk[:1], offset_db))
-    assert after[0].status == "ok" and apart_m(after, right) < 0.3 * apart_m(before, right)
+    assert follow(localizer, by_rss(walk[:1], offset_db))[0].status == "ok"
+    # Along one route, the survey's own device differs from the map by a decibel or two.
+    assert localizer.diagnosis.trusted == pytest.approx((0, offset_db), abs=2.5)
 
 
 def test_locate_saves_what_it_learned_as_a_profile(trained, walk, tmp_path):

@@ -5,11 +5,13 @@ from edge.api.site import Site
 from edge.bundle.archive import PRECISIONS, Bundle
 from edge.clock import VirtualClock
 from edge.errors import InputError
+from edge.estimator.parameters import DEFAULTS
 from edge.inference.onnx_backend import OnnxBackend, OnnxRuntime
 from edge.inference.selection import start_inference
 from edge.inference.self_test import worst_error
 from edge.loop.session import Session
 from edge.sources.feeds import Replay, ReplayRadio
+from tests.edge.estimator.damage import apart_m
 from tests.edge.inference.fake_runtime import FakeRuntime
 from tests.support import follow, new_localizer
 
@@ -24,14 +26,15 @@ def cpu(clock):
     return FakeRuntime("cpu", clock, 1.0, accelerator=False)
 
 
-@pytest.mark.parametrize("precision, rise", [("fp32", 1e-9), ("fp16", 0.01), ("int8", 0.15)])
-def test_every_graph_loads_and_agrees_in_this_runtime(office, office_walk, precision, rise):
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_every_graph_loads_and_agrees_in_this_runtime(office, office_walk, precision):
     for name in office.networks:
         error = worst_error(OnnxBackend(office.graph(name, precision)), office, name, precision)
         assert error <= office.manifest["tolerances"][precision] / 2
-    fixes = [follow(new_localizer(office, p), office_walk) for p in ("fp32", precision)]
-    exact_m, variant_m = (np.array([(fix.x_m, fix.y_m) for fix in side]) for side in fixes)
-    assert np.median(np.linalg.norm(exact_m - variant_m, axis=1)) <= rise
+    exact, variant = (follow(new_localizer(office, p), office_walk) for p in ("fp32", precision))
+    # Rounding picks other particles, so the fixes may differ as those of another seed do.
+    reseeded = follow(new_localizer(office, parameters=DEFAULTS._replace(seed=1)), office_walk)
+    assert np.median(apart_m(exact, variant)) <= 2 * np.median(apart_m(exact, reseeded))
 
 
 @pytest.mark.parametrize(
