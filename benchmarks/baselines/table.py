@@ -11,12 +11,13 @@ from benchmarks.baselines.history import Rows
 from benchmarks.baselines.measure import FITS, results
 from benchmarks.parts import MOTION, scores, scores_by_part
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import ROOMS, SITES, Site
+from benchmarks.sites import PLAZA, ROOMS, SITES, Site
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import localize
 
 _OFFICE, _TIMED_FIXES = ROOMS[1], 100
+_SITES = [site for site in SITES if site is not PLAZA]  # it needs a baseline that uses wheels
 _SEED_NOISE, _FLOOR_MARGIN = 0.02, 0.005
 
 
@@ -49,7 +50,7 @@ def _costs() -> dict[str, tuple[float, int]]:
 
 def baselines() -> str:
     rows = []
-    for site in SITES:
+    for site in _SITES:
         ours, found = scores(site), _baselines(site)
         others = [found.get(name) for name in FITS]
         errors = [f"{one['mean_m']:.2f}" if one else "" for one in others]
@@ -75,5 +76,5 @@ def _losses(site: Site) -> Iterator[list[str]]:
 
 
 def losses() -> str:
-    rows = [[site.name, *loss] for site in SITES for loss in _losses(site)]
+    rows = [[site.name, *loss] for site in _SITES for loss in _losses(site)]
     return markdown(["Site", "What does better", "In", "Its figure", "The default's"], rows)

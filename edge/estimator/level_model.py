@@ -67,6 +67,7 @@ class LevelModel(Evidence):
         self._scale_m = math.hypot(smoothing_m, given.kernel_spacings * apart_m) or 1.0
         self.lead_s, self.jump_cost = spec.lead_s, given.level_jump_cost
         error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
+        self._width_m = math.hypot(self._scale_m, given.kernel_errors * error_m)
         self.blur_m = given.level_blur * error_m
         self.misfit_blur_m = given.level_misfit_blur * error_m
         self.reset()
@@ -165,7 +166,7 @@ class LevelModel(Evidence):
     def weigh(self, floor: np.ndarray, place_m: np.ndarray, recent: bool) -> LogLikelihood:
         kernels, least = self._kernels, math.exp(-self._parameters.level_bound)
         if self.has_places:
-            unit_m = self._scale_m * math.sqrt(DEGREES)
+            unit_m = self._width_m * math.sqrt(DEGREES)
             places = (np.append(place_m, kernels.place_m) - kernels.place_m[0]) / unit_m
             x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
             apart = np.square(x - x[len(floor) :, None]) + np.square(y - y[len(floor) :, None])
@@ -178,7 +179,7 @@ class LevelModel(Evidence):
         return LogLikelihood(self._power * log_likelihood, log_likelihood)
 
     def propose(self, count: int, noise: Noise) -> Draw:
-        """Without the kernels' heavy tails, which only keep one scan from ruling too much out."""
+        """Closely: the kernels are wide and heavy-tailed only so that no scan rules out much."""
         chosen = noise.choose(self._kernels.weight, count)
         place_m = self._kernels.place_m[chosen] + self._scale_m * noise.normal(count)
         return Draw(self._kernels.floor[chosen], place_m)

@@ -67,7 +67,7 @@ class Parameters(NamedTuple):
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
 
     # Levels.
-    level_power: float = 0.9
+    level_power: float = 1.2
     level_spend: float = 0.08
     level_length_m: float = 2.2
     level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
@@ -77,9 +77,10 @@ class Parameters(NamedTuple):
     cell_power: float = 3.0  # in the weights of the network's own
     kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
+    kernel_errors: float = 0.6  # and, where it weighs particles, from its error on held-out scans
     gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
     level_blur: float = 0.22  # as a share of the map's error on held-out scans
-    level_misfit_blur: float = 1.7
+    level_misfit_blur: float = 1.8
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
     # What is learned from residuals.
