@@ -104,10 +104,8 @@ def _off_path_m(raster: _Raster, legs_m: np.ndarray) -> np.ndarray:
 
 
 def _walkable(raster: _Raster, areas: Sequence[Area], ros_map: Plan | None) -> np.ndarray:
-    """Where two polygons disagree, the smaller one holds."""
-    canvas = raster.canvas(not ros_map and not any(area.walkable for area in areas))
-    if ros_map:
-        canvas = Image.fromarray(_free_cells(raster, ros_map))
+    """Where two polygons disagree, the smaller one holds. None erases a ROS map's walls."""
+    canvas = raster.canvas(not any(area.walkable for area in areas))
     for area in sorted(areas, key=lambda area: (-_size_m2(area.rings[0]), not area.walkable)):
         rings = [raster.pixels(ring) for ring in area.rings]
         low, high = rings[0].min(axis=0).clip(0), np.minimum(rings[0].max(axis=0) + 1, canvas.size)
@@ -116,7 +114,7 @@ def _walkable(raster: _Raster, areas: Sequence[Area], ros_map: Plan | None) -> n
             for at, ring in enumerate(rings):
                 ImageDraw.Draw(mask).polygon((ring - low).ravel().tolist(), at == 0)
             canvas.paste(255 * bool(area.walkable), tuple(low.tolist()), mask)
-    return np.asarray(canvas)
+    return np.asarray(canvas) & (_free_cells(raster, ros_map) if ros_map else True)
 
 
 def _size_m2(ring_m: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from typing import AbstractSet, Optional
 
 from edge.bundle.archive import Bundle
 from edge.cached import Fresh
-from edge.constants import DRIFT_M_S, MIN_APS, OK_WITHIN_M, OK_WITHIN_RANGING_M
+from edge.constants import DRIFT_M_S, OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.evidence import Evidence
 from edge.estimator.filter import Estimate, ParticleFilter
@@ -14,10 +14,9 @@ from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.odometry import Odometry, Pose
 from edge.estimator.parameters import Parameters
 from edge.estimator.sensors import Sensors
-from edge.scan import PARTIAL
 
 _CHECK_S = 0.55  # between two checks, at least
-_FOUNDING_S = 1.2  # for so long, the belief starts again as each new AP comes in
+_STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
 _SLOWEST_M_S = 0.2  # slower odometry counts in part as standing
 _STRIDE_M, _STRIDE_S = 1.0, 1.0  # between scans, the particles follow the odometry in such steps
 
@@ -39,9 +38,10 @@ class Belief:
         self._placed: Optional[Evidence] = None  # the last sensor to give a place on that floor
         self._pose: Optional[Pose] = None  # the odometry's, at `time_s`
         self._breaks: Optional[int] = None  # of the odometry's frame that the particles know
-        self.time_s = self.heard_s = self._checked_s = self._founded_s = -math.inf
-        self.aps: AbstractSet[int] = set()  # the physical ones that were heard lately
-        self._travelled_m = 0.0  # at most
+        self.time_s = self.heard_s = self._checked_s = self._started_s = -math.inf
+        self.aps: AbstractSet[int] = set()  # the physical ones that place the receiver
+        self._travelled_m = self._moved_m = 0.0  # at most, and probably
+        self._started_with = 0  # APs
         self._heard_at_m = 0.0  # the odometry's path, at the last scan
 
     def follow_odometry(self, time_s: float) -> None:
@@ -54,23 +54,21 @@ class Belief:
     def observe(self, fresh: Fresh) -> bool:
         """False if it could not be used."""
         time_s, sensors, diagnosis = fresh.time_s, self._sensors, self._diagnosis
-        aps = sensors.hear(fresh)
-        if self._filter and fresh.kind == PARTIAL and len(aps) < MIN_APS:
-            return False  # the APs on the other channels have not gone
-        if time_s - self._founded_s < _FOUNDING_S and len(aps) > len(self.aps):
-            self._filter = self._fix = None
+        if not sensors.hear(fresh) and self._filter:
+            return False
         self._move(time_s)
+        starting = self.time_s - self._started_s < _STARTING_S
         check = not self._filter or time_s - self._checked_s >= _CHECK_S
-        moved_m = self._filter.moved_m if self._filter else 0.0
         floor = self._fix.floor if self._fix else None
-        seen = sensors.see(fresh, floor, check, self._travelled_m, moved_m, diagnosis)
+        seen = sensors.see(fresh, floor, check, self._travelled_m, self._moved_m, diagnosis)
         if not seen:
             return False
 
         lead, *others = seen
+        placing = [one for one in seen if one.has_places or not sensors.has_positions]
         check = check or lead.only_floor is None
-        if not self._filter:
-            self._filter = self._found(lead)
+        if not self._filter or (starting and placing and len(lead.aps) > self._started_with):
+            self._filter, check = self._start(lead), True
         elif check:
             self._filter.weigh_and_check(lead, self._when(lead), self.time_s - self._checked_s)
         else:
@@ -79,10 +77,9 @@ class Belief:
             self._filter.weigh(other, self._when(other))
 
         self._placed = next((one for one in seen if one.has_places), self._placed)
-        # On a site with positions, the floor alone does not keep a fix fresh.
-        used = any(one.has_places for one in seen) or not sensors.has_positions
-        if used:
-            self.aps, self.heard_s = aps, max(self.heard_s, time_s)
+        if placing:  # on a site with positions, the floor alone does not keep a fix fresh
+            self.aps = set().union(*[one.aps for one in placing])
+            self.heard_s = max(self.heard_s, time_s)
             self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
         fix = self.estimate(self.time_s)
         assert fix
@@ -93,9 +90,9 @@ class Belief:
                 lead.residuals(fix.place_m) if lead.only_floor in (None, fix.floor) else None
             )
             if residuals:
-                diagnosis.add(residuals, fix, self._filter.moved_m)
+                diagnosis.add(residuals, fix, self._moved_m)
                 self._estimate = None
-        return used
+        return bool(placing)
 
     @property
     def has_place(self) -> bool:
@@ -124,10 +121,11 @@ class Belief:
         still_s = max(now_s - self.heard_s - driven_s, 0.0)
         return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
 
-    def _found(self, evidence: Evidence) -> ParticleFilter:
+    def _start(self, evidence: Evidence) -> ParticleFilter:
         self._diagnosis.reset()
-        if self._founded_s == -math.inf:
-            self._founded_s = self.time_s
+        if self._started_s == -math.inf:
+            self._started_s = self.time_s
+        self._started_with = len(evidence.aps)
         given, ground = self._parameters, self._bundle.ground
         motion, when = MotionModel(given, self._bundle.east_rad), self._when(evidence)
         return ParticleFilter(given, motion, ground, self._odometry.compass, evidence, when)
@@ -142,7 +140,7 @@ class Belief:
                 self._filter.restart_odometry(self._odometry.compass, self._breaks is not None)
             elif new and old:
                 control = Control(control.gap_s, new.place_m - old.place_m, new.path_m - old.path_m)
-            self._filter.move(control)
+            self._moved_m += self._filter.move(control)
             unaided_m = DRIFT_M_S * control.gap_s
             self._travelled_m += unaided_m if control.step_m is None else control.path_m
         self.time_s, self._pose, self._estimate = max(time_s, self.time_s), new, None

@@ -21,7 +21,9 @@ _MAX_OFFSET = (6.5, 12.0)  # more is another floor's doing, or the outdoors'
 _PLACE_DEVIATION = (0.3, 1.5)  # of an error that all APs share around one place
 # A deviation that says little of being elsewhere. Ranges that fit leave levels less to say.
 _HARMLESS, _HARMLESS_BESIDE_RANGES = (0.7, 2.5), (0.7, 4.0)
+_SAME_SHARE = 0.3  # of other devices, that have one of the two offsets in common
 _BINS = (65, 25)
+_TRUSTED_CHANCE = 0.9
 _PRESENT_BOUND = 12.0  # on what a place says of the offsets while the receiver is still there
 
 _MIN_FIT, _MAX_FIT, _MISFIT_LIMITS = (
@@ -61,24 +63,26 @@ class _OffsetFilter:
     def __init__(self, parameters: Parameters, profile: Profile) -> None:
         self._parameters, self._profile = parameters, profile
         self._changes = [np.linspace(-most, most, bins) for most, bins in zip(_MAX_OFFSET, _BINS)]
-        # Another device may differ in either offset alone.
         others = [
             np.exp(-((c / size) ** 2) / 2) for c, size in zip(self._changes, _DEVICE_DEVIATION)
         ]
-        others = [other / other.sum() / 2 + (c == 0) / 2 for other, c in zip(others, self._changes)]
+        others = [
+            (1 - _SAME_SHARE) * other / other.sum() + _SAME_SHARE * (c == 0)
+            for other, c in zip(others, self._changes)
+        ]
         self._prior = parameters.other_device_chance * np.outer(*others)
         self._prior[_BINS[0] // 2, _BINS[1] // 2] += 1 - parameters.other_device_chance
         self._chance = self._prior
 
     def keep(self, shown: Shown, weight: float) -> Profile:
-        """Ends a visit, and returns the offsets that hold without the next."""
+        """Ends a visit, and returns the offsets that can be trusted."""
         given = self._parameters
         chance = self._posterior(shown, given.offset_bound, weight)
         self._chance = chance + given.other_device_chance * (self._prior - chance)
-        return self._decide(self._chance)
+        return self._decide(self._chance, _TRUSTED_CHANCE)
 
     def here(self, shown: Shown) -> Profile:
-        return self._decide(self._posterior(shown, _PRESENT_BOUND, 1.0))
+        return self._decide(self._posterior(shown, _PRESENT_BOUND, 1.0), 0.5)
 
     def possible(self, shown: Shown) -> bool:
         limits = zip(shown, self._profile, _MAX_OFFSET)
@@ -98,13 +102,13 @@ class _OffsetFilter:
         chance = self._chance * (np.outer(*fits) + math.exp(-bound)) ** weight
         return chance / chance.sum()
 
-    def _decide(self, chance: np.ndarray) -> Profile:
-        """Each offset is exactly the profile's, unless it is likelier to be another."""
+    def _decide(self, chance: np.ndarray, needed: float) -> Profile:
+        """Each offset is exactly the profile's, unless another has the chance that is needed."""
         found = []
         for axis, (known, changes) in enumerate(zip(self._profile, self._changes)):
             other = chance.sum(axis=1 - axis) * (changes != 0)
             found.append(
-                known + float(other.dot(changes) / other.sum()) if other.sum() > 0.5 else known
+                known + float(other.dot(changes) / other.sum()) if other.sum() > needed else known
             )
         return Profile(*found)
 
@@ -122,8 +126,8 @@ class Diagnosis:
     def reset(self) -> None:
         """The receiver may now be anywhere. Trusted offsets and suspicions are kept."""
         self._leave()
-        self.applied = self.trusted  # what is subtracted from readings
         self._shown: Shown = (None, None)
+        self.applied = self._offsets.here(self._shown)  # what is subtracted from readings
         # Running means. The second fit is less the doubt from offsets that are not trusted.
         self._misfit: Dict[Suspect, float] = {}
         self._fit = self._doubted_fit = 2 * _MAX_FIT

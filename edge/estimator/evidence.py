@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Mapping, NamedTuple, Optional, Tuple, Union
+from typing import AbstractSet, Mapping, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Evidence(abc.ABC):
     """One scan, as one sensor model sees it."""
 
     seen_s: float  # when its readings were taken
+    aps: AbstractSet[int]  # the physical APs of its recent readings
     lead_s = 0.0  # they are those of where a walker will be this much later
     only_floor: Optional[int] = None  # if set, it says nothing of the other floors
     has_places = True  # or else it tells only the floor

@@ -61,7 +61,6 @@ class ParticleFilter:
         self.weight = np.full(len(self.particles.floor), _TINY)
         self.weight[self._kept] = 1 / parameters.particles
         self._blur = self._noise.normal(len(self.weight))
-        self.moved_m = 0.0  # how far the receiver has probably travelled
 
     def restart_odometry(self, compass: bool, broken: bool) -> None:
         """Its frame is a new one."""
@@ -69,18 +68,18 @@ class ParticleFilter:
         new = self._motion.start(old.floor, old.place_m, self._noise, compass, broken)
         self.particles = new._replace(velocity_m_s=old.velocity_m_s)
 
-    def move(self, control: Control) -> None:
+    def move(self, control: Control) -> float:
+        """Returns how far the receiver has probably gone, in metres."""
         before, given = self.particles, self._parameters
         self.particles = after = self._motion.move(before, control, self._noise, self._compass)
         aided = self._aided(control)
-        unaided_m = given.assumed_speed_m_s * control.gap_s
-        self.moved_m += aided * control.path_m + (1 - aided) * unaided_m
         # Only a measured path meets the ground. A random one would be paid for standing still.
         if aided and control.path_m and self._ground.rasters:
             blocked, off_path = self._ground.at(after.floor, after.place_m)
             deeper = np.maximum(blocked - self._ground.at(before.floor, before.place_m)[0], 0)
             cost = given.blocked_cost * deeper + given.off_path_cost_m * control.path_m * off_path
             self.weight = _updated(self.weight, -aided * cost)
+        return aided * control.path_m + (1 - aided) * given.assumed_speed_m_s * control.gap_s
 
     def weigh(self, evidence: Evidence, when: Control) -> None:
         floor, place_m = self.particles.floor, self._places_m(self.particles, when)

@@ -91,7 +91,8 @@ class LevelModel(Evidence):
         """It is `floor_only` while ranges hold the fix."""
         given, physical_aps = self._parameters, self._physical_aps[scan.aps]
         rss_dbm, believed = scan.rss_dbm - offset_db, np.ones(len(scan.aps), bool)
-        if left_out and len(set(physical_aps.tolist()) - left_out) >= MIN_APS:
+        self.aps = set(physical_aps.tolist())
+        if left_out and len(self.aps - left_out) >= MIN_APS:
             believed = ~np.isin(physical_aps, list(left_out))
         silence = self._silence if scan.full and self._has_rss else None
         found = compare(self._map, scan.aps, physical_aps, rss_dbm, silence, given.faintest_matters)

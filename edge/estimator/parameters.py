@@ -90,7 +90,7 @@ class Parameters(NamedTuple):
     fault_limit: float = 3.5  # of an AP's misfit and suspicion together
     suspicion_gain: float = 0.6  # of each place's misfit
     swap_cost: float = 0.3  # by which a swap must fit better before it gains at all
-    other_device_chance: float = 0.01
+    other_device_chance: float = 0.03
     offset_bound: float = 3.0  # on what one place says of the offsets at the next
 
 

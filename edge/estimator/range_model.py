@@ -87,7 +87,7 @@ class RangeModel(Evidence):
         lag_m = (travelled_m - self._read_at_m[heard]) * (self._map.quantity[heard] == 0)
         lag_m2, aps = (lag_m**2 / 2).astype(np.float32), set(self._aps[heard].tolist())
         self._heard = Readings(heard, self._value[heard], lag_m2, self._powers[heard])
-        self.aps, self._believed = len(aps), np.ones(len(heard), bool)
+        self.aps, self._believed = aps, np.ones(len(heard), bool)
         # Without APs enough to place the receiver, doubtful ones are better than none.
         if left_out and len(aps - left_out) >= MIN_APS:
             faulty = np.array([ap in left_out for ap in self._aps.tolist()])
@@ -145,9 +145,12 @@ class RangeModel(Evidence):
         misfits: Dict[Suspect, float] = collections.defaultdict(float)
         for ap, log_ratio in zip(self._aps[heard.channels[new]].tolist(), at_fix.log_ratios[new]):
             misfits[ap,] -= float(log_ratio)
-        for nodes, log_ratio in swap_log_ratios(self._map, heard, at_fix).items():
+        swaps = swap_log_ratios(self._map, heard, at_fix)
+        for nodes, log_ratio in swaps.items():
             misfits[tuple(self._aps[list(nodes)].tolist())] = log_ratio - given.swap_cost
         fit = given.range_surprise_limit - surprise(at_fix.shortfalls[believed])
+        # A swap can pass for an offset, so an offset must fit as well as the best swap does.
         log_likelihood = at_fix.log_ratios[believed].sum() + at_fix.log_prior
+        log_likelihood += max([0.0, *swaps.values()])
         offsets = fit_offsets(self._map, self._recent, self._guess.place_m, log_likelihood)
         return Residuals(misfits, fit, offsets, _VISIT_M, self.novelty)

@@ -1,6 +1,6 @@
 """Decides which of the site's sensor models see a scan."""
 
-from typing import List, Optional, Set
+from typing import List, Optional
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from edge.estimator.parameters import Parameters
 from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
 from edge.inference.backend import NetworkLoader
+from edge.scan import PARTIAL
 
 _REPLACED_GAIN = 0.3  # of each scan, in the running mean of that share
 
@@ -53,10 +54,13 @@ class Sensors:
         if self._levels:
             self._levels.reset()
 
-    def hear(self, fresh: Fresh) -> Set[int]:
-        """Returns the physical APs that have been heard lately."""
+    def hear(self, fresh: Fresh) -> bool:
+        """False for a few channels of a sweep, which do not show that the other APs have gone."""
         self.pool.add(fresh)
-        return set(map(self._physical_aps.__getitem__, self.pool.aps()))
+        return (
+            fresh.kind != PARTIAL
+            or len({self._physical_aps[ap] for ap in self.pool.aps()}) >= MIN_APS
+        )
 
     def see(
         self,
@@ -83,7 +87,7 @@ class Sensors:
             return model
 
         ranges, levels = see_ranges(floor if self._floors > 1 else 0), self._levels
-        enough = bool(ranges and ranges.aps >= MIN_APS)
+        enough = bool(ranges and len(ranges.aps) >= MIN_APS)
         if levels and (not ranges or (check and (self._floors > 1 or not enough))):
             offset_db = diagnosis.applied.rss_offset_db
             levels.add(self.pool.scan(), moved_m, offset_db, diagnosis.left_out, enough)
@@ -94,12 +98,12 @@ class Sensors:
                 ranges = see_ranges(int(levels.by_floor.argmax()))
         else:
             levels = None
-        if ranges and ranges.has_ranges and ranges.aps >= MIN_APS:
+        if ranges and ranges.has_ranges and len(ranges.aps) >= MIN_APS:
             self._held_s = fresh.time_s
         self.ranges_hold = fresh.time_s - self._held_s <= POOL_S
         if not (ranges and levels):
             return [model for model in (ranges, levels) if model]
         # Ranges propose places on one floor alone, so the levels must agree that it is this one.
         agreed = levels.by_floor[ranges.only_floor] > (OK_PROBABILITY if floor is None else 0.5)
-        leads = agreed and (ranges.aps >= MIN_APS or not levels.has_places)
+        leads = agreed and (len(ranges.aps) >= MIN_APS or not levels.has_places)
         return [ranges, levels] if leads else [levels, ranges]

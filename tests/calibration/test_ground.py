@@ -113,6 +113,16 @@ def test_only_a_ros_map_s_free_cells_are_walkable(
     assert priors(rasters, 5 + 15j, 20 + 6j, 20 + 15j, 5 + 1j, -5 + 15j)[0] == [0, 0, 1, 1, 1]
 
 
+def test_an_outline_does_not_erase_a_ros_map_s_walls(survey, planned, tmp_path):
+    (tmp_path / "map.png").write_bytes(
+        grey_png(np.repeat([[254, 0]], 120, 1).repeat(200, 0).astype(np.uint8))
+    )
+    (tmp_path / "map.yaml").write_text("image: map.png\nresolution: 0.1\norigin: [0, 0, 0]")
+    outline = feature([box(0, 0, 24, 14)], walkable=True)
+    plans = planned(survey, outline, map="map.yaml", areas="areas.geojson", areas_unit="m")
+    assert priors(lay_ground(survey, plans), 5 + 11j, 18 + 11j, 5 + 18j)[0] == [0, 1, 1]
+
+
 def test_places_that_an_update_adds_become_walkable(survey, planned):
     rasters = with_places(lay_ground(survey, planned(survey)), np.array([0]), np.array([[20, 2.5]]))
     assert priors(rasters, 20 + 2.5j, 4 + 6j, 19 + 9.5j) == ([0, 0, 1], [0, 0, 0.8])

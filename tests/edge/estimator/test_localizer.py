@@ -28,7 +28,7 @@ def test_follows_the_walk_from_its_start_to_its_end(localizer, walk):
     assert math.hypot(fixes[-1].x_m - 18, fixes[-1].y_m - 9) < 2.5
     assert sum(fix.status == "ok" for fix in fixes) > 0.9 * len(fixes)
     assert (fixes[9].time_s, fixes[9].floor, fixes[9].age_s) == (1.8, "1", 0)
-    assert fixes[9].aps == len(walk[9].readings)
+    assert fixes[9].aps == len({r.bssid for scan in walk[:10] for r in scan.readings})
 
 
 def test_a_reset_forgets_everything(localizer, walk):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from edge.bundle.archive import load_bundle
 from edge.logs.reader import read_labelled
-from edge.scan import FULL, Motion, Scan
+from edge.scan import FULL, RANGING, Motion, Reading, Scan
 from tests import yard as site
 from tests.edge.estimator.damage import each_reading, errors_m, fresh_fixes, ok_share, standing
 from tests.support import new_localizer
@@ -136,6 +136,36 @@ def test_the_tick_rate_changes_no_fix(yard, strides, late_s):
     every_s = [at / 5 for at in range(90)]
     some = fixes_at([every_s[at] for at in np.cumsum(strides * 90) if at < 90])
     assert some.items() <= fixes_at(every_s).items()
+
+
+def test_levels_that_the_site_cannot_use_do_not_stand_in_for_failed_ranges(yard):
+    def with_levels(scan):
+        (reading,) = scan.readings
+        others = [Reading(scan.time_s, ap, -60.0 - scan.time_s % 3) for ap in site.APS_M]
+        return scan._replace(readings=[reading, *others])
+
+    fixes = fresh_fixes(yard, list(map(with_levels, site.ranges(np.full(200, 20 + 30j))[::4])))
+    assert {(fix.code, fix.aps) for fix in fixes} == {("few_aps", 1)}
+
+
+@given(st.floats(0, 9), st.integers(0, 5), st.booleans())
+def test_a_late_or_useless_scan_at_the_start_does_no_harm(yard, late_s, at, levels):
+    """It is of an AP that has not been heard yet."""
+    scans = [scan for scan in site.ranges(LAP_M[:80]) if scan.readings[0].bssid != "nw"]
+    range_m = abs(LAP_M[at] - site.APS_M["nw"])
+    odd = (
+        [Reading(at / 4, ap, -60.0) for ap in site.APS_M]
+        if levels
+        else [Reading(at / 4, "nw", None, range_m)]
+    )
+    arrivals = sorted(
+        [(s.time_s, s) for s in scans] + [(at / 4 + late_s, Scan(at / 4, RANGING, odd))],
+        key=lambda pair: pair[0],
+    )
+    localizer = new_localizer(yard)
+    fixes = [localizer.update([scan], now_s) for now_s, scan in arrivals]
+    good = [fix for fix in fixes if fix.status == "ok"]
+    assert len(good) > 40 and errors_m(good, [LAP_M[round(4 * f.time_s)] for f in good]).max() < 3
 
 
 def test_one_sweep_that_hears_nothing_says_so_and_erases_nothing(yard):
