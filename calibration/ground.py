@@ -10,14 +10,13 @@ from scipy.ndimage import distance_transform_edt
 
 from calibration.plans import SitePlans, picture
 from calibration.survey.model import XY, Survey
-from edge.bundle.ground import FULL_CODE, FloorGround
+from edge.bundle.ground import FULL_CODE, OFF_PATH_STEP_M, FloorGround
 from edge.plans.areas import Area
 from edge.plans.image import MAX_SIDE_PX
 from edge.plans.plan import Plan
 
 _MIN_CELL_M, _MAX_CELLS = 0.25, 250_000
 _MARGIN_M, _PLAN_REACH_M = 8.0, 100.0  # beyond the survey, without and with a plan's ground
-_PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
 _WALKED_M = 1.0  # so near the survey, the ground is walkable whatever a plan says
 _FULL_DEPTH_M = 2.0  # a plan or a fix may be off by less
 _MAX_STRIDE_M = 10.0  # between two scans of a run; the way across a longer gap is unknown
@@ -135,6 +134,5 @@ def _free_cells(raster: _Raster, plan: Plan) -> np.ndarray:
 
 
 def _codes(depth_m: np.ndarray, off_path_m: np.ndarray) -> np.ndarray:
-    blocked = np.minimum(depth_m / _FULL_DEPTH_M, 1)
-    off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
-    return np.rint(FULL_CODE * np.stack([blocked, off_path], axis=-1)).astype(np.uint8)
+    codes = np.stack([FULL_CODE * depth_m / _FULL_DEPTH_M, off_path_m / OFF_PATH_STEP_M], axis=-1)
+    return np.rint(codes.clip(0, FULL_CODE)).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Where people and robots probably go: for each floor, a raster of two priors."""
+"""Where people and robots probably go: for each floor, a raster of obstacles and surveyed paths."""
 
 from typing import Dict, Mapping, NamedTuple, Tuple
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from edge.bundle.arrays import array_files, named_arrays, read_array
 
-FULL_CODE = 255
+FULL_CODE, OFF_PATH_STEP_M = 255, 0.1
 
 
 class FloorGround(NamedTuple):
     grid_m: np.ndarray  # the centre of cell [0, 0], as x and y; and the cells' spacing
-    # [x, y, 2] of uint8, from 0 to FULL_CODE: how deep the cell lies in ground that is not
-    # walkable, and how far it is from the survey's paths. The edge holds for all beyond it.
+    # [x, y, 2] of uint8: how deep the cell lies in ground that is not walkable, up to FULL_CODE; and
+    # how many steps it is from the survey's paths. The edge holds for all that is beyond it.
     codes: np.ndarray
 
 
@@ -51,9 +51,9 @@ class Ground:
         self._layout = np.column_stack([[one.grid_m for one in every], shapes, starts]).T.copy()
 
     def at(self, floor: np.ndarray, place_m: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
-        """Both priors, from 0 to 1, at complex places."""
+        """How blocked complex places are, from 0 to 1, and their metres from the survey's paths."""
         x_m, y_m, cell_m, columns, rows, start = self._layout.take(floor, axis=1)
         x = np.minimum(np.maximum(np.rint((place_m.real - x_m) / cell_m), 0), columns - 1)
         y = np.minimum(np.maximum(np.rint((place_m.imag - y_m) / cell_m), 0), rows - 1)
         blocked, off_path = self._codes.take((start + x * rows + y).astype(np.intp), axis=0).T
-        return blocked / FULL_CODE, off_path / FULL_CODE
+        return blocked / FULL_CODE, off_path * OFF_PATH_STEP_M

@@ -59,8 +59,7 @@ class Belief:
         self._move(time_s)
         starting = self.time_s - self._started_s < _STARTING_S
         check = not self._filter or time_s - self._checked_s >= _CHECK_S
-        floor = self._fix.floor if self._fix else None
-        seen = sensors.see(fresh, floor, check, self._travelled_m, self._moved_m, diagnosis)
+        seen = sensors.see(fresh, self._fix, check, self._travelled_m, self._moved_m, diagnosis)
         if not seen:
             return False
 

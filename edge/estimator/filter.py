@@ -30,6 +30,7 @@ _MIN_EFFECTIVE_SHARE = 0.5
 _MIN_JITTERED = 12  # fewer particles have no covariance to speak of
 _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
 _MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
+_PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
 _TINY = 1e-30  # keeps every weight above zero
 
 
@@ -75,10 +76,12 @@ class ParticleFilter:
         aided = self._aided(control)
         # Only a measured path meets the ground. A random one would be paid for standing still.
         if aided and control.path_m and self._ground.rasters:
-            blocked, off_path = self._ground.at(after.floor, after.place_m)
+            blocked, off_path_m = self._ground.at(after.floor, after.place_m)
+            off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
             deeper = np.maximum(blocked - self._ground.at(before.floor, before.place_m)[0], 0)
             cost = given.blocked_cost * deeper + given.off_path_cost_m * control.path_m * off_path
-            self.weight = _updated(self.weight, -aided * cost)
+            # It only chooses among those that follow the odometry, so it cannot stop them all.
+            self.weight = _updated(self.weight, _among(after.mode != UNAIDED, -cost, self.weight))
         return aided * control.path_m + (1 - aided) * given.assumed_speed_m_s * control.gap_s
 
     def weigh(self, evidence: Evidence, when: Control) -> None:
@@ -197,10 +200,13 @@ def _updated(weight: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
 def _on_its_floor(
     log_likelihood: np.ndarray, evidence: Evidence, floor: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
-    """Gives other floors the mean likelihood of its own, so that each keeps its probability."""
     if evidence.only_floor is None:
         return log_likelihood
-    own = floor == evidence.only_floor
+    return _among(floor == evidence.only_floor, log_likelihood, weight)
+
+
+def _among(own: np.ndarray, log_likelihood: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Gives the other particles the mean likelihood of these, so that each side keeps its weight."""
     if own.all() or not own.any():
         return log_likelihood * own
     peak = log_likelihood[own].max()

@@ -5,6 +5,7 @@ from typing import AbstractSet, Dict, NamedTuple, Optional
 
 import numpy as np
 
+from edge.bundle.ground import Ground
 from edge.bundle.level_map import TILE, LevelMap
 from edge.bundle.level_smoothing import spacing_m
 from edge.constants import MAP_FLOOR_BOUND, MIN_APS
@@ -49,8 +50,10 @@ class LevelModel(Evidence):
         spec: LevelMapSpec,
         level_map: LevelMap,
         physical_aps: np.ndarray,
+        ground: Ground,
     ) -> None:
         self._parameters = given = parameters
+        self._ground = ground
         self._backend, self._spec, self._map = backend, spec, level_map
         self._physical_aps, self._silence = physical_aps, silence_costs(level_map)
         self.has_positions = bool(network.cells_m)
@@ -87,8 +90,10 @@ class LevelModel(Evidence):
         offset_db: float,
         left_out: AbstractSet[int],
         floor_only: bool,
+        aided: bool,
     ) -> None:
-        """It is `floor_only` while ranges hold the fix."""
+        """It is `floor_only` while ranges hold the fix, and `aided` while odometry is believed."""
+        self._aided = aided
         given, physical_aps = self._parameters, self._physical_aps[scan.aps]
         rss_dbm, believed = scan.rss_dbm - offset_db, np.ones(len(scan.aps), bool)
         self.aps = set(physical_aps.tolist())
@@ -171,6 +176,13 @@ class LevelModel(Evidence):
             places = (np.append(place_m, kernels.place_m) - kernels.place_m[0]) / unit_m
             x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
             apart = np.square(x - x[len(floor) :, None]) + np.square(y - y[len(floor) :, None])
+            if self._aided:
+                # The map has only the survey's paths, so it says little against having left them.
+                off_m = self._ground.at(floor, place_m)[1]
+                spared = np.maximum(off_m**2 - self._parameters.path_pull_m**2, 0) / unit_m**2
+                apart[:, : len(floor)] = np.maximum(
+                    apart[:, : len(floor)] - spared.astype(np.float32), 0
+                )
             near = (np.append(floor, kernels.floor) == kernels.floor[:, None]) / (1 + apart)
             density = kernels.weight.astype(np.float32).dot(near * near * np.sqrt(near))
             density = density[: len(floor)] / kernels.weight.dot(density[len(floor) :])

@@ -42,7 +42,7 @@ class Parameters(NamedTuple):
 
     # Walkable ground.
     blocked_cost: float = 3.0  # of going deep into ground that is not walkable
-    off_path_cost_m: float = 0.1  # of each metre far from the survey's paths
+    off_path_cost_m: float = 0.15  # of each metre far from the survey's paths
 
     # Jumps, to another place or floor.
     jumps_per_s: float = 0.003
@@ -78,9 +78,10 @@ class Parameters(NamedTuple):
     kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
     kernel_errors: float = 0.6  # and, where it weighs particles, from its error on held-out scans
+    path_pull_m: float = 1.5  # a walker further from the survey's paths is weighed as if at this
     gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
     level_blur: float = 0.22  # as a share of the map's error on held-out scans
-    level_misfit_blur: float = 1.8
+    level_misfit_blur: float = 1.3
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
     # What is learned from residuals.

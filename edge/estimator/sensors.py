@@ -11,6 +11,7 @@ from edge.cached import Fresh
 from edge.constants import MIN_APS, OK_PROBABILITY
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.evidence import Evidence
+from edge.estimator.filter import Estimate
 from edge.estimator.level_model import LevelModel
 from edge.estimator.parameters import Parameters
 from edge.estimator.range_model import RangeModel
@@ -41,6 +42,7 @@ class Sensors:
                 bundle.levels,
                 level_map,
                 physical_aps,
+                bundle.ground,
             )
         self.has_positions = not self._levels or self._levels.has_positions
         self.reset()
@@ -65,13 +67,13 @@ class Sensors:
     def see(
         self,
         fresh: Fresh,
-        floor: Optional[int],
+        last: Optional[Estimate],
         check: bool,
         travelled_m: float,
         moved_m: float,
         diagnosis: Diagnosis,
     ) -> List[Evidence]:
-        """The first one proposes places. `floor` is the believed one, or None at the start.
+        """The first one proposes places. `last` is the last scan's fix, or None at the start.
 
         While ranges hold the fix, the levels only watch the floor, and only at a `check`.
         """
@@ -86,11 +88,12 @@ class Sensors:
             model.add(fresh, travelled_m, moved_m, diagnosis.applied, diagnosis.left_out)
             return model
 
+        floor, aided = (last.floor, bool(last.rotation_rad)) if last else (None, False)
         ranges, levels = see_ranges(floor if self._floors > 1 else 0), self._levels
         enough = bool(ranges and len(ranges.aps) >= MIN_APS)
         if levels and (not ranges or (check and (self._floors > 1 or not enough))):
             offset_db = diagnosis.applied.rss_offset_db
-            levels.add(self.pool.scan(), moved_m, offset_db, diagnosis.left_out, enough)
+            levels.add(self.pool.scan(), moved_m, offset_db, diagnosis.left_out, enough, aided)
             if levels.replaced is not None:
                 before = levels.replaced if self.replaced is None else self.replaced
                 self.replaced = before + _REPLACED_GAIN * (levels.replaced - before)

@@ -51,13 +51,13 @@ def planned(tmp_path):
 
 
 def priors(rasters, *places_m):
-    blocked, off_path = Ground(rasters, 1).at(np.zeros(len(places_m), int), np.array(places_m))
-    return blocked.round(1).tolist(), off_path.round(1).tolist()
+    blocked, off_path_m = Ground(rasters, 1).at(np.zeros(len(places_m), int), np.array(places_m))
+    return blocked.round(1).tolist(), off_path_m.round().tolist()
 
 
 def test_without_a_plan_nothing_is_blocked_and_the_paths_are_kept(survey):
-    found = priors(lay_ground(survey, SitePlans()), 4 + 6j, 4 + 8j, 4 + 13j, 900)
-    assert found == ([0, 0, 0, 0], [0, 0.4, 1, 1])
+    found = priors(lay_ground(survey, SitePlans()), 4 + 6j, 4 + 8j, 4 + 13j, 900 + 6j)
+    assert found == ([0, 0, 0, 0], [0, 2, 7, 8])
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_an_outline_does_not_erase_a_ros_map_s_walls(survey, planned, tmp_path):
 
 def test_places_that_an_update_adds_become_walkable(survey, planned):
     rasters = with_places(lay_ground(survey, planned(survey)), np.array([0]), np.array([[20, 2.5]]))
-    assert priors(rasters, 20 + 2.5j, 4 + 6j, 19 + 9.5j) == ([0, 0, 1], [0, 0, 0.8])
+    assert priors(rasters, 20 + 2.5j, 4 + 6j, 19 + 9.5j) == ([0, 0, 1], [0, 0, 4])
 
 
 def walked(room, rasters, true_m, scanned):

@@ -1,0 +1,190 @@
+"""Trains on every public set with default settings, and holds each to its recorded figures.
+
+These are test files. When one of them fails, mend the cause on parts held out of the surveys.
+"""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import sites, store
+from benchmarks.accuracy import bad_share, outcomes
+from benchmarks.damage import with_wheels
+from benchmarks.headline import with_few_aps
+from benchmarks.integrity import room_figures
+from benchmarks.motion import on_the_mall
+from benchmarks.parts import MOTION, scores
+from benchmarks.scenarios import new_localizer
+from benchmarks.sites import MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
+from calibration.evaluation.scores import fixes_and_truths, follow, sequence_events
+from calibration.ground import lay_ground
+from calibration.plans import survey_plans
+from calibration.simulated_office import Labelled, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.train import Recipe
+from edge.bundle.archive import Bundle
+from edge.bundle.ground import Ground, pack_ground
+from edge.scan import ENU, FULL, Motion, Reading, Scan, retimed
+from export.pipeline import train_bundle
+from tests.edge.estimator.damage import errors_m
+from tests.trained import ROOT
+
+RECORDED = json.loads((ROOT / "tests/public/recorded.json").read_text())
+# Another training seed, or another processor, moves an error by up to about 5%.
+ALLOWED_RISE = 1.08
+BY_NAME = {"ids": lambda site: site.name}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def nothing_kept(data, tmp_path_factory):
+    """The benchmarks keep what they measure, and here it must all be measured anew."""
+    folder = tmp_path_factory.mktemp("public")
+    with pytest.MonkeyPatch.context() as patch:
+        for module in sites, store:
+            patch.setattr(module, "FOLDER", folder)
+        yield
+
+
+def check_as_recorded(name, found):
+    """A share may stray by three times its sampling error, over so many independent places."""
+    recorded = RECORDED[name]
+    assert found["mean_m"] <= ALLOWED_RISE * recorded["mean_m"]
+    for key, worse in ("ok_share", -1), ("bad_share", 1), ("floor_accuracy", -1):
+        share, places = recorded.get(key, 1.0), recorded["places"]
+        slack = 3 * (max(share * (1 - share), 1 / places) / places) ** 0.5
+        assert worse * (found.get(key, 1.0) - share) <= slack, key
+
+
+@pytest.mark.parametrize("site", SITES, **BY_NAME)
+def test_each_set_scores_as_recorded(site):
+    check_as_recorded(site.name, scores(site))
+
+
+def test_the_older_sets_are_no_worse_than_with_release_0_2_0():
+    older = [site for site in SITES if site is not PLAZA]
+    ratios = [scores(site)["mean_m"] / RECORDED[site.name]["mean_m_in_0.2.0"] for site in older]
+    assert max(ratios) <= 1.08 and np.log(ratios).mean() <= 0
+
+
+@pytest.mark.parametrize("site", [WALKS, PLAZA], **BY_NAME)
+def test_a_robot_with_wheels_scores_as_recorded(site):
+    found = scores(site, MOTION)
+    # Its error is nearly all the filter's own, which varies by up to 15% between seeds.
+    assert found["mean_m"] <= 1.2 * RECORDED[f"{site.name}, with wheels"]["mean_m"]
+    assert found["ok_share"] >= 0.95 and found["bad_share"] == 0
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "steps",
+        "steps, the 30 loudest APs",
+        "one scan in 30 s, steps",
+        "one scan in 30 s, backwards",
+        "one scan in 30 s, sideways",
+        "one scan in 30 s, on a cart",
+    ],
+)
+def test_a_phone_in_the_mall_scores_as_recorded(case):
+    found = on_the_mall(case)
+    check_as_recorded(f"mall, {case}", found)
+    assert found["bad_anywhere"] <= 0.15
+    if "loudest" in case:
+        assert found["mean_m"] <= 1.25 * on_the_mall("steps")["mean_m"]
+
+
+@pytest.mark.parametrize("site", RTT_SITES, **BY_NAME)
+def test_a_clean_room_is_ok(site):
+    assert scores(site)["ok_share"] >= 0.95
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_with_few_aps_a_room_is_ok_and_no_place_spoils_the_next(count):
+    found = with_few_aps(ROOMS[1], count)
+    assert np.mean([one["ok"] for one in found]) >= 0.95
+    assert max(one["ratio"] for one in found) <= 1.03
+
+
+def test_swapped_and_frozen_aps_give_few_confident_wrong_fixes():
+    # One of its 29 places is worth 3.4 points.
+    assert max(room_figures(ROOMS[2], ROOMS[2].bundle()).values()) < 0.04
+
+
+def test_an_almost_untrained_network_gives_no_confident_wrong_fix_in_a_real_room():
+    office = ROOMS[1]
+    bundle = train_bundle(office.survey, office.ap_file, Recipe(updates=5), print)
+    rows = outcomes(*fixes_and_truths(new_localizer(bundle), office.test), office.test.floors)
+    assert bad_share(rows, 3.0) < 0.01
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+def test_a_robot_that_parks_amid_real_ranges_keeps_its_place_and_heading(share):
+    test = with_wheels(WALKS.test)
+    at, rng = int(share * len(test.scans)), np.random.default_rng(0)
+    ((_, events),), parked_s = sequence_events(test), test.scans["time_s"][at]
+    there = np.linalg.norm(test.xy_m - test.xy_m[at], axis=1) < 0.5
+    scans, events = (
+        list(test.select(there).radio_scans()),
+        [e for e in events if e.time_s <= parked_s],
+    )
+    pose, driven = [e for e in events if isinstance(e, Motion)][-1], len(events)
+    for time_s in parked_s + 0.15 * np.arange(1, 2000):
+        scan = scans[rng.integers(len(scans))]
+        readings = [
+            r._replace(range_m=r.range_m + rng.normal(0, 0.01)) for r in scan.readings if r.range_m
+        ]
+        events += [pose._replace(time_s=time_s), retimed(scan._replace(readings=readings), time_s)]
+    fixes = follow(new_localizer(WALKS.bundle()), [events])[(driven - len(events)) // 2 :]
+    assert errors_m(fixes, [complex(fixes[0].x_m, fixes[0].y_m)] * len(fixes)).max() < 1.5
+    headings_rad = np.array([fix.heading_rad for fix in fixes], float)
+    assert abs(np.angle(np.exp(1j * (headings_rad - headings_rad[0])))).max() < 0.3
+
+
+def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
+    """The radio is simulated over the real F1, whose survey then went into no shop."""
+    floor, rng = (
+        next(floor for floor in MALL.survey.floors if floor.floor == "F1"),
+        np.random.default_rng(0),
+    )
+    plans = survey_plans(str(MALL.plans_file), MALL.survey, print)
+    real = MALL.survey.select(
+        (MALL.survey.scans["floor"] == MALL.survey.floors.index(floor)).to_numpy()
+    )
+    (raster,) = lay_ground(real, plans).values()
+    paths_m = real.xy_m @ [1, 1j]
+    aps_m = paths_m[::6] + 8 * rng.standard_normal(2 * len(paths_m[::6])).view(complex)
+
+    def scan(time_s, place_m):
+        levels_dbm = (
+            -38 - 30 * np.log10(np.hypot(abs(aps_m - place_m), 2)) + rng.normal(0, 3, len(aps_m))
+        )
+        readings = [
+            Reading(time_s, f"ap{n}", round(dbm)) for n, dbm in enumerate(levels_dbm) if dbm > -88
+        ]
+        return Scan(time_s, FULL, readings)
+
+    items = [
+        Labelled(scan(20.0 * n, m), np.array([m.real, m.imag]), 1) for n, m in enumerate(paths_m)
+    ]
+    bundle = train_bundle(simulated_survey(items), ApFile(), Recipe(updates=600), print)
+    bundle = Bundle(bundle.manifest | {"east_rad": [0.0]}, bundle.files | pack_ground({0: raster}))
+
+    def blocked(places_m):
+        return Ground({0: raster}, 1).at(np.zeros(len(places_m), int), np.array(places_m))[0]
+
+    entered = []
+    for at in range(12, len(paths_m), 9):
+        corridor_m = paths_m[at - 8 : at + 1]
+        inwards_m = corridor_m[-1] + 1j * np.arange(1, 9) * np.exp(
+            1j * np.angle(corridor_m[-1] - corridor_m[-3])
+        )
+        if abs(np.diff(corridor_m)).max() > 4 or blocked(inwards_m[-4:]).min() < 1:
+            continue
+        true_m, events = [*corridor_m, *inwards_m[1::2], *[inwards_m[-1]] * 5], []
+        for time_s, place_m in zip(range(0, 99, 2), true_m):
+            events += [Motion(time_s, place_m.real, place_m.imag, 0.0, ENU), scan(time_s, place_m)]
+        last = follow(new_localizer(bundle), [events])[-1]
+        entered.append(blocked([complex(last.x_m, last.y_m)])[0] > 0)
+    # The map has no place in any shop, so only the steps lead in. Over half do; a wall lets none.
+    assert len(entered) >= 10 and np.mean(entered) >= 0.25
