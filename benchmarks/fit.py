@@ -44,7 +44,7 @@ GROUPS = {
         "level_power kernel_bandwidths kernel_spacings map_share map_power heterognn_power "
         "step_m2_m step_rad2_m step_scale_deviation compass_deviation_rad step_changes_per_s "
         "blocked_cost off_path_cost_m level_spend level_bound level_jump_cost jumps_per_s "
-        "level_blur level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "
+        "level_blur_m level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "
         "assumed_speed_m_s level_length_m cell_power compass_length_m gather_m kernel_errors "
         "path_pull_m",
     ),

@@ -43,7 +43,7 @@ MECHANISMS: list[tuple[str, tuple[Trial, ...], dict[str, Any]]] = [
     ("The survey's paths", RSSI_TRIALS, {"off_path_cost_m": 0}),
     ("Headings other than the compass's", RSSI_TRIALS, {"any_heading_share": 0}),
     ("The compass's pull", RSSI_TRIALS, {"compass_length_m": 1e9}),
-    ("Blur, with levels", RSSI_TRIALS, {"level_blur": 0, "level_misfit_blur": 0}),
+    ("Blur, with levels", RSSI_TRIALS, {"level_blur_m": 0, "level_misfit_blur": 0}),
 ]
 
 

@@ -74,7 +74,8 @@ def _placed_areas(
     if listed.in_degrees and not frame:
         raise InputError(
             f"{listed.path}: the floor has no georeference for longitudes and latitudes; give "
-            'its plan a picture and control points, or add "areas_unit": "m" if these are its x and y'
+            'its plan a picture and control points, or add "areas_unit": "m" if these '
+            "are its x and y"
         )
 
     def placed(ring: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ FULL_CODE, OFF_PATH_STEP_M = 255, 0.1
 
 class FloorGround(NamedTuple):
     grid_m: np.ndarray  # the centre of cell [0, 0], as x and y; and the cells' spacing
-    # [x, y, 2] of uint8: how deep the cell lies in ground that is not walkable, up to FULL_CODE; and
-    # how many steps it is from the survey's paths. The edge holds for all that is beyond it.
+    # [x, y, 2] of uint8: how deep the cell lies in ground that is not walkable, up to FULL_CODE;
+    # and how many steps it is from the survey's paths. The edge holds for all beyond it.
     codes: np.ndarray
 
 

@@ -33,8 +33,8 @@ class Belief:
         self._parameters, self._bundle = parameters, bundle
         self._sensors, self._odometry, self._diagnosis = sensors, odometry, diagnosis
         self._filter: Optional[ParticleFilter] = None
-        self._estimate: Optional[Estimate] = None  # the same, while it is still the present one
         self._fix: Optional[Estimate] = None  # at the last scan
+        self._estimate: Optional[Estimate] = None  # the same, while it is still the present one
         self._placed: Optional[Evidence] = None  # the last sensor to give a place on that floor
         self._pose: Optional[Pose] = None  # the odometry's, at `time_s`
         self._breaks: Optional[int] = None  # of the odometry's frame that the particles know

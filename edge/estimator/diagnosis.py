@@ -32,7 +32,7 @@ _MIN_FIT, _MAX_FIT, _MISFIT_LIMITS = (
     (-3.0, 4.5),
 )  # of one check, since any one may be wild
 _MAX_SUSPICION, _SUSPICION_STEP, _USUAL_MISFIT, _FADING = 5.0, 1.5, 0.5, 0.9
-_VISITS = 4
+_VISITS = 4  # that are remembered
 _MIN_VISIT_M = 1.0  # a fix that stands wanders by less
 
 Shown = Sequence[Optional[Offset]]  # of ranges, and of levels
@@ -57,19 +57,19 @@ def bounded_fit(fit: float, doubt: float) -> float:
     return max(min(fit, _MAX_FIT) - doubt, _MIN_FIT)
 
 
+def _other_device(changes: np.ndarray, deviation: float) -> np.ndarray:
+    """The chance of each change in one offset."""
+    chance = np.exp(-((changes / deviation) ** 2) / 2)
+    return (1 - _SAME_SHARE) * chance / chance.sum() + _SAME_SHARE * (changes == 0)
+
+
 class _OffsetFilter:
     """A histogram over both of a device's offsets. Most of its prior is on the profile's."""
 
     def __init__(self, parameters: Parameters, profile: Profile) -> None:
         self._parameters, self._profile = parameters, profile
         self._changes = [np.linspace(-most, most, bins) for most, bins in zip(_MAX_OFFSET, _BINS)]
-        others = [
-            np.exp(-((c / size) ** 2) / 2) for c, size in zip(self._changes, _DEVICE_DEVIATION)
-        ]
-        others = [
-            (1 - _SAME_SHARE) * other / other.sum() + _SAME_SHARE * (c == 0)
-            for other, c in zip(others, self._changes)
-        ]
+        others = list(map(_other_device, self._changes, _DEVICE_DEVIATION))
         self._prior = parameters.other_device_chance * np.outer(*others)
         self._prior[_BINS[0] // 2, _BINS[1] // 2] += 1 - parameters.other_device_chance
         self._chance = self._prior
@@ -89,16 +89,11 @@ class _OffsetFilter:
         return all(not one or abs(one.mean - known) <= most for one, known, most in limits)
 
     def _posterior(self, shown: Shown, bound: float, weight: float) -> np.ndarray:
-        fits = []
-        for one, known, changes, place in zip(
-            shown, self._profile, self._changes, _PLACE_DEVIATION
-        ):
-            errors = (
-                (known + changes - one.mean) / math.sqrt(one.variance + place**2)
-                if one
-                else 0 * changes
-            )
-            fits.append(np.exp(-(errors**2) / 2))
+        fits = [np.ones(bins) for bins in _BINS]
+        for at, one in enumerate(shown):
+            if one:
+                errors = self._profile[at] + self._changes[at] - one.mean
+                fits[at] = np.exp(-(errors**2) / (one.variance + _PLACE_DEVIATION[at] ** 2) / 2)
         chance = self._chance * (np.outer(*fits) + math.exp(-bound)) ** weight
         return chance / chance.sum()
 

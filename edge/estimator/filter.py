@@ -206,7 +206,7 @@ def _on_its_floor(
 
 
 def _among(own: np.ndarray, log_likelihood: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Gives the other particles the mean likelihood of these, so that each side keeps its weight."""
+    """Gives the other particles the mean likelihood of these, so each side keeps its weight."""
     if own.all() or not own.any():
         return log_likelihood * own
     peak = log_likelihood[own].max()

@@ -71,7 +71,7 @@ class LevelModel(Evidence):
         self.lead_s, self.jump_cost = spec.lead_s, given.level_jump_cost
         error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
         self._width_m = math.hypot(self._scale_m, given.kernel_errors * error_m)
-        self.blur_m = given.level_blur * error_m
+        self.blur_m = given.level_blur_m
         self.misfit_blur_m = given.level_misfit_blur * error_m
         self.reset()
 

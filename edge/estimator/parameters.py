@@ -80,8 +80,8 @@ class Parameters(NamedTuple):
     kernel_errors: float = 0.6  # and, where it weighs particles, from its error on held-out scans
     path_pull_m: float = 1.5  # a walker further from the survey's paths is weighed as if at this
     gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
-    level_blur: float = 0.22  # as a share of the map's error on held-out scans
-    level_misfit_blur: float = 1.3
+    level_blur_m: float = 1.1  # as for ranges
+    level_misfit_blur: float = 1.4  # as a multiple of the map's error on held-out scans
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
     # What is learned from residuals.

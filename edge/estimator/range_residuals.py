@@ -18,6 +18,7 @@ _SPACING_M = 0.7
 _AROUND_M = _SPACING_M * (np.arange(-6, 7) + 1j * np.arange(-6, 7)[:, None]).ravel()
 _BOUND = 6.0  # on one reading's cost
 _OFFSET_SLACK = 2.0  # by which offsets may fit worse than none, as the places here are coarse
+_UNCHECKED_M = 0.7
 _MAX_SWAPPED_AMONG = 6  # APs; among more, two that changed places fit nowhere
 
 
@@ -65,6 +66,8 @@ def fit_offsets(
     chance = normalised(fits)
     shift = shifts.dot(chance)
     variance = (1 / precision + shifts**2).dot(chance) - shift**2
+    if member[0].sum() == MIN_APS:  # any three ranges fit some place and offset, errors and all
+        variance[0] += _UNCHECKED_M**2
     of_ranges, of_levels = (
         Offset(shift.item(at), variance.item(at)) if member[at].sum() >= MIN_APS else None
         for at in (0, 1)
