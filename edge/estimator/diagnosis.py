@@ -26,11 +26,10 @@ _BINS = (65, 25)
 _TRUSTED_CHANCE = 0.9
 _PRESENT_BOUND = 12.0  # on what a place says of the offsets while the receiver is still there
 
-_MIN_FIT, _MAX_FIT, _MISFIT_LIMITS = (
-    -8.0,
-    3.0,
-    (-3.0, 4.5),
-)  # of one check, since any one may be wild
+# Bounds on what one check says, since any one may be wild.
+_MIN_FIT, _MAX_FIT = -8.0, 3.0
+_MISFIT_LIMITS = (-3.0, 4.5)
+# Suspicion of an AP grows by place, where its misfit is above the usual, and no place adds much.
 _MAX_SUSPICION, _SUSPICION_STEP, _USUAL_MISFIT, _FADING = 5.0, 1.5, 0.5, 0.9
 _VISITS = 4  # that are remembered
 _MIN_VISIT_M = 1.0  # a fix that stands wanders by less
