@@ -36,6 +36,7 @@ class Belief:
         self._fix: Optional[Estimate] = None  # at the last scan
         self._estimate: Optional[Estimate] = None  # the same, while it is still the present one
         self._placed: Optional[Evidence] = None  # the last sensor to give a place on that floor
+        self._blurring: Optional[Evidence] = None  # the one whose unseen error the fix shares
         self._pose: Optional[Pose] = None  # the odometry's, at `time_s`
         self._breaks: Optional[int] = None  # of the odometry's frame that the particles know
         self.time_s = self.heard_s = self._checked_s = self._started_s = -math.inf
@@ -66,7 +67,9 @@ class Belief:
         lead, *others = seen
         placing = [one for one in seen if one.has_places or not sensors.has_positions]
         check = check or lead.only_floor is None
-        if not self._filter or (starting and placing and len(lead.aps) > self._started_with):
+        watching = sensors.ranges_hold and lead.only_floor is None  # a sweep between bursts
+        richer = placing and not watching and len(lead.aps) > self._started_with
+        if not self._filter or (starting and richer):
             self._filter, check = self._start(lead), True
         elif check:
             self._filter.weigh_and_check(lead, self._when(lead), self.time_s - self._checked_s)
@@ -76,8 +79,11 @@ class Belief:
             self._filter.weigh(other, self._when(other))
 
         self._placed = next((one for one in seen if one.has_places), self._placed)
+        if not (watching and self._blurring):
+            self._blurring = self._placed
         if placing:  # on a site with positions, the floor alone does not keep a fix fresh
-            self.aps = set().union(*[one.aps for one in placing])
+            earlier = set() if check else self.aps  # since levels may be seen only at checks
+            self.aps = set(earlier).union(*[one.aps for one in placing])
             self.heard_s = max(self.heard_s, time_s)
             self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
         fix = self.estimate(self.time_s)
@@ -108,13 +114,13 @@ class Belief:
 
     def estimate(self, now_s: float) -> Optional[Estimate]:
         """Changes nothing, so the tick rate cannot change a fix."""
-        old, new, placed = self._pose, self._odometry.pose(now_s), self._placed
+        old, new, sensor = self._pose, self._odometry.pose(now_s), self._blurring
         if not self._filter or (self._estimate and now_s <= self.time_s and new is old):
             return self._estimate
         step_m = new.place_m - old.place_m if old and new else None
         ahead = Control(max(now_s - self.time_s, 0.0), step_m)
         blur_m = (
-            placed.blur_m + self._diagnosis.misfit_share * placed.misfit_blur_m if placed else 0.0
+            sensor.blur_m + self._diagnosis.misfit_share * sensor.misfit_blur_m if sensor else 0.0
         )
         driven_s = (new.path_m - self._heard_at_m) / _SLOWEST_M_S if new else 0.0
         still_s = max(now_s - self.heard_s - driven_s, 0.0)

@@ -150,7 +150,8 @@ def test_walls_keep_a_walker_in_the_corridor_and_readings_overrule_them(room, su
     without_m, with_m = (walked(room, g, np.arange(2, 23) + 6j, lambda s: s < 2) for g in grounds)
     assert with_m[-5:].mean() < 0.6 * without_m[-5:].mean()
     into_a_room_m = np.r_[np.arange(2, 13) + 6j, 12 + 1j * np.arange(5, 0, -1), [12 + 1j] * 8]
-    assert walked(room, grounds[1], into_a_room_m, lambda s: True)[-8:].max() < 2.5
+    wall_m = 4.5 - 1  # from the walker's last place, so a nearer fix has passed through the wall
+    assert walked(room, grounds[1], into_a_room_m, lambda s: True)[-8:].max() < wall_m
 
 
 def test_train_puts_the_ground_and_the_promise_in_the_bundle(

@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 from edge.scan import retimed
-from tests.edge.estimator.damage import apart_m
+from tests.edge.estimator.damage import apart_m, ok_share
 from tests.support import follow, new_localizer
 
 
@@ -67,3 +68,21 @@ def test_faint_bursts_to_another_floor_give_no_ok_fix_there(office, office_walk)
     ]
     scans = bursts_between_sweeps(office_walk[:3], office_walk[3:30] + upstairs)
     assert {f.floor for f in follow(new_localizer(office), scans) if f.status == "ok"} == {"1"}
+
+
+@pytest.mark.parametrize("aps", [2, 6])
+def test_sweeps_between_bursts_leave_the_fix_ok(office, office_walk, aps):
+    scans = [
+        without_ranges(scan)
+        if at % 5 == 0
+        else as_burst(scan)._replace(readings=as_burst(scan).readings[:aps])
+        for at, scan in enumerate(office_walk[: len(office_walk) // 2])
+    ]
+    # The fault would cost a fifth of the fixes with six APs, and three fifths with two.
+    assert ok_share(follow(new_localizer(office), scans)) > 0.9
+
+
+def test_the_first_sweep_does_not_discard_the_ranges_before_it(office, office_walk):
+    scans = [*map(as_burst, office_walk[20:24]), without_ranges(office_walk[24])]
+    *_, ranged, swept = follow(new_localizer(office), scans)
+    assert swept.status == "ok" and apart_m([ranged], [swept]) < 1

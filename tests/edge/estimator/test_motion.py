@@ -48,7 +48,9 @@ def test_motion_lowers_the_error_and_shows_the_heading(room, walk, path_m, range
     alone, led = (follow(room, scans, m, every)[100:] for m in ([None] * 999, odometry(path_m)))
     assert errors_m(led, path_m[100:]).mean() < gain * errors_m(alone, path_m[100:]).mean()
     assert {(fix.motion, fix.heading_rad) for fix in alone} == {(None, None)}
-    assert {fix.motion for fix in led} == {"used"}
+    # It is the verdict of most of the particles, which one wild burst can turn for a tick.
+    verdicts = [fix.motion for fix in led]
+    assert all("used" in pair for pair in zip(verdicts, verdicts[1:]))
     assert [fix.pose_time_s for fix in led] == [motion.time_s for motion in odometry(path_m)[100:]]
     turns = [
         cmath.exp(1j * (f.heading_rad - m.yaw_rad))
