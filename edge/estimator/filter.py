@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional, Tuple
 import numpy as np
 
 from edge.bundle.ground import Ground
-from edge.constants import DRIFT_M_S
+from edge.constants import DRIFT_M_S, OK_PROBABILITY
 from edge.estimator.evidence import Draw, Evidence
 from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
 from edge.estimator.parameters import Parameters
@@ -28,6 +28,7 @@ from edge.estimator.particles import (
 
 _MIN_EFFECTIVE_SHARE = 0.5
 _MIN_JITTERED = 12  # fewer particles have no covariance to speak of
+_ONE_SCAN_FLOOR_ODDS = 0.5
 _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
 _MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
 _PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
@@ -106,7 +107,12 @@ class ParticleFilter:
         here = weight.dot(np.exp(_on_its_floor(recent[:count], evidence, kept.floor, weight)))
         gain = drawn_weight.dot(np.exp(recent[count:] - evidence.jump_cost)) / (here + _TINY)
         stayed *= math.exp(-given.jumps_per_s * gap_s)
-        odds = max(1 - stayed, 0) / (stayed + _TINY) * min(gain**evidence.novelty, _MAX_JUMP_GAIN)
+        gain = min(gain**evidence.novelty, _MAX_JUMP_GAIN)
+        odds = max(1 - stayed, 0) / (stayed + _TINY) * gain
+        # Any one scan may be wild, so it can only cast doubt on a floor that was sure.
+        earlier = self.weight.dot(self.particles.floor == drawn.floor[drawn_weight.argmax()])
+        if earlier < 1 - OK_PROBABILITY:
+            odds = min(odds, _ONE_SCAN_FLOOR_ODDS)
 
         weight = _updated(weight, _on_its_floor(new[:count], evidence, kept.floor, weight))
         if odds > 1:

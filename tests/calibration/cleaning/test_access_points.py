@@ -14,6 +14,9 @@ from edge.scan import FULL, PARTIAL, RANGING, Reading, Scan, retimed
 from export.pipeline import train_bundle
 from tests.support import follow, new_localizer
 
+# One scan of this sparse site only just keeps the promise of 10 m.
+NO_ALARM = (None, "position_uncertain")
+
 
 @pytest.fixture(scope="module")
 def bundle():
@@ -79,7 +82,10 @@ def test_slow_walks_are_followed(bundle, campus, interval_s):
     walk = campus.walk([3] * 40, interval_s)
     fixes = follow(new_localizer(bundle), [item.scan for item in walk])
     errors_m = [np.hypot(*(item.xy_m - (fix.x_m, fix.y_m))) for fix, item in zip(fixes, walk)]
-    assert np.mean(errors_m) < 4 and np.mean([fix.status == "ok" for fix in fixes]) >= 0.95
+    assert np.mean(errors_m) < 4
+    assert not any(fix.status == "ok" and m > 10 for fix, m in zip(fixes, errors_m))
+    # `train` allows 6% false alarms: of 40 scans, up to 7 at three times the sampling error.
+    assert sum(fix.code not in NO_ALARM for fix in fixes) <= 7
 
 
 @pytest.mark.parametrize("kind", [RANGING, PARTIAL])
@@ -92,8 +98,9 @@ def test_a_few_aps_between_full_scans_are_not_a_scan_in_which_the_rest_vanished(
     before, last = follow(localizer, scans)[-1], scans[-1]
     few = last._replace(kind=kind, readings=sorted(last.readings, key=lambda r: -r[2])[:5])
     for fix in follow(localizer, [retimed(few, 60.2 + 0.2 * n) for n in range(140)]):
-        assert (fix.floor, fix.status) == ("2", "ok")
+        assert fix.floor == "2" and fix.code in NO_ALARM
         assert np.hypot(fix.x_m - before.x_m, fix.y_m - before.y_m) < 4
+    assert fix.status == "ok"
 
 
 @pytest.mark.slow
