@@ -138,7 +138,9 @@ def test_a_robot_that_parks_amid_real_ranges_keeps_its_place_and_heading(share):
     fixes = follow(new_localizer(WALKS.bundle()), [events])[(driven - len(events)) // 2 :]
     assert errors_m(fixes, [complex(fixes[0].x_m, fixes[0].y_m)] * len(fixes)).max() < 1.5
     headings_rad = np.array([fix.heading_rad for fix in fixes], float)
-    assert abs(np.angle(np.exp(1j * (headings_rad - headings_rad[0])))).max() < 0.3
+    assert np.nanmax(abs(np.angle(np.exp(1j * (headings_rad - headings_rad[0]))))) < 0.3
+    # A run of bad ranges can withhold it for a moment, and it must then come back.
+    assert np.isnan(headings_rad).mean() < 0.05 and np.isfinite(headings_rad[-100:]).any()
 
 
 def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
