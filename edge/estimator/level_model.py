@@ -22,7 +22,7 @@ from edge.estimator.evidence import (
 from edge.estimator.heterognn import run_heterognn
 from edge.estimator.level_likelihood import Comparison, compare, silence_costs
 from edge.estimator.parameters import Parameters
-from edge.estimator.particles import Noise, normalised, squared
+from edge.estimator.particles import Noise, as_complex, normalised, squared
 from edge.estimator.replaced import replaced_share
 from edge.estimator.scan_pool import PooledScan
 from edge.inference.backend import Backend
@@ -59,8 +59,8 @@ class LevelModel(Evidence):
         self.has_positions = bool(network.cells_m)
         self._has_rss = network.positions or not network.cells_m
         self._cells = [np.array(cells, np.intp) for cells in network.floor_cells]
-        self._cells_m = np.reshape(network.cells_m, (-1, 2)).dot([1, 1j])
-        self._places_m = np.nan_to_num(level_map.xy_m).dot([1, 1j])  # [tile, place]
+        self._cells_m = as_complex(np.reshape(network.cells_m, (-1, 2)))
+        self._places_m = as_complex(np.nan_to_num(level_map.xy_m))  # [tile, place]
         if self.has_positions:
             tiles = map(self._nearest_cells_of, level_map.floor, self._places_m)
             self._nearest_cells = np.array(list(tiles))
@@ -152,7 +152,7 @@ class LevelModel(Evidence):
             # each kernel moves to the mean around it, or repeated scans would settle on one place.
             near = np.exp(-squared(place_m[:, None] - place_m) / (2 * given.gather_m**2))
             near *= weight * (floor[:, None] == floor)
-            place_m = near.dot(place_m) / near.sum(axis=1)
+            place_m = (near * place_m).sum(axis=1) / near.sum(axis=1)
         return _Kernels(floor, place_m, weight)
 
     def _at_best_place(

@@ -5,7 +5,7 @@ A position is a complex number, x + iy, so that a rotation and a scale are one p
 
 import math
 import random
-from typing import NamedTuple, Sequence, Tuple, Union
+from typing import Any, NamedTuple, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -77,6 +77,12 @@ def centre_m(weight: np.ndarray, places_m: np.ndarray, softness_m: float) -> com
         pull = weight / np.sqrt(squared(places_m - found_m) + softness_m**2)
         found_m = pull.dot(places_m) / pull.sum()
     return complex(found_m)
+
+
+def as_complex(xy: Any) -> np.ndarray:
+    """Not by a product with (1, i): a complex matrix product crashes the emulated Nano's numpy."""
+    xy = np.asarray(xy, float)
+    return xy[..., 0] + 1j * xy[..., 1]
 
 
 def squared(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Tuple, Union
 import numpy as np
 
 from edge.bundle.grid_map import GridMap
-from edge.estimator.particles import squared
+from edge.estimator.particles import as_complex, squared
 from edge.scan import RANGE
 from edge.site import GtcnSpec
 
@@ -49,8 +49,8 @@ class RangeMap:
         self.mapped = ~np.isnan(grid.mean[:, 0])
         # Places are taken from the raster's corner, so that single precision will do.
         self._corner_m, self._cell_m = complex(*grid.grid_m[:2]), float(grid.grid_m[2])
-        self.ap_m = np.tile(np.dot(spec.ap_xy_m, [1, 1j]), len(spec.quantities))
-        self._aps_m, self._cells_m = self._local(self.ap_m), self._local(grid.xy_m.dot([1, 1j]))
+        self.ap_m = np.tile(as_complex(spec.ap_xy_m), len(spec.quantities))
+        self._aps_m, self._cells_m = self._local(self.ap_m), self._local(as_complex(grid.xy_m))
         self._raster = self._filled(grid.raster)
 
         centre, spread = np.repeat([[q.centre, q.spread] for q in spec.quantities], self.nodes, 0).T
@@ -71,7 +71,7 @@ class RangeMap:
 
         stride = math.ceil(math.sqrt(len(grid.xy_m) / _SURVEY_CELLS))
         cells = grid.raster[stride // 2 :: stride, stride // 2 :: stride]
-        places_m = grid.xy_m[np.union1d(cells[cells >= 0], [0])].dot([1, 1j])
+        places_m = as_complex(grid.xy_m[np.union1d(cells[cells >= 0], [0])])
         self.over_survey = self.blurred(channels, places_m, stride * self._cell_m)
 
     def expect(self, channels: np.ndarray, places_m: np.ndarray) -> Expected:
