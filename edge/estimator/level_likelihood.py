@@ -24,6 +24,7 @@ from edge.constants import (
     STRAY_LEVEL,
     TILES_COMPARED,
 )
+from edge.estimator.particles import product
 
 _FAINTEST_DBM, _BAND_DB, _BANDS = -100.0, 4.0, 16
 _HANDFUL = 6  # among more APs, one is likelier to look wild by chance
@@ -49,7 +50,7 @@ class Comparison(NamedTuple):
         """The physical APs, and the log ratio for each one's readings being wild."""
         aps, of_ap = np.unique(physical_aps, return_inverse=True)
         by_chance = math.log(max(len(aps) / _HANDFUL, 1))
-        return aps, -np.bincount(of_ap, self.terms.dot(chance.astype(np.float32))) - by_chance
+        return aps, -np.bincount(of_ap, product(self.terms, chance.astype(np.float32))) - by_chance
 
     def offset_db(self, chance: np.ndarray) -> Tuple[float, float]:
         """Of the scan, given each place's chance; and its variance.
@@ -104,9 +105,9 @@ def compare(
     errors_db = np.subtract((loudness_db - 75)[:, None], level_dbm, level_dbm)
     height = np.multiply(heard, sharpness, heard)
     trust = height * sharpness
-    precision = weights.dot(trust)
+    precision = product(weights, trust)
     trust *= np.minimum(np.maximum(errors_db, -_MAX_ERROR_DB, out=spare), _MAX_ERROR_DB, out=spare)
-    pull = weights.dot(trust)
+    pull = product(weights, trust)
     offset_db = pull / (precision + SCAN_OFFSET_DB**-2)
     errors_db -= offset_db
     errors_db *= sharpness

@@ -22,7 +22,7 @@ from edge.estimator.evidence import (
 from edge.estimator.heterognn import run_heterognn
 from edge.estimator.level_likelihood import Comparison, compare, silence_costs
 from edge.estimator.parameters import Parameters
-from edge.estimator.particles import Noise, as_complex, normalised, squared
+from edge.estimator.particles import Noise, as_complex, normalised, product, squared
 from edge.estimator.replaced import replaced_share
 from edge.estimator.scan_pool import PooledScan
 from edge.inference.backend import Backend
@@ -101,7 +101,7 @@ class LevelModel(Evidence):
             believed = ~np.isin(physical_aps, list(left_out))
         silence = self._silence if scan.full and self._has_rss else None
         found = compare(self._map, scan.aps, physical_aps, rss_dbm, silence, given.faintest_matters)
-        log_likelihood = believed.astype(np.float32).dot(found.terms) + found.rest
+        log_likelihood = product(believed.astype(np.float32), found.terms) + found.rest
         floor_logits, cell_logits = run_heterognn(
             self._backend, scan.aps[believed], physical_aps[believed], rss_dbm[believed]
         )
@@ -184,7 +184,7 @@ class LevelModel(Evidence):
                     apart[:, : len(floor)] - spared.astype(np.float32), 0
                 )
             near = (np.append(floor, kernels.floor) == kernels.floor[:, None]) / (1 + apart)
-            density = kernels.weight.astype(np.float32).dot(near * near * np.sqrt(near))
+            density = product(kernels.weight.astype(np.float32), near * near * np.sqrt(near))
             density = density[: len(floor)] / kernels.weight.dot(density[len(floor) :])
             log_likelihood = np.log(density + least * (0.1 + self.by_floor[floor]))
         else:

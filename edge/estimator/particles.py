@@ -80,9 +80,13 @@ def centre_m(weight: np.ndarray, places_m: np.ndarray, softness_m: float) -> com
 
 
 def as_complex(xy: Any) -> np.ndarray:
-    """Not by a product with (1, i): a complex matrix product crashes the emulated Nano's numpy."""
     xy = np.asarray(xy, float)
     return xy[..., 0] + 1j * xy[..., 1]
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """As `dot`. BLAS crashes on a large matrix times a vector in the emulated Nano's numpy."""
+    return np.einsum("...j,jk->...k" if right.ndim == 2 else "...j,j->...", left, right)
 
 
 def squared(values: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from edge.estimator.evidence import (
 )
 from edge.estimator.gtcn import GtcnStream
 from edge.estimator.parameters import Parameters
-from edge.estimator.particles import Noise
+from edge.estimator.particles import Noise, product
 from edge.estimator.profile import Profile
 from edge.estimator.range_map import RangeMap, Readings
 from edge.estimator.range_residuals import compare_at, fit_offsets, surprise, swap_log_ratios
@@ -106,11 +106,11 @@ class RangeModel(Evidence):
         distance = self._guess.squared_distance(place_m) / _GTCN_WIDENING**2
         prior = given.gtcn_power * student_log_density(distance) + given.surveyed_power * log_prior
         # The priors count for as much as this scan's share of the recent readings.
-        new = given.range_map_power * self._new_powers[rows].dot(log_ratios)
+        new = given.range_map_power * product(self._new_powers[rows], log_ratios)
         new = new + self._new_powers.sum() / (powers.sum() or 1.0) * prior
         if not recent:
             return LogLikelihood(new)
-        mapped = given.check_power * powers.dot(np.maximum(log_ratios, -given.check_bound))
+        mapped = given.check_power * product(powers, np.maximum(log_ratios, -given.check_bound))
         return LogLikelihood(new, mapped, given.range_map_power * mapped + prior)
 
     def propose(self, count: int, noise: Noise) -> Draw:

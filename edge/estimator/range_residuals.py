@@ -11,7 +11,7 @@ import numpy as np
 
 from edge.constants import MIN_APS
 from edge.estimator.evidence import Offset
-from edge.estimator.particles import normalised
+from edge.estimator.particles import normalised, product
 from edge.estimator.range_map import RangeMap, Readings
 
 _SPACING_M = 0.7
@@ -57,15 +57,15 @@ def fit_offsets(
         readings.channels, near_m + _AROUND_M, _SPACING_M
     )
     weight = 1 / (deviation**2 + readings.lag_m2[:, None])
-    precision = member.dot(weight) + 1e-6
-    shifts = member.dot(weight * (readings.values[:, None] - mean)) / precision
-    log_ratios = range_map.compare(readings, mean + member.T.dot(shifts), deviation)[1]
-    fits = readings.powers.dot(np.maximum(log_ratios, -_BOUND)) + log_prior
+    precision = product(member, weight) + 1e-6
+    shifts = product(member, weight * (readings.values[:, None] - mean)) / precision
+    log_ratios = range_map.compare(readings, mean + product(member.T, shifts), deviation)[1]
+    fits = product(readings.powers, np.maximum(log_ratios, -_BOUND)) + log_prior
     if fits.max() < at_fix - _OFFSET_SLACK:
         return None, None
     chance = normalised(fits)
-    shift = shifts.dot(chance)
-    variance = (1 / precision + shifts**2).dot(chance) - shift**2
+    shift = product(shifts, chance)
+    variance = product(1 / precision + shifts**2, chance) - shift**2
     if member[0].sum() == MIN_APS:  # any three ranges fit some place and offset, errors and all
         variance[0] += _UNCHECKED_M**2
     of_ranges, of_levels = (
