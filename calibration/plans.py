@@ -44,8 +44,7 @@ def survey_plans(path: str, survey: Survey, say: Say) -> SitePlans:
             if survey.georeference and plan.control_points:
                 plan = _in_frame(plan, frames[floor], survey.georeference)
             picture(plan)
-            on_floor = survey.scans["floor"].to_numpy() == survey.floors.index(floor)
-            _check_covers(plan, survey.xy_m[on_floor], say)
+            _check_covers(plan, _surveyed_m(survey, floor), say)
         except InputError as error:
             raise InputError(f"{path}: the plan of {plan.label}: {error}") from None
         plans[floor] = plan
@@ -64,6 +63,10 @@ def survey_plans(path: str, survey: Survey, say: Say) -> SitePlans:
     if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
         say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
     return SitePlans(plans, areas)
+
+
+def _surveyed_m(survey: Survey, floor: Floor) -> np.ndarray:
+    return survey.xy_m[survey.scans["floor"].to_numpy() == survey.floors.index(floor)]
 
 
 def _placed_areas(
@@ -89,7 +92,7 @@ def _placed_areas(
         area._replace(rings=[placed(ring) for ring in area.rings])
         for area in read_areas(listed.path, listed.in_degrees)
     ]
-    xy_m = survey.xy_m[survey.scans["floor"].to_numpy() == survey.floors.index(floor)]
+    xy_m = _surveyed_m(survey, floor)
     corners_m = np.vstack([area.rings[0] for area in areas])
     gaps_m = corners_m.min(axis=0) - xy_m.max(axis=0), xy_m.min(axis=0) - corners_m.max(axis=0)
     if np.max(gaps_m) > _AREAS_REACH_M or np.ptp(corners_m, axis=0).max() < _MIN_AREAS_M:

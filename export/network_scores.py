@@ -13,6 +13,7 @@ from edge.bundle.survey_sample import Sample
 from edge.cached import CacheFilter
 from edge.estimator.gtcn import GtcnStream
 from edge.estimator.heterognn import run_heterognn
+from edge.estimator.particles import as_complex
 from edge.estimator.profile import Profile
 from edge.estimator.scan_pool import ScanPool
 from edge.inference.backend import NetworkLoader
@@ -31,12 +32,10 @@ def score_networks(bundle: Bundle, load: NetworkLoader, sample: Sample, change: 
     """A position is on the true floor: its GTCN's if that takes the scan, or the HeteroGNN's."""
     streams = {spec.floor: GtcnStream(spec, load(name)) for name, spec in bundle.gtcns.items()}
     spec, numbers = bundle.heterognn, ap_index(bundle.aps)
-    heterognn, physical_aps = (
-        spec and load(HETEROGNN),
-        np.array([a.physical_ap for a in bundle.aps]),
-    )
-    cells_m = np.reshape(spec.cells_m if spec else [], (-1, 2)) @ [1, 1j]
-    truths = zip(sample.floor.tolist(), sample.xy_m @ [1, 1j], strict=True)
+    heterognn = spec and load(HETEROGNN)
+    physical_aps = np.array([ap.physical_ap for ap in bundle.aps])
+    cells_m = as_complex(np.reshape(spec.cells_m if spec else [], (-1, 2)))
+    truths = zip(sample.floor.tolist(), as_complex(sample.xy_m), strict=True)
     errors_m, right_floors = [], []
     for sequence in sample.sequences:
         cache, pool = CacheFilter(numbers), ScanPool()

@@ -12,7 +12,6 @@ from edge.bundle.archive import FP32, Bundle
 from edge.bundle.survey_sample import READING_COLUMNS, READINGS, SCAN_COLUMNS, SCANS, read_sample
 from edge.estimator.localizer import Localizer
 from edge.features.rolling import MAX_GAP_S
-from edge.fix import Fix
 from edge.inference.backend import Backend, NetworkLoader
 from edge.inference.onnx_backend import OnnxBackend
 from edge.scan import KINDS, RANGE, Scan
@@ -77,8 +76,8 @@ def without_ranges(scan: Scan) -> Scan:
 
 def _replay(
     bundle: Bundle, load: NetworkLoader, sequences: Iterable[list[Scan]], change: Change
-) -> list[Fix]:
-    return follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
+) -> None:
+    follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
 
 
 class _Recorder(OnnxBackend):

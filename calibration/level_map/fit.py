@@ -17,7 +17,7 @@ from edge.estimator.diagnosis import bounded_fit, offset_doubt, running_gain
 from edge.estimator.evidence import Offset
 from edge.estimator.level_likelihood import compare, silence_costs
 from edge.estimator.parameters import DEFAULTS
-from edge.estimator.particles import covariance_m2, normalised
+from edge.estimator.particles import as_complex, covariance_m2, normalised
 from edge.fix import CHI2_95
 from edge.site import LevelMapSpec
 
@@ -110,7 +110,7 @@ def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSp
             # Floors may have different origins, so positions are judged on the true one.
             floor = trial.floor if trial.floor in found.floor else found.floor[0]
             on_floor = found.floor == floor
-            offsets_m = (found.xy_m[on_floor] - trial.xy_m) @ [1, 1j]
+            offsets_m = as_complex(found.xy_m[on_floor] - trial.xy_m)
             own = log_likelihood[on_floor]
             positions = [_moments(normalised(power * own), offsets_m) for power in _POWERS]
             fit = found.fit_scale * log_likelihood.max()

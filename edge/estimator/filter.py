@@ -28,7 +28,7 @@ from edge.estimator.particles import (
 
 _MIN_EFFECTIVE_SHARE = 0.5
 _MIN_JITTERED = 12  # fewer particles have no covariance to speak of
-_ONE_SCAN_FLOOR_ODDS = 0.5
+_ONE_SCAN_FLOOR_ODDS = 0.5  # enough to make the fix `degraded`, and too little to change its floor
 _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
 _MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
 _PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's

@@ -6,11 +6,10 @@ from typing import Any, Iterator, List, NamedTuple, Optional
 import numpy as np
 
 from edge.errors import InputError
-from edge.plans.file import read_whole
+from edge.plans.file import MAX_COORDINATE_M, read_whole
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_POLYGONS, MAX_POINTS = 20_000, 500_000
-_MAX_COORDINATE_M = 1e8
 # A GIS may save a truth value as text or as a number.
 _WALKABLE = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -92,8 +91,8 @@ def _ring(points: Any, in_degrees: bool) -> np.ndarray:
         ring = np.zeros(0)
     if ring.dtype.kind not in "if" or ring.shape[1:] != (2,) or len(ring) < 3:
         raise InputError("each ring must be a list of three or more points, each [x, y] in numbers")
-    if not (abs(ring) < _MAX_COORDINATE_M).all():
-        raise InputError(f"its coordinates must be numbers under {_MAX_COORDINATE_M:g}")
+    if not (abs(ring) < MAX_COORDINATE_M).all():
+        raise InputError(f"its coordinates must be numbers under {MAX_COORDINATE_M:g}")
     if in_degrees and (abs(ring) > (180, 90)).any():
         raise InputError(
             "its coordinates are not a longitude and then a latitude; save the file in WGS 84, "

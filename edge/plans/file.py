@@ -22,14 +22,13 @@ MAX_CONTROL_POINTS = 100
 _MAX_YAML_BYTES = 2**16
 _MAX_PGM_BYTES = MAX_PIXELS + 2**12
 _M_PER_PX = 1e-4, 100.0
-_MAX_COORDINATE_M = 1e8
+MAX_COORDINATE_M = 1e8
 _PLACEMENT_KEYS = ("image", "m_per_px", "origin_m", "yaw_rad", "map")
 _KEYS = ("building", "floor", "control_points", *_PLACEMENT_KEYS)
 
 _AREA_UNITS = {"m": False, "deg": True}
-_UNKNOWN_OCCUPANCY = (
-    0.196  # map savers write unknown cells just above this, whatever their threshold
-)
+# Map savers write unknown cells just above this, whatever their threshold.
+_UNKNOWN_OCCUPANCY = 0.196
 
 Entry = Dict[str, Any]
 
@@ -220,7 +219,7 @@ def _control_points(points: Any) -> Tuple[ControlPoint, ...]:
         )
     if len(points) == 1 or len(points) > MAX_CONTROL_POINTS:
         raise InputError(f"give from 2 to {MAX_CONTROL_POINTS} control points, or none")
-    limits = list(zip(ControlPoint._fields, (_MAX_COORDINATE_M, _MAX_COORDINATE_M, 90, 180)))
+    limits = list(zip(ControlPoint._fields, (MAX_COORDINATE_M, MAX_COORDINATE_M, 90, 180)))
     checked = tuple(
         ControlPoint._make(
             _number(point.get(key), f"{key} of control point {number}", -limit, limit)
@@ -237,7 +236,7 @@ def _numbers(fields: Entry, key: str, count: int) -> List[float]:
     values = fields.get(key)
     if not isinstance(values, list) or len(values) != count:
         raise InputError(f"{key} must be a list of {count} numbers")
-    return [_number(value, key, -_MAX_COORDINATE_M, _MAX_COORDINATE_M) for value in values]
+    return [_number(value, key, -MAX_COORDINATE_M, MAX_COORDINATE_M) for value in values]
 
 
 def _number(value: Any, name: str, low: float, high: float) -> float:
