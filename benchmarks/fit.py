@@ -46,7 +46,7 @@ GROUPS = {
         "blocked_cost off_path_cost_m level_spend level_bound level_jump_cost jumps_per_s "
         "level_blur_m level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "
         "assumed_speed_m_s level_length_m cell_power compass_length_m gather_m kernel_errors "
-        "path_pull_m",
+        "on_path_m off_path_widening widening_power",
     ),
 }
 

@@ -39,7 +39,7 @@ MECHANISMS: list[tuple[str, tuple[Trial, ...], dict[str, Any]]] = [
     ("Tempering of levels", RSSI_TRIALS, {"level_spend": 0}),
     ("Jumps, with levels", RSSI_TRIALS, {"jumps_per_s": 0}),
     ("Ground that is not walkable", RSSI_TRIALS, {"blocked_cost": 0}),
-    ("Sparing a walker off the paths", RSSI_TRIALS, {"path_pull_m": _NEVER}),
+    ("Wider kernels off the paths", RSSI_TRIALS, {"off_path_widening": 0}),
     ("The survey's paths", RSSI_TRIALS, {"off_path_cost_m": 0}),
     ("Headings other than the compass's", RSSI_TRIALS, {"any_heading_share": 0}),
     ("The compass's pull", RSSI_TRIALS, {"compass_length_m": 1e9}),

@@ -139,7 +139,7 @@ class Belief:
         old, new = self._pose, self._odometry.pose(time_s)
         if self._filter and self._fix:
             # Only now, so that every tick since the last scan has read the same particles.
-            self._filter.resample(self._fix, self.within_m)
+            self._filter.resample(self._fix if old else None, self.within_m)
             control = Control(max(time_s - self.time_s, 0.0))
             if new and new.breaks != self._breaks:
                 self._filter.restart_odometry(self._odometry.compass, self._breaks is not None)

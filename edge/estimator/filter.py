@@ -122,8 +122,11 @@ class ParticleFilter:
         self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
         self.weight = np.concatenate([weight, odds * drawn_weight + _TINY]) / (1 + odds)
 
-    def resample(self, around: Estimate, radius_m: float) -> None:
-        """If few particles hold most of the weight. The candidates stay as they are."""
+    def resample(self, around: Optional[Estimate], radius_m: float) -> None:
+        """If few particles hold most of the weight. The candidates stay as they are.
+
+        `around` is the fix, or None without odometry, when each copy will go its own way.
+        """
         count, weight = self._parameters.particles, self.weight[self._kept]
         total = float(weight.sum())
         if total**2 >= _MIN_EFFECTIVE_SHARE * count * weight.dot(weight):
@@ -131,6 +134,8 @@ class ParticleFilter:
         index = np.arange(len(self.weight))
         index[:count] = self._noise.choose(weight, count)
         self.particles, weight[:] = self.particles.take(index), total / count
+        if not around:
+            return
         # Wheels add too little noise to part the copies. Only the fix's own cluster is shaken.
         kept = self.particles.take(self._kept)
         near = (kept.floor == around.floor) & (squared(kept.place_m - around.place_m) < radius_m**2)

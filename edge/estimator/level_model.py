@@ -176,20 +176,24 @@ class LevelModel(Evidence):
             places = (np.append(place_m, kernels.place_m) - kernels.place_m[0]) / unit_m
             x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
             apart = np.square(x - x[len(floor) :, None]) + np.square(y - y[len(floor) :, None])
-            if self._aided:
-                # The map has only the survey's paths, so it says little against having left them.
-                off_m = self._ground.at(floor, place_m)[1]
-                spared = np.maximum(off_m**2 - self._parameters.path_pull_m**2, 0) / unit_m**2
-                apart[:, : len(floor)] = np.maximum(
-                    apart[:, : len(floor)] - spared.astype(np.float32), 0
-                )
+            widening = 1 + self._unmapped_m2(floor, place_m) / unit_m**2
+            apart[:, : len(floor)] /= widening
             near = (np.append(floor, kernels.floor) == kernels.floor[:, None]) / (1 + apart)
             density = product(kernels.weight.astype(np.float32), near * near * np.sqrt(near))
             density = density[: len(floor)] / kernels.weight.dot(density[len(floor) :])
+            density /= widening**self._parameters.widening_power
             log_likelihood = np.log(density + least * (0.1 + self.by_floor[floor]))
         else:
             log_likelihood = np.log(self.by_floor[floor] / self.by_floor.max() + least)
         return LogLikelihood(self._power * log_likelihood, log_likelihood)
+
+    def _unmapped_m2(self, floor: np.ndarray, place_m: np.ndarray) -> np.ndarray:
+        """The map has only the survey's paths, so it says less of a walker who has left them."""
+        if not self._aided:
+            return np.zeros(len(floor), np.float32)
+        given, off_path_m = self._parameters, self._ground.at(floor, place_m)[1]
+        beyond_m2 = np.maximum(off_path_m**2 - given.on_path_m**2, 0)
+        return (given.off_path_widening**2 * beyond_m2).astype(np.float32)
 
     def propose(self, count: int, noise: Noise) -> Draw:
         """Closely: the kernels are wide and heavy-tailed only so that no scan rules out much."""

@@ -176,7 +176,7 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
         return Ground({0: raster}, 1).at(np.zeros(len(places_m), int), np.array(places_m))[0]
 
     entered = []
-    for at in range(12, len(paths_m), 9):
+    for at in range(12, len(paths_m), 3):
         corridor_m = paths_m[at - 8 : at + 1]
         inwards_m = corridor_m[-1] + 1j * np.arange(1, 9) * np.exp(
             1j * np.angle(corridor_m[-1] - corridor_m[-3])
@@ -186,7 +186,8 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
         true_m, events = [*corridor_m, *inwards_m[1::2], *[inwards_m[-1]] * 5], []
         for time_s, place_m in zip(range(0, 99, 2), true_m):
             events += [Motion(time_s, place_m.real, place_m.imag, 0.0, ENU), scan(time_s, place_m)]
-        last = follow(new_localizer(bundle), [events])[-1]
-        entered.append(blocked([complex(last.x_m, last.y_m)])[0] > 0)
-    # The map has no place in any shop, so only the steps lead in. Over half do; a wall lets none.
-    assert len(entered) >= 10 and np.mean(entered) >= 0.25
+        fixes = follow(new_localizer(bundle), [events])
+        entered.append(blocked([complex(fix.x_m, fix.y_m) for fix in (fixes[-6], fixes[-1])]) > 0)
+    # The map has no place in any shop, so only the steps lead in. About 90% are inside when they
+    # stop, and 75% after standing for 10 s. Each bound allows three times the sampling error.
+    assert len(entered) >= 45 and (np.mean(entered, axis=0) >= [0.76, 0.55]).all()
