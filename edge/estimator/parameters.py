@@ -72,17 +72,17 @@ class Parameters(NamedTuple):
     level_length_m: float = 2.2
     level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
     map_share: float = 0.65  # of the likely places, that are the map's and not the network's own
-    map_power: float = 0.8  # in the weights of the map's places
+    map_power: float = 1.0  # in the weights of the map's places
     heterognn_power: float = 1.1  # likewise
     cell_power: float = 3.0  # in the weights of the network's own
-    kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
+    kernel_bandwidths: float = 0.7  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.4  # and from the distance between its places
-    kernel_errors: float = 0.6  # and, where it weighs particles, from its error on held-out scans
+    kernel_errors: float = 0.4  # and, where it weighs particles, from its error on held-out scans
     on_path_m: float = 1.5  # so near the survey's paths, the map holds
     off_path_widening: float = 3.0  # of a kernel, for each metre that a walker is further off
     widening_power: float = 0.25  # a kernel's height falls with its area, to this power
     gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
-    level_blur_m: float = 1.1  # as for ranges
+    level_blur_m: float = 0.9  # as for ranges
     level_misfit_blur: float = 1.4  # as a multiple of the map's error on held-out scans
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 
