@@ -1,8 +1,8 @@
 """The one rule for cached readings: a value is new only if it is its AP's newest so far.
 
 Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
-Some drivers give their last answer a new time. Real ranges never repeat together, so a scan whose
-three or more ranges are each exactly that AP's last is cached too, with its levels. Levels do
+Some drivers give their last answer a new time. Real ranges never repeat together, so once three
+in a row are each exactly that AP's last, their scan is cached too, with its levels. Levels do
 repeat on a parked device, so they are cached only once many have, all together and for a minute.
 """
 
@@ -41,6 +41,7 @@ class CacheFilter:
         self._by_number: Dict[int, List[Any]] = {}
         self._tidy_at = _MAX_ENTRIES
         self._changed_s, self._repeats = -math.inf, 0  # of levels, since any reading changed
+        self._range_repeats = 0  # since any range changed
 
     def fresh(
         self, kind: str, readings: Iterable[Any], earliest_s: float, latest_s: float = math.inf
@@ -84,10 +85,11 @@ class CacheFilter:
             if new or not cached:
                 kept.append(reading)
         self._repeats += len(rss_dbm)
+        self._range_repeats = 0 if changed else self._range_repeats + len(ranges_m)
         if changed or level_changed:
             self._changed_s, self._repeats = newest_s, 0
         stuck = self._repeats > _FROZEN_LEVELS and newest_s - self._changed_s > _FROZEN_LEVELS_S
-        if stuck or (len(ranges_m) >= _FROZEN_RANGES and not changed):
+        if stuck or (ranges_m and self._range_repeats >= _FROZEN_RANGES):
             return Fresh(-math.inf, kind, [], [], True, [])
         if len(entries) > self._tidy_at:
             self._entries = {name: e for name, e in entries.items() if max(e[1:4]) >= earliest_s}

@@ -17,7 +17,6 @@ from edge.estimator.sensors import Sensors
 
 _CHECK_S = 0.55  # between two checks, at least
 _STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
-_SLOWEST_M_S = 0.2  # slower odometry counts in part as standing
 _STRIDE_M, _STRIDE_S = 1.0, 1.0  # between scans, the particles follow the odometry in such steps
 
 
@@ -43,7 +42,7 @@ class Belief:
         self.aps: AbstractSet[int] = set()  # the physical ones that place the receiver
         self._travelled_m = self._moved_m = 0.0  # at most, and probably
         self._started_with = 0  # APs
-        self._heard_at_m = 0.0  # the odometry's path, at the last scan
+        self._stood_s = 0.0  # the odometry's, at the last scan
 
     def follow_odometry(self, time_s: float) -> None:
         """After each pose. The particles wait for a whole stride, which is quicker."""
@@ -85,7 +84,7 @@ class Belief:
             earlier = set() if check else self.aps  # since levels may be seen only at checks
             self.aps = set(earlier).union(*[one.aps for one in placing])
             self.heard_s = max(self.heard_s, time_s)
-            self._heard_at_m = self._pose.path_m if self._pose else self._heard_at_m
+            self._stood_s = self._pose.stood_s if self._pose else self._stood_s
         fix = self.estimate(self.time_s)
         assert fix
         self._fix = self._estimate = fix
@@ -122,8 +121,7 @@ class Belief:
         blur_m = (
             sensor.blur_m + self._diagnosis.misfit_share * sensor.misfit_blur_m if sensor else 0.0
         )
-        driven_s = (new.path_m - self._heard_at_m) / _SLOWEST_M_S if new else 0.0
-        still_s = max(now_s - self.heard_s - driven_s, 0.0)
+        still_s = new.stood_s - self._stood_s if new else 0.0
         return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
 
     def _start(self, evidence: Evidence) -> ParticleFilter:

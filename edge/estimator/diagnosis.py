@@ -171,7 +171,8 @@ class Diagnosis:
     def _leave(self) -> None:
         weight, self._weight = self._weight, 0.0
         if weight:
-            self.trusted = self._offsets.keep(self._shown, weight)
+            checked = [one if one and one.checked else None for one in self._shown]
+            self.trusted = self._offsets.keep(checked, weight)
             gain = self._parameters.suspicion_gain * weight
             for suspect, misfit in self._misfit.items():
                 step = gain * min(max(misfit - _USUAL_MISFIT, -_SUSPICION_STEP), _SUSPICION_STEP)
@@ -203,8 +204,8 @@ def _blended(old: Optional[Offset], new: Optional[Offset], gain: float) -> Optio
         return new
     change = new.mean - old.mean
     variance = (1 - gain) * (old.variance + gain * change**2) + gain * new.variance
-    return Offset(old.mean + gain * change, variance)
+    return Offset(old.mean + gain * change, variance, new.checked)
 
 
 def _shifted(shown: Shown, by: Profile, sign: int) -> Shown:
-    return [one and Offset(one.mean + sign * shift, one.variance) for one, shift in zip(shown, by)]
+    return [one and one._replace(mean=one.mean + sign * shift) for one, shift in zip(shown, by)]

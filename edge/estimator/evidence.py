@@ -35,6 +35,7 @@ class Offset(NamedTuple):
 
     mean: float
     variance: float
+    checked: bool = True  # or else one faulty AP would show just the same
 
 
 class Residuals(NamedTuple):

@@ -81,8 +81,12 @@ class ParticleFilter:
             off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
             deeper = np.maximum(blocked - self._ground.at(before.floor, before.place_m)[0], 0)
             cost = given.blocked_cost * deeper + given.off_path_cost_m * control.path_m * off_path
-            # It only chooses among those that follow the odometry, so it cannot stop them all.
-            self.weight = _updated(self.weight, _among(after.mode != UNAIDED, -cost, self.weight))
+            # It only chooses among those that follow the odometry on one floor, so it can neither
+            # stop them all nor name a floor.
+            group, weight = 2 * after.floor + (after.mode != UNAIDED), self.weight
+            paid = weight * np.exp(-cost * (after.mode != UNAIDED))
+            regained = np.bincount(group, weight)[group] / np.bincount(group, paid)[group]
+            self.weight = paid * regained + _TINY
         return aided * control.path_m + (1 - aided) * given.assumed_speed_m_s * control.gap_s
 
     def weigh(self, evidence: Evidence, when: Control) -> None:
@@ -211,13 +215,10 @@ def _updated(weight: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
 def _on_its_floor(
     log_likelihood: np.ndarray, evidence: Evidence, floor: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
+    """Other floors get the mean likelihood of the sensor's own, so each keeps its weight."""
     if evidence.only_floor is None:
         return log_likelihood
-    return _among(floor == evidence.only_floor, log_likelihood, weight)
-
-
-def _among(own: np.ndarray, log_likelihood: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Gives the other particles the mean likelihood of these, so each side keeps its weight."""
+    own = floor == evidence.only_floor
     if own.all() or not own.any():
         return log_likelihood * own
     peak = log_likelihood[own].max()

@@ -85,7 +85,10 @@ class MotionModel:
         if step_m is not None:
             rates_per_s = self._changes_per_s if path_m else self._standing_changes_per_s
             (changes,) = (noise.uniform(count) < gap_s * rates_per_s[mode]).nonzero()
-            mode = mode.copy()
+            mode, site_from_odometry = mode.copy(), site_from_odometry.copy()
+            if path_m:  # it may have been lost because the device was turned
+                turned = changes[mode[changes] == UNAIDED][::2]
+                site_from_odometry[turned] *= np.exp(1j * math.tau * noise.uniform(len(turned)))
             mode[changes] = (mode[changes] + 1 + (noise.uniform(len(changes)) < 0.5)) % 3
             drift = math.sqrt(path_m) * noise.normal(count)
             stretch = self._scale[mode] * drift.real / math.sqrt(_SCALE_MEMORY_M)

@@ -9,12 +9,15 @@ from edge.estimator.yaw_check import YawCheck
 from edge.scan import ENU, MAX_SWEEP_S, Motion
 
 _SLACK_M, _SLACK_S = 1.0, 1.0
+_SLOWEST_M_S = 0.2  # slower odometry counts in part as standing
+_PAUSE_S = 1.0  # that is not yet standing, as between two steps
 
 
 class Pose(NamedTuple):
     time_s: float
     place_m: complex
     path_m: float  # the distance travelled
+    stood_s: float  # the time spent standing
     breaks: int  # jumps and long gaps so far, after each of which the frame may be another
 
 
@@ -24,6 +27,7 @@ class Odometry:
         self.yaw = YawCheck()
         self._poses: List[Pose] = []
         self._times_s: List[float] = []
+        self._moving_until_s = -math.inf
 
     def add(self, motion: Motion, now_s: float) -> bool:
         """False for a pose that is old, from the future, or not a number."""
@@ -33,7 +37,7 @@ class Odometry:
             return False
         if newest and time_s <= newest.time_s:
             return False
-        path_m, breaks = poses[-1][2:] if poses else (0.0, 0)
+        path_m, stood_s, breaks = poses[-1][2:] if poses else (0.0, 0.0, 0)
         if newest:
             gap_s, step_m = time_s - newest.time_s, math.hypot(x_m - newest.x_m, y_m - newest.y_m)
             jumped = step_m > MAX_SPEED_M_S * gap_s + _SLACK_M
@@ -42,10 +46,12 @@ class Odometry:
                 self.yaw.restart()
                 del poses[:], times_s[:]
             else:
-                path_m += step_m
+                until_s = max(self._moving_until_s, newest.time_s) + step_m / _SLOWEST_M_S
+                path_m, stood_s = path_m + step_m, stood_s + max(time_s - until_s, 0.0)
+                self._moving_until_s = min(until_s, time_s + _PAUSE_S)
         self.newest = motion
         self.yaw.add(complex(x_m, y_m), yaw_rad)
-        poses.append(Pose(time_s, complex(x_m, y_m), path_m, breaks))
+        poses.append(Pose(time_s, complex(x_m, y_m), path_m, stood_s, breaks))
         times_s.append(time_s)
         if time_s - times_s[0] > 3 * MAX_SWEEP_S:
             old = bisect.bisect(times_s, time_s - 2 * MAX_SWEEP_S)

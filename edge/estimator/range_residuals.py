@@ -66,12 +66,12 @@ def fit_offsets(
     chance = normalised(fits)
     shift = product(shifts, chance)
     variance = product(1 / precision + shifts**2, chance) - shift**2
-    if member[0].sum() == MIN_APS:  # any three ranges fit some place and offset, errors and all
-        variance[0] += _UNCHECKED_M**2
     of_ranges, of_levels = (
         Offset(shift.item(at), variance.item(at)) if member[at].sum() >= MIN_APS else None
         for at in (0, 1)
     )
+    if member[0].sum() == MIN_APS:  # any three ranges fit some place and offset, errors and all
+        of_ranges = Offset(shift.item(0), variance.item(0) + _UNCHECKED_M**2, checked=False)
     return of_ranges, of_levels
 
 

@@ -34,7 +34,7 @@ class YawCheck:
         self._from_m: Optional[complex] = None
         self._leg: Optional[_Chord] = None  # the first chord of this leg
         self._leg_m = self._counts_for_m = 0.0
-        self._wrong_turn = False
+        self._wrong_turn = self._turning = False
 
     @property
     def contradicted(self) -> bool:
@@ -53,7 +53,10 @@ class YawCheck:
         if length_m < _CHORD_M:
             return
         self._from_m, self._leg = place_m, self._leg or _Chord(course_rad, yaw_rad)
-        if _apart_rad(course_rad, self._leg.course_rad) > _TURN_RAD:
+        # The chord that first shows a turn may cut its corner, so the next one measures it.
+        turned = self._turning
+        self._turning = not turned and _apart_rad(course_rad, self._leg.course_rad) > _TURN_RAD
+        if turned:
             turn_rad, yawed_rad = course_rad - self._leg.course_rad, yaw_rad - self._leg.yaw_rad
             right, *misread = (
                 _apart_rad(turn_rad, rad)
