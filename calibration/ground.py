@@ -11,6 +11,7 @@ from scipy.ndimage import distance_transform_edt
 from calibration.plans import SitePlans, picture
 from calibration.survey.model import XY, Survey
 from edge.bundle.ground import FULL_CODE, OFF_PATH_STEP_M, FloorGround
+from edge.errors import Say
 from edge.plans.areas import Area
 from edge.plans.image import MAX_SIDE_PX
 from edge.plans.plan import Plan
@@ -19,6 +20,7 @@ _MIN_CELL_M, _MAX_CELLS = 0.25, 250_000
 _MARGIN_M, _PLAN_REACH_M = 8.0, 100.0  # beyond the survey, without and with a plan's ground
 _WALKED_M = 1.0  # so near the survey, the ground is walkable whatever a plan says
 _FULL_DEPTH_M = 2.0  # a plan or a fix may be off by less
+_MAX_BLOCKED_SHARE = 0.5  # of the survey's paths; more suggests that the plan is misplaced
 _MAX_STRIDE_M = 10.0  # between two scans of a run; the way across a longer gap is unknown
 
 
@@ -41,7 +43,9 @@ class _Raster:
         return self.cell_m * distance_transform_edt(~to) if to.any() else np.full(to.shape, np.inf)
 
 
-def lay_ground(survey: Survey, plans: SitePlans) -> dict[int, FloorGround]:
+def lay_ground(
+    survey: Survey, plans: SitePlans, say: Say = lambda text: None
+) -> dict[int, FloorGround]:
     """By floor; none in a survey of floors alone."""
     rasters = {}
     for floor in np.unique(survey.scans["floor"]).tolist() if survey.has_positions else []:
@@ -51,8 +55,14 @@ def lay_ground(survey: Survey, plans: SitePlans) -> dict[int, FloorGround]:
         outlines_m = [area.rings[0] for area in areas] + ([plan.corners_m()] if plan else [])
         raster = _raster(legs_m.reshape(-1, 2), outlines_m)
         off_path_m = _off_path_m(raster, legs_m)
-        walkable = _walkable(raster, areas, plan) | (off_path_m <= _WALKED_M)
-        codes = _codes(raster.distances_m(walkable), off_path_m)
+        walkable = _walkable(raster, areas, plan)
+        blocked_share = 1 - walkable[off_path_m == 0].mean()
+        if blocked_share > _MAX_BLOCKED_SHARE:
+            say(
+                f"{blocked_share:.0%} of the survey of {label} lies on ground "
+                "that its plan calls not walkable; check the plan's units, origin and y axis"
+            )
+        codes = _codes(raster.distances_m(walkable | (off_path_m <= _WALKED_M)), off_path_m)
         rasters[floor] = FloorGround(np.append(raster.corner_m, raster.cell_m), codes)
     return rasters
 

@@ -67,7 +67,7 @@ def train_site(
     training = SiteTraining(survey, ap_file, recipe, say)
     survey = training.cleaned.survey
     by_floor = [plans.plans.get(floor) for floor in survey.floors]
-    ground = pack_ground(lay_ground(survey, plans))
+    ground = pack_ground(lay_ground(survey, plans, say))
     images = [plan.image for plan in by_floor if plan]
     _check_size(survey, training.plans, sum(map(len, [*images, *ground.values()])))
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:

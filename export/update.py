@@ -110,7 +110,7 @@ def _mend(
             new = _with_networks(old, new, changes, floors, updates, seed, bar.update)
         changed = changes.retired | set(changes.columns)
         unchanged = {ap_key(ap.name) for at, ap in enumerate(old.aps) if at not in changed}
-        figures += on_labelled(old, new, unchanged)
+        figures += on_labelled(old, new, unchanged, bool(changes.mapped))
     failures = [f"it is worse on {figure.what}" for figure in figures if figure.worse]
     for target in TARGETS.values():
         if target.precision in old.precisions and not failures:

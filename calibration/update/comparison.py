@@ -11,6 +11,7 @@ from calibration.update.spots import pool_spots
 from edge.bundle.archive import Bundle
 from edge.bundle.survey_sample import read_sample
 from edge.constants import MIN_APS
+from edge.estimator.parameters import DEFAULTS
 from edge.fix import CHI2_95
 from edge.health.expectation import UNHEARD_DBM, SiteMaps
 from edge.health.runs import Run, is_placed
@@ -119,8 +120,13 @@ def labels_disagree(bundle: Bundle, runs: Sequence[Run]) -> bool:
     return bool(far.mean() > 0.5)
 
 
-def on_labelled(old: Bundle, new: Bundle, unchanged: set[str]) -> list[Figure]:
-    """On the old bundle's sample of its survey, through the APs with these keys alone."""
+def on_labelled(old: Bundle, new: Bundle, unchanged: set[str], remapped: bool) -> list[Figure]:
+    """On the old bundle's sample of its survey, through the APs with these keys alone.
+
+    If some APs were `remapped`, the new HeteroGNN expects them where the survey never heard them,
+    and it cannot be told to overlook their silence. Levels are then placed by the maps alone.
+    """
+    parameters = DEFAULTS._replace(map_share=1.0, heterognn_power=0.0) if remapped else DEFAULTS
     sample = read_sample(old)
     sequences = [hearing_only(scans, unchanged) for scans in sample.sequences]
     ways = {"labelled scans": sequences}
@@ -128,7 +134,7 @@ def on_labelled(old: Bundle, new: Bundle, unchanged: set[str]) -> list[Figure]:
         ways["labelled scans without ranges"] = [list(map(_levels_only, s)) for s in sequences]
     localizers = [
         localizer_without(
-            one, [n for n, ap in enumerate(one.aps) if ap_key(ap.name) not in unchanged]
+            one, [n for n, ap in enumerate(one.aps) if ap_key(ap.name) not in unchanged], parameters
         )
         for one in (old, new)
     ]

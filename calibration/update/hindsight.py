@@ -11,6 +11,7 @@ from edge.bundle.archive import FP32, Bundle
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.level_map import ABSENCE, CODE_STEPS, LEVEL_MAP, LevelMap
 from edge.estimator.localizer import Localizer
+from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.fix import CHI2_95, ELSEWHERE, NO_FIX, OK, Fix
 from edge.health.findings import find_changes
 from edge.health.runs import Run, is_placed
@@ -46,7 +47,9 @@ def place_runs(bundle: Bundle, runs: Sequence[Run]) -> list[Run]:
     return [run for log in logs for run in _place_log(localizer, log, sound)]
 
 
-def localizer_without(bundle: Bundle, aps: Collection[int]) -> Localizer:
+def localizer_without(
+    bundle: Bundle, aps: Collection[int], parameters: Parameters = DEFAULTS
+) -> Localizer:
     """One to which the silence of these APs means nothing."""
     if bundle.levels and aps:
         level_map = bundle.arrays(LEVEL_MAP, LevelMap)
@@ -58,7 +61,7 @@ def localizer_without(bundle: Bundle, aps: Collection[int]) -> Localizer:
         level_map.codes[ABSENCE, entries] = 0
         files = array_files(named_arrays(LEVEL_MAP, level_map))
         bundle = Bundle(bundle.manifest, bundle.files | files)
-    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)))
+    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)), None, parameters)
 
 
 def hearing_only(events: Iterable[Event], keys: Collection[str]) -> list[Event]:

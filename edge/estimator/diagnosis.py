@@ -6,7 +6,8 @@ counted once for each place that is visited, and no one place can decide it.
 
 import collections
 import math
-from typing import Deque, Dict, FrozenSet, Mapping, Optional, Sequence
+import statistics
+from typing import Deque, Dict, FrozenSet, Mapping, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -33,8 +34,25 @@ _MISFIT_LIMITS = (-3.0, 4.5)
 _MAX_SUSPICION, _SUSPICION_STEP, _USUAL_MISFIT, _FADING = 5.0, 1.5, 0.5, 0.9
 _VISITS = 4  # that are remembered
 _MIN_VISIT_M = 1.0  # a fix that stands wanders by less
+_MOVE_PER_RANGE = 2.0  # a move seldom changes half of the ranges by less than half of itself
 
 Shown = Sequence[Optional[Offset]]  # of ranges, and of levels
+
+
+class _Visit(NamedTuple):
+    floor: int
+    place_m: complex
+    ranges_m: Mapping[int, float]
+
+    def apart_m(self, other: "_Visit") -> float:
+        """A fault can move the fix, so its ranges must show the move too."""
+        if self.floor != other.floor:
+            return math.inf
+        both = self.ranges_m.keys() & other.ranges_m.keys()
+        changes_m = [abs(self.ranges_m[at] - other.ranges_m[at]) for at in both] or [math.inf]
+        return min(
+            abs(self.place_m - other.place_m), _MOVE_PER_RANGE * statistics.median(changes_m)
+        )
 
 
 def offset_doubt(shown: Shown) -> float:
@@ -113,7 +131,7 @@ class Diagnosis:
         self.trusted = profile  # the offsets that have held at several places
         self._suspicion: Dict[Suspect, float] = {}  # from the places before this one
         # Where the last visits began. A fix that hops between a few places has not travelled.
-        self._visits: Deque[Estimate] = collections.deque(maxlen=_VISITS)
+        self._visits: Deque[_Visit] = collections.deque(maxlen=_VISITS)
         self._weight = 0.0  # how new a place it is, until it has been counted
         self.reset()
 
@@ -130,12 +148,12 @@ class Diagnosis:
 
     def add(self, found: Residuals, fix: Estimate, moved_m: float) -> None:
         """The receiver has `moved_m` since the reset."""
-        given, visits = self._parameters, [v for v in self._visits if v.floor == fix.floor]
-        apart_m = min([abs(fix.place_m - visit.place_m) for visit in visits], default=math.inf)
+        given, here = self._parameters, _Visit(fix.floor, fix.place_m, found.ranges_m)
+        apart_m = min(map(here.apart_m, self._visits), default=math.inf)
         spread_m = math.sqrt(fix.cov_m2[0] + fix.cov_m2[2]) / 2
         if apart_m > max(spread_m, _MIN_VISIT_M):
             self._leave()
-            self._visits.append(fix)
+            self._visits.append(here)
             self._weight = min(apart_m / max(found.visit_m, spread_m), 1.0)
 
         gain, self._moved_m = found.novelty * running_gain(given, moved_m - self._moved_m), moved_m

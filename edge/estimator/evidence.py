@@ -46,6 +46,7 @@ class Residuals(NamedTuple):
     offsets: Tuple[Optional[Offset], Optional[Offset]]  # of ranges, and of levels
     visit_m: float  # so far away, the residuals are another place's
     novelty: float = 1.0  # as the evidence's
+    ranges_m: Mapping[int, float] = {}  # by channel, as they were read
 
 
 class Evidence(abc.ABC):

@@ -67,6 +67,7 @@ class RangeModel(Evidence):
         # Each channel's latest reading, its time, and how far the receiver had then travelled.
         self._value, self._read_s = np.zeros(channels, np.float32), np.full(channels, -np.inf)
         self._read_at_m, self._reported_s = np.zeros(channels), -math.inf
+        self._offset_m = np.zeros(channels)  # that was taken from a range
 
     def add(
         self,
@@ -80,6 +81,7 @@ class RangeModel(Evidence):
         self.seen_s = fresh.time_s
         channels, values = self.stream.add(fresh, offsets)
         self._value[channels], self._read_s[channels] = values, fresh.time_s
+        self._offset_m[channels] = offsets.range_offset_m
         self._read_at_m[channels], powers = travelled_m, np.zeros(len(self._aps), np.float32)
         powers[channels] = self._tempering.powers(channels, moved_m)
 
@@ -153,4 +155,6 @@ class RangeModel(Evidence):
         log_likelihood = at_fix.log_ratios[believed].sum() + at_fix.log_prior
         log_likelihood += max([0.0, *swaps.values()])
         offsets = fit_offsets(self._map, self._recent, self._guess.place_m, log_likelihood)
-        return Residuals(misfits, fit, offsets, _VISIT_M, self.novelty)
+        ranged = heard.channels[self._map.quantity[heard.channels] == 0]
+        ranges_m = dict(zip(ranged.tolist(), (self._value + self._offset_m)[ranged].tolist()))
+        return Residuals(misfits, fit, offsets, _VISIT_M, self.novelty, ranges_m)

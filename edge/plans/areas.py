@@ -25,6 +25,8 @@ def read_areas(path: str, in_degrees: bool) -> List[Area]:
     """Points stay as the file has them: x and y, or longitude and latitude."""
     try:
         document = json.loads(read_whole(path, MAX_FILE_BYTES))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not text in UTF-8; save it as GeoJSON in UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not GeoJSON: {error}") from None
     features = document.get("features", [document]) if isinstance(document, dict) else None

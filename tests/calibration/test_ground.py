@@ -165,3 +165,11 @@ def test_train_puts_the_ground_and_the_promise_in_the_bundle(
     assert priors(load_bundle(str(tmp_path / "site")).ground.rasters, 35 + 4j, 5 + 5j)[0] == [1, 0]
     (tmp_path / "areas.geojson").write_text(json.dumps(collection(feature(name="a", walkable=3))))
     assert "areas.geojson: feature 1 ('a'): walkable" in refusal(capsys, *train)
+
+
+@pytest.mark.parametrize("factor, warnings", [(1, 0), (100, 1), (-1, 1)])
+def test_areas_in_another_unit_or_mirrored_get_a_warning(survey, planned, factor, warnings):
+    corridor = feature([box(0, 4 * factor, 24 * abs(factor), 8 * factor)], walkable=True)
+    lobby, said = feature([box(0, 0, 2, 2)], walkable=True), []
+    lay_ground(survey, planned(survey, collection(corridor, lobby)), said.append)
+    assert len(said) == warnings and all("100% of the survey" in text for text in said)

@@ -26,3 +26,14 @@ def test_a_reading_from_the_future_hides_none_that_follow():
     cache = CacheFilter()
     assert not cache.fresh(FULL, [Reading(99, "a", -50)], 0, 10).readings
     assert cache.fresh(FULL, [Reading(2, "a", -50)], 0, 10).readings
+
+
+@given(st.integers(1, 4))
+def test_frozen_ranges_are_cached_however_many_come_at_once(at_once):
+    def is_new(time_s, range_m):
+        aps = [str((at_once * time_s + n) % 4) for n in range(at_once)]
+        return cache.fresh(RANGING, [Reading(time_s, ap, None, range_m) for ap in aps], 0).ranges_m
+
+    cache = CacheFilter()
+    frozen = [is_new(time_s, 5.0) for time_s in range(20)]
+    assert frozen[0] and not any(frozen[6:]) and is_new(20, 5.1)

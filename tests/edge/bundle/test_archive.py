@@ -46,7 +46,7 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(trained, room, tmp_path, o
     "name, old, new, cause",
     [
         ("gtcn-0/fp32.onnx", b"gtcn_step", b"gtcn_stop", "altered"),
-        ("manifest.json", b'"seed": 0', b'"seed": 1', "altered"),
+        ("manifest.json", b'"seed": ', b'"seed": 1', "altered"),
         ("manifest.json", b'"format_version": 3', b'"format_version": 99', "99 is newer"),
         ("manifest.json", b"{", b"[", "no valid manifest"),
     ],

@@ -30,7 +30,7 @@ def alone(bundle, scans):
 
 def test_levels_under_the_wrong_names_are_not_ok(office, office_walk):
     rng, scans = np.random.default_rng(0), []
-    for scan in by_rss(office_walk):
+    for scan in 8 * by_rss(office_walk):  # enough to measure a share of 1% to a third of itself
         names = rng.permutation([ap.name for ap in office.aps])
         scans.append(
             scan._replace(readings=[r._replace(bssid=n) for r, n in zip(scan.readings, names)])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.bundle.ground import Ground
+from edge.bundle.ground import FloorGround, Ground
 from edge.estimator.evidence import Draw, Evidence, LogLikelihood, Tempering
 from edge.estimator.filter import ParticleFilter
 from edge.estimator.motion_model import Control, MotionModel
@@ -98,6 +98,17 @@ def test_a_sensor_of_one_floor_leaves_each_floor_its_probability():
     after = found.estimate(NOW, 0, 0, 3)
     assert after.floor_probability == pytest.approx(before.floor_probability) != 1
     assert after.place_m.real > before.place_m.real + 0.5
+
+
+def test_the_ground_moves_no_weight_between_floors():
+    far_off_paths = FloorGround(np.array([0.0, 0.0, 1.0]), np.full((1, 1, 2), 200, np.uint8))
+    ground, motion = Ground({1: far_off_paths}, 2), MotionModel(DEFAULTS, [None, None])
+    found = ParticleFilter(DEFAULTS, motion, ground, False, Gaussian(0), NOW)
+    found.weigh_and_check(Gaussian(0, floor=1), NOW, 30.0)
+    before = found.estimate(NOW, 0, 0, 3).floor_probability
+    for _ in range(30):
+        found.move(Control(1.0, 1j, 1.0))
+    assert found.estimate(NOW, 0, 0, 3).floor_probability == pytest.approx(before) != 1
 
 
 def test_no_shape_ever_changes():

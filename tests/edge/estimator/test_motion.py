@@ -187,3 +187,11 @@ def test_a_lift_changes_the_floor_though_the_wheels_stand(
     led, alone = (follow(office, scans, m, every) for m in (odometry(path_m), [None] * 999))
     check_harmless(led, alone, path_m, every, far_m, half)
     assert {fix.floor for fix in led[half + 3 * every :]} == {"2"}
+
+
+@pytest.mark.parametrize("driven", [0, 35])
+def test_wheels_that_stand_keep_no_fix_ok_however_far_they_drove(room, walk, path_m, driven):
+    motions = odometry(path_m[np.minimum(np.arange(451), 300 + driven)], 0, ENU)
+    scans = by_rss(laps(walk, 2))[:301] + [None] * 150
+    fixes = follow(with_compass(room), scans, motions, 50)[300 + driven :]
+    assert fixes[0].status == "ok" and "ok" not in {fix.status for fix in fixes[50:]}

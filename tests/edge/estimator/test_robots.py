@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.bundle.archive import load_bundle
+from edge.estimator.yaw_check import YawCheck
 from edge.logs.reader import read_labelled
 from edge.scan import FULL, RANGING, Motion, Reading, Scan
 from tests import yard as site
@@ -101,9 +102,11 @@ def test_five_minutes_parked_keep_the_place_and_the_heading(yard):
         lambda r: r._replace(range_m=r.range_m + rng.exponential(3) * (rng.rand() < 0.2)),
     )
     fixes = drive(yard, scans, site.wheels(true_m))[120:]
-    assert errors_m(fixes, true_m[120:]).max() < 1.5
     errors_rad = heading_errors_rad(fixes, site.courses_rad(true_m)[120:])
-    assert len(errors_rad) == len(fixes) and errors_rad.max() < 0.25
+    # For 2.7% of the time three of the four ranges are long at once, as if it had been carried off.
+    moved = errors_m(fixes, true_m[120:]) > 1.5
+    assert moved.mean() < 0.027 and not any(moved & [fix.status == "ok" for fix in fixes])
+    assert len(errors_rad) > 0.973 * len(fixes) and errors_rad.max() < 0.25
 
 
 @pytest.mark.parametrize("speed_m_s", [0.0, 0.5])
@@ -182,3 +185,32 @@ def test_an_almost_untrained_network_gives_no_confident_wrong_fix(trained, walk)
     places = {r.time_s: complex(*p[:2]) for p, r in read_labelled(str(trained / "room_walk.csv"))}
     wrong = errors_m(fixes, [places[scan.time_s] for scan in walk]) > 3
     assert not any(wrong & [fix.status == "ok" for fix in fixes]) and wrong.mean() < 0.2
+
+
+@pytest.mark.parametrize("misread", [np.negative, np.degrees])
+@given(st.floats(10, 11))
+def test_a_wrong_yaw_shows_at_the_first_turn_on_the_spot(misread, corner_m):
+    check = YawCheck()
+    for x_m in np.arange(0, corner_m, 0.03):
+        check.add(complex(x_m), 0.0)
+    for y_m in np.arange(0, 5, 0.03):
+        check.add(complex(corner_m, y_m), misread(math.pi / 2))
+    assert check.contradicted
+
+
+@pytest.mark.parametrize("turn_rad", [0.8, 2.0, 3.1, -1.5])
+def test_a_robot_that_was_turned_without_its_wheels_gets_its_heading_back(yard, turn_rad):
+    true_m = site.path_m(site.EDGE_M, 1.0)[:300]
+    steps_m = np.diff(true_m, prepend=0) * np.exp(1j * turn_rad * (np.arange(300) > 100))
+    fixes = drive(yard, site.ranges(true_m), site.wheels(steps_m.cumsum()))[200:]
+    errors_rad = heading_errors_rad(fixes, site.courses_rad(true_m)[200:])
+    assert len(errors_rad) > 90 and np.median(errors_rad) < 0.1
+
+
+@pytest.mark.parametrize("moved", ["sw", "se", "ne"])
+def test_among_three_aps_one_that_reads_long_teaches_no_offset(yard, moved):
+    scans = [scan for scan in site.ranges(LAP_M) if scan.readings[0].bssid != "nw"]
+    localizer = new_localizer(yard)
+    for scan in each_reading(scans, lambda r: r._replace(range_m=r.range_m + 6 * (r[1] == moved))):
+        localizer.update([scan], scan.time_s)
+        assert localizer.diagnosis.trusted == (0, 0)

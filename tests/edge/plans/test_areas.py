@@ -103,3 +103,8 @@ def test_any_json_gives_areas_or_one_line(read, document, coordinates):
             assert all(len(ring) >= 3 for rings, _ in read(one) for ring in rings)
         except InputError as error:
             assert "\n" not in str(error)
+
+
+def test_a_file_that_is_not_utf_8_gets_a_remedy(read):
+    with pytest.raises(InputError, match="save it as GeoJSON in UTF-8"):
+        read('{"name": "café"}', encoding="cp1252")
