@@ -24,6 +24,15 @@ def _apart_rad(one_rad: float, other_rad: float) -> float:
     return abs((one_rad - other_rad + math.pi) % math.tau - math.pi)
 
 
+def _verdict(before: _Chord, after: _Chord) -> int:
+    """-1 if no misread yaw explains this turn, 0 if the right one does too, and otherwise 1."""
+    turn_rad, yawed_rad = after.course_rad - before.course_rad, after.yaw_rad - before.yaw_rad
+    right, *misread = (
+        _apart_rad(turn_rad, rad) for rad in (yawed_rad, -yawed_rad, math.radians(yawed_rad))
+    )
+    return -1 if min(misread) >= _TOLERANCE_RAD else int(right > _TOLERANCE_RAD)
+
+
 class YawCheck:
     def __init__(self) -> None:
         self._evidence_m = 0.0  # the distance driven after wrong turns, less that after right ones
@@ -34,7 +43,8 @@ class YawCheck:
         self._from_m: Optional[complex] = None
         self._leg: Optional[_Chord] = None  # the first chord of this leg
         self._leg_m = self._counts_for_m = 0.0
-        self._wrong_turn = self._turning = False
+        self._before: Optional[_Chord] = None  # that of the last leg, just after a turn
+        self._verdict = 0  # on the last turn
 
     @property
     def contradicted(self) -> bool:
@@ -44,7 +54,7 @@ class YawCheck:
     def doubtful(self) -> bool:
         """It is contradicted, or may be within a few metres."""
         return self.contradicted or (
-            self._wrong_turn and self._counts_for_m > 0 and self._evidence_m > 0
+            self._verdict > 0 and self._counts_for_m > 0 and self._evidence_m > 0
         )
 
     def add(self, place_m: complex, yaw_rad: float) -> None:
@@ -52,20 +62,16 @@ class YawCheck:
         length_m, course_rad = cmath.polar(place_m - self._from_m)
         if length_m < _CHORD_M:
             return
-        self._from_m, self._leg = place_m, self._leg or _Chord(course_rad, yaw_rad)
-        # The chord that first shows a turn may cut its corner, so the next one measures it.
-        turned = self._turning
-        self._turning = not turned and _apart_rad(course_rad, self._leg.course_rad) > _TURN_RAD
-        if turned:
-            turn_rad, yawed_rad = course_rad - self._leg.course_rad, yaw_rad - self._leg.yaw_rad
-            right, *misread = (
-                _apart_rad(turn_rad, rad)
-                for rad in (yawed_rad, -yawed_rad, math.radians(yawed_rad))
-            )
-            self._wrong_turn = min(misread) < _TOLERANCE_RAD < right
-            self._leg, self._counts_for_m, self._leg_m = _Chord(course_rad, yaw_rad), self._leg_m, 0
+        chord = _Chord(course_rad, yaw_rad)
+        self._from_m, self._leg = place_m, self._leg or chord
+        if self._before:  # the chord that showed this turn may have cut its corner
+            self._leg = chord
+            self._verdict, self._before = _verdict(self._before, chord), None
+        elif _apart_rad(course_rad, self._leg.course_rad) > _TURN_RAD:
+            self._verdict, self._before = _verdict(self._leg, chord), self._leg
+            self._counts_for_m, self._leg_m = self._leg_m, 0.0
         # A turn counts for the shorter of its two legs.
         counted_m = min(length_m, self._counts_for_m)
         self._leg_m, self._counts_for_m = self._leg_m + length_m, self._counts_for_m - counted_m
-        evidence_m = self._evidence_m + (counted_m if self._wrong_turn else -counted_m)
+        evidence_m = self._evidence_m + self._verdict * counted_m
         self._evidence_m = min(max(evidence_m, -_MAX_EVIDENCE_M), _MAX_EVIDENCE_M)

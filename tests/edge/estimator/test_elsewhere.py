@@ -30,13 +30,15 @@ def alone(bundle, scans):
 
 def test_levels_under_the_wrong_names_are_not_ok(office, office_walk):
     rng, scans = np.random.default_rng(0), []
-    for scan in 8 * by_rss(office_walk):  # enough to measure a share of 1% to a third of itself
+    for scan in 8 * by_rss(office_walk):
         names = rng.permutation([ap.name for ap in office.aps])
         scans.append(
             scan._replace(readings=[r._replace(bssid=n) for r, n in zip(scan.readings, names)])
         )
     assert ok_share(alone(office, by_rss(office_walk))) >= 0.95
-    assert ok_share(alone(office, scans)) <= 0.02
+    # With only twelve APs, about one shuffle in 17 fits some place by chance. The limit on fit is
+    # trained, which moves that share by a point, and its sampling error is 0.6 points.
+    assert ok_share(alone(office, scans)) <= 0.06 + 0.01 + 3 * 0.006
 
 
 @pytest.mark.parametrize("ranges, usual_m", [(True, 3), (False, 10)])
