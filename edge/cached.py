@@ -1,9 +1,10 @@
 """The one rule for cached readings: a value is new only if it is its AP's newest so far.
 
 Radios hand over old entries again, with their old times. The rule holds for range and RSS apart.
-Some drivers give their last answer a new time. Real ranges never repeat together, so once three
-in a row are each exactly that AP's last, their scan is cached too, with its levels. Levels do
-repeat on a parked device, so they are cached only once many have, all together and for a minute.
+Some drivers give their last answer a new time. Real ranges never repeat together, so a scan is
+cached too, with its levels, if its ranges are each exactly that AP's last: three in the scan, or a
+dozen in a row. Levels do repeat on a parked device, so they are cached only once many have, all
+together and for a minute.
 """
 
 import math
@@ -16,7 +17,8 @@ from edge.scan import MAX_RANGE_M, MAX_RSS_DBM, MIN_RANGE_M, MIN_RSS_DBM, RANGIN
 # A sweep arrives late, after bursts that measured the same APs more recently.
 _NUMBER, _RANGED, _SWEPT, _BURST, _RANGE_M, _RSS_DBM = range(6)
 _MAX_ENTRIES = 50_000
-_FROZEN_RANGES, _FROZEN_LEVELS, _FROZEN_LEVELS_S = 3, 200, 60.0
+_FROZEN_RANGES, _FROZEN_RANGES_IN_A_ROW = 3, 12
+_FROZEN_LEVELS, _FROZEN_LEVELS_S = 200, 60.0
 
 
 class Fresh(NamedTuple):
@@ -89,7 +91,8 @@ class CacheFilter:
         if changed or level_changed:
             self._changed_s, self._repeats = newest_s, 0
         stuck = self._repeats > _FROZEN_LEVELS and newest_s - self._changed_s > _FROZEN_LEVELS_S
-        if stuck or (ranges_m and self._range_repeats >= _FROZEN_RANGES):
+        frozen = len(ranges_m) >= _FROZEN_RANGES or self._range_repeats >= _FROZEN_RANGES_IN_A_ROW
+        if stuck or (ranges_m and frozen and not changed):
             return Fresh(-math.inf, kind, [], [], True, [])
         if len(entries) > self._tidy_at:
             self._entries = {name: e for name, e in entries.items() if max(e[1:4]) >= earliest_s}

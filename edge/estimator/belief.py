@@ -59,7 +59,8 @@ class Belief:
         self._move(time_s)
         starting = self.time_s - self._started_s < _STARTING_S
         check = not self._filter or time_s - self._checked_s >= _CHECK_S
-        seen = sensors.see(fresh, self._fix, check, self._travelled_m, self._moved_m, diagnosis)
+        gone_m = self._travelled_m, self._moved_m, self._filter.led_m if self._filter else 0.0
+        seen = sensors.see(fresh, self._fix, check, *gone_m, diagnosis)
         if not seen:
             return False
 
@@ -84,7 +85,7 @@ class Belief:
             earlier = set() if check else self.aps  # since levels may be seen only at checks
             self.aps = set(earlier).union(*[one.aps for one in placing])
             self.heard_s = max(self.heard_s, time_s)
-            self._stood_s = self._pose.stood_s if self._pose else self._stood_s
+            self._stood_s = self._odometry.stood_s(self.time_s)
         fix = self.estimate(self.time_s)
         assert fix
         self._fix = self._estimate = fix
@@ -121,7 +122,7 @@ class Belief:
         blur_m = (
             sensor.blur_m + self._diagnosis.misfit_share * sensor.misfit_blur_m if sensor else 0.0
         )
-        still_s = new.stood_s - self._stood_s if new else 0.0
+        still_s = max(self._odometry.stood_s(now_s) - self._stood_s, 0.0)
         return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
 
     def _start(self, evidence: Evidence) -> ParticleFilter:

@@ -25,6 +25,7 @@ _HARMLESS, _HARMLESS_BESIDE_RANGES = (0.7, 2.5), (0.7, 4.0)
 _SAME_SHARE = 0.3  # of other devices, that have one of the two offsets in common
 _BINS = (65, 25)
 _TRUSTED_CHANCE = 0.9
+_MAX_UNTRUSTED_M = 2.0  # a larger offset of ranges may be a faulty AP's, with the fix far off
 _PRESENT_BOUND = 12.0  # on what a place says of the offsets while the receiver is still there
 
 # Bounds on what one check says, since any one may be wild.
@@ -174,7 +175,9 @@ class Diagnosis:
 
     @property
     def unlearned(self) -> Optional[Profile]:
-        """While they seem to be from elsewhere: a device's offsets that would make readings fit."""
+        """Offsets that make the readings fit, and that are too large to take on trust."""
+        if abs(self.applied.range_offset_m - self.trusted.range_offset_m) > _MAX_UNTRUSTED_M:
+            return self.applied
         if not (self.elsewhere and offset_doubt(_shifted(self._shown, self.trusted, -1))):
             return None
         return Profile(
@@ -189,8 +192,10 @@ class Diagnosis:
     def _leave(self) -> None:
         weight, self._weight = self._weight, 0.0
         if weight:
-            checked = [one if one and one.checked else None for one in self._shown]
-            self.trusted = self._offsets.keep(checked, weight)
+            learned, of_ranges = self._offsets.keep(self._shown, weight), self._shown[0]
+            # Until it is checked an offset is applied, but it still casts doubt on the fix.
+            range_from = learned if of_ranges and of_ranges.checked else self.trusted
+            self.trusted = Profile(range_from.range_offset_m, learned.rss_offset_db)
             gain = self._parameters.suspicion_gain * weight
             for suspect, misfit in self._misfit.items():
                 step = gain * min(max(misfit - _USUAL_MISFIT, -_SUSPICION_STEP), _SUSPICION_STEP)

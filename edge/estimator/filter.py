@@ -64,6 +64,11 @@ class ParticleFilter:
         self.weight[self._kept] = 1 / parameters.particles
         self._blur = self._noise.normal(len(self.weight))
 
+    @property
+    def led_m(self) -> float:
+        """How far the odometry has probably led the receiver since it was last doubted."""
+        return float(self.weight.dot(self.particles.led_m))
+
     def restart_odometry(self, compass: bool, broken: bool) -> None:
         """Its frame is a new one."""
         old, self._compass = self.particles, compass

@@ -90,10 +90,10 @@ class LevelModel(Evidence):
         offset_db: float,
         left_out: AbstractSet[int],
         floor_only: bool,
-        aided: bool,
+        led_m: float,
     ) -> None:
-        """It is `floor_only` while ranges hold the fix, and `aided` while odometry is believed."""
-        self._aided = aided
+        """It is `floor_only` while ranges hold the fix. The odometry has lately `led_m` so far."""
+        self._led_m = led_m
         given, physical_aps = self._parameters, self._physical_aps[scan.aps]
         rss_dbm, believed = scan.rss_dbm - offset_db, np.ones(len(scan.aps), bool)
         self.aps = set(physical_aps.tolist())
@@ -188,10 +188,14 @@ class LevelModel(Evidence):
         return LogLikelihood(self._power * log_likelihood, log_likelihood)
 
     def _unmapped_m2(self, floor: np.ndarray, place_m: np.ndarray) -> np.ndarray:
-        """The map has only the survey's paths, so it says less of a walker who has left them."""
-        if not self._aided:
+        """The map has only the survey's paths, so it says less of a walker who has left them.
+
+        Only steps can lead there. Otherwise particles could hide off the paths from every scan.
+        """
+        if not self._led_m:
             return np.zeros(len(floor), np.float32)
-        given, off_path_m = self._parameters, self._ground.at(floor, place_m)[1]
+        given = self._parameters
+        off_path_m = np.minimum(self._ground.at(floor, place_m)[1], self._led_m)
         beyond_m2 = np.maximum(off_path_m**2 - given.on_path_m**2, 0)
         return (given.off_path_widening**2 * beyond_m2).astype(np.float32)
 

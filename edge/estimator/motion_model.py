@@ -73,12 +73,21 @@ class MotionModel:
         velocity_m_s = self._velocities_m_s(count, noise)
         veer_rad_m = given.veer_deviation_rad_m * noise.normal(count).real
         arm_m = given.arm_deviation_m * noise.normal(count)
-        return Particles(floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m)
+        return Particles(
+            floor,
+            place_m,
+            velocity_m_s,
+            site_from_odometry,
+            mode,
+            veer_rad_m,
+            arm_m,
+            np.zeros(count),
+        )
 
     def move(
         self, particles: Particles, control: Control, noise: Noise, compass: bool
     ) -> Particles:
-        floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m = particles
+        floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m, led_m = particles
         count, (gap_s, step_m, path_m, _) = len(floor), control
         errors = noise.normal(count)
         new_m_s, moves_m = self._unaided(velocity_m_s, gap_s, errors, noise)
@@ -100,8 +109,9 @@ class MotionModel:
             arm_m = arm_m + math.sqrt(self._parameters.arm_m2_m * path_m) * noise.normal(count)
             slips_m = math.sqrt(path_m) * self._slip_m[mode] * errors
             moves_m = np.where(mode == UNAIDED, moves_m, site_from_odometry * step_m + slips_m)
+        led_m = (led_m + path_m) * ((mode != UNAIDED) & (step_m is not None))
         return Particles(
-            floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m
+            floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m, led_m
         )
 
     def _towards_east_rad(self, particles: Particles, path_m: float) -> np.ndarray:

@@ -17,7 +17,6 @@ class Pose(NamedTuple):
     time_s: float
     place_m: complex
     path_m: float  # the distance travelled
-    stood_s: float  # the time spent standing
     breaks: int  # jumps and long gaps so far, after each of which the frame may be another
 
 
@@ -27,7 +26,7 @@ class Odometry:
         self.yaw = YawCheck()
         self._poses: List[Pose] = []
         self._times_s: List[float] = []
-        self._moving_until_s = -math.inf
+        self._stood_s, self._moving_until_s = 0.0, -math.inf
 
     def add(self, motion: Motion, now_s: float) -> bool:
         """False for a pose that is old, from the future, or not a number."""
@@ -37,7 +36,7 @@ class Odometry:
             return False
         if newest and time_s <= newest.time_s:
             return False
-        path_m, stood_s, breaks = poses[-1][2:] if poses else (0.0, 0.0, 0)
+        path_m, breaks = poses[-1][2:] if poses else (0.0, 0)
         if newest:
             gap_s, step_m = time_s - newest.time_s, math.hypot(x_m - newest.x_m, y_m - newest.y_m)
             jumped = step_m > MAX_SPEED_M_S * gap_s + _SLACK_M
@@ -46,12 +45,13 @@ class Odometry:
                 self.yaw.restart()
                 del poses[:], times_s[:]
             else:
-                until_s = max(self._moving_until_s, newest.time_s) + step_m / _SLOWEST_M_S
-                path_m, stood_s = path_m + step_m, stood_s + max(time_s - until_s, 0.0)
-                self._moving_until_s = min(until_s, time_s + _PAUSE_S)
+                path_m += step_m
+                self._moving_until_s += step_m / _SLOWEST_M_S
+                self._stood_s = self.stood_s(time_s)
+        self._moving_until_s = min(max(self._moving_until_s, time_s), time_s + _PAUSE_S)
         self.newest = motion
         self.yaw.add(complex(x_m, y_m), yaw_rad)
-        poses.append(Pose(time_s, complex(x_m, y_m), path_m, stood_s, breaks))
+        poses.append(Pose(time_s, complex(x_m, y_m), path_m, breaks))
         times_s.append(time_s)
         if time_s - times_s[0] > 3 * MAX_SWEEP_S:
             old = bisect.bisect(times_s, time_s - 2 * MAX_SWEEP_S)
@@ -61,6 +61,10 @@ class Odometry:
     @property
     def compass(self) -> bool:
         return self.newest is not None and self.newest.frame == ENU
+
+    def stood_s(self, time_s: float) -> float:
+        """For how long in all it has shown no travel by then."""
+        return self._stood_s + max(time_s - self._moving_until_s, 0.0) if self.newest else 0.0
 
     def pose(self, time_s: float) -> Optional[Pose]:
         """The newest, unless the poses had stopped by then."""

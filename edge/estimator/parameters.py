@@ -37,7 +37,7 @@ class Parameters(NamedTuple):
     arm_m2_m: float = 0.0004
     wheel_changes_per_s: float = 0.002  # to another mode
     step_changes_per_s: float = 0.005
-    standing_changes_per_s: float = 0.02  # to believing odometry that stands, which may be stuck
+    standing_changes_per_s: float = 0.005  # to believing odometry that stands, which may be stuck
     unaided_changes_per_s: float = 0.1
 
     # Walkable ground.
@@ -68,7 +68,7 @@ class Parameters(NamedTuple):
 
     # Levels.
     level_power: float = 1.35
-    level_spend: float = 0.08
+    level_spend: float = 0.05
     level_length_m: float = 2.2
     level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
     map_share: float = 0.65  # of the likely places, that are the map's and not the network's own

@@ -46,6 +46,7 @@ class Particles(NamedTuple):
     mode: np.ndarray
     veer_rad_m: np.ndarray  # how that rotation grows with travel, as from unequal wheels
     arm_m: np.ndarray  # from the odometry's point to where ranges see it: ahead, and to the left
+    led_m: np.ndarray  # its path since it last moved unaided
 
     def take(self, index: Union[np.ndarray, slice]) -> "Particles":
         return Particles(*[field[index] for field in self])

@@ -71,6 +71,7 @@ class Sensors:
         check: bool,
         travelled_m: float,
         moved_m: float,
+        led_m: float,
         diagnosis: Diagnosis,
     ) -> List[Evidence]:
         """The first one proposes places. `last` is the last scan's fix, or None at the start.
@@ -88,12 +89,12 @@ class Sensors:
             model.add(fresh, travelled_m, moved_m, diagnosis.applied, diagnosis.left_out)
             return model
 
-        floor, aided = (last.floor, bool(last.rotation_rad)) if last else (None, False)
+        floor = last.floor if last else None
         ranges, levels = see_ranges(floor if self._floors > 1 else 0), self._levels
         enough = bool(ranges and len(ranges.aps) >= MIN_APS)
         if levels and (not ranges or (check and (self._floors > 1 or not enough))):
             offset_db = diagnosis.applied.rss_offset_db
-            levels.add(self.pool.scan(), moved_m, offset_db, diagnosis.left_out, enough, aided)
+            levels.add(self.pool.scan(), moved_m, offset_db, diagnosis.left_out, enough, led_m)
             if levels.replaced is not None:
                 before = levels.replaced if self.replaced is None else self.replaced
                 self.replaced = before + _REPLACED_GAIN * (levels.replaced - before)

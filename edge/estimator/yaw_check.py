@@ -13,6 +13,7 @@ _TURN_RAD = 0.7  # a change of course that starts a new leg
 _TOLERANCE_RAD = 0.35
 # A right-angle turn into reverse looks like a clockwise yaw, but robots seldom reverse for long.
 _PROOF_M, _MAX_EVIDENCE_M = 3.0, 10.0
+_MAX_CREDIT_M = 100.0  # a yaw that has been borne out stays right
 
 
 class _Chord(NamedTuple):
@@ -25,12 +26,14 @@ def _apart_rad(one_rad: float, other_rad: float) -> float:
 
 
 def _verdict(before: _Chord, after: _Chord) -> int:
-    """-1 if no misread yaw explains this turn, 0 if the right one does too, and otherwise 1."""
+    """1 if only a misread yaw explains this turn, 0 if it cannot tell, and otherwise -1."""
     turn_rad, yawed_rad = after.course_rad - before.course_rad, after.yaw_rad - before.yaw_rad
     right, *misread = (
         _apart_rad(turn_rad, rad) for rad in (yawed_rad, -yawed_rad, math.radians(yawed_rad))
     )
-    return -1 if min(misread) >= _TOLERANCE_RAD else int(right > _TOLERANCE_RAD)
+    if abs(right - min(misread)) < _TOLERANCE_RAD:
+        return 0
+    return 1 if min(misread) < min(right, _TOLERANCE_RAD) else -1
 
 
 class YawCheck:
@@ -74,4 +77,4 @@ class YawCheck:
         counted_m = min(length_m, self._counts_for_m)
         self._leg_m, self._counts_for_m = self._leg_m + length_m, self._counts_for_m - counted_m
         evidence_m = self._evidence_m + self._verdict * counted_m
-        self._evidence_m = min(max(evidence_m, -_MAX_EVIDENCE_M), _MAX_EVIDENCE_M)
+        self._evidence_m = min(max(evidence_m, -_MAX_CREDIT_M), _MAX_EVIDENCE_M)

@@ -36,4 +36,4 @@ def test_frozen_ranges_are_cached_however_many_come_at_once(at_once):
 
     cache = CacheFilter()
     frozen = [is_new(time_s, 5.0) for time_s in range(20)]
-    assert frozen[0] and not any(frozen[6:]) and is_new(20, 5.1)
+    assert frozen[0] and not any(frozen[15:]) and is_new(20, 5.1)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from edge.estimator.parameters import DEFAULTS
 from edge.logs.reader import read_labelled
 from edge.scan import ENU, Motion, retimed
 from tests.edge.estimator.damage import by_rss, errors_m, laps, paced, standing
@@ -29,9 +30,9 @@ def odometry(path_m, rotation_rad=ROTATION_RAD, frame=None):
     return [Motion(round(0.2 * at, 3), m.real, m.imag, rad, frame) for at, (m, rad) in rows]
 
 
-def follow(bundle, scans, motions, every=1):
+def follow(bundle, scans, motions, every=1, seed=0):
     """A fix for each tick of 0.2 s. None stands for no motion at that tick."""
-    localizer, fixes = new_localizer(bundle), []
+    localizer, fixes = new_localizer(bundle, parameters=DEFAULTS._replace(seed=seed)), []
     for at, (scan, motion) in enumerate(zip(scans, motions)):
         events = [motion] * bool(motion) + [scan] * bool(scan and at % every == 0)
         fixes.append(localizer.update(events, round(0.2 * at, 3)))
@@ -147,11 +148,17 @@ RADIOS = pytest.mark.parametrize(
 )
 
 
-def check_harmless(led, alone, path_m, every, far_m, ends=START):
-    wrong_m, usual_m = errors_m(led, path_m), errors_m(alone, path_m)
-    assert np.mean((wrong_m > far_m) & [fix.status == "ok" for fix in led]) < 0.02
-    after = slice(ends + 10 * every, None)
-    assert wrong_m[after].mean() < 1.2 * usual_m[after].mean()
+def check_harmless(bundle, scans, motions, path_m, every, far_m, ends=START):
+    """Returns one run's fixes. Three are pooled, since one's error varies by a quarter."""
+    led, alone = (
+        [follow(bundle, scans, given, every, seed) for seed in range(3)]
+        for given in (motions, [None] * 999)
+    )
+    wrong_m, usual_m = (np.array([errors_m(one, path_m) for one in runs]) for runs in (led, alone))
+    assert np.mean((wrong_m > far_m) & [[fix.status == "ok" for fix in one] for one in led]) < 0.02
+    after = ends + 10 * every
+    assert wrong_m[:, after:].mean() < 1.2 * usual_m[:, after:].mean()
+    return led[0]
 
 
 @RADIOS
@@ -159,8 +166,7 @@ def check_harmless(led, alone, path_m, every, far_m, ends=START):
 def test_bad_motion_does_no_harm(room, walk, path_m, fault, ranges, every, far_m):
     scans, bundle = laps(walk, 2) if ranges else by_rss(laps(walk, 2)), with_compass(room)
     motions = fault(odometry(path_m), path_m)
-    led, alone = (follow(bundle, scans, m, every) for m in (motions, [None] * 999))
-    check_harmless(led, alone, path_m, every, far_m)
+    led = check_harmless(bundle, scans, motions, path_m, every, far_m)
     if fault in (reset, stuck, stop, nonsense):
         assert ("stopped" if fault is stop else "rejected") in {fix.motion for fix in led}
 
@@ -172,8 +178,7 @@ def test_a_kidnapped_robot_is_found_again(room, walk, path_m, ranges, every, far
     steps_m = np.diff(path_m, prepend=path_m[0])[kept]
     motions = odometry(np.cumsum(steps_m * np.where(kept > 70, 1j, 1)))
     scans = scans if ranges else by_rss(scans)
-    led, alone = (follow(room, scans, m, every) for m in (motions, [None] * 999))
-    check_harmless(led, alone, path_m[kept], every, far_m, 70)
+    check_harmless(room, scans, motions, path_m[kept], every, far_m, 70)
 
 
 @RADIOS
@@ -184,8 +189,7 @@ def test_a_lift_changes_the_floor_though_the_wheels_stand(
     path_m = np.r_[path_m[:half], path_m[half - 1 :: -1]]
     scans = [retimed(scan, round(scan.time_s, 3)) for scan in office_walk]
     scans = scans if ranges else by_rss(scans)
-    led, alone = (follow(office, scans, m, every) for m in (odometry(path_m), [None] * 999))
-    check_harmless(led, alone, path_m, every, far_m, half)
+    led = check_harmless(office, scans, odometry(path_m), path_m, every, far_m, half)
     assert {fix.floor for fix in led[half + 3 * every :]} == {"2"}
 
 

@@ -208,9 +208,26 @@ def test_a_robot_that_was_turned_without_its_wheels_gets_its_heading_back(yard, 
 
 
 @pytest.mark.parametrize("moved", ["sw", "se", "ne"])
-def test_among_three_aps_one_that_reads_long_teaches_no_offset(yard, moved):
+def test_among_three_aps_one_that_reads_long_is_no_trusted_offset(yard, moved):
     scans = [scan for scan in site.ranges(LAP_M) if scan.readings[0].bssid != "nw"]
     localizer = new_localizer(yard)
     for scan in each_reading(scans, lambda r: r._replace(range_m=r.range_m + 6 * (r[1] == moved))):
         localizer.update([scan], scan.time_s)
         assert localizer.diagnosis.trusted == (0, 0)
+
+
+@pytest.mark.parametrize("offset_m", [-3, 1.5, 2.5, 4])
+def test_among_three_aps_a_device_s_offset_gives_no_confident_wrong_fix(yard, offset_m):
+    scans = each_reading(site.ranges(LAP_M), lambda r: r._replace(range_m=r.range_m + offset_m))
+    heard = [at for at, scan in enumerate(scans) if scan.readings[0].bssid != "nw"]
+    fixes = drive(yard, *([every[at] for at in heard] for every in (scans, site.wheels(LAP_M))))
+    off_m = errors_m(fixes, LAP_M[heard])
+    assert np.mean((off_m > 3) & [fix.status == "ok" for fix in fixes]) < 0.1
+    assert off_m[-50:].mean() < 1.5
+
+
+def test_a_yaw_that_has_been_borne_out_outlasts_reversing_into_a_bay():
+    check, true_m = YawCheck(), site.path_m([0, 20, 20 + 20j, 40 + 20j, 40 + 5j])
+    for place_m, course_rad in zip(true_m, site.courses_rad(true_m)):
+        check.add(place_m, course_rad + math.pi * (course_rad < -1))
+        assert not check.doubtful
