@@ -36,8 +36,7 @@ GROUPS = {
         "wheel_m2_m wheel_rad2_m wheel_scale_deviation wheel_changes_per_s unaided_changes_per_s "
         "jitter range_jump_cost check_power range_blur_m range_misfit_blur_m range_surprise_limit "
         "residual_gain fault_limit suspicion_gain swap_cost other_device_chance offset_bound "
-        "range_length_m wander_m2_s check_bound circle_share arm_deviation_m arm_m2_m "
-        "veer_deviation_rad_m",
+        "range_length_m wander_m2_s check_bound circle_share arm_deviation_m arm_m2_m",
     ),
     "rssi": (
         RSSI_TRIALS,

@@ -23,7 +23,6 @@ MECHANISMS: list[tuple[str, tuple[Trial, ...], dict[str, Any]]] = [
     ("Proposals on a range's circle", RANGING_TRIALS, {"circle_share": 0}),
     ("Tempering of ranges", RANGING_TRIALS, {"range_spend": 0}),
     ("The error that turns with the device", RANGING_TRIALS, {"arm_deviation_m": 0, "arm_m2_m": 0}),
-    ("The odometry's veer", RANGING_TRIALS, {"veer_deviation_rad_m": 0}),
     ("Jitter after resampling", RANGING_TRIALS, {"jitter": 0}),
     ("Jumps, with ranges", RANGING_TRIALS, {"jumps_per_s": 0}),
     ("Learning offsets", RANGING_TRIALS, {"other_device_chance": 1e-30}),

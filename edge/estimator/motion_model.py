@@ -71,23 +71,15 @@ class MotionModel:
             rotation_rad = np.where(held_ahead, east_rad, rotation_rad)
         site_from_odometry = np.exp(self._scale[mode] * errors.real + 1j * rotation_rad)
         velocity_m_s = self._velocities_m_s(count, noise)
-        veer_rad_m = given.veer_deviation_rad_m * noise.normal(count).real
         arm_m = given.arm_deviation_m * noise.normal(count)
         return Particles(
-            floor,
-            place_m,
-            velocity_m_s,
-            site_from_odometry,
-            mode,
-            veer_rad_m,
-            arm_m,
-            np.zeros(count),
+            floor, place_m, velocity_m_s, site_from_odometry, mode, arm_m, np.zeros(count)
         )
 
     def move(
         self, particles: Particles, control: Control, noise: Noise, compass: bool
     ) -> Particles:
-        floor, place_m, velocity_m_s, site_from_odometry, mode, veer_rad_m, arm_m, led_m = particles
+        floor, place_m, velocity_m_s, site_from_odometry, mode, arm_m, led_m = particles
         count, (gap_s, step_m, path_m, _) = len(floor), control
         errors = noise.normal(count)
         new_m_s, moves_m = self._unaided(velocity_m_s, gap_s, errors, noise)
@@ -101,7 +93,7 @@ class MotionModel:
             mode[changes] = (mode[changes] + 1 + (noise.uniform(len(changes)) < 0.5)) % 3
             drift = math.sqrt(path_m) * noise.normal(count)
             stretch = self._scale[mode] * drift.real / math.sqrt(_SCALE_MEMORY_M)
-            change = stretch + 1j * (self._wobble_rad[mode] * drift.imag + veer_rad_m * path_m)
+            change = stretch + 1j * self._wobble_rad[mode] * drift.imag
             if compass:
                 change -= 1j * self._towards_east_rad(particles, path_m)
             # The exponential of a small change, at a fraction of its cost.
@@ -110,9 +102,7 @@ class MotionModel:
             slips_m = math.sqrt(path_m) * self._slip_m[mode] * errors
             moves_m = np.where(mode == UNAIDED, moves_m, site_from_odometry * step_m + slips_m)
         led_m = (led_m + path_m) * ((mode != UNAIDED) & (step_m is not None))
-        return Particles(
-            floor, place_m + moves_m, new_m_s, site_from_odometry, mode, veer_rad_m, arm_m, led_m
-        )
+        return Particles(floor, place_m + moves_m, new_m_s, site_from_odometry, mode, arm_m, led_m)
 
     def _towards_east_rad(self, particles: Particles, path_m: float) -> np.ndarray:
         """A compass's error does not build up, unless the phone points another way altogether."""

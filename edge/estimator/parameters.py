@@ -32,7 +32,6 @@ class Parameters(NamedTuple):
     compass_deviation_rad: float = 0.18
     compass_length_m: float = 25.0  # over which its error is forgotten
     any_heading_share: float = 0.2  # the chance that a phone does not point where it goes
-    veer_deviation_rad_m: float = 0.002  # of a steady turn that the odometry does not know of
     arm_deviation_m: float = 0.2  # of the error of ranges that turns with the device
     arm_m2_m: float = 0.0004
     wheel_changes_per_s: float = 0.002  # to another mode
@@ -75,14 +74,14 @@ class Parameters(NamedTuple):
     map_power: float = 1.0  # in the weights of the map's places
     heterognn_power: float = 1.1  # likewise
     cell_power: float = 3.0  # in the weights of the network's own
-    kernel_bandwidths: float = 0.7  # a kernel's scale, from the map's smoothing
-    kernel_spacings: float = 0.4  # and from the distance between its places
-    kernel_errors: float = 0.4  # and, where it weighs particles, from its error on held-out scans
+    kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
+    kernel_spacings: float = 0.33  # and from the distance between its places
+    kernel_errors: float = 0.7  # and, where it weighs particles, from its error on held-out scans
     on_path_m: float = 1.5  # so near the survey's paths, the map holds
     off_path_widening: float = 3.0  # of a kernel, for each metre that a walker is further off
     widening_power: float = 0.25  # a kernel's height falls with its area, to this power
     gather_m: float = 10.0  # over which kernels move together, on a site that gains by averaging
-    level_blur_m: float = 0.9  # as for ranges
+    level_blur_m: float = 1.0  # as for ranges
     level_misfit_blur: float = 1.4  # as a multiple of the map's error on held-out scans
     faintest_matters: bool = True  # an AP below a scan's faintest reading is not missing
 

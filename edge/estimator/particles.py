@@ -44,7 +44,6 @@ class Particles(NamedTuple):
     velocity_m_s: np.ndarray  # which moves it while it is unaided
     site_from_odometry: np.ndarray  # a rotation and a scale
     mode: np.ndarray
-    veer_rad_m: np.ndarray  # how that rotation grows with travel, as from unequal wheels
     arm_m: np.ndarray  # from the odometry's point to where ranges see it: ahead, and to the left
     led_m: np.ndarray  # its path since it last moved unaided
 
@@ -58,9 +57,9 @@ class Particles(NamedTuple):
         """Jitters all that wheels would otherwise leave the same in these particles' copies."""
         scale = abs(self.site_from_odometry[own])
         pairs = np.array([self.place_m[own], self.site_from_odometry[own] / scale, self.arm_m[own]])
-        cloud = jittered([*pairs.real, *pairs.imag, scale, self.veer_rad_m[own]], share, noise)
+        cloud = jittered([*pairs.real, *pairs.imag, scale], share, noise)
         self.place_m[own], turn, self.arm_m[own] = cloud[:3] + 1j * cloud[3:6]
-        self.site_from_odometry[own], self.veer_rad_m[own] = turn * (cloud[6] / abs(turn)), cloud[7]
+        self.site_from_odometry[own] = turn * (cloud[6] / abs(turn))
 
 
 def normalised(log_weight: np.ndarray) -> np.ndarray:
