@@ -18,6 +18,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle
+from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.scan import RANGE, RSS
 from edge.site import Floor
 from export.pipeline import train_bundle
@@ -87,9 +88,9 @@ def _left_out(floor: Floor) -> list[bool]:
     return _outcomes(bundle, there)["ok"].tolist()
 
 
-def mall_figures(test: Survey) -> Figures:
+def mall_figures(test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
     """Within 3 m of the survey; then `ok` far outside it, and on a wrong floor anywhere."""
-    fixes, truths = fixes_and_truths(new_localizer(MALL.bundle()), test)
+    fixes, truths = fixes_and_truths(new_localizer(MALL.bundle(), None, parameters), test)
     rows = outcomes(fixes, truths, test.floors)
     apart_m = distance_from_walks_m(MALL.survey, truths, test.floors)
     return figures(fixes, truths, test.floors, MALL.wrong_m, apart_m <= NEAR_M) | {
