@@ -74,7 +74,7 @@ def test_a_compass_carries_the_very_first_scan(room, walk, path_m):
 def test_a_sweep_that_arrives_late_is_applied_where_it_was_measured(room, walk, path_m):
     scans, motions = by_rss(laps(walk, 2)), odometry(path_m)
     prompt_m, late_m = (
-        errors_m(follow(room, [None] * ticks + scans, motions, 10), path_m)[100:].mean()
+        errors_m(follow(room, [None] * ticks + scans, motions, 10)[100:], path_m[100:]).mean()
         for ticks in (0, 20)
     )
     # It is 4 s late, which is over 4 m. The map's own error differs between training seeds.
