@@ -119,8 +119,8 @@ class ParticleFilter:
         gain = min(gain**evidence.novelty, _MAX_JUMP_GAIN)
         odds = max(1 - stayed, 0) / (stayed + _TINY) * gain
         # Any one scan may be wild, so it can only cast doubt on a floor that was sure.
-        earlier = self.weight.dot(self.particles.floor == drawn.floor[drawn_weight.argmax()])
-        if earlier < 1 - OK_PROBABILITY:
+        earlier = self.particles.floor, self.weight
+        if _was_unlikely(drawn.floor[drawn_weight.argmax()], *earlier):
             odds = min(odds, _ONE_SCAN_FLOOR_ODDS)
 
         weight = _updated(weight, _on_its_floor(new[:count], evidence, kept.floor, weight))
@@ -130,6 +130,14 @@ class ParticleFilter:
             kept, weight, odds = both.take(chosen), np.full(count, 1 / count), 0.0
         self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
         self.weight = np.concatenate([weight, odds * drawn_weight + _TINY]) / (1 + odds)
+        # A few kept particles on that scan's floor must not carry it either.
+        floor = int(np.bincount(self.particles.floor, self.weight).argmax())
+        if _was_unlikely(floor, *earlier):
+            own = self.particles.floor == floor
+            self.weight[own] *= (
+                _ONE_SCAN_FLOOR_ODDS * self.weight[~own].sum() / self.weight[own].sum()
+            )
+            self.weight /= self.weight.sum()
 
     def resample(self, around: Optional[Estimate], radius_m: float) -> None:
         """If few particles hold most of the weight. The candidates stay as they are.
@@ -210,6 +218,10 @@ class ParticleFilter:
         """They were at these places when the readings were taken, and have moved on since."""
         started = self._motion.start(floor, place_m, self._noise, self._compass, jumped)
         return started._replace(place_m=place_m - likely_moves_m(started, when))
+
+
+def _was_unlikely(one: int, floor: np.ndarray, weight: np.ndarray) -> bool:
+    return bool(weight.dot(floor == one) < 1 - OK_PROBABILITY)
 
 
 def _updated(weight: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:

@@ -90,6 +90,15 @@ def test_one_wild_scan_raises_doubt_and_a_second_is_followed(elsewhere):
     assert second.floor == elsewhere.floor and abs(second.place_m - elsewhere.place_m) < 1
 
 
+@given(st.integers(1, 50))
+def test_a_few_particles_on_a_wild_scan_s_floor_do_not_change_the_floor(strays):
+    found = started(Gaussian(0), DEFAULTS)
+    found.particles.floor[:strays] = 1
+    found.weigh_and_check(Gaussian(0, floor=1), NOW, 30.0)
+    after = found.estimate(NOW, 0, 0, 3)
+    assert after.floor == 0 and after.floor_probability < 0.9
+
+
 def test_a_sensor_of_one_floor_leaves_each_floor_its_probability():
     found, ranges = started(Gaussian(0), DEFAULTS), Gaussian(2)
     found.weigh_and_check(Gaussian(0, floor=1), NOW, 0.2)
