@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from calibration.cleaning.spots import scan_spots, spot_levels
-from calibration.survey.model import Survey
+from calibration.cleaning.spots import spot_levels
+from calibration.survey.model import Survey, scan_places
 from edge.errors import Say
 from edge.scan import RANGE, RSS
 
@@ -30,7 +30,7 @@ def align_devices(survey: Survey, say: Say) -> Survey:
     if len(devices) == 1 or not survey.has_positions:
         return survey
     device = devices.get_indexer(pd.Index(survey.scans["device"]))
-    levels = spot_levels(survey, scan_spots(survey, _SPOT_RADIUS_M), device)
+    levels = spot_levels(survey, scan_places(survey, _SPOT_RADIUS_M), device)
     offsets = pd.DataFrame(np.nan, range(len(devices)), [RANGE, RSS])
     for quantity in RANGE, RSS:
         information, weighted = _normal_equations(levels, quantity, len(devices))

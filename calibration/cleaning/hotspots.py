@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import log_softmax, logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from calibration.cleaning.spots import centres_m, has_dates, scan_spots, spot_levels
-from calibration.survey.model import Survey
+from calibration.cleaning.spots import centres_m, has_dates, spot_levels
+from calibration.survey.model import Survey, scan_places
 from edge.scan import RANGE, RSS
 
 _SPOT_RADIUS_M, _MAX_SPOTS = 2.0, 60
@@ -37,7 +37,7 @@ _HANDOVER_SCANS, _HANDOVER_DB, _HANDOVER_EVIDENCE = 5, 9.0, 3.0
 
 def carried(survey: Survey) -> np.ndarray:
     """A mask over the APs."""
-    spot = scan_spots(survey, _SPOT_RADIUS_M)
+    spot = scan_places(survey, _SPOT_RADIUS_M)
     points_m = centres_m(survey, spot)
     levels = spot_levels(survey, spot).dropna(subset=[RSS])
     levels["floor"] = survey.scans["floor"].groupby(spot).first().to_numpy()[levels["spot"]]

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from calibration.cleaning.spots import centres_m, scan_spots, spot_levels
-from calibration.survey.model import Survey
+from calibration.cleaning.spots import centres_m, spot_levels
+from calibration.survey.model import Survey, scan_places
 from edge.scan import RANGE, RSS
 
 _SPOT_RADIUS_M = 1.0
@@ -23,7 +23,7 @@ class Likeness:
     """
 
     def __init__(self, survey: Survey) -> None:
-        spot = scan_spots(survey, _SPOT_RADIUS_M)
+        spot = scan_places(survey, _SPOT_RADIUS_M)
         self._points_m = centres_m(survey, spot) if survey.has_positions else None
         levels = spot_levels(survey, spot)
         self._ranges_m = levels.dropna(subset=[RANGE]).set_index(["ap", "spot"])[RANGE]

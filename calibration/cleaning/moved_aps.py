@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from calibration.cleaning.devices import differences, group_offsets
-from calibration.cleaning.spots import has_dates, scan_spots, spot_levels
-from calibration.survey.model import Survey
+from calibration.cleaning.spots import has_dates, spot_levels
+from calibration.survey.model import Survey, scan_places
 from edge.errors import Say
 from edge.scan import RANGE, RSS
 
@@ -34,7 +34,7 @@ def prefer_newest(survey: Survey, trusted: np.ndarray, say: Say) -> Survey:
         return survey
     runs = _oldest_first(survey)
     run = pd.Index(runs).get_indexer(pd.Index(survey.scans["run"]))
-    changes = _in_usual_changes(spot_levels(survey, scan_spots(survey, _SPOT_RADIUS_M), run))
+    changes = _in_usual_changes(spot_levels(survey, scan_places(survey, _SPOT_RADIUS_M), run))
     changes = changes[changes.duplicated(["ap", "spot"], keep=False)]
     splits = len(changes.drop_duplicates(["ap", "group"])) - changes["ap"].nunique()
     needed = np.log(max(splits, 1) / _FALSE_ALARMS_PER_SURVEY)

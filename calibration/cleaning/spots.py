@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from calibration.survey.model import XY, Survey, scan_places
+from calibration.survey.model import XY, Survey
 from edge.scan import RANGE, RSS
 
 _FLOORS_APART_M = 1e6
@@ -14,20 +13,6 @@ _EPOCH_S = 1e9
 def has_dates(survey: Survey) -> bool:
     """If so, times compare between files."""
     return bool((survey.scans["time_s"] > _EPOCH_S).all())
-
-
-def scan_spots(survey: Survey, radius_m: float) -> np.ndarray:
-    """A spot number for each scan, from 0 without holes. Without positions, a spot is a place."""
-    place = scan_places(survey)
-    if not survey.has_positions:
-        return place
-    points_m = centres_m(survey, place)
-    tree, leader = KDTree(points_m), np.full(len(points_m), -1)
-    for one, point_m in enumerate(points_m):
-        if leader[one] < 0:
-            near = np.array(tree.query_ball_point(point_m, radius_m))
-            leader[near[leader[near] < 0]] = one
-    return np.unique(leader, return_inverse=True)[1][place]
 
 
 def centres_m(survey: Survey, spot: np.ndarray) -> np.ndarray:

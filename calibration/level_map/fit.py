@@ -1,8 +1,9 @@
 """Chooses the radio map's smoothing, its error and its limit on fit, all on held-out scans."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,12 +22,17 @@ from edge.estimator.particles import as_complex, covariance_m2, normalised
 from edge.fix import CHI2_95
 from edge.site import LevelMapSpec
 
+T = TypeVar("T")
+
 _BANDWIDTHS_M = (0.4, 0.6, 0.9, 1.35, 2.0, 3.0, 4.5, 6.75)
 # A walker's body shades the APs behind, so the readings are those of a place a little ahead.
-_LEADS_S = (0.0, 1.5)
+_LEADS_S = (1.5, 0.0)
 # A sparse survey's likeliest place is seldom the nearest, so it gains by averaging over more.
-_POWERS = (1.0, 0.45, 0.25, 1.6)
-_CLEAR_GAIN = 0.985  # a smaller gain in mean error may be chance
+_POWERS = (0.25, 0.45, 1.0, 1.6)
+# Errors within this ratio may differ by chance. The smoother map is then taken, since it is the
+# better one on another day, and so that the choice does not hang on the seed.
+_TIE = 1.015
+_MIN_SCALE_M = 0.01
 _COVERAGE = 0.9  # mixing with the network both mends errors and widens the ellipse
 _MIN_ERROR_M2 = 0.25
 # The most of the survey's own held-out scans that may be called elsewhere, or accuse an AP.
@@ -64,27 +70,20 @@ def choose_spec(
     def answers(rung: int, lead_s: float) -> np.ndarray:
         return _answers(inside, physical_aps, LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, 0, 0, 0))
 
-    def errors_m(rung: int, lead_s: float) -> np.ndarray:
-        """[trial, power]."""
-        return np.linalg.norm(_positions(answers(rung, lead_s))[..., :2], axis=2)
-
-    def error_m(rung: int, lead_s: float) -> float:
-        return float(errors_m(rung, lead_s)[:, 0].mean())
-
     rung, lead_s = int(np.abs(np.subtract(_BANDWIDTHS_M, usual_m / 2)).argmin()), 0.0
-    error_m2, power = 0.0, 0
+    error_m2, power = 0.0, _POWERS.index(1.0)
     if prints.has_positions:
-        if prints.moving.any():
-            lead_s = min(_LEADS_S, key=lambda lead_s: error_m(rung, lead_s))
-        for step in 1, -1:
-            while 0 <= rung + step < len(_BANDWIDTHS_M):
-                if error_m(rung + step, lead_s) >= _CLEAR_GAIN * error_m(rung, lead_s):
-                    break
-                rung += step
         shares = inside_shares(prints, [one for fold in inside for one in fold.trials], usual_m / 2)
-        by_power_m = shares @ errors_m(rung, lead_s)
-        if by_power_m.min() < _CLEAR_GAIN * by_power_m[0]:
-            power = int(by_power_m.argmin())
+        leads_s = _LEADS_S if prints.moving.any() else (0.0,)
+        scale_m = float(np.median(_errors_m(answers(rung, leads_s[0]))))
+
+        def error_m(rung: int, lead_s: float, power: int = power) -> float:
+            return _typical_m(_errors_m(answers(rung, lead_s))[:, power], shares, scale_m)
+
+        lead_s = _first_of_the_best({one: error_m(rung, one) for one in leads_s})
+        rung = _widest(lambda one: error_m(one, lead_s), rung)
+        lead_s = _first_of_the_best({one: error_m(rung, one) for one in leads_s})
+        power = _first_of_the_best({at: error_m(rung, lead_s, at) for at in range(len(_POWERS))})
         error_m2 = _error_m2(_positions(answers(rung, lead_s))[:, power])
     spec = LevelMapSpec(_BANDWIDTHS_M[rung], lead_s, error_m2, 0.0, 0.0, _POWERS[power])
     outside = [
@@ -95,6 +94,36 @@ def choose_spec(
     best = answers(rung, lead_s)
     slack = np.quantile(best[:, 2].clip(0), 1 - _FAULT_FALSE_ALARM_RATE)
     return spec._replace(fit_limit=_fit_limit(best, outside), fault_slack=float(slack))
+
+
+def _errors_m(answers: np.ndarray) -> np.ndarray:
+    """[trial, power]."""
+    return np.linalg.norm(_positions(answers)[..., :2], axis=2)
+
+
+def _typical_m(errors_m: np.ndarray, shares: np.ndarray, scale_m: float) -> float:
+    """A mean in which errors far above the scale count for less, since the filter mends those."""
+    scale_m += _MIN_SCALE_M
+    return float(scale_m * np.expm1(np.average(np.log1p(errors_m / scale_m), weights=shares)))
+
+
+def _first_of_the_best(errors_m: Mapping[T, float]) -> T:
+    """Of the choices that only chance may separate from the best."""
+    return next(one for one, m in errors_m.items() if m <= _TIE * min(errors_m.values()))
+
+
+def _widest(error_m: Callable[[int], float], start: int) -> int:
+    """Of the best bandwidths. They are tried outwards from `start`, while they may be the best."""
+    errors_m = {start: error_m(start)}
+    for rung in range(start + 1, len(_BANDWIDTHS_M)):
+        errors_m[rung] = error_m(rung)
+        if errors_m[rung] > _TIE * min(errors_m.values()):
+            break
+    for rung in reversed(range(start)):
+        if errors_m[rung + 1] > min(errors_m.values()):
+            break
+        errors_m[rung] = error_m(rung)
+    return _first_of_the_best(dict(sorted(errors_m.items(), reverse=True)))
 
 
 def _answers(folds: Sequence[Trials], physical_aps: np.ndarray, spec: LevelMapSpec) -> np.ndarray:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from calibration.survey.model import XY, Survey
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S
+from edge.places import group_places
 
-_MIN_PLACE_M = 0.5
+_MIN_RADIUS_M = 0.35
 _MAX_PLACES = 500  # fitting a Gaussian process is cubic in this
 _MIN_MEAN_STEPS = 8  # a moving survey's places are widened until they have a usable median
 
@@ -75,11 +76,8 @@ def to_steps(survey: Survey, aps: np.ndarray, quantities: Sequence[str]) -> Step
 
 
 def _places(xy_m: np.ndarray) -> np.ndarray:
-    spots, place = np.unique(xy_m, axis=0, return_inverse=True)
-    most = min(_MAX_PLACES, max(len(xy_m) // _MIN_MEAN_STEPS, 100))
-    size_m = _MIN_PLACE_M
+    most, floor = min(_MAX_PLACES, max(len(xy_m) // _MIN_MEAN_STEPS, 100)), np.zeros(len(xy_m))
+    place, radius_m = group_places(floor, xy_m, 0.0), _MIN_RADIUS_M
     while place.max() >= most:
-        cells = np.floor((xy_m - spots.min(axis=0)) / size_m)
-        place = np.unique(cells, axis=0, return_inverse=True)[1]
-        size_m *= 1.15
+        place, radius_m = group_places(floor, xy_m, radius_m), 1.15 * radius_m
     return place

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from edge.places import group_places
 from edge.scan import RANGE, RSS, Motion, Reading, Scan, ap_key, rss_from_range_dbm
 from edge.site import Floor, Georeference
 
@@ -13,7 +14,7 @@ XY = ["x_m", "y_m"]
 MEASUREMENTS = [RSS, RANGE, "range_std_m", "freq_mhz"]
 TRUTH = ["sequence", "time_s", "floor", *XY]
 MOTION_COLUMNS = ["sequence", *Motion._fields]
-_PLACE_M = 0.25
+_PLACE_RADIUS_M = 0.2
 _UNNAMED_PLACE_SCANS = 5
 
 
@@ -172,12 +173,12 @@ def floor_order(floor: Floor) -> list[tuple[float, str]]:
     return [(int(text) if text.removeprefix("-").isdecimal() else np.inf, text) for text in labels]
 
 
-def scan_places(survey: Survey) -> np.ndarray:
-    """A place number for each scan, from 0 without holes."""
+def scan_places(survey: Survey, radius_m: float = _PLACE_RADIUS_M) -> np.ndarray:
+    """A place number for each scan, from 0 without holes. The radius needs positions."""
     scans = survey.scans
     if survey.has_positions:
-        keys = list(np.rint(survey.xy_m / _PLACE_M).T)
-    elif (scans["location"] != "").all():
+        return group_places(scans["floor"].to_numpy(), survey.xy_m, radius_m)
+    if (scans["location"] != "").all():
         keys = [scans["location"].to_numpy()]
     else:
         keys = [np.arange(len(scans)) // _UNNAMED_PLACE_SCANS]
