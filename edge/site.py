@@ -4,7 +4,7 @@ from typing import Dict, NamedTuple, Optional, Sequence
 
 from edge.scan import ap_key
 
-CUBED = 3.0
+FIRST_WEIGHT_POWER = 3.0  # of the HeteroGNN's edges, in bundles of formats 1 and 2
 
 
 class Floor(NamedTuple):
@@ -77,7 +77,7 @@ class HeteroGnnSpec(NamedTuple):
     positions: bool  # false if the survey had no RSS, and ranges stood in for it
     # The defaults are those of formats 1 and 2.
     band_limits_dbm: Sequence[float] = ()  # between its types of edge
-    weight_power: float = CUBED  # to which an edge's strength is raised
+    weight_power: float = FIRST_WEIGHT_POWER  # to which an edge's strength is raised
 
     @property
     def bands(self) -> int:

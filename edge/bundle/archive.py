@@ -50,8 +50,8 @@ class Bundle:
     def __init__(
         self, manifest: Dict[str, Any], files: Mapping[str, bytes], for_device: bool = False
     ) -> None:
-        """`for_device` holds each map once: its arrays are read-only, and it must not be saved."""
-        self.manifest = manifest
+        """`for_device` holds each map once: its arrays are read-only, and it cannot be saved."""
+        self.manifest, self.for_device = manifest, for_device
         self._read = view_array if for_device else read_array
         unpacked = "ground/" if for_device else ()
         self.files = {name: data for name, data in files.items() if not name.startswith(unpacked)}
@@ -141,6 +141,7 @@ def check_will_open(sizes: Mapping[str, int]) -> None:
 
 
 def save_bundle(bundle: Bundle, path: str) -> None:
+    assert not bundle.for_device, "it lacks its ground and its training weights"
     checksums = {name: _sha256(data) for name, data in bundle.files.items()}
     fields = dict(bundle.manifest, format_version=FORMAT_VERSION, checksums=checksums)
     manifest = json.dumps(fields, indent=1, sort_keys=True, allow_nan=False).encode()

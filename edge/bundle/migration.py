@@ -8,7 +8,7 @@ from edge.bundle.arrays import array_files, named_arrays, read_array
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels
 from edge.bundle.level_smoothing import smooth, spacing_m
 from edge.features.rssi_weights import edge_weights
-from edge.site import CUBED
+from edge.site import FIRST_WEIGHT_POWER
 
 # Format 1 has no scans that the map did not see, so it gets what is usual in place of a fit.
 _SPACINGS_M, _BANDWIDTHS_M = (2.0, 5.0), (0.4, 3.0)
@@ -89,7 +89,7 @@ def _places(files: Mapping[str, bytes], physical_aps: np.ndarray) -> PlaceLevels
     place, weights, mean_dbm = place[order], weights[order], mean_dbm[order]
     starts = np.searchsorted(place, np.arange(len(floor) + 1))
     # A mean weight is that of the mean level, times the share of scans that heard the BSSID.
-    always = edge_weights(physical_aps[ap], mean_dbm, CUBED, place)
+    always = edge_weights(physical_aps[ap], mean_dbm, FIRST_WEIGHT_POWER, place)
     scale = np.bincount(place, weights * always) / np.bincount(place, always * always)
     share = np.minimum(weights / (always * scale[place]), 1)
     variance_db2 = np.full(len(ap), _USUAL_VARIANCE_DB2, np.float32)

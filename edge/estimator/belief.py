@@ -78,7 +78,8 @@ class Belief:
             self._filter.weigh_and_check(lead, self._when(lead), self.time_s - self._checked_s)
         else:
             self._filter.weigh(lead, self._when(lead))
-            if self._calm and lead.raise_alarm(int(self._filter.weight.argmax())):
+            if self._calm and lead.looks_wild(int(self._filter.weight.argmax())):
+                lead.skip_residuals()  # a check that they prompt would see too many wild readings
                 self._calm = False
         for other in others:
             self._filter.weigh(other, self._when(other))

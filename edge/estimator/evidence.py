@@ -6,6 +6,7 @@ from typing import AbstractSet, Mapping, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 
+from edge.constants import MIN_APS
 from edge.estimator.particles import Noise
 
 DEGREES = 3.0  # of freedom, of Student's t
@@ -75,12 +76,12 @@ class Evidence(abc.ABC):
         """The share of its recent readings that the last check did not have."""
         return 1.0
 
-    def raise_alarm(self, at: int) -> bool:
-        """If a new reading is likelier wild than sound, at that place of the last weighing.
-
-        The residuals then leave out the readings so far, or they would see too many wild ones.
-        """
+    def looks_wild(self, at: int) -> bool:
+        """Whether a new reading is likelier wild than sound, at that place of the last weighing."""
         return False
+
+    def skip_residuals(self) -> None:  # noqa: B027
+        """The next residuals leave out the readings so far."""
 
     def unmapped_m(self, floor: np.ndarray, place_m: np.ndarray) -> np.ndarray:
         """How far the odometry may have led the receiver beyond where this sensor can follow."""
@@ -114,6 +115,11 @@ class Tempering:
         left = 1 - self._spent[aps] * np.exp((self._read_at_m[aps] - moved_m) / self._length_m)
         self._spent[aps], self._read_at_m[aps] = 1 - (1 - self._spend) * left, moved_m
         return self._power * left
+
+
+def ignorable(heard: AbstractSet[int], faulty: AbstractSet[int]) -> AbstractSet[int]:
+    """The faulty APs, unless too few would be left: doubtful ones are then better than none."""
+    return faulty if faulty and len(heard - faulty) >= MIN_APS else frozenset()
 
 
 def student_log_density(squared_distance: np.ndarray) -> np.ndarray:

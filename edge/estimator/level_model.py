@@ -19,6 +19,7 @@ from edge.estimator.evidence import (
     Suspect,
     Tempering,
     Travel,
+    ignorable,
 )
 from edge.estimator.heterognn import run_heterognn
 from edge.estimator.level_likelihood import Comparison, LevelLikelihood
@@ -100,8 +101,7 @@ class LevelModel(Evidence):
         self._led_m = travel.led_m
         given, physical_aps = self._parameters, self._physical_aps[scan.aps]
         rss_dbm, self.aps = scan.rss_dbm - offset_db, set(physical_aps.tolist())
-        # Without APs enough to place the receiver, doubtful ones are better than none.
-        left_out = left_out if len(self.aps - left_out) >= MIN_APS else set()
+        left_out = ignorable(self.aps, left_out)
         believed = ~np.isin(physical_aps, list(left_out)) if left_out else slice(None)
         floor_logits, cell_logits = run_heterognn(
             self._network,

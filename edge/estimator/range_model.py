@@ -11,7 +11,6 @@ import numpy as np
 
 from edge.bundle.grid_map import GridMap
 from edge.cached import Fresh
-from edge.constants import MIN_APS
 from edge.estimator.evidence import (
     Draw,
     Evidence,
@@ -20,6 +19,7 @@ from edge.estimator.evidence import (
     Suspect,
     Tempering,
     Travel,
+    ignorable,
     student_log_density,
     student_noise,
 )
@@ -90,8 +90,7 @@ class RangeModel(Evidence):
         # The powers of the recent readings, and of those among them that are believed.
         self._heard = self._believed = self._powers * (self._read_s > fresh.time_s - POOL_S)
         self.aps = set(self._aps[self._heard > 0].tolist())
-        # Without APs enough to place the receiver, doubtful ones are better than none.
-        if left_out and len(self.aps - left_out) >= MIN_APS:
+        if ignorable(self.aps, left_out):
             faulty = np.array([ap in left_out for ap in self._aps.tolist()])
             self._believed = self._heard * ~faulty
             self.stream.silence(faulty[: self._map.nodes])
@@ -125,12 +124,12 @@ class RangeModel(Evidence):
         mapped = product(given.check_power * powers, np.maximum(log_ratios, -given.check_bound))
         return LogLikelihood(new, mapped, given.range_map_power * mapped + prior)
 
-    def raise_alarm(self, at: int) -> bool:
+    def looks_wild(self, at: int) -> bool:
         first = slice(self._map.nodes)  # levels beside ranges often stray
-        wild = min((self._log_ratios[first, at] * self._new[first]).tolist()) < 0
-        if wild:
-            self._reported_s = self.seen_s
-        return bool(wild)
+        return bool(min((self._log_ratios[first, at] * self._new[first]).tolist()) < 0)
+
+    def skip_residuals(self) -> None:
+        self._reported_s = self.seen_s
 
     def propose(self, count: int, noise: Noise) -> Draw:
         """Around the network's fix and, since that knows only the survey, on a range's circle."""

@@ -4,9 +4,10 @@ from benchmarks.scenarios import jump_recovery_s, motion_rmse_m
 from calibration.simulated_office import DemoSite
 
 
-@pytest.mark.parametrize("interval_s, ranges", [(0.2, True), (2, False)])
-def test_walking_is_tracked(room, interval_s, ranges):
-    standing_m, walking_m = motion_rmse_m(room, DemoSite(), interval_s, ranges, laps=3)
+# Each has over 200 scans on the move, which leaves the RMSE a standard error of about 5%.
+@pytest.mark.parametrize("interval_s, ranges, laps", [(0.2, True, 3), (2, False, 30)])
+def test_walking_is_tracked(room, interval_s, ranges, laps):
+    standing_m, walking_m = motion_rmse_m(room, DemoSite(), interval_s, ranges, laps)
     assert walking_m <= 1.5 * standing_m
 
 

@@ -89,3 +89,10 @@ def test_a_place_on_the_surveys_edge_stands_for_less_ground(xy_m, share):
     prints = to_fingerprints(simulated_survey(DemoSite().survey(1.0, 1)))
     trial = Trial(np.empty(0), np.empty(0), 0, np.array(xy_m), np.inf)
     assert inside_shares(prints, [trial], 0.5) == [share]
+
+
+def test_a_tie_between_two_maps_does_not_hang_on_the_seed():
+    survey = simulated_survey(DemoSite().survey(2.0, 12))
+    prints, physical_aps = to_fingerprints(survey), np.arange(len(survey.aps))
+    specs = [choose_spec(prints, physical_aps, hold_out(survey, seed), seed) for seed in range(3)]
+    assert len({spec.position_power for spec in specs}) == 1
