@@ -15,7 +15,7 @@ from calibration.simulated_office import DemoSite
 from calibration.survey.read import read_survey
 from edge.bundle.archive import Bundle
 from edge.bundle.level_map import PLACES, PlaceLevels
-from edge.health.runs import follow_log
+from edge.evidence.runs import Splitter, follow
 from edge.health.summary import site_health
 from edge.logs.reader import read_scan_log
 from edge.scan import Scan
@@ -57,7 +57,8 @@ def _test_log(files: Sequence[Path], scale_m: float) -> _Log:
 
 def _check(bundle: Bundle, log: _Log) -> dict[str, Any]:
     heard = {reading.bssid for _, scan in log for reading in scan.readings}
-    return site_health(bundle, follow_log(new_localizer(bundle), "", log)) | {"heard": heard}
+    runs = follow(new_localizer(bundle), Splitter().stretches("", log, {}))
+    return site_health(bundle, runs) | {"heard": heard}
 
 
 def _site_rows(name: str, bundle: Bundle, log: _Log) -> Iterator[list[str]]:

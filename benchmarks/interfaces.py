@@ -57,7 +57,7 @@ _SWEEP_LATE_S = 0.5
 _TAPS, _POLL_S = 5, 0.2
 _PLACE = {"x_m": 4.0, "y_m": 6.0, "floor": "1"}
 # Imported before anything is timed.
-_SLOW_IMPORTS = ("wifiloc.commands.workstation", "export.update", "onnxruntime")
+_SLOW_IMPORTS = ("wifiloc.commands.workstation", "maintenance.update", "onnxruntime")
 
 Ask = Callable[..., Any]  # a route, and a body to post if there is one
 

@@ -34,9 +34,9 @@ from calibration.evaluation.scores import fixes_and_truths
 from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
-from calibration.update.hindsight import localizer_without
 from edge.bundle.archive import load_bundle
 from edge.files import open_text
+from maintenance.hindsight import localizer_without
 from wifiloc.cli import main
 
 _HALF_MALL = Site("half-mall", MALL.survey_files[::2], MALL.test_files)
@@ -173,7 +173,7 @@ def _mall(folder: Path) -> Scores:
     later = _renamed(test, {name: new_name(name) for name in test.aps})
     found: Scores = {"near": {}, "update_s": result["cpu_s"]}
     for when, path, scans in ("first", first, test), ("stale", first, later), ("last", site, later):
-        fixes, truths = fixes_and_truths(localizer_without(load_bundle(str(path)), ()), scans)
+        fixes, truths = fixes_and_truths(localizer_without(load_bundle(str(path))), scans)
         near = distance_from_walks_m(_HALF_MALL.survey, truths, test.floors) <= NEAR_M
         found[when] = figures(fixes, truths, test.floors, MALL.wrong_m)
         found["near"][when] = figures(fixes, truths, test.floors, MALL.wrong_m, near)
@@ -246,5 +246,5 @@ def _renamed(survey: Survey, names: Names) -> Survey:
 
 
 def _scores(site: Path, test: Survey, wrong_m: float = RSSI_WRONG_M) -> Scores:
-    localizer = localizer_without(load_bundle(str(site)), ())
+    localizer = localizer_without(load_bundle(str(site)))
     return figures(*fixes_and_truths(localizer, test), test.floors, wrong_m)

@@ -1,7 +1,7 @@
 """Lays each floor's walkable ground, from the survey's paths, a plan's areas and a ROS map."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.ndimage import distance_transform_edt
 
 from calibration.plans import SitePlans, picture
 from calibration.survey.model import XY, Survey
-from edge.bundle.ground import FULL_CODE, OFF_PATH_STEP_M, FloorGround
+from edge.bundle.ground import FULL_CODE, OFF_PATH_STEP_M, FloorGround, Ground
 from edge.errors import Say
 from edge.plans.areas import Area
 from edge.plans.image import MAX_SIDE_PX
@@ -44,12 +44,20 @@ class _Raster:
 
 
 def lay_ground(
-    survey: Survey, plans: SitePlans, say: Say = lambda text: None
+    survey: Survey,
+    plans: SitePlans,
+    say: Say = lambda text: None,
+    more: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> dict[int, FloorGround]:
-    """By floor; none in a survey of floors alone."""
+    """By floor; none in a survey of floors alone.
+
+    `more` has the floors and positions of other surveyed places.
+    """
     rasters = {}
     for floor in np.unique(survey.scans["floor"]).tolist() if survey.has_positions else []:
         legs_m, label = _legs_m(survey, floor), survey.floors[floor]
+        if more:
+            legs_m = np.vstack([legs_m, more[1][more[0] == floor, None].repeat(2, axis=1)])
         areas = [area for area in plans.areas.get(label, ()) if area.walkable is not None]
         plan = plan if (plan := plans.plans.get(label)) and plan.occupancy else None
         outlines_m = [area.rings[0] for area in areas] + ([plan.corners_m()] if plan else [])
@@ -67,17 +75,21 @@ def lay_ground(
     return rasters
 
 
-def with_places(
-    rasters: Mapping[int, FloorGround], floor: np.ndarray, xy_m: np.ndarray
-) -> dict[int, FloorGround]:
-    """The same ground, once these places have been surveyed too."""
-    changed = {}
-    for at, (grid_m, codes) in rasters.items():
-        raster = _Raster(grid_m[:2], grid_m[2], codes.shape[:2])
-        off_path_m = _off_path_m(raster, xy_m[floor == at, None].repeat(2, axis=1))
-        walked = _codes(np.maximum(off_path_m - _WALKED_M, 0), off_path_m)
-        changed[at] = FloorGround(grid_m, np.minimum(codes, walked))
-    return changed
+def merged_ground(old: FloorGround, new: FloorGround, redrawn: bool) -> FloorGround:
+    """A floor's ground with more paths. The old obstacles stay, unless they were `redrawn`."""
+    ends_m = [
+        one.grid_m[:2] + one.grid_m[2] * (np.array(one.codes.shape[:2]) - 1) for one in (old, new)
+    ]
+    raster = _covering(np.array([old.grid_m[:2], new.grid_m[:2], *ends_m]))
+    x_m, y_m = raster.corner_m[:, None, None] + raster.cell_m * np.indices(raster.shape)
+    floor, places_m = np.zeros(x_m.size, int), (x_m + 1j * y_m).ravel()
+    (was_blocked, was_off_m), (blocked, off_path_m) = (
+        Ground({0: one}, 1).at(floor, places_m) for one in (old, new)
+    )
+    depth_m = _FULL_DEPTH_M * (blocked if redrawn else was_blocked)
+    depth_m = np.minimum(depth_m, np.maximum(off_path_m - _WALKED_M, 0))
+    codes = _codes(depth_m, np.minimum(was_off_m, off_path_m)).reshape(*raster.shape, 2)
+    return FloorGround(np.append(raster.corner_m, raster.cell_m), codes)
 
 
 def _legs_m(survey: Survey, floor: int) -> np.ndarray:
@@ -98,10 +110,14 @@ def _raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> _Raster
     every_m = np.vstack([surveyed_m, *outlines_m]).clip(
         low_m - _PLAN_REACH_M, high_m + _PLAN_REACH_M
     )
-    size_m = np.ptp(every_m, axis=0) + 2 * _MARGIN_M
+    return _covering(np.array([every_m.min(axis=0) - _MARGIN_M, every_m.max(axis=0) + _MARGIN_M]))
+
+
+def _covering(points_m: np.ndarray) -> _Raster:
+    size_m = np.ptp(points_m, axis=0)
     cell_m = max(_MIN_CELL_M, math.sqrt(size_m.prod() / _MAX_CELLS))
     columns, rows = (size_m // cell_m + 2).astype(int).tolist()
-    return _Raster(every_m.min(axis=0) - _MARGIN_M, cell_m, (columns, rows))
+    return _Raster(points_m.min(axis=0), cell_m, (columns, rows))
 
 
 def _off_path_m(raster: _Raster, legs_m: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,7 +31,8 @@ class SitePlans:
     areas: Mapping[Floor, Sequence[Area]] = field(default_factory=dict)
 
 
-def survey_plans(path: str, survey: Survey, say: Say) -> SitePlans:
+def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] = ()) -> SitePlans:
+    """The floors that are `drawn` have a plan already, and need no other."""
     plans: dict[Floor, Plan] = {}
     frames: dict[Floor, Georeference] = {}  # of the plans' own metres
     for plan in read_plans(path):
@@ -57,7 +58,7 @@ def survey_plans(path: str, survey: Survey, say: Say) -> SitePlans:
             areas[floor] = _placed_areas(listed, frames.get(floor), survey, floor, say)
         except InputError as error:
             raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
-    if bare := [floor for floor in survey.floors if floor not in plans]:
+    if bare := [floor for floor in survey.floors if floor not in [*plans, *drawn]]:
         say(f"{path}: has no plan for {_listed(bare)}")
     unplaced = [floor for floor, plan in plans.items() if not plan.control_points]
     if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:

@@ -15,6 +15,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
 from edge.errors import InputError, Say
 from edge.scan import RANGE, RSS
+from edge.site import AccessPoint
 
 MIN_RANGING_APS = 2
 _SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and adds little
@@ -50,7 +51,8 @@ class SiteTraining:
         folds = hold_out(survey, recipe.seed)
         self.fold, self._seed = folds[0], recipe.seed
         floors = range(len(survey.floors) if survey.has_positions else 0)
-        self.plans = [plan for floor in floors if (plan := self._plan(floor, ap_file, say))]
+        plans = (plan_gtcn(survey, aps, floor, self.fold.held, ap_file, say) for floor in floors)
+        self.plans = [plan for plan in plans if plan]
         if not self.plans and not survey.has(RSS) and survey.has_positions:
             raise InputError(
                 f"no floor has {MIN_RANGING_APS} ranging APs, and the survey has no RSS"
@@ -72,29 +74,36 @@ class SiteTraining:
         rssi = next((one for one in networks if isinstance(one, TrainedHeteroGnn)), None)
         return SiteModel(self.cleaned, gtcns, rssi, self._seed)
 
-    def _plan(self, floor: int, ap_file: ApFile, say: Say) -> GtcnPlan | None:
-        """For one floor, if it has ranges, or is the whole of a small site."""
-        site, aps = self.cleaned.survey, self.cleaned.aps
-        keep, name = site.scans["floor"].to_numpy() == floor, site.floors[floor]
+
+def plan_gtcn(
+    site: Survey,
+    aps: Sequence[AccessPoint],
+    floor: int,
+    held: np.ndarray,
+    ap_file: ApFile,
+    say: Say,
+) -> GtcnPlan | None:
+    """For one floor, if it has ranges, or is the whole of a small site. `held` marks scans."""
+    keep, name = site.scans["floor"].to_numpy() == floor, site.floors[floor]
+    survey = site.select(keep)
+    nodes, with_rss = usable_aps(survey, RANGE)[:MAX_APS], usable_aps(survey, RSS)
+    if len(nodes) >= MIN_RANGING_APS:
+        quantities = [RANGE, RSS] if np.isin(nodes, with_rss).any() else [RANGE]
+        keep &= np.isin(np.arange(len(keep)), site.readings.dropna(subset=[RANGE])["scan"])
         survey = site.select(keep)
-        nodes, with_rss = usable_aps(survey, RANGE)[:MAX_APS], usable_aps(survey, RSS)
-        if len(nodes) >= MIN_RANGING_APS:
-            quantities = [RANGE, RSS] if np.isin(nodes, with_rss).any() else [RANGE]
-            keep &= np.isin(np.arange(len(keep)), site.readings.dropna(subset=[RANGE])["scan"])
-            survey = site.select(keep)
-        elif len(site.floors) == 1 and len(with_rss) and len(aps) <= _SMALL_SITE_APS:
-            nodes, quantities = with_rss, [RSS]
-        else:
-            quantities = []
-        if not quantities or scan_places(survey).max() + 1 < MIN_PLACES:
-            if not survey.has(RSS):
-                say(f"{name}: too few ranges and no RSS, so it will have no positions")
-            return None
-        nodes = np.sort(nodes)
-        given_m = np.array([ap_file.position_m(aps[ap].name, name) for ap in nodes])
-        inputs = " and ".join(_QUANTITY_WORDS[quantity] for quantity in quantities)
-        say(
-            f"GTCN for {name}: position from {inputs} "
-            f"of {len(nodes)} APs ({np.isnan(given_m[:, 0]).sum()} located from the survey)"
-        )
-        return GtcnPlan(survey, self.fold.held[keep], nodes, quantities, given_m)
+    elif len(site.floors) == 1 and len(with_rss) and len(aps) <= _SMALL_SITE_APS:
+        nodes, quantities = with_rss, [RSS]
+    else:
+        quantities = []
+    if not quantities or scan_places(survey).max() + 1 < MIN_PLACES:
+        if not survey.has(RSS):
+            say(f"{name}: too few ranges and no RSS, so it will have no positions")
+        return None
+    nodes = np.sort(nodes)
+    given_m = np.array([ap_file.position_m(aps[ap].name, name) for ap in nodes])
+    inputs = " and ".join(_QUANTITY_WORDS[quantity] for quantity in quantities)
+    say(
+        f"GTCN for {name}: position from {inputs} "
+        f"of {len(nodes)} APs ({np.isnan(given_m[:, 0]).sum()} located from the survey)"
+    )
+    return GtcnPlan(survey, held[keep], nodes, quantities, given_m)

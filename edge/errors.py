@@ -9,5 +9,13 @@ class InputError(Exception):
     """A file or an option cannot be used. The message names the file, the place and the cause."""
 
 
+class NoScansError(InputError):
+    """A log is sound, but holds no Wi-Fi scan."""
+
+
+class DiskError(InputError):
+    """A file cannot be written for now, as on a full disk."""
+
+
 class BackendError(InputError):
     """An inference runtime is missing, refuses a graph, or computes it wrongly."""

@@ -9,7 +9,7 @@ import stat
 import uuid
 from typing import IO, Iterator
 
-from edge.errors import InputError
+from edge.errors import DiskError, InputError
 
 SURVEY, BUNDLE, PROFILE = "survey", "bundle", "profile"
 _SUFFIXES = {SURVEY: (".csv", ".gz", ".xlsx"), BUNDLE: (".wifiloc",), PROFILE: (".json",)}
@@ -30,8 +30,6 @@ def check_output(path: str, *inputs: str, may_be: str = "") -> None:
     folder = os.path.dirname(os.path.abspath(path))
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path}: is not a plain file, so it cannot be the output")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise InputError(f"{path}: its folder is missing or cannot be written to")
     if os.path.realpath(path) in map(os.path.realpath, inputs):
         raise InputError(f"{path}: is also an input or another output; choose another name")
     for kind, suffixes in _SUFFIXES.items():
@@ -39,6 +37,9 @@ def check_output(path: str, *inputs: str, may_be: str = "") -> None:
             raise InputError(f"{path}: exists and may be a {kind}, so it is not overwritten")
     with _no_writer(path):
         pass
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        error = DiskError if os.path.isdir(folder) else InputError
+        raise error(f"{path}: its folder is missing or cannot be written to")
 
 
 def lock(stream: IO[bytes], path: str, shared: bool = False) -> None:
@@ -83,7 +84,7 @@ def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
             os.replace(temporary, path)
         sync_name(path)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+        raise DiskError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)

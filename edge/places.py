@@ -1,4 +1,4 @@
-"""Groups points into places, so that evidence counts once for each, however long one stood there."""
+"""Groups points into places, so that evidence counts once however long one stood there."""
 
 from typing import Optional
 

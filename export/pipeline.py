@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from tqdm import tqdm
 
 from calibration.evaluation.validation import Validation, validate
 from calibration.ground import lay_ground
-from calibration.gtcn.network import RECEPTIVE_STEPS
 from calibration.gtcn.stages import GtcnPlan
 from calibration.north import east_rad
 from calibration.plans import SitePlans
@@ -26,12 +23,9 @@ from edge.bundle.archive import (
     HETEROGNN,
     Bundle,
     check_will_open,
-    graph_file,
     plain,
 )
 from edge.bundle.arrays import array_files, named_arrays
-from edge.bundle.graph_counts import count_graph
-from edge.bundle.grid_map import map_array
 from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES
 from edge.bundle.plans import pack_plans
@@ -39,10 +33,7 @@ from edge.errors import Say
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
 from edge.plans.plan import Plan
-from edge.site import GtcnSpec, HeteroGnnSpec
-from export.graphs.counts import count_parameters
-from export.graphs.gtcn import gtcn_step_graph
-from export.graphs.heterognn import heterognn_graph
+from export.networks import pack_gtcn, pack_heterognn, with_networks
 from export.self_test import with_known_inputs, with_known_outputs
 from export.survey_sample import sample_arrays
 
@@ -109,22 +100,17 @@ def _to_bundle(
     validation: Validation | None,
 ) -> Bundle:
     """All that a Localizer needs."""
-    networks, graphs, arrays = {}, {}, dict[str, np.ndarray]()
-    for gtcn in model.gtcns:
-        name = f"{GTCN}-{gtcn.spec.floor}"
-        graphs[name] = gtcn_step_graph(gtcn.network)
-        networks[name] = network_entry(GTCN, gtcn.network, gtcn.spec, graphs[name], RECEPTIVE_STEPS)
-        arrays |= weight_arrays(name, gtcn.network)
-        grid_map = device_map(gtcn.radio_map, gtcn.spec)
-        arrays |= {map_array(name, field): a for field, a in grid_map._asdict().items()}
-    if model.rssi:
-        graphs[HETEROGNN] = heterognn_graph(model.rssi.network)
-        networks[HETEROGNN] = network_entry(
-            HETEROGNN, model.rssi.network, model.rssi.spec, graphs[HETEROGNN], 1
+    networks = {
+        f"{GTCN}-{one.spec.floor}": pack_gtcn(
+            one.network, one.spec, device_map(one.radio_map, one.spec)
         )
+        for one in model.gtcns
+    }
+    arrays: dict[str, np.ndarray] = {}
+    if model.rssi:
+        networks[HETEROGNN] = pack_heterognn(model.rssi.network, model.rssi.spec)
         arrays |= named_arrays(PLACES, model.rssi.levels.places)
         arrays |= named_arrays(LEVEL_MAP, model.rssi.levels.level_map)
-        arrays |= weight_arrays(HETEROGNN, model.rssi.network)
     plan_entries, images = pack_plans(plans)
     manifest = {
         "floors": plain(model.cleaned.survey.floors),
@@ -132,7 +118,6 @@ def _to_bundle(
         "georeference": plain(model.cleaned.survey.georeference),
         "east_rad": east_rad(model.cleaned.survey, plans),
         "ok_within_m": recipe.ok_within_m,
-        "networks": networks,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
         "plans": plan_entries,
         "validation": validation.summary() if validation else None,
@@ -145,26 +130,4 @@ def _to_bundle(
             "cleaning_notes": model.cleaned.notes,
         },
     }
-    files = {graph_file(name, FP32): graph.SerializeToString() for name, graph in graphs.items()}
-    return Bundle(manifest, files | images | ground | array_files(arrays))
-
-
-def network_entry(
-    kind: str,
-    network: torch.nn.Module,
-    spec: GtcnSpec | HeteroGnnSpec,
-    graph: onnx.ModelProto,
-    window_steps: int,
-) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "spec": plain(spec),
-        "parameters": count_parameters(network),
-        "flops_per_step": count_graph(graph.SerializeToString()).product_flops,
-        "window_steps": window_steps,
-    }
-
-
-def weight_arrays(name: str, network: torch.nn.Module) -> dict[str, np.ndarray]:
-    """A graph has its layers folded together, so training can go on only from these."""
-    return {f"{name}/weights/{key}": value.numpy() for key, value in network.state_dict().items()}
+    return with_networks(manifest, images | ground | array_files(arrays), networks)

@@ -15,15 +15,15 @@ import pytest
 from calibration.simulated_office import DemoSite, write_labelled_log
 from edge.bundle.archive import load_bundle
 from tests.android_bridge.waiting import until
-from tests.calibration.update.logs import renamed, write_field_log
 from tests.jetson import boards
+from tests.maintenance.logs import renamed, write_field_log
 from tests.support import need, shell
 from tests.test_released import SITE, WALK
 from tests.trained import ROOT
 
 pytestmark = pytest.mark.slow
 
-PACKAGES = ["android_bridge", "calibration", "edge", "export", "jetson", "wifiloc"]
+PACKAGES = ["android_bridge", "calibration", "edge", "export", "jetson", "maintenance", "wifiloc"]
 NEW_APS = ["06:00:00:00:00:01", "0a:11:00:00:00:02"]
 PROGRAM = """
 import json, sys, wifiloc

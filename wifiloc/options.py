@@ -259,8 +259,24 @@ def build_parser() -> argparse.ArgumentParser:
     _target(sub)
     _output(sub, "SITE", "the bundle to write")
 
-    sub = command("update", "workstation", "mend a bundle from field logs", _site, _scale, _json)
-    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, with or without labels")
+    sub = command(
+        "update", "workstation", "mend or extend a bundle from logs", _site, _scale, _json
+    )
+    logs = sub.add_argument(
+        "logs", nargs="+", metavar="LOG", help="scan logs, with or without labels"
+    )
+    logs.required, logs.default = False, []  # with nargs="*", no option could come before them
+    sub.add_argument(
+        "--drop-floor",
+        action="append",
+        default=[],
+        metavar="FLOOR",
+        help="remove a floor, given as FLOOR or BUILDING/FLOOR; may be repeated",
+    )
+    sub.add_argument("--aps", metavar="FILE", help="new APs' positions (default: estimated)")
+    sub.add_argument(
+        "--plans", metavar="FILE", help="plans for new floors, or in place of old ones"
+    )
     _columns(sub)
     _training(sub)
     _output(sub, "SITE2", "the bundle to write, unless it is worse")

@@ -15,11 +15,14 @@ from edge.tools.fit_profile import Calibration
 
 _MAX_FLOORS_SHOWN = 16
 _UPDATE_WORDS = {
+    "added_floors": "floors added",
+    "dropped_floors": "floors dropped",
     "retired": "APs retired",
     "replaced": "APs replaced on the same spot",
     "moved": "moved APs mapped again",
     "new": "new APs mapped",
-    "waiting": "new or moved APs that need logs from more places",
+    "waiting": "new or moved APs that need logs from more places, and not along one line",
+    "unheard": "APs kept though unheard, since the radio may lack their band",
 }
 
 
@@ -50,7 +53,9 @@ def info_text(info: Dict[str, Any]) -> str:
     lines = [
         "floors: " + shortened(floors, "--json lists all", "; ", _MAX_FLOORS_SHOWN),
         f"APs: {len(aps)}, of which {sum(ap['ranging'] for ap in aps)} range "
-        f"and {sum(bool(ap['address']) for ap in aps)} have an address",
+        f"and {sum(bool(ap['address']) for ap in aps)} have an address"
+        + f"; {len(info['retired_aps'])} more are retired"
+        * bool(info["retired_aps"]),
         *_history_lines(info["provenance"]),
         "validation: " + _validation_text(info["validation"], len(floors) > 1),
         "ok means within: " + _promise_text(info["ok_within_m"]),

@@ -158,7 +158,7 @@ class WifilocApp(App):
         bundle = self._storage.import_bundle(copy)
         if self._remote.state().job == LOCATE:
             self.halt()  # its fixes are in the old site's frame
-        self.notice = f"imported: {len(bundle.floors)} floor(s), {len(bundle.aps)} APs"
+        self.notice = f"imported: {len(bundle.floors)} floor(s), {len(bundle.live_aps)} APs"
         self._set_site(bundle)
 
     def share_log(self) -> None:

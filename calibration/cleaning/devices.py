@@ -10,18 +10,14 @@ from scipy.sparse.linalg import spsolve
 from calibration.cleaning.spots import spot_levels
 from calibration.survey.model import Survey, scan_places
 from edge.errors import Say
+from edge.evidence.offsets import LOUD_DBM, Scatter, place_offsets
 from edge.scan import RANGE, RSS
 
 _SPOT_RADIUS_M = 3.0
-_LOUD_DBM = -82.0  # a fainter AP is only heard when it fades up, which would hide an offset
 _PARTNERS = 3  # for each reading, so that work stays linear when many groups share a spot
-# Deviations: of devices' offsets, of one AP's difference at a spot, and of what all share there.
-_OFFSET, _PER_AP, _PER_SPOT = (
-    {RANGE: 5.0, RSS: 10.0},
-    {RANGE: 2.0, RSS: 6.0},
-    {RANGE: 0.6, RSS: 3.0},
-)
-_MAX_DEVIATION = {RANGE: 0.6, RSS: 2.0}  # a less certain offset could do more harm than good
+_OFFSET = {RANGE: 5.0, RSS: 10.0}  # the deviation between devices
+_SCATTER = {RANGE: Scatter(2.0, 0.6), RSS: Scatter(6.0, 3.0)}  # two scans of a spot lie apart
+MAX_DEVIATION = {RANGE: 0.6, RSS: 2.0}  # a less certain offset could do more harm than good
 
 
 def align_devices(survey: Survey, say: Say) -> Survey:
@@ -35,7 +31,7 @@ def align_devices(survey: Survey, say: Say) -> Survey:
     for quantity in RANGE, RSS:
         information, weighted = _normal_equations(levels, quantity, len(devices))
         covariance = np.linalg.inv(information[1:, 1:].toarray())
-        certain = np.sqrt(covariance.diagonal()) <= _MAX_DEVIATION[quantity]
+        certain = np.sqrt(covariance.diagonal()) <= MAX_DEVIATION[quantity]
         offsets.loc[1:, quantity] = np.where(certain, covariance @ weighted[1:], np.nan)
     for name, (range_m, rss_db) in zip(devices[1:], offsets.to_numpy()[1:], strict=True):
         found = [f"{range_m:+.2f} m"] * int(np.isfinite(range_m))
@@ -72,17 +68,18 @@ def differences(levels: pd.DataFrame, quantity: str) -> pd.DataFrame:
             "level": (value[one] + value[other]) / 2,
         }
     )
-    return pairs[paired & (pairs["level"] > _LOUD_DBM)] if quantity == RSS else pairs[paired]
+    return pairs[paired & (pairs["level"] > LOUD_DBM)] if quantity == RSS else pairs[paired]
 
 
 def _normal_equations(
     levels: pd.DataFrame, quantity: str, groups: int
 ) -> tuple[sparse.csc_array, np.ndarray]:
     """Of least squares for the offsets, with one equation for each two groups at each spot."""
-    by_spot = differences(levels, quantity).groupby(["one", "other", "spot"])["difference"]
-    spots = by_spot.agg(["median", "size"]).reset_index()
-    weight = 1 / (_PER_SPOT[quantity] ** 2 + _PER_AP[quantity] ** 2 / spots["size"].to_numpy())
+    pairs = differences(levels, quantity)
+    by_spot = pairs.groupby(["one", "other", "spot"])
+    spots, at = by_spot.size().reset_index(), by_spot.ngroup().to_numpy(int)
+    shown, weight = place_offsets(at, pairs["difference"].to_numpy(), _SCATTER[quantity])
     identity = sparse.eye_array(groups, format="csr")
     design = identity[spots["one"].to_numpy()] - identity[spots["other"].to_numpy()]
     information = design.T @ (design * weight[:, None]) + identity / _OFFSET[quantity] ** 2
-    return sparse.csc_array(information), design.T @ (weight * spots["median"].to_numpy())
+    return sparse.csc_array(information), design.T @ (weight * shown)

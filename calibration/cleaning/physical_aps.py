@@ -14,6 +14,7 @@ from scipy.stats import t as student
 from calibration.cleaning.likeness import COLUMNS, Likeness
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
+from edge.evidence.observed import bands
 from edge.scan import RANGE, ap_key, is_address
 
 # What the levels must show: (least correlation, largest pattern in dB, fewest spots).
@@ -31,7 +32,6 @@ _NEARBY_DBM, _NEAR_PEAK_DB = -60.0, 10.0  # from afar, two APs side by side look
 _SAME_SPOT_M, _SAME_RANGE_M = 0.5, 1.5
 _MIN_PAIRS, _PAIRING_P_VALUE = 3, 0.001  # before a way of numbering bands is believed
 _MAX_MISFIT = 3.0
-_BAND_EDGES_MHZ = [3000, 5925]
 _BAND_IN_NAME = r"[-_ ]?(2[._]?4|5|6)[-_ ]?g(hz)?$"
 
 
@@ -135,7 +135,7 @@ def _misfits(
 ) -> np.ndarray:
     """Each pair's pattern as a share of the largest that one AP could show."""
     one_mhz, other_mhz = freq_mhz[pairs["one"]], freq_mhz[pairs["other"]]
-    two_bands = np.digitize(one_mhz, _BAND_EDGES_MHZ) != np.digitize(other_mhz, _BAND_EDGES_MHZ)
+    two_bands = bands(one_mhz) != bands(other_mhz)
     # Without channels: on a site whose addresses come in twos, each two are an AP's bands.
     ends = pairs[["one", "other"]].to_numpy()
     kin = np.bincount(ends[kindred].ravel(), minlength=len(named))

@@ -1,9 +1,10 @@
-"""Groups scans into spots, so that evidence counts once for each, however long one stood there."""
+"""What a survey heard at each spot, so that evidence counts once however long one stood there."""
 
 import numpy as np
 import pandas as pd
 
 from calibration.survey.model import XY, Survey
+from edge.evidence.observed import pool_readings
 from edge.scan import RANGE, RSS
 
 _FLOORS_APART_M = 1e6
@@ -25,5 +26,10 @@ def spot_levels(survey: Survey, spot: np.ndarray, group: np.ndarray | None = Non
     """Median RSS and range by ap, spot and group of scans, sorted in that order."""
     readings = survey.readings[["scan", "ap", RSS, RANGE]].dropna(subset=[RSS, RANGE], how="all")
     scan = readings["scan"].to_numpy()
-    rows = readings.assign(spot=spot[scan], group=0 if group is None else group[scan])
-    return rows.groupby(["ap", "spot", "group"], as_index=False)[[RSS, RANGE]].median()
+    groups = 1 if group is None else group.max() + 1
+    visit = (spot * groups + (0 if group is None else group))[scan]
+    values = readings[RSS].to_numpy(), readings[RANGE].to_numpy()
+    rows = pool_readings(visit, readings["ap"].to_numpy(), *values, np.zeros(len(scan)))
+    at, own = np.divmod(rows.visit, groups)
+    columns = {"ap": rows.ap, "spot": at, "group": own, RSS: rows.rss_dbm, RANGE: rows.range_m}
+    return pd.DataFrame(columns).sort_values("ap", kind="stable", ignore_index=True)

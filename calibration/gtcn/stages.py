@@ -21,7 +21,7 @@ from edge.site import GtcnSpec
 
 DEFAULT_UPDATES = 2000
 _FIRST_STAGE_SHARE = 0.5
-_FIRST_RATE, _SECOND_RATE = 0.018, 0.012
+FIRST_RATE, _SECOND_RATE = 0.018, 0.012
 
 
 @dataclass(frozen=True)
@@ -66,19 +66,20 @@ class GtcnStages:
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
         radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
         trainer = GtcnTrainer.untrained(steps, radio_map, self._seed)
-        trainer.train(kept, radio_map, self._first, _FIRST_RATE, advance)
-        draft = self._trained(trainer, radio_map)
+        trainer.train(kept, radio_map, self._first, FIRST_RATE, advance)
+        draft = trained_gtcn(self._plan, trainer, radio_map)
 
         radio_map = fit_radio_map(steps, self._plan.given_ap_xy_m, radio_map)
         trainer.train(steps, radio_map, self.updates - self._first, _SECOND_RATE, advance)
-        return draft, self._trained(trainer, radio_map)
+        return draft, trained_gtcn(self._plan, trainer, radio_map)
 
-    def _trained(self, trainer: GtcnTrainer, radio_map: RadioMap) -> TrainedGtcn:
-        spec = GtcnSpec(
-            int(self._plan.survey.scans["floor"].iloc[0]),
-            self._plan.nodes.tolist(),
-            trainer.quantities,
-            (trainer.network.anchors_m().detach().numpy() + trainer.origin_m).tolist(),
-            radio_map.ap_xy_m.tolist(),
-        )
-        return TrainedGtcn(copy.deepcopy(trainer.network), spec, radio_map)
+
+def trained_gtcn(plan: GtcnPlan, trainer: GtcnTrainer, radio_map: RadioMap) -> TrainedGtcn:
+    spec = GtcnSpec(
+        int(plan.survey.scans["floor"].iloc[0]),
+        plan.nodes.tolist(),
+        trainer.quantities,
+        (trainer.network.anchors_m().detach().numpy() + trainer.origin_m).tolist(),
+        radio_map.ap_xy_m.tolist(),
+    )
+    return TrainedGtcn(copy.deepcopy(trainer.network), spec, radio_map)

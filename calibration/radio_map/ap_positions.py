@@ -8,10 +8,10 @@ from edge.scan import RANGE
 # APs hang above the receiver. This also keeps log-distance finite beneath one.
 _HEIGHT_M = 1.0
 # A wide prior on path loss, without which a far, loud AP explains the same RSS as a near one.
-_RSS_AT_1M_DBM, _RSS_AT_1M_DEVIATION_DB = -42.0, 8.0
-_LOSS_DB_PER_DECADE, _LOSS_DEVIATION_DB = 27.0, 6.0
-_SHADOWING_DB = 4.0
-_RANGE_OFFSET_DEVIATION_M = 2.0
+RSS_AT_1M_DBM, RSS_AT_1M_DEVIATION_DB = -42.0, 8.0
+LOSS_DB_PER_DECADE, _LOSS_DEVIATION_DB = 27.0, 6.0
+SHADOWING_DB = 4.0
+RANGE_OFFSET_DEVIATION_M = 2.0
 
 
 def distance_m(xy_m: np.ndarray, ap_xy_m: np.ndarray) -> np.ndarray:
@@ -24,11 +24,11 @@ def estimate_ap_position_m(xy_m: np.ndarray, medians: np.ndarray, quantity: str)
     def misfit(guess: np.ndarray) -> np.ndarray:
         distances_m, offset, slope = distance_m(xy_m, guess[:2]), guess[2], guess[3]
         if quantity == RANGE:
-            expected = distances_m * (1 + 0.05 * slope) + offset * _RANGE_OFFSET_DEVIATION_M
+            expected = distances_m * (1 + 0.05 * slope) + offset * RANGE_OFFSET_DEVIATION_M
             return np.append(expected - medians, guess[2:])
-        loss_db = (_LOSS_DB_PER_DECADE + slope * _LOSS_DEVIATION_DB) * np.log10(distances_m)
-        expected = _RSS_AT_1M_DBM + offset * _RSS_AT_1M_DEVIATION_DB - loss_db
-        return np.append((expected - medians) / _SHADOWING_DB, guess[2:])
+        loss_db = (LOSS_DB_PER_DECADE + slope * _LOSS_DEVIATION_DB) * np.log10(distances_m)
+        expected = RSS_AT_1M_DBM + offset * RSS_AT_1M_DEVIATION_DB - loss_db
+        return np.append((expected - medians) / SHADOWING_DB, guess[2:])
 
     nearest = xy_m[medians.argmin() if quantity == RANGE else medians.argmax()]
     # Several starts, because a survey along a corridor has a minimum on each side.

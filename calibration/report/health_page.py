@@ -9,8 +9,8 @@ from matplotlib.patches import Rectangle
 from calibration.report.floor_map import FloorMap, data_uri, report_style
 from calibration.report.page import write_page
 from edge.bundle.archive import Bundle
-from edge.health.summary import MIN_OK_SHARE
-from edge.health.text import floor_of
+from edge.health.floors import MIN_OK_SHARE
+from edge.health.text import CHANGE_WORDS, floor_of, order_text, when_text, worst_first
 from edge.plans.plan import Plan
 
 _GOOD_OK_SHARE = 0.8
@@ -23,6 +23,7 @@ _BANDS: dict[str, dict[str, Any]] = {
 }
 _MARKS: dict[str, dict[str, Any]] = {
     "vanished": {"marker": "x", "c": "#8e0000", "s": 70},
+    "unheard": {"marker": "x", "c": "0.35", "s": 40},
     "moved": {"marker": "D", "fc": "none", "ec": "#6a1b9a", "s": 90},
     "new": {"marker": "o", "c": "#1b7a3d", "s": 18},
 }
@@ -39,9 +40,9 @@ def write_health_report(path: str, name: str, bundle: Bundle, health: dict[str, 
             )
             drawn = areas and data_uri(_map(bundle.plans[at], areas, health["area_m"], findings))
             floors.append(figures | {"name": floor, "map": drawn})
-    write_page(
-        path, "health.html.jinja", name=name, health=health, floors=floors, floor_of=floor_of
-    )
+    words = {"floor_of": floor_of, "when": when_text, "change_words": CHANGE_WORDS}
+    shown = {"health": health, "floors": worst_first(floors), "order": order_text(health)}
+    write_page(path, "health.html.jinja", name=name, **shown, **words)
 
 
 def _band(ok_share: float | None) -> str:

@@ -19,7 +19,7 @@ import openpyxl
 import pandas as pd
 
 from calibration.survey import limits
-from edge.errors import InputError
+from edge.errors import InputError, NoScansError
 from edge.logs.headers import NOT_UTF8, Found, what_is_seen
 from edge.logs.limits import check_text_size
 from edge.logs.rows import NOT_MEASURED, cell_name
@@ -73,7 +73,7 @@ class Sheet:
                     found = True
                     yield chunk
         if not found:
-            raise InputError(f"{self.name}: no rows below the header")
+            raise NoScansError(f"{self.name}: no rows below the header")
 
     def _check_decimal_marks(self, chunk: pd.DataFrame, text_columns: Sequence[str]) -> None:
         """Beside decimal commas, 12.285 may be twelve thousand."""

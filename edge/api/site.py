@@ -25,7 +25,7 @@ class Site:
         self, bundle: Bundle, inference: Inference, profile: Optional[Profile] = None
     ) -> None:
         self.bundle, self.inference, self._profile = bundle, inference, profile
-        self.floors, self.aps = tuple(bundle.floors), tuple(bundle.aps)
+        self.floors, self.aps = tuple(bundle.floors), tuple(bundle.live_aps)
         self._backends = {name: inference.load(name) for name in bundle.networks}
         self._lock = threading.RLock()  # over the backends and `_locator`
         self._locator: Optional[Localizer] = None

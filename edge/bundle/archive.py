@@ -57,6 +57,8 @@ class Bundle:
         self.files = {name: data for name, data in files.items() if not name.startswith(unpacked)}
         self.floors = [Floor(**floor) for floor in manifest["floors"]]
         self.aps = [AccessPoint(**ap) for ap in manifest["aps"]]
+        # APs that `update` found gone. They are not missed, but are still used if they are heard.
+        self.retired = frozenset(manifest.get("retired", ()))
         self.plans = unpack_plans(manifest.get("plans", []), files, self.floors)  # by floor
         origin = manifest.get("georeference")
         self.georeference = Georeference(**origin) if origin else None  # of a survey in degrees
@@ -88,6 +90,10 @@ class Bundle:
             for precision in PRECISIONS
             if all(graph_file(name, precision) in self.files for name in self.networks)
         ]
+
+    @property
+    def live_aps(self) -> List[AccessPoint]:
+        return [ap for at, ap in enumerate(self.aps) if at not in self.retired]
 
     def find_floor(self, label: Floor) -> Optional[int]:
         """The one floor that the label can mean."""
@@ -240,7 +246,8 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
     return dict(
         totals,
         floors=plain(bundle.floors),
-        aps=plain(bundle.aps),
+        aps=plain(bundle.live_aps),
+        retired_aps=[bundle.aps[ap].name for ap in sorted(bundle.retired)],
         georeference=plain(bundle.georeference),
         georeferences=plain(bundle.georeferences),
         plans=[bool(plan) for plan in bundle.plans],

@@ -1,10 +1,11 @@
 """Makes the RSSI radio map from the survey's places. Training and the migration share this."""
 
-from typing import Iterator, List, Tuple
+from typing import Collection, Iterator, List, Tuple
 
 import numpy as np
 
 from edge.bundle.level_map import (
+    ABSENCE,
     CODE_STEPS,
     LEVEL,
     TILE,
@@ -26,6 +27,16 @@ from edge.constants import (
 _REACH = 4.0  # bandwidths
 _MAX_SCANS = 4  # more at one place add little, since they share its error
 _MIN_HEARD_SHARE = 0.01  # a BSSID that is rarer throughout a tile is left out of it
+
+
+def not_missing(level_map: LevelMap, aps: Collection[int]) -> LevelMap:
+    """The same map, to which the silence of these BSSIDs means nothing."""
+    counts = np.diff(level_map.starts)
+    (entries,) = np.isin(np.arange(len(counts)), list(aps)).repeat(counts).nonzero()
+    codes, log_silence = level_map.codes.copy(), level_map.log_silence.copy()
+    np.add.at(log_silence, level_map.tiles[entries], codes[ABSENCE, entries] * CODE_STEPS[ABSENCE])
+    codes[ABSENCE, entries] = 0
+    return level_map._replace(codes=codes, log_silence=log_silence)
 
 
 def smooth(places: PlaceLevels, physical_aps: np.ndarray, bandwidth_m: float) -> LevelMap:

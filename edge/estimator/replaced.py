@@ -8,7 +8,7 @@ from typing import Sequence, Union
 
 import numpy as np
 
-from edge.bundle.level_map import HEARD, LEVEL, TILE
+from edge.bundle.level_map import ABSENCE, HEARD, LEVEL, TILE
 from edge.constants import REPLACED_CAUSE_SHARE
 from edge.estimator.level_likelihood import Comparison, LevelLikelihood
 from edge.estimator.scan_pool import PooledScan
@@ -39,5 +39,5 @@ def replaced_share(
     if not fits or found.offsets_db[best] < -_MAX_WEAKER_DB:
         return 0.0
     aps, planes = likelihood.mapped_at(found.tiles[best // TILE], best % TILE)
-    due = (planes[HEARD] > _RELIABLY_HEARD) * _weights(planes[LEVEL])
+    due = ((planes[HEARD] > _RELIABLY_HEARD) & (planes[ABSENCE] > 0)) * _weights(planes[LEVEL])
     return min(float(due.dot(~np.isin(aps, scan.aps)) / (due.sum() + 0.5)), unknown)

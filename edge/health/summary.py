@@ -1,4 +1,4 @@
-"""A site's health: the findings, the share of `ok` fixes by floor and area, and a verdict."""
+"""A site's health: its verdict, what has changed, and the share of `ok` fixes by floor and area."""
 
 import collections
 import math
@@ -7,141 +7,170 @@ from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
 import numpy as np
 
 from edge.bundle.archive import Bundle, plain
-from edge.health.expectation import SiteMaps
-from edge.health.findings import MIN_PLACES, Finding, judge
-from edge.health.runs import Run
-from edge.health.visits import Visit, Visits, group_places
+from edge.evidence.runs import Run
+from edge.evidence.table import Table
+from edge.evidence.visits import NOWHERE
+from edge.health.findings import KINDS, MIN_PLACES, MOVED, VANISHED, Finding, Findings
+from edge.health.floors import (
+    HEALTHY,
+    INCONCLUSIVE,
+    LOST_SHARE,
+    NEEDS_UPDATE,
+    OTHER_SITE,
+    TOO_FEW_PLACES,
+    WORST_LAST,
+    FloorHealth,
+    judge_floors,
+    shares,
+)
+from edge.report_text import shortened
 
-HEALTHY, TOO_FEW_PLACES = "healthy", "too_few_places"
-NEEDS_UPDATE, OTHER_SITE = "needs_update", "other_site"
-MAX_CHANGED_SHARE, MIN_OK_SHARE = 0.25, 0.5
-_LOST_SHARE = 0.8  # of the fixes; beyond it, what the APs seem to have done means nothing
 _AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 20
 _VISITED_SHARE = 0.1  # of one place's scans; fewer are stray fixes
-_KINDS = ("vanished", "moved", "new")
+_HEADLINES = {
+    HEALTHY: "The site is healthy where the logs went",
+    INCONCLUSIVE: "The logs cannot show that the site is healthy",
+    NEEDS_UPDATE: "The site needs an update",
+}
+_MORE_LOGS = "Record while the device moves about the site, and check again."
+_RIGHT_SITE = "See that the bundle is this site's. If it is, survey again."
+_MAY_UPDATE = "`wifiloc update` can take in these changes, though the fixes do not need it yet."
 
 _Area = Tuple[int, int, int]  # floor, column, row
 
 
 def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
-    """docs/maintenance.md describes the fields. In every share, each place weighs the same."""
-    maps, visits = SiteMaps(bundle), Visits(bundle, runs)
-    places = group_places(visits.all)
-    lost = not places or _mean_share(places, "lost") > _LOST_SHARE
-    found = judge(bundle, maps, visits.names, [] if lost else places)
-    changed = [one.ap for one in found.vanished + found.moved if one.ap is not None]
-    changed_share = float(found.expected[changed].sum() / max(found.expected.sum(), 1e-9))
-    ok_share = _mean_share(places, "ok") if places else 0.0
-    verdict, reason = _verdict(places, lost, changed_share, ok_share)
-    has_positions = bool(maps.xy_m.any())
-    side_m, areas = _areas(bundle, maps, places) if has_positions else (None, [])
-    floors = []
-    for at, floor in enumerate(bundle.floors):
-        own = [place for place in places if place[0].floor == at]
-        share = _mean_share(own, "ok") if own else None
-        floors.append(dict(plain(floor), places=len(own), ok_share=share))
+    """docs/maintenance.md describes the fields."""
+    table = Table(bundle, runs)
+    found, visits = Findings(table), table.visits
+    floors = judge_floors(table, found)
+    current = np.concatenate([floor.visits for floor in floors])
+    changed = [one.ap for one in found.of_kind(VANISHED, MOVED)]
+    changed_share = float(found.weight[:, changed].sum() / (found.weight.sum() or 1))
+    verdict, reason, next_step = _verdict(table, floors, current, changed_share)
+    findings = [] if verdict == OTHER_SITE else found.of_kind(*KINDS)
+    findings.sort(key=lambda one: KINDS.index(one.kind))
+    side_m, areas = _areas(table, current) if table.maps.has_positions else (None, [])
     return dict(
         verdict=verdict,
         passed=verdict in (HEALTHY, TOO_FEW_PLACES),
         reason=reason,
-        **{kind: [one.name for one in getattr(found, kind)] for kind in _KINDS},
-        changed_share=changed_share,
-        ok_share=ok_share,
-        scans=sum(visit.scans for visit in visits.all),
-        unplaced_scans=sum(visit.scans for visit in visits.all if visit.floor is None),
-        places=len(places),
-        aps=len(bundle.aps),
+        next_step=next_step or (_MAY_UPDATE if findings and changed else None),
+        **{kind: [table.names[one.ap] for one in findings if one.kind == kind] for kind in KINDS},
+        changed_share=changed_share if findings else 0.0,
+        ok_share=shares(table, current).ok,
+        scans=int(visits.scans.sum()),
+        unplaced_scans=int(visits.scans[visits.floor == NOWHERE].sum()),
+        places=int(table.place.max(initial=NOWHERE)) + 1,
+        aps=len(bundle.aps) - len(bundle.retired),
         judged_aps=int(found.judged.sum()),
-        codes=dict(sorted(visits.codes.items(), key=lambda item: -item[1])),
-        floors=floors,
+        undated_logs=list(dict.fromkeys(one.log for one in table.sources if one.date_s is None)),
+        logs=len({source.log for source in table.sources}),
+        codes=dict(sorted(table.codes.items(), key=lambda item: -item[1])),
+        floors=[_floor(table, at, floor, verdict) for at, floor in enumerate(floors)],
         area_m=side_m,
         areas=areas,
-        findings=[
-            _evidence(bundle, kind, one, has_positions)
-            for kind in _KINDS
-            for one in getattr(found, kind)
-        ],
+        findings=[_evidence(table, one) for one in findings],
     )
-
-
-def _mean_share(places: Sequence[Sequence[Visit]], count: str) -> float:
-    shares = [sum(getattr(v, count) for v in own) / sum(v.scans for v in own) for own in places]
-    return sum(shares) / len(shares)
 
 
 def _verdict(
-    places: Sequence[Sequence[Visit]], lost: bool, changed_share: float, ok_share: float
-) -> Tuple[str, str]:
-    if not places:
-        return OTHER_SITE, (
-            "These logs seem to be of another site: no scan heard two of this site's APs. "
-            "If every AP was replaced, survey again."
-        )
-    if len(places) < MIN_PLACES:
-        return TOO_FEW_PLACES, (
-            f"The logs cover {len(places)} place(s), too few to judge the site. "
-            f"There, {ok_share:.0%} of fixes are ok."
-        )
-    if lost:
-        return OTHER_SITE, (
+    table: Table, floors: Sequence[FloorHealth], current: np.ndarray, changed_share: float
+) -> Tuple[str, str, Optional[str]]:
+    """The worst floor's, with its reason and the next step."""
+    site = shares(table, current)
+    if not site.places:
+        reason = "These logs seem to be of another site: no scan heard two of this site's APs."
+        return OTHER_SITE, reason, _RIGHT_SITE
+    if site.places >= MIN_PLACES and site.lost > LOST_SHARE:
+        reason = (
             "These logs seem to be of another site, or of a part that was never surveyed: "
-            "they fit no surveyed place. If they are of this site, survey again."
+            "they fit no surveyed place."
         )
-    state = (
-        f"{changed_share:.0%} of what should be heard has vanished or moved, "
-        f"and {ok_share:.0%} of fixes are ok."
+        return OTHER_SITE, reason, _RIGHT_SITE
+    worst = max(floors, key=lambda floor: (WORST_LAST.index(floor.verdict), floor.changed_share))
+    if worst.verdict == TOO_FEW_PLACES:
+        reason = (
+            f"The logs cover {site.places} place(s), too few to judge the site. "
+            f"There, {site.ok:.0%} of fixes are ok."
+        )
+        return TOO_FEW_PLACES, reason, _MORE_LOGS
+    detail = worst.reason
+    if worst.verdict == HEALTHY:
+        detail = (
+            f"{changed_share:.0%} of what should be heard has vanished or moved, "
+            f"and {site.ok:.0%} of fixes are ok"
+        )
+    elif len(floors) > 1:
+        labels = dict(zip(table.bundle.floors, floors))
+        (label,) = [label for label, floor in labels.items() if floor is worst]
+        alike = [one for one, f in labels.items() if f.verdict == worst.verdict and one != label]
+        detail = f"on {label}, {detail}"
+        detail += f". So too: {shortened(alike, separator='; ')}" * bool(alike)
+    next_step = worst.next_step or next(filter(None, (one.next_step for one in floors)), None)
+    return worst.verdict, f"{_HEADLINES[worst.verdict]}: {detail}.", next_step
+
+
+def _floor(table: Table, at: int, floor: FloorHealth, site_verdict: str) -> Dict[str, Any]:
+    share, elsewhere = shares(table, floor.visits), site_verdict == OTHER_SITE
+    return dict(
+        plain(table.bundle.floors[at]),
+        verdict=OTHER_SITE if elsewhere else floor.verdict,
+        reason="the logs fit no surveyed place" if elsewhere else floor.reason,
+        places=len(set(table.place[table.visits.floor == at].tolist())),
+        ok_share=share.ok if share.places else None,
+        changed_share=floor.changed_share if share.places and not elsewhere else None,
     )
-    if changed_share > MAX_CHANGED_SHARE:
-        return NEEDS_UPDATE, f"The site needs an update: {state}"
-    if _mean_share(places, "placed") < MIN_OK_SHARE:
-        return (
-            NEEDS_UPDATE,
-            f"The site needs an update, unless the logs are of another site: {state}",
-        )
-    return HEALTHY, f"The site is healthy where the logs went: {state}"
 
 
-def _areas(
-    bundle: Bundle, maps: SiteMaps, places: Sequence[Sequence[Visit]]
-) -> Tuple[int, List[Dict[str, Any]]]:
-    """The side of a grid's squares, and each square that the survey touched."""
+def _areas(table: Table, current: np.ndarray) -> Tuple[int, List[Dict[str, Any]]]:
+    """The side of a grid's squares, and each square that the survey touched.
+
+    One that the newest logs missed is as the last ones to go there found it.
+    """
+    maps, visits = table.maps, table.visits
     size_m = max(np.ptp(maps.xy_m[maps.floor == at], axis=0).max() for at in set(maps.floor))
     side_m = next((m for m in _AREA_SIDES_M if m * _AREAS_ACROSS >= size_m), _AREA_SIDES_M[-1])
     area_of: List[_Area] = [
         (floor, math.floor(x_m / side_m), math.floor(y_m / side_m))
         for floor, (x_m, y_m) in zip(maps.floor.tolist(), maps.xy_m.tolist())
     ]
-    weight: Dict[_Area, float] = collections.defaultdict(float)
-    ok: Dict[_Area, float] = collections.defaultdict(float)
-    for place in places:
-        scans = sum(visit.scans for visit in place)
-        for visit in place:
-            nearest = maps.nearest(visit)
+    ok_share: Dict[_Area, float] = {}
+    (placed,) = np.nonzero(table.place != NOWHERE)
+    for own in placed[table.newest_at_each_place(placed)], current:
+        totals = np.bincount(table.place[own], visits.scans[own])
+        sums: Dict[_Area, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        for visit in own.tolist():
+            nearest = maps.nearest(visits.floor[visit], table.xy_m[visit])
             if nearest is not None:
-                weight[area_of[nearest]] += visit.scans / scans
-                ok[area_of[nearest]] += visit.ok / scans
+                counts = np.array([visits.ok[visit], visits.scans[visit]])
+                sums[area_of[nearest]] += counts / totals[table.place[visit]]
+        ok_share.update({at: float(ok / n) for at, (ok, n) in sums.items() if n >= _VISITED_SHARE})
     return side_m, [
         dict(
-            plain(bundle.floors[area[0]]),
+            plain(table.bundle.floors[area[0]]),
             x_m=(area[1] + 0.5) * side_m,
             y_m=(area[2] + 0.5) * side_m,
-            ok_share=ok[area] / weight[area] if weight[area] >= _VISITED_SHARE else None,
+            ok_share=ok_share.get(area),
         )
         for area in sorted(set(area_of))
     ]
 
 
-def _evidence(bundle: Bundle, kind: str, found: Finding, has_positions: bool) -> Dict[str, Any]:
+def _evidence(table: Table, found: Finding) -> Dict[str, Any]:
     def rounded(value: Optional[float]) -> Optional[float]:
-        return None if value is None else round(value, 1)
+        return None if value is None else round(float(value), 1)
 
+    x_m, y_m = table.xy_m[found.loudest] if table.maps.has_positions else (None, None)
     return dict(
-        name=found.name,
-        change=kind,
+        name=table.names[found.ap],
+        change=found.kind,
+        changed_after=None if found.before is None else table.when(found.before),
+        changed_by=table.when(found.first),
         places=found.places,
-        **plain(bundle.floors[found.floor]),
-        x_m=rounded(found.x_m) if has_positions else None,
-        y_m=rounded(found.y_m) if has_positions else None,
+        **plain(table.bundle.floors[table.visits.floor[found.loudest]]),
+        x_m=rounded(x_m),
+        y_m=rounded(y_m),
         error_db=rounded(found.error_db),
         error_m=rounded(found.error_m),
     )

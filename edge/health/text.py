@@ -1,11 +1,14 @@
 """A site's health as plain text, for a terminal or a phone's screen."""
 
+import collections
 from typing import Any, Dict, List, Optional, Sequence
 
-from edge.health.summary import MIN_OK_SHARE, OTHER_SITE
+from edge.health.findings import KINDS, UNHEARD
+from edge.health.floors import MIN_OK_SHARE, OTHER_SITE, WORST_LAST
 from edge.report_text import number, shortened, table
 from edge.site import Floor
 
+CHANGE_WORDS = {**dict(zip(KINDS, KINDS)), UNHEARD: "unheard, by a radio that may lack their band"}
 _ALL = "--json lists all"
 _MAX_FLOORS, _MAX_NAMES = 16, 6
 
@@ -16,20 +19,47 @@ def floor_of(item: Dict[str, Any]) -> Floor:
 
 
 def health_text(health: Dict[str, Any]) -> str:
-    """From `site_health`."""
+    """From `site_health`. The verdict, the changes and the next step come first."""
     scans = f"{health['scans']:,} scans at {health['places']:,} place(s)"
     if health["unplaced_scans"]:
         scans += f"; {health['unplaced_scans']:,} heard too few of this site's APs to be placed"
+    step = health["next_step"] and f"Next: {health['next_step']}"
     if health["verdict"] == OTHER_SITE:
-        return f"{scans}\n\n{health['reason']}"
+        return "\n\n".join([health["reason"], step, scans])
     lines = [scans, f"{health['judged_aps']:,} of {health['aps']:,} APs would be missed there"]
-    for kind in "vanished", "moved", "new":
-        names = [_named(one) for one in health["findings"] if one["change"] == kind]
-        lines.append(f"{kind}: {shortened(names, _ALL, most=_MAX_NAMES) or 'none'}")
     codes = [f"{code} {count:,}" for code, count in health["codes"].items()]
-    lines += [f"not ok: {', '.join(codes)}"] * bool(codes)
-    parts = ["\n".join(lines), _floors_text(health), _areas_text(health), health["reason"]]
-    return "\n\n".join(filter(None, parts))
+    lines += filter(None, [f"not ok: {', '.join(codes)}" * bool(codes), order_text(health)])
+    parts = [health["reason"], _changes_text(health), step, _floors_text(health), "\n".join(lines)]
+    return "\n\n".join(filter(None, [*parts, _areas_text(health)]))
+
+
+def order_text(health: Dict[str, Any]) -> Optional[str]:
+    """None if the order of the logs does not matter."""
+    undated = health["undated_logs"]
+    if undated and health["logs"] > 1:
+        return f"Logs with no dates count in the order given, oldest first: {shortened(undated)}"
+    return None
+
+
+def when_text(finding: Dict[str, Any]) -> str:
+    after, by = finding["changed_after"], finding["changed_by"]
+    if after == by:
+        return f"during {by}"
+    return f"between {after} and {by}" if after else f"by {by}"
+
+
+def _changes_text(health: Dict[str, Any]) -> str:
+    lines = []
+    for kind in KINDS:
+        own = [one for one in health["findings"] if one["change"] == kind]
+        names = shortened([_named(one) for one in own], _ALL, most=_MAX_NAMES)
+        if own:
+            times = collections.Counter(map(when_text, own))
+            ((usual, count),) = times.most_common(1)
+            names += f"; {count:,} of them {usual}" if len(times) > 1 else f"; {usual}"
+        if own or kind != UNHEARD:
+            lines.append(f"{CHANGE_WORDS[kind]}: {names or 'none'}")
+    return "\n".join(lines)
 
 
 def _named(finding: Dict[str, Any]) -> str:
@@ -38,14 +68,17 @@ def _named(finding: Dict[str, Any]) -> str:
     return f"{finding['name']} (off by {off})" if off else str(finding["name"])
 
 
+def worst_first(floors: Sequence[Dict[str, Any]]) -> List[Dict[str, Any]]:
+    return sorted(floors, key=lambda floor: -WORST_LAST.index(floor["verdict"]))
+
+
 def _floors_text(health: Dict[str, Any]) -> str:
-    rows: List[List[object]] = [["", "places", "ok", "areas visited"]]
-    for floor in health["floors"][:_MAX_FLOORS]:
+    rows: List[List[object]] = [["", "verdict", "changed", "ok", "places", "areas visited"]]
+    for floor in worst_first(health["floors"])[:_MAX_FLOORS]:
         shares = [area["ok_share"] for area in health["areas"] if floor_of(area) == floor_of(floor)]
         visited = f"{len(shares) - shares.count(None)} of {len(shares)}" if shares else "-"
-        rows.append(
-            [floor_of(floor), floor["places"], number(floor["ok_share"], "{:.0%}"), visited]
-        )
+        figures = [number(floor[key], "{:.0%}") for key in ("changed_share", "ok_share")]
+        rows.append([floor_of(floor), floor["verdict"], *figures, floor["places"], visited])
     more = len(health["floors"]) - _MAX_FLOORS
     return table(rows) + f"\nand {more:,} more floors ({_ALL})" * (more > 0)
 

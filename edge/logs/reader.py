@@ -3,24 +3,27 @@
 Text becomes cells (`text`), cells become rows (`rows`), and rows become scans (`scans`).
 """
 
+import itertools
 import os
-from typing import Callable, Iterable, Iterator, List, Optional, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
 import numpy as np
 
-from edge.errors import InputError
+from edge.errors import InputError, NoScansError
+from edge.logs.encoding import MOTION_HEADER
 from edge.logs.loggers.read import logger_of, logger_rows
 from edge.logs.motion import among_scans, sorted_motion, whole_poses, without_motion
 from edge.logs.order import MotionOrder, ScanOrder, late_scans_in_turn
-from edge.logs.rows import Rows, joined, numbered, parse_rows, refuse_rows, slices, taken
+from edge.logs.rows import Rows, cell_name, joined, numbered, parse_rows, refuse_rows, slices, taken
 from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
-from edge.logs.text import csv_cells
+from edge.logs.text import csv_cells, opened
 from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import Event, Reading
 from edge.site import Place
 
 _MAX_COORDINATE = 1e10
 _SHORT_LOG_BYTES = 2**21
+_BLANK_CHARACTERS = 2**22
 
 
 def read_rows(path: str, labels: bool) -> Iterator[Rows]:
@@ -53,6 +56,24 @@ def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
         poses if motion_order.follows(order.runs) else sorted_motion(list(poses), order.runs),
         order.runs,
     )
+
+
+def is_blank(path: str) -> bool:
+    """True of what a full disk or a power cut leaves of a new log: part of a header, or zeros."""
+    with opened(path) as stream:
+        text = stream.read(_BLANK_CHARACTERS + 1)
+    return len(text) <= _BLANK_CHARACTERS and MOTION_HEADER.decode().startswith(text.strip("\0\n"))
+
+
+def read_devices(path: str) -> Dict[str, str]:
+    """The device that each run of a scan log names, if it names one."""
+    devices: Dict[str, str] = {}
+    for cells in () if logger_of(path) else csv_cells(path):
+        if "device" not in cells.columns:
+            break
+        pairs = dict(zip(cells.columns.get("run", itertools.repeat("")), cells.columns["device"]))
+        devices.update({cell_name(run): cell_name(name) for run, name in pairs.items() if name})
+    return devices
 
 
 def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
@@ -116,7 +137,7 @@ def _scan_rows(
 def _all_rows(source: str, blocks: Iterable[Rows]) -> Rows:
     every = list(blocks)
     if not every:
-        raise InputError(f"{source}: has no Wi-Fi scans")
+        raise NoScansError(f"{source}: has no Wi-Fi scans")
     return joined(every)
 
 

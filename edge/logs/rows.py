@@ -9,7 +9,7 @@ from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tupl
 
 import numpy as np
 
-from edge.errors import InputError
+from edge.errors import InputError, NoScansError
 from edge.logs.encoding import ODOMETRY, unescaped
 from edge.logs.headers import NOT_UTF8, bare, named_degrees, per_unit
 from edge.logs.text import Cells
@@ -89,7 +89,7 @@ def parse_rows(source: str, blocks: Iterable[Cells], labels: bool) -> Iterator[R
             units.count(rows)
             yield rows
     if not found:
-        raise InputError(f"{source}: no rows below the header")
+        raise NoScansError(f"{source}: no rows below the header")
     units.check(source)
 
 

@@ -4,6 +4,7 @@ import calendar
 import datetime
 import email.utils
 import re
+import time
 from typing import Optional, Sequence, Set, Tuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _TIME = re.compile(
     r" ?(?P<half>[AP]M)? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zone_h>\d\d):?(?P<zone_m>\d\d)?)?",
     re.IGNORECASE,
 )
+_RECORDED_RUN = re.compile(r"(\d{8}T\d{6})Z-[0-9a-f]{8}$")
 _ROUNDED = re.compile(r"\d([.,]\d{0,6})?E\+\d+", re.IGNORECASE)
 
 
@@ -28,6 +30,16 @@ def epoch_seconds(values: np.ndarray) -> np.ndarray:
         finer = (EPOCH_S[0] * per_s < values) & (values < EPOCH_S[1] * per_s)
         values = np.where(finer, values / per_s, values)
     return values
+
+
+def run_start_s(run: str) -> Optional[float]:
+    """Since 1970, if `LogWriter` named the run, on a device that knew the date."""
+    match = _RECORDED_RUN.search(run)
+    try:
+        start_s = calendar.timegm(time.strptime(match[1], "%Y%m%dT%H%M%S")) if match else 0
+    except ValueError:
+        return None
+    return float(start_s) if EPOCH_S[0] < start_s < EPOCH_S[1] else None
 
 
 def spreadsheet_damage(cell: str, times_s: np.ndarray, said_seconds: bool) -> str:

@@ -10,7 +10,7 @@ import uuid
 from datetime import datetime, timezone
 from typing import IO, Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
-from edge.errors import InputError
+from edge.errors import DiskError, InputError
 from edge.files import SURVEY, check_output, lock, replacing, sync_name
 from edge.logs.encoding import (
     COLUMNS,
@@ -67,7 +67,12 @@ class LogWriter:
         with contextlib.ExitStack() as files:
             self._file = self._claim(path, files)
             self._check_in_place()
-            self._mend_end()
+            try:
+                self._mend_end()
+            except DiskError:
+                if not self.size_bytes:  # there was no room for even the header
+                    os.unlink(path)
+                raise
             self._filled = self._first_filled()
             self._files = files.pop_all()
 
@@ -229,7 +234,7 @@ class LogWriter:
                 os.fsync(self._file.fileno())
         except OSError as error:
             self._file.truncate(size)
-            raise InputError(f"{self.path}: {error.strerror}; earlier scans are safe") from None
+            raise DiskError(f"{self.path}: {error.strerror}; earlier scans are safe") from None
 
     def remove(
         self,

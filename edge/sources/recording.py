@@ -1,61 +1,104 @@
 """Saves what a radio hears, and the motion beside it, for replay."""
 
-import functools
+import contextlib
+import math
 import threading
 from typing import Callable, Iterator, Optional, Union
 
-from edge.errors import InputError, Say
+from edge.errors import DiskError, InputError, Say
 from edge.logs.writer import LogWriter
 from edge.scan import Event, Motion
 from edge.sources.parking import Parking
 from edge.sources.radio import Outage, Radio
 from edge.sources.rotation import RotatingLog
 
+RETRY_S = 10.0
+
+Log = Union[LogWriter, RotatingLog]
+
 
 class Recorder:
     """Called on the threads that capture, so the disk delays no tick. A context manager.
 
-    A full disk ends only the log.
+    It never stops the fixes. While it cannot record, it says so once and keeps trying.
     """
 
     def __init__(
-        self, log: Union[LogWriter, RotatingLog], say: Say, parked_s: Optional[float] = None
+        self,
+        open_log: Callable[[], Log],
+        say: Say,
+        parked_s: Optional[float] = None,
+        with_motion: bool = False,
     ) -> None:
-        """With `parked_s`, a device that stands still has a scan written only that often."""
+        """With `parked_s`, a device that stands still has a scan written only that often.
+
+        Only a path that could never be recorded to is refused. Give `with_motion` if poses will
+        come, since a long log is slow to gain their columns.
+        """
+        self._open_log, self._say, self._with_motion = open_log, say, with_motion
         self._parking = Parking(parked_s) if parked_s else None
-        self._log, self._say = log, say
-        self._lock, self._recording = threading.Lock(), True
+        self._lock, self._files = threading.Lock(), contextlib.ExitStack()
+        self._log: Optional[Log] = None
+        self._failing, self._closed, self._tried_s = False, False, -math.inf
+        try:
+            self._open()
+        except (InputError, OSError) as error:
+            if not (self._log or isinstance(error, (DiskError, OSError))):
+                raise
+            self._fail(error)
 
     def __enter__(self) -> "Recorder":
         return self
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._recording = False
-
-    def expect_motion(self) -> None:
-        """Call it before capturing: a long log is slow to gain the columns."""
-        self._attempt(self._log.add_motion_columns)
+            self._closed = True
+            self._close()
 
     def write(self, event: Event) -> None:
-        self._attempt(functools.partial(self._write, event))
+        with self._lock:
+            if self._closed or not (self._log or abs(event.time_s - self._tried_s) >= RETRY_S):
+                return
+            self._tried_s = event.time_s
+            try:
+                self._write(self._log or self._open(), event)
+            except (InputError, OSError) as error:
+                self._fail(error)
 
-    def _write(self, event: Event) -> None:
+    def _open(self) -> Log:
+        self._log = log = self._files.enter_context(self._open_log())
+        log.check_labels({})  # so that not even motion is added to a survey
+        if self._with_motion:
+            log.add_motion_columns()
+        return log
+
+    def _write(self, log: Log, event: Event) -> None:
         for kept in self._parking.thin(event) if self._parking else [event]:
             if isinstance(kept, Motion):
-                self._log.write_motion(kept)
-            else:
-                self._log.write(kept, {})
+                log.write_motion(kept)
+                continue
+            log.write(kept, {})
+            if self._failing:
+                self._failing = False
+                self._say("recording again")
 
-    def _attempt(self, change: Callable[[], None]) -> None:
-        with self._lock:
-            try:
-                if self._recording:
-                    self._log.check_labels({})  # so that not even motion is added to a survey
-                    change()
-            except InputError as error:
-                self._recording = False
-                self._say(f"recording stopped: {error}")
+    def _fail(self, error: Exception) -> None:
+        self._close()
+        if not self._failing:
+            cause = (
+                f"{error.filename or 'the log'}: {error.strerror}"
+                if isinstance(error, OSError)
+                else error
+            )
+            self._say(
+                f"not recording: {cause}. The fixes go on, and it tries again every {RETRY_S:g} s"
+            )
+        self._failing = True
+
+    def _close(self) -> None:
+        self._log = None
+        with contextlib.suppress(OSError):
+            self._files.close()
 
 
 class RecordedRadio(Radio):

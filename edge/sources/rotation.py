@@ -11,7 +11,6 @@ import re
 import uuid
 from typing import List, NamedTuple, Optional, Tuple
 
-from edge.errors import InputError
 from edge.logs.encoding import COLUMNS, HEADER, MOTION_HEADER, Labels
 from edge.logs.writer import LogWriter
 from edge.scan import Motion, Scan
@@ -58,7 +57,7 @@ class RotatingLog:
 
     def __exit__(self, *exception: object) -> None:
         with self._log, contextlib.suppress(OSError):
-            if self._is_empty():  # a reader would refuse it
+            if self._is_empty():
                 os.unlink(self._log.path)
 
     def check_labels(self, labels: Labels) -> None:
@@ -73,8 +72,6 @@ class RotatingLog:
         try:
             if self._is_full():
                 self._open(self._next_piece())
-        except OSError as error:
-            raise InputError(f"{error.filename or before.path}: {error.strerror}") from None
         finally:
             if self._log is not before:
                 before.close()
@@ -117,7 +114,7 @@ class RotatingLog:
 
 
 def _is_ours(piece: _Piece) -> bool:
-    """One that a kill left with a header alone holds nothing of anyone's."""
+    """One that a kill left with a header alone, or with less, holds nothing of anyone's."""
     if os.path.islink(piece.path) or not os.path.isfile(piece.path):
         return False
     try:
@@ -127,4 +124,6 @@ def _is_ours(piece: _Piece) -> bool:
     except (OSError, csv.Error):
         return False
     recorded = not row or cells.get("run", "").endswith(f"-{piece.token}")
-    return header in (HEADER, MOTION_HEADER) and recorded
+    return (header in (HEADER, MOTION_HEADER) and recorded) or (
+        not row and MOTION_HEADER.startswith(header)
+    )

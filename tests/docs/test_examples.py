@@ -21,9 +21,9 @@ from edge.logs.reader import read_labelled, read_scan_log
 from edge.plans.file import read_plans
 from edge.plans.image import grey_png
 from jetson.ros.floor_frames import read_floor_frames
-from tests.calibration.update.logs import edited, renamed, write_field_log
 from tests.docs.pages import inline
 from tests.jetson.wifi.test_captures import packet, pcapng
+from tests.maintenance.logs import edited, renamed, write_field_log
 from wifiloc.options import build_parser
 
 SURVEYING, TRAINING, FORMATS = "docs/surveying.md", "docs/training.md", "docs/formats.md"

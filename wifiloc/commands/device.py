@@ -1,14 +1,15 @@
 """The commands that run on a device: Python 3.6, numpy and one inference runtime."""
 
 import contextlib
+import functools
 import os
 import sys
 from argparse import Namespace
-from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple, Union
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from edge.bundle.archive import Bundle, describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
-from edge.errors import InputError, Say
+from edge.errors import DiskError, InputError, Say
 from edge.estimator.profile import load_profile, save_profile
 from edge.files import PROFILE, SURVEY, check_output
 from edge.fix import Fix
@@ -19,7 +20,7 @@ from edge.scan import Motion, Scan
 from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio
 from edge.sources.odometry import ReplayedOdometry, WithOdometry, follow_live, read_odometry
 from edge.sources.radio import Radio
-from edge.sources.recording import RecordedRadio, Recorder
+from edge.sources.recording import Log, RecordedRadio, Recorder
 from edge.sources.rotation import RotatingLog, is_piece_name
 from edge.tools.counts import site_counts
 from wifiloc.changes import changes
@@ -66,7 +67,8 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
     else:
         radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
     if options.record:
-        check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+        with contextlib.suppress(DiskError):  # the recorder says so, and keeps trying
+            check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
     if options.record_limit_mb and options.replay and is_piece_name(options.replay, options.record):
         raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
     if options.save_profile:
@@ -102,15 +104,9 @@ def open_feed(
         radio = ReplayRadio(event for event in radio.scans() if isinstance(event, Scan))
     recorder = None
     if options.record:
-        log: Union[LogWriter, RotatingLog]
-        if options.record_limit_mb:
-            log = stack.enter_context(RotatingLog(options.record, options.record_limit_mb * 10**6))
-        else:
-            log = stack.enter_context(LogWriter(options.record, sync=False))
-        recorder = stack.enter_context(Recorder(log, note, options.record_parked_s))
-        radio = RecordedRadio(radio, recorder)
-        if options.odometry:
-            recorder.expect_motion()
+        open_log = functools.partial(_open_log, options.record, options.record_limit_mb)
+        recorder = Recorder(open_log, note, options.record_parked_s, bool(options.odometry))
+        radio = RecordedRadio(radio, stack.enter_context(recorder))
 
     def record(motion: Motion) -> None:
         if recorder:
@@ -128,6 +124,10 @@ def open_feed(
     if options.odometry:
         follow_live(read_odometry(sys.stdin.fileno(), note), clock.now_s, deliver, note)
     return capture, clock
+
+
+def _open_log(path: str, limit_mb: Optional[float]) -> Log:
+    return RotatingLog(path, limit_mb * 10**6) if limit_mb else LogWriter(path, sync=False)
 
 
 def _follow(

@@ -12,8 +12,8 @@ from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.estimator.profile import check_profile, save_profile
+from edge.evidence.runs import follow_logs
 from edge.files import PROFILE, SURVEY, check_output
-from edge.health.runs import follow_logs
 from edge.health.summary import site_health
 from edge.health.text import health_text
 from edge.logs.reader import read_labelled
@@ -118,7 +118,7 @@ def calibrate(options: Namespace) -> None:
 
 
 def check(options: Namespace) -> int:
-    bundle = load_bundle(options.site)
+    bundle = load_bundle(options.site, for_device=True)
     if options.report:
         check_output(options.report, options.site, *options.logs)
         drawing = workstation_module("calibration.report.health_page", "--report")
@@ -126,7 +126,7 @@ def check(options: Namespace) -> int:
     with wiring.open_site(
         bundle, options.backend, options.precision, note=notes.append, repeatable=True
     ) as site:
-        health = site_health(bundle, follow_logs(bundle, site.inference.load, options.logs))
+        health = site_health(bundle, follow_logs(site.localizer(), options.logs, notes.append))
     say("\n".join(notes))
     show(health, options.json, health_text(health))
     if options.report:

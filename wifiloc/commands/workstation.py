@@ -4,6 +4,7 @@ import itertools
 import os
 import stat
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
@@ -45,6 +46,8 @@ def train(options: Namespace) -> None:
     recipe = Recipe(options.seed, options.steps, exclude, options.ok_within_m)
     trained = train_site(survey, ap_file, recipe, say, plans)
     trained.bundle.manifest["provenance"]["surveyed"] = survey_dates(survey, options.surveys)
+    if _holds_updates(options.output):
+        _keep_old(options.output)
     save_bundle(trained.bundle, options.output)
     say(f"wrote {options.output}")
     if options.report or options.target_m:
@@ -63,20 +66,32 @@ def train(options: Namespace) -> None:
 
 
 def update(options: Namespace) -> int:
+    if not (options.logs or options.drop_floor or options.plans):
+        raise InputError("give logs to learn from, or --drop-floor, or --plans")
     bundle = load_bundle(options.site)
-    check_output(options.output, *options.logs, may_be=BUNDLE)
+    inputs = [*options.logs, *filter(None, [options.aps, options.plans])]
+    check_output(options.output, *inputs, may_be=BUNDLE)
 
-    from calibration.update.logs import read_logs  # torch takes seconds to import
-    from export.update import check_updatable, update_bundle
+    from maintenance.logs import read_logs  # torch takes seconds to import
+    from maintenance.sample import stored_sample
+    from maintenance.update import check_updatable, update_bundle
 
     check_updatable(bundle, options.site)
-    logs = read_logs(bundle, options.logs, options.scale, TableReader(options.columns, say))
-    result = update_bundle(bundle, logs, options.steps, options.seed)
+    reader = TableReader(options.columns, say)
+    runs, extent = read_logs(bundle, options.logs, options.scale, reader, options.drop_floor)
+    site = extent.with_sample(stored_sample(bundle), extent.survey)
+    site = replace(site, georeference=bundle.georeference)
+    if options.aps:
+        extent = replace(extent, ap_file=read_ap_file(Path(options.aps), site, options.scale))
+    if options.plans:
+        drawn = [floor for floor, plan in zip(bundle.floors, bundle.plans) if plan]
+        extent = replace(extent, plans=survey_plans(options.plans, site, say, drawn))
+    result = update_bundle(bundle, runs, extent, options.steps, options.seed, say)
     summary = result.summary()
     if result.bundle:
         in_place = os.path.realpath(options.site) == os.path.realpath(options.output)
-        if in_place and result.bundle is not bundle:
-            _keep_old(options.site)
+        if result.bundle is not bundle if in_place else _holds_updates(options.output):
+            _keep_old(options.output)
         save_bundle(result.bundle, options.output)
     show(summary, options.json, update_text(summary))
     say(
@@ -87,8 +102,18 @@ def update(options: Namespace) -> int:
     return 0 if result.bundle else 1
 
 
+def _holds_updates(path: str) -> bool:
+    """The logs that they came from may be gone, so no training would bring them back."""
+    try:
+        return os.path.exists(path) and bool(
+            load_bundle(path).manifest["provenance"].get("updated")
+        )
+    except InputError:
+        return False
+
+
 def _keep_old(path: str) -> None:
-    """An update cannot be undone, so a bundle that it replaces stays under a numbered name."""
+    """A bundle that cannot be made again stays under a numbered name."""
     names = (f"{path}.{number}.old" for number in itertools.count(1))
     copy = next(name for name in names if not os.path.lexists(name))
     with replacing(copy) as stream:

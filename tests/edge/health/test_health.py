@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from edge.bundle.archive import Bundle
-from edge.health import runs
+from edge.evidence import runs
 from edge.health.summary import site_health
 from edge.logs.reader import read_labelled, read_scan_log
 from edge.scan import PARTIAL, RANGING, Motion, Reading, retimed
@@ -26,9 +26,12 @@ def tour(trained):
     return [(*places[scan.time_s][:2], scan) for scan in scans]
 
 
+def followed(localizer, log):
+    return runs.follow(localizer, runs.Splitter().stretches("log", log, {}))
+
+
 def check(bundle, scans):
-    log = [("", scan) for scan in scans]
-    return site_health(bundle, runs.follow_log(new_localizer(bundle), "log", log))
+    return site_health(bundle, followed(new_localizer(bundle), [("", scan) for scan in scans]))
 
 
 def changed(tour, change):
@@ -155,11 +158,11 @@ def test_logs_of_another_site_say_so_and_accuse_nothing(room, tour):
 
 
 def test_logs_are_split_at_runs_silences_and_a_length(localizer, walk, monkeypatch):
-    monkeypatch.setattr(runs, "MAX_RUN_SCANS", 4)
+    monkeypatch.setattr(runs, "MAX_RUN_READINGS", sum(len(s.readings) for s in walk[2:6]))
     times_s = [0, 1, 500, 501, 502, 503, 504]
     log = [("a", retimed(scan, time_s)) for scan, time_s in zip(walk, times_s)]
-    log += [("b", Motion(0.0, 0.0, 0.0, 0.0)), ("b", walk[0])]
-    found = [(r.name, len(r.events), len(r.fixes)) for r in runs.follow_log(localizer, "log", log)]
+    log += [("b", Motion(0.0, 0.0, 0.0, 0.0)), ("b", walk[9])]
+    found = [(r.source.run, len(r.events), len(r.fixes)) for r in followed(localizer, log)]
     assert found == [("a", 2, 2), ("a", 4, 4), ("a", 1, 1), ("b", 1, 1)]
 
 
@@ -167,6 +170,6 @@ def test_motion_moves_the_fixes_and_is_not_kept(room, walk):
     scans = [retimed(scan, 1.0 + at) for at, scan in enumerate(walk[:20:4])]
     poses = [Motion(at / 50, at / 50, 0.0, 0.0) for at in range(251)]
     events = sorted(poses + scans, key=lambda event: event.time_s)
-    (run,) = runs.follow_log(new_localizer(room), "log", [("", event) for event in events])
+    (run,) = followed(new_localizer(room), [("", event) for event in events])
     assert run.events == scans
     assert run.fixes[-1].motion and run.fixes[-1] == new_localizer(room).update(events, 5.0)

@@ -104,9 +104,9 @@ def test_a_log_gains_the_columns_with_its_first_motion_and_loses_nothing(tmp_pat
 @pytest.mark.parametrize("padding", [b"", b"\0" * 9])
 def test_a_log_with_motion_survives_a_cut_anywhere(tmp_path, padding):
     path, written = tmp_path / "log.csv", [EVENTS[0], sweep(0.75), EVENTS[1], EVENTS[3]]
-    with LogWriter(str(path), "robot", sync=False) as log:
+    with Recorder(lambda: LogWriter(str(path), "robot", sync=False), pytest.fail) as recorder:
         for event in written:
-            Recorder(log, pytest.fail).write(event)
+            recorder.write(event)
     content = path.read_bytes()
     for size in range(content.index(b"1,,motion"), len(content)):
         path.write_bytes(content[:size] + padding)
@@ -121,7 +121,8 @@ def test_recording_leaves_a_survey_as_it_is(tmp_path):
     path, said = tmp_path / "log.csv", []
     with LogWriter(str(path), sync=False) as log:
         log.write(sweep(0), {"floor": "G"})
-        before = path.read_bytes()
+    before = path.read_bytes()
+    with Recorder(lambda: LogWriter(str(path)), said.append, with_motion=True) as recorder:
         for event in EVENTS:
-            Recorder(log, said.append).write(event)
+            recorder.write(event)
     assert path.read_bytes() == before and "its scans have floor" in said[0]

@@ -22,8 +22,7 @@ def scan(time_s, x_m=0.0):
 
 
 def record(folder, times_s):
-    with RotatingLog(str(folder / "f.csv"), LIMIT_BYTES) as log:
-        recorder = Recorder(log, pytest.fail)
+    with Recorder(lambda: RotatingLog(str(folder / "f.csv"), LIMIT_BYTES), pytest.fail) as recorder:
         for time_s in map(float, times_s):
             recorder.write(scan(time_s))
             recorder.write(Motion(time_s + 0.5, time_s, 0.0, 0.0))

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
-from calibration.update.logs import read_logs
 from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.scan import retimed
-from export.update import update_bundle
-from tests.calibration.update.logs import edited, renamed, scores, with_extra, write_field_log
+from maintenance.logs import read_logs
+from maintenance.update import update_bundle
+from tests.maintenance.logs import edited, renamed, scores, with_extra, write_field_log
 from tests.support import refusal
 from tests.trained import ROOT
 from wifiloc.cli import main
@@ -30,7 +30,7 @@ def roam(site, floor=1):
 def update(tmp_path):
     def run(bundle, *runs, updates=40):
         logs = read_logs(bundle, [write_field_log(tmp_path / "field.csv", *runs)])
-        return update_bundle(without_exports(bundle), logs, updates)
+        return update_bundle(without_exports(bundle), *logs, updates)
 
     return run
 
@@ -120,7 +120,7 @@ def test_a_worse_bundle_is_not_given(room, tmp_path):
     items = roam(DemoSite())
     items[:150] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:150]]
     write_labelled_log(tmp_path / "wrong.csv", items)
-    result = update_bundle(without_exports(room), read_logs(room, [tmp_path / "wrong.csv"]), 10)
+    result = update_bundle(without_exports(room), *read_logs(room, [tmp_path / "wrong.csv"]), 10)
     assert result.bundle is None and any(figure.worse for figure in result.figures)
 
 
@@ -129,7 +129,7 @@ def test_labelled_logs_count_as_truth(room, tmp_path):
     site = DemoSite()
     names = {name: f"06:{at}0:00:00:00:00" for at, name in enumerate(site.bssids[1:])}
     write_labelled_log(tmp_path / "again.csv", renamed(site.survey(3.0, 5), names))
-    result = update_bundle(without_exports(room), read_logs(room, [tmp_path / "again.csv"]), 30)
+    result = update_bundle(without_exports(room), *read_logs(room, [tmp_path / "again.csv"]), 30)
     assert len(result.aps["replaced"]) == 5
     after = scores(result.bundle, renamed(site.walk(), names))
     assert after["ok_share"] > 0.9 and after["mean_m"] < 1.0

@@ -7,12 +7,11 @@ import numpy as np
 
 from calibration.radio_map.ap_positions import estimate_ap_position_m
 from calibration.radio_map.gaussian_process import Samples, fit_fields
-from calibration.update.spots import Spots
 from edge.scan import RANGE
+from maintenance.spots import Spots
 
 MIN_SPOTS, _MAX_SPOTS = 10, 400  # fitting a Gaussian process is cubic in their number
 _MIN_WEIGHT = 0.1  # of a spot; less is a stray fix from a dock
-_MIN_BREADTH_M = 0.7  # along one straight line, an AP could be on either side
 
 
 class Fitted(NamedTuple):
@@ -35,11 +34,9 @@ def readings(
 def fit_ap(
     xy_m: np.ndarray, values: np.ndarray, quantities: Sequence[str], points_m: np.ndarray
 ) -> Fitted | None:
-    """The first quantity locates the AP. None if the spots cannot tell where it is."""
+    """The first quantity locates the AP. None with too few spots."""
     heard = ~np.isnan(values)
     if heard[0].sum() < MIN_SPOTS or len(points_m) < MIN_SPOTS:
-        return None
-    if _breadth_m(xy_m[heard[0]]) < min(_MIN_BREADTH_M, _breadth_m(points_m) / 2):
         return None
     ap_xy_m = estimate_ap_position_m(xy_m[heard[0]], values[0, heard[0]], quantities[0])
     fields = [
@@ -48,7 +45,3 @@ def fit_ap(
     ]
     mean, deviation = np.array([(field.mean, field.deviation) for field in fields]).swapaxes(0, 1)
     return Fitted(ap_xy_m, mean, deviation)
-
-
-def _breadth_m(xy_m: np.ndarray) -> float:
-    return float(np.sqrt(np.linalg.eigvalsh(np.cov(xy_m.T))[0].clip(0)))

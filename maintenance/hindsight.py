@@ -4,67 +4,57 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
-import pandas as pd
 
-from calibration.evaluation.scores import follow
+from calibration.evaluation import scores
 from edge.bundle.archive import FP32, Bundle
 from edge.bundle.arrays import array_files, named_arrays
-from edge.bundle.level_map import ABSENCE, CODE_STEPS, LEVEL_MAP, LevelMap
+from edge.bundle.level_map import LEVEL_MAP, LevelMap
+from edge.bundle.level_smoothing import not_missing
 from edge.estimator.localizer import Localizer
-from edge.estimator.parameters import DEFAULTS, Parameters
+from edge.evidence.runs import Run, follow, is_placed
+from edge.evidence.table import Table
 from edge.fix import CHI2_95, ELSEWHERE, NO_FIX, OK, Fix
-from edge.health.findings import find_changes
-from edge.health.runs import Run, is_placed
+from edge.health.findings import MOVED, UNHEARD, VANISHED, Findings
 from edge.inference.onnx_backend import OnnxBackend
 from edge.scan import Event, Scan, ap_key
 from edge.site import ap_index
 
 UNPLACED = Fix(None, NO_FIX)
-_CELL_M = 2.0
-_MIN_PLACED_SHARE = 1 / 3  # of a log's ground; with less, its good fixes are luck
 _SOUND_PER_MOVED = 2  # with fewer this is another site, where a few names happen to fit
 
 
 def place_runs(bundle: Bundle, runs: Sequence[Run]) -> list[Run]:
-    """With a fix for each scan, which is `UNPLACED` unless it is well placed."""
-    logs = [list(own) for _, own in itertools.groupby(runs, lambda run: run.path)]
-    localizer, causal = localizer_without(bundle, ()), []
-    for log in logs:
-        localizer.start_over()
-        causal += [run._replace(fixes=follow(localizer, [run.events])) for run in log]
-    found = find_changes(bundle, causal)
-    changed = {one.ap for one in found.vanished + found.moved if one.ap is not None}
-    sound = {key for key, ap in ap_index(bundle.aps).items() if ap not in changed}
-    names = {reading.bssid for run in runs for scan in run.scans for reading in scan.readings}
-    if len(sound & set(map(ap_key, names))) < _SOUND_PER_MOVED * len(found.moved):
-        return [run._replace(fixes=[UNPLACED] * len(run.fixes)) for run in causal]
+    """With a fix for each scan. Where it had none, that is `UNPLACED` unless it is well placed."""
+    unlabelled = [run for run in runs if not run.fixes]
+    table = Table(bundle, follow(localizer_without(bundle), (run[:2] for run in unlabelled)))
+    found = Findings(table)
+    moved = {one.ap for one in found.of_kind(MOVED)}
+    # An AP that has gone may still place the older logs, so only its silence is overlooked.
+    silent = {one.ap for one in found.of_kind(VANISHED, UNHEARD)}
+    sound = {key for key, ap in ap_index(bundle.aps).items() if ap not in moved}
+    heard = np.count_nonzero(found.last_heard[: len(bundle.aps)] >= 0)
+    if heard - len(moved) < _SOUND_PER_MOVED * len(moved):
+        return [run._replace(fixes=run.fixes or [UNPLACED] * len(run.scans)) for run in runs]
 
     # A walked survey's map lies a little ahead of the walker. New APs must lie there too.
     levels = bundle.manifest["levels"] and bundle.manifest["levels"] | {"lead_s": 0.0}
-    localizer = localizer_without(
-        Bundle(bundle.manifest | {"levels": levels}, bundle.files), changed
-    )
-    return [run for log in logs for run in _place_log(localizer, log, sound)]
+    behind = Bundle(bundle.manifest | {"levels": levels}, bundle.files)
+    localizer = localizer_without(behind, moved | silent)
+    logs = itertools.groupby(unlabelled, lambda run: (run.source.log, run.source.device))
+    placed = (run for _, log in logs for run in _place_log(localizer, list(log), sound))
+    return [run if run.fixes else next(placed) for run in runs]
 
 
-def localizer_without(
-    bundle: Bundle, aps: Collection[int], parameters: Parameters = DEFAULTS
-) -> Localizer:
+def localizer_without(bundle: Bundle, aps: Collection[int] = ()) -> Localizer:
     """One to which the silence of these APs means nothing."""
     if bundle.levels and aps:
-        level_map = bundle.arrays(LEVEL_MAP, LevelMap)
-        entries = np.flatnonzero(
-            np.isin(np.arange(len(bundle.aps)), list(aps)).repeat(np.diff(level_map.starts))
-        )
-        costs = level_map.codes[ABSENCE, entries] * CODE_STEPS[ABSENCE]
-        np.add.at(level_map.log_silence, level_map.tiles[entries], costs)
-        level_map.codes[ABSENCE, entries] = 0
+        level_map = not_missing(bundle.arrays(LEVEL_MAP, LevelMap), aps)
         files = array_files(named_arrays(LEVEL_MAP, level_map))
         bundle = Bundle(bundle.manifest, bundle.files | files)
-    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)), None, parameters)
+    return Localizer(bundle, lambda name: OnnxBackend(bundle.graph(name, FP32)))
 
 
-def hearing_only(events: Iterable[Event], keys: Collection[str]) -> list[Event]:
+def _hearing_only(events: Iterable[Event], keys: Collection[str]) -> list[Event]:
     return [
         event._replace(readings=[r for r in event.readings if ap_key(r.bssid) in keys])
         if isinstance(event, Scan)
@@ -76,13 +66,10 @@ def hearing_only(events: Iterable[Event], keys: Collection[str]) -> list[Event]:
 def _place_log(localizer: Localizer, log: Sequence[Run], sound: Collection[str]) -> list[Run]:
     """Each log is one device's. Going backwards, the Localizer already knows its offsets."""
     localizer.start_over()
-    heard = [hearing_only(run.events, sound) for run in log]
-    forwards = follow(localizer, heard)
-    backwards = follow(localizer, map(_reversed, heard[::-1]))[::-1]
-    fused = list(map(_fused, forwards, backwards))
-    if _placed_share(forwards, fused) < _MIN_PLACED_SHARE:
-        fused = [UNPLACED] * len(fused)
-    fixes = iter(fused)
+    heard = [_hearing_only(run.events, sound) for run in log]
+    forwards = scores.follow(localizer, heard)
+    backwards = scores.follow(localizer, map(_reversed, heard[::-1]))[::-1]
+    fixes = map(_fused, forwards, backwards)
     return [run._replace(fixes=list(itertools.islice(fixes, len(run.scans)))) for run in log]
 
 
@@ -116,15 +103,4 @@ def _fused(one: Fix, other: Fix) -> Fix:
     good = one if is_placed(one) else other
     return good._replace(
         status=OK, code=None, reason=None, x_m=x_m, y_m=y_m, cov_m2=(xx_m2, xy_m2, yy_m2)
-    )
-
-
-def _placed_share(causal: Sequence[Fix], fused: Sequence[Fix]) -> float:
-    """By ground and not by scans, so that a dock outside the survey does not spoil its log."""
-    cells = [
-        f"{f.building} {f.floor} {(f.x_m or 0) // _CELL_M} {(f.y_m or 0) // _CELL_M}"
-        for f in causal
-    ]
-    return float(
-        pd.Series([fix is not UNPLACED for fix in fused]).groupby(np.array(cells)).mean().mean()
     )

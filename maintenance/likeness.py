@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from calibration.update.spots import Spots
-from edge.health.expectation import UNHEARD_DBM, Expected
+from edge.evidence.expected import UNHEARD_DBM, Expected
+from maintenance.spots import Spots
 
 _STRAY_SHARE = 0.03  # of scans, which hear or miss an AP against all expectation
 _MIN_DEVIATION_DB = 3.0
@@ -55,10 +55,15 @@ def compare_maps(spots: Spots, expected: Expected) -> Likeness:
     return Likeness(evidence, gain_db * beyond_doubt, fits)
 
 
-def match_replaced(likeness: Likeness, columns: np.ndarray, silent: np.ndarray) -> dict[int, int]:
-    """For as many of these columns as have one: the silent AP that it has replaced."""
+def match_replaced(
+    likeness: Likeness, columns: np.ndarray, silent: np.ndarray, possible: np.ndarray
+) -> dict[int, int]:
+    """For as many of these columns as have one: the silent AP that it has replaced.
+
+    `possible` is a mask over the pairs.
+    """
     pairs = np.ix_(columns, silent)
-    worth = likeness.evidence[pairs] * likeness.fits[pairs]
+    worth = likeness.evidence[pairs] * likeness.fits[pairs] * possible
     rows, chosen = linear_sum_assignment(worth, maximize=True)
     good = worth[rows, chosen] > 0
     return dict(zip(columns[rows[good]].tolist(), silent[chosen[good]].tolist(), strict=True))

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from calibration.gtcn.network import MAX_APS
-from calibration.update.changes import Changes
-from calibration.update.fields import MIN_SPOTS, fit_ap, readings
 from edge.bundle.grid_map import GridMap
 from edge.scan import RANGE
 from edge.site import GtcnSpec
+from maintenance.changes import Changes
+from maintenance.fields import MIN_SPOTS, fit_ap, readings
 
 _SAME_MOUNT_DEVIATIONS = 1.5
 _HARMLESS_M = 0.25  # errors of position make a shift as large
@@ -19,7 +19,7 @@ _HARMLESS_M = 0.25  # errors of position make a shift as large
 
 @dataclass(frozen=True)
 class ChangedFloor:
-    spec: GtcnSpec  # with the new numbers
+    spec: GtcnSpec
     grid_map: GridMap
     old_nodes: list[int]  # for each node, the one that it was, or -1
     # [quantity, node]: what to add to the survey's readings, or NaN where they no longer hold.
@@ -36,7 +36,7 @@ def change_floor(spec: GtcnSpec, grid_map: GridMap, changes: Changes) -> Changed
     nodes: list[tuple[int, int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
     for ap in [*spec.aps, *(ap for ap in changes.mapped if ap not in spec.aps)]:
         old = spec.aps.index(ap) if ap in spec.aps else -1
-        if ap in changes.retired or (old < 0 and len(nodes) >= MAX_APS):
+        if old < 0 and len(nodes) >= MAX_APS:
             continue
         shift = np.zeros(len(spec.quantities))
         if ap in changes.columns and changes.spots:
@@ -50,21 +50,23 @@ def change_floor(spec: GtcnSpec, grid_map: GridMap, changes: Changes) -> Changed
                 fitted = fit_ap(xy_m, values, quantities, grid_map.xy_m)
                 if fitted:
                     nodes.append((ap, old, shift, *fitted))
-                continue
+                if fitted or old < 0:
+                    continue
+                shift = np.zeros(
+                    len(quantities)
+                )  # seldom heard on this floor, so it stays as it was
         mean = means[old] + centre + shift[:, None]
         nodes.append((ap, old, shift, np.array(spec.ap_xy_m[old]), mean, deviations[old]))
 
     aps, old_nodes, shifts, ap_xy_m, mean, deviation = (
         np.array([n[at] for n in nodes]) for at in range(6)
     )
-    if not nodes:
-        return ChangedFloor(spec._replace(aps=[]), grid_map, [], shifts)
     mean, deviation = (
         (a / spread).swapaxes(0, 1).reshape(-1, len(grid_map.xy_m)).astype(np.float16)
         for a in (mean - centre, deviation)
     )
     return ChangedFloor(
-        spec._replace(aps=changes.number[aps].tolist(), ap_xy_m=ap_xy_m.tolist()),
+        spec._replace(aps=aps.tolist(), ap_xy_m=ap_xy_m.tolist()),
         grid_map._replace(
             mean=mean, deviation=deviation, log_prior=grid_map.log_prior.astype(np.float16)
         ),

@@ -1,5 +1,8 @@
 """Carries the networks' weights over to the new list of APs, and tunes them from there."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
@@ -9,28 +12,37 @@ from calibration.cores import Advance
 from calibration.gtcn.network import Gtcn
 from calibration.gtcn.stages import DEFAULT_UPDATES
 from calibration.gtcn.training import GtcnTrainer
-from calibration.heterognn.network import HeteroGnn
 from calibration.heterognn.training import HeteroGnnTrainer, default_updates
 from calibration.radio_map.area import Area
 from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap
 from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import Survey
-from calibration.update.changes import Changes
-from calibration.update.levels import drawn_fingerprints
-from calibration.update.ranging import ChangedFloor
 from edge.bundle.archive import HETEROGNN, Bundle
 from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, GridMap
 from edge.bundle.level_map import LevelMap, PlaceLevels
-from edge.site import GtcnSpec, HeteroGnnSpec
+from edge.site import AccessPoint, GtcnSpec, HeteroGnnSpec
+from maintenance.levels import drawn_fingerprints
+from maintenance.ranging import ChangedFloor
 
 _TUNING_SHARE = 0.3  # of the updates of a whole training
 _HETEROGNN_RATE, _GTCN_RATE = 0.002, 0.004
 _FULL_RATE_UPDATES = 300
-_CELL_REACH = 1.5  # cells; a place that is farther from all of them gets its own
+# The HeteroGNN's weights that have a row for each AP, each floor and each cell.
+_BY_ROW = (
+    {"mac_embedding", "band_steps", "seen_messages"},
+    {"floor_head.weight", "floor_head.bias"},
+    {"cell_head.weight", "cell_head.bias"},
+)
 _ERROR_SAMPLES = 1000
 _USUAL_HEARD_SHARE = 0.95
 
 Weights = dict[str, torch.Tensor]
+
+
+class Tuning(NamedTuple):
+    updates: int | None  # of the optimiser, for each network
+    seed: int
+    advance: Advance
 
 
 def _rate(full_rate: float, updates: int) -> float:
@@ -44,48 +56,39 @@ def _weights(bundle: Bundle, network: str) -> Weights:
     return {name.removeprefix(folder): torch.tensor(bundle.array(name)) for name in names}
 
 
-def tune_heterognn(
+def carried_heterognn(
     bundle: Bundle,
-    changes: Changes,
-    level_map: LevelMap,
-    updates: int | None,
+    aps: Sequence[AccessPoint],
+    spec: HeteroGnnSpec,
+    like: tuple[Sequence[int], Sequence[int], Sequence[int]],
     seed: int,
-    advance: Advance,
-) -> tuple[HeteroGnn, HeteroGnnSpec]:
-    """An AP that was mapped from the logs starts as the surveyed one that is most like it."""
-    assert bundle.heterognn and changes.places
-    weights, aps = _weights(bundle, HETEROGNN), changes.site_aps()
-    spec, cells = (
-        _covering_cells(bundle.heterognn, changes.places)
-        if changes.labelled
-        else (bundle.heterognn, slice(None))
-    )
-    rows = [changes.mapped.get(ap, ap) for ap in changes.kept]
-    by_mac = weights.keys() & {"mac_embedding", "band_steps", "seen_messages"}
-    weights |= {name: weights[name][rows] for name in by_mac}
-    weights |= {name: weights[name][cells] for name in ("cell_head.weight", "cell_head.bias")}
-    trainer = HeteroGnnTrainer(aps, spec, seed)
+) -> HeteroGnnTrainer:
+    """`like` has the old one that each AP, floor and cell starts as, or -1 to start afresh."""
+    trainer, old = HeteroGnnTrainer(aps, spec, seed), _weights(bundle, HETEROGNN)
     # A network with one type of edge has no steps between bands to store.
-    trainer.network.load_state_dict({"band_steps": trainer.network.band_steps} | weights)
-    if changes.mapped or changes.labelled or changes.gain_db.any():
-        prints = drawn_fingerprints(changes.places, len(aps), np.random.default_rng(seed))
-        updates = updates or round(_TUNING_SHARE * default_updates(prints))
-        trainer.train(prints, level_map, updates, advance, _rate(_HETEROGNN_RATE, updates))
-    return trainer.network, spec
+    weights = trainer.network.state_dict() | old
+    for names, rows in zip(_BY_ROW, like, strict=True):
+        was = torch.tensor(list(rows))
+        for name in old.keys() & names:
+            weights[name] = trainer.network.state_dict()[name]
+            weights[name][was >= 0] = old[name][was[was >= 0]]
+    trainer.network.load_state_dict(weights)
+    return trainer
 
 
-def _covering_cells(spec: HeteroGnnSpec, places: PlaceLevels) -> tuple[HeteroGnnSpec, list[int]]:
-    """With more cells where labelled logs went beyond the survey; and the one each starts as."""
-    cells_m, like = [list(cell) for cell in spec.cells_m], list(range(len(spec.cells_m)))
-    floor_cells = [list(cells) for cells in spec.floor_cells]
-    for floor, xy_m in zip(places.floor, places.xy_m, strict=True):
-        own = floor_cells[floor]
-        apart_m = np.linalg.norm(np.array([cells_m[cell] for cell in own]) - xy_m, axis=1)
-        if apart_m.min() > _CELL_REACH * spec.cell_m:
-            like.append(like[own[apart_m.argmin()]])
-            own.append(len(cells_m))
-            cells_m.append(xy_m.tolist())
-    return spec._replace(cells_m=cells_m, floor_cells=floor_cells), like
+def tune_heterognn(
+    trainer: HeteroGnnTrainer,
+    places: PlaceLevels,
+    level_map: LevelMap,
+    tuning: Tuning,
+    afresh: bool = False,
+) -> None:
+    """`afresh` trains it as long and as hard as a new one, for parts that have yet to learn."""
+    rng = np.random.default_rng(tuning.seed)
+    prints = drawn_fingerprints(places, len(trainer.physical_aps), rng)
+    updates = tuning.updates or round((1 if afresh else _TUNING_SHARE) * default_updates(prints))
+    rate = None if afresh else _rate(_HETEROGNN_RATE, updates)
+    trainer.train(prints, level_map, updates, tuning.advance, rate)
 
 
 def tune_gtcn(
@@ -93,11 +96,10 @@ def tune_gtcn(
     name: str,
     floor: ChangedFloor,
     sample: Survey,
-    updates: int | None,
-    seed: int,
-    advance: Advance,
+    tuning: Tuning,
 ) -> tuple[Gtcn, GtcnSpec]:
-    """`sample` is the bundle's labelled scans, with the new numbers."""
+    """`sample` is the bundle's labelled scans, as the changed APs would read."""
+    updates, seed, advance = tuning
     spec, old = floor.spec, bundle.gtcns[name]
     weights, quantities = _weights(bundle, name), len(spec.quantities)
     anchors_m = weights["first_anchors_m"].numpy()

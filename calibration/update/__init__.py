@@ -1,1 +1,0 @@
-"""Mends a bundle's maps and networks from field logs."""
