@@ -32,7 +32,6 @@ from edge.site import HeteroGnnSpec, LevelMapSpec
 
 KERNELS = 48
 _MAX_FLOORS = 3  # on which one scan may have kernels
-_MAP_FLOOR_SHARE = 0.75  # of `map_share`, in the vote on the floor
 
 
 class _Kernels(NamedTuple):
@@ -113,7 +112,7 @@ class LevelModel(Evidence):
         tiles = self._likely_tiles(floor_logits, cell_logits) if self._searches else None
         found = self._likelihood.compare(scan.aps, rss_dbm, tiles)
         log_likelihood = found.log_likelihood(scan.full and self._has_rss, left_out)
-        chance, share = normalised(log_likelihood), _MAP_FLOOR_SHARE * given.map_share
+        chance, share = normalised(log_likelihood), given.map_floor_share
         mapped = np.bincount(found.floor, chance, len(self._cells)) + math.exp(-MAP_FLOOR_BOUND)
         self.by_floor = normalised(share * np.log(mapped) + (1 - share) * floor_logits)
         self._kernels = self._likely_places(found, log_likelihood, cell_logits)

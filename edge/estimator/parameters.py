@@ -49,7 +49,7 @@ class Parameters(NamedTuple):
     check_s: float = 0.55  # between two checks for a jump or a fault, at least
     calm_check_s: float = 2.1  # and while every reading fits
     range_jump_cost: float = 3.0  # by which a new place must fit better before it gains at all
-    level_jump_cost: float = 1.2
+    level_jump_cost: float = 0.6
 
     # Ranges, and the levels that come with them.
     range_power: float = 0.96  # of an AP's first reading at a place
@@ -75,10 +75,11 @@ class Parameters(NamedTuple):
     level_bound: float = 7.0  # no scan rules out a place, or a floor, by more
     heterognn_searches: bool = True  # or else the map is asked about the tiles most like the scan
     map_share: float = 0.65  # of the likely places, that are the map's and not the network's own
+    map_floor_share: float = 0.2  # of the vote on the floor; gaps in a survey mislead the map
     map_power: float = 1.3  # in the weights of the map's places
     heterognn_power: float = 0.7  # likewise
     cell_power: float = 2.0  # in the weights of the network's own
-    kernel_bandwidths: float = 0.55  # a kernel's scale, from the map's smoothing
+    kernel_bandwidths: float = 0.35  # a kernel's scale, from the map's smoothing
     kernel_spacings: float = 0.33  # and from the distance between its places
     kernel_errors: float = 0.9  # and, where it weighs particles, from its error on held-out scans
     on_path_m: float = 1.5  # so near the survey's paths, the map holds
@@ -101,4 +102,6 @@ class Parameters(NamedTuple):
 
 
 DEFAULTS = Parameters()
-NETWORKS_ALONE = DEFAULTS._replace(map_share=0.0, range_map_power=0.0, gtcn_power=1.0)
+NETWORKS_ALONE = DEFAULTS._replace(
+    map_share=0.0, map_floor_share=0.0, range_map_power=0.0, gtcn_power=1.0
+)
