@@ -10,7 +10,7 @@ from tqdm import tqdm
 from calibration.cores import one_thread
 from edge.bundle.archive import FP32, Bundle
 from edge.errors import InputError, Say
-from edge.evidence.runs import Run
+from edge.evidence.runs import Run, Source
 from edge.evidence.table import Table
 from edge.health.findings import UNHEARD, Findings
 from edge.scan import ap_key
@@ -83,6 +83,7 @@ def update_bundle(
             result.compare(_on_held_out(table, found, decision))
         new = old
         if not result.failures:
+            runs = _since_the_changes(table, found, runs)
             new = _changed(
                 old, changes, extent, runs, Tuning(updates, seed, bar.update), say, result
             )
@@ -106,6 +107,22 @@ def _on_held_out(table: Table, found: Findings, decision: Decision) -> list[Figu
     draft = with_maps(table.bundle, decision.without(held))[0]
     spots = pool_spots(table, found.radios, held, decision.since)
     return on_held_out(table.bundle, draft, spots, decision.changes.columns.values())
+
+
+def _since_the_changes(table: Table, found: Findings, runs: list[Run]) -> list[Run]:
+    """Oldest first. Earlier logs are of a site that is no longer there."""
+    firsts = [one.first for one in found.all if one.before is not None]
+    start, visits = int(np.median(firsts)) if firsts else 0, table.visits
+    since_s: dict[Source, float] = {}
+    for number, elapsed_s in zip(visits.source[start:], visits.elapsed_s[start:], strict=True):
+        since_s.setdefault(table.sources[number], table.sources[number].start_s + elapsed_s)
+    order = {source: at for at, source in enumerate(since_s)}
+    later = [
+        Run(source, [event for event in events if event.time_s >= since_s[source]], [])
+        for source, events, _ in runs
+        if source in since_s
+    ]
+    return sorted((run for run in later if run.scans), key=lambda run: order[run.source])
 
 
 def _changed(

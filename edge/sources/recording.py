@@ -66,7 +66,8 @@ class Recorder:
                 self._fail(error)
 
     def _open(self) -> Log:
-        self._log = log = self._files.enter_context(self._open_log())
+        self._log = log = self._open_log()
+        self._files.push(log)
         log.check_labels({})  # so that not even motion is added to a survey
         if self._with_motion:
             log.add_motion_columns()

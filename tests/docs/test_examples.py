@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import edge.fix
-from calibration.simulated_office import ROUTE_M, DemoSite, draw_plan, write_labelled_log
+from calibration.simulated_office import ROUTE_M, DemoSite, Labelled, draw_plan, write_labelled_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.display.shapes import surveyed_m
 from edge.logs.encoding import COLUMNS
@@ -226,6 +226,20 @@ def test_replaced_aps_are_found_and_taken_over(examples, desk, commands):
     commands(examples[1])
     aps = {ap["name"] for ap in info(desk / "site2.wifiloc")["aps"]}
     assert aps == {names.get(name, name) for name in site.bssids}
+
+
+@pytest.mark.slow
+@runs("docs/maintenance.md", "--drop-floor")
+def test_a_floor_is_added_and_dropped(examples, desk, commands):
+    site, upstairs = DemoSite(2), draw_plan(3)
+    survey = [Labelled(one.scan, one.xy_m, 3) for one in site.survey(3.0, 6) if one.floor == 2]
+    write_labelled_log(desk / "third-floor.csv", renamed(survey, {n: f"{n}!" for n in site.bssids}))
+    (desk / "3.png").write_bytes(upstairs.image)
+    plan = {"floor": "3", "image": "3.png", "m_per_px": upstairs.m_per_px, "origin_m": [-1, -1]}
+    (desk / "plans.json").write_text(json.dumps([plan]))
+    commands(examples[0].replace("--plans", "--steps 300 --plans"))
+    larger, smaller = (info(desk / f"{name}.wifiloc") for name in ("larger", "smaller"))
+    assert (larger["plans"], len(smaller["floors"])) == ([False, True], 1)
 
 
 @runs("docs/jetson.md", '"odom_x_m"', "./print_odometry")

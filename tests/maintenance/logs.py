@@ -4,18 +4,24 @@ import csv
 
 from calibration.evaluation.scores import localize, score
 from calibration.simulated_office import simulated_survey
+from edge.bundle.archive import Bundle
 from edge.logs.encoding import COLUMNS, log_rows
-from edge.scan import Reading
+from edge.scan import RANGE, Reading
 from tests.support import new_localizer
 
 
-def write_field_log(path, *runs):
+def without_exports(bundle, dropped=("fp16", "int8")):
+    files = {n: d for n, d in bundle.files.items() if not any(word in n for word in dropped)}
+    return Bundle(bundle.manifest, files)
+
+
+def write_field_log(path, *runs, device=None):
     with open(path, "w", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(COLUMNS)
         numbered = enumerate((run, item) for run, items in enumerate(runs) for item in items)
         for number, (run, item) in numbered:
-            writer.writerows(log_rows(item.scan, number, {"run": run}))
+            writer.writerows(log_rows(item.scan, number, {"run": run, "device": device}))
     return str(path)
 
 
@@ -44,6 +50,6 @@ def with_extra(items, name, level_dbm):
     return edited(items, change)
 
 
-def scores(bundle, items):
-    survey = simulated_survey(items)
+def scores(bundle, items, ranges=True):
+    survey = simulated_survey(items) if ranges else simulated_survey(items).without(RANGE)
     return score(localize(new_localizer(bundle), survey), survey)

@@ -5,21 +5,25 @@ import numpy as np
 import pytest
 
 from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
-from edge.bundle.archive import Bundle, load_bundle, save_bundle
+from calibration.survey.tables import TableReader
+from edge.bundle.archive import describe, load_bundle, save_bundle
+from edge.logs.encoding import HEADER, MOTION_HEADER
 from edge.scan import retimed
 from maintenance.logs import read_logs
 from maintenance.update import update_bundle
-from tests.maintenance.logs import edited, renamed, scores, with_extra, write_field_log
+from tests.maintenance.logs import (
+    edited,
+    renamed,
+    scores,
+    with_extra,
+    without_exports,
+    write_field_log,
+)
 from tests.support import refusal
 from tests.trained import ROOT
 from wifiloc.cli import main
 
 NEW, OTHER = "06:00:00:00:00:01", "0a:11:00:00:00:02"
-
-
-def without_exports(bundle, dropped=("fp16", "int8")):
-    files = {n: d for n, d in bundle.files.items() if not any(word in n for word in dropped)}
-    return Bundle(bundle.manifest, files)
 
 
 def roam(site, floor=1):
@@ -152,10 +156,50 @@ def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(room, tmp_path,
         assert new.manifest[key] == room.manifest[key]
 
 
-def test_refusals(trained, tmp_path, capsys):
+def test_a_bundle_of_format_1_is_refused(tmp_path, capsys):
     old = ROOT / "tests/released/7fd65a4"
     output = "-o", tmp_path / "new.wifiloc"
     arguments = old / "simulated.wifiloc", old / "simulated_walk.csv"
     assert "format 1" in refusal(capsys, "update", *arguments, *output)
-    arguments = trained / "room.wifiloc", trained / "office_walk.csv"
-    assert "floor 2 is not one of the site's" in refusal(capsys, "update", *arguments, *output)
+
+
+def test_aps_wait_while_the_logs_lie_along_one_line(room, update):
+    """The new AP hangs across the corridor from the old one, and reads the same along it."""
+    site = DemoSite()
+    site.move_ap(1, 11.0)
+    along_m = 12 + 10 * np.sin(np.arange(400) / 20)
+    items = [site.scan(0.5 * at, np.array([x_m, 6.0]), 1) for at, x_m in enumerate(along_m)]
+    result = update(room, renamed(items, {site.bssids[1]: NEW}))
+    assert (result.aps["waiting"], result.aps["replaced"], result.aps["new"]) == ([NEW], [], [])
+
+
+def test_a_radio_that_hears_half_of_the_aps_changes_nothing(room, update):
+    site = DemoSite()
+    result = update(room, renamed(roam(site), dict.fromkeys(site.bssids[::2])))
+    assert result.bundle.manifest == room.manifest and len(result.aps["unheard"]) == 3
+
+
+def test_older_logs_do_not_hide_a_replacement(room, update):
+    site = DemoSite()
+    result = update(room, roam(site), renamed(roam(site), {site.bssids[1]: NEW}))
+    assert result.aps["replaced"] == [f"{site.bssids[1]} by {NEW}"] and result.bundle
+
+
+def test_a_retired_ap_is_not_missed_and_may_come_back(room, update):
+    site = DemoSite()
+    dead = renamed(roam(site), {site.bssids[4]: None})
+    retired = update(room, dead).bundle
+    assert site.bssids[4] not in [ap["name"] for ap in describe(retired)["aps"]]
+    assert unchanged(update(retired, dead), retired)
+    back = update(retired, roam(site))
+    assert back.aps["new"] == [site.bssids[4]] and not back.bundle.retired
+
+
+def test_pieces_without_scans_are_skipped(room, tmp_path):
+    good, said = write_field_log(tmp_path / "good.csv", DemoSite().walk()), []
+    motion = MOTION_HEADER + b"1.0,,motion,,,,,,,,,,r,d,0,0,0,\n"
+    pieces = [tmp_path / f"{at}.csv" for at in range(3)]
+    for piece, content in zip(pieces, [b"", HEADER, motion]):
+        piece.write_bytes(content)
+    runs, _ = read_logs(room, [*pieces, good], reader=TableReader(say=said.append))
+    assert runs == read_logs(room, [good])[0] and "Skipped 3 log(s)" in said[0]

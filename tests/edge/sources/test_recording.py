@@ -1,3 +1,5 @@
+import contextlib
+import resource
 import shutil
 
 import numpy as np
@@ -5,10 +7,12 @@ import pytest
 
 from edge.errors import InputError
 from edge.logs.reader import read_scan_log
+from edge.logs.writer import LogWriter
 from edge.scan import FULL, Motion, Reading, Scan
 from edge.sources.parking import PARKED_S, Parking
 from edge.sources.recording import Recorder
 from edge.sources.rotation import RotatingLog
+from wifiloc.cli import main
 
 LIMIT_BYTES = 40_000
 
@@ -83,3 +87,44 @@ def test_little_is_written_while_parked_and_all_of_the_drive(odometry):
     assert times_s[-60:] == list(range(1200, 1260))
     assert 15 <= sum(PARKED_S < time_s < 1190 for time_s in times_s) <= 20
     assert len(kept) == len(times_s) * (1 + odometry)
+
+
+@contextlib.contextmanager
+def full_disk(room_bytes):
+    """Python ignores the signal, so a write past this size fails as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("room_bytes", [0, 50, 200, 1500])
+@pytest.mark.parametrize("rotating", [False, True])
+def test_a_full_disk_is_named_once_and_tried_again(tmp_path, room_bytes, rotating):
+    path, said = str(tmp_path / "f.csv"), []
+    open_log = (lambda: RotatingLog(path, 10**6)) if rotating else (lambda: LogWriter(path))
+    with contextlib.ExitStack() as stack:
+        with full_disk(room_bytes):
+            for _ in range(3):  # restarts
+                Recorder(open_log, lambda text: None).__exit__()
+            recorder = stack.enter_context(Recorder(open_log, said.append))
+            for time_s in range(60):
+                recorder.write(scan(float(time_s)))
+        for time_s in range(60, 90):
+            recorder.write(scan(float(time_s)))
+    assert [text.split(":")[0] for text in said] == ["not recording", "recording again"]
+    (log,) = tmp_path.iterdir()
+    assert scan_times([log])[-20:] == list(range(70, 90))
+
+
+def test_locate_gives_its_fixes_though_nothing_can_be_recorded(trained, tmp_path, capsys):
+    replay = ["locate", trained / "room.wifiloc", "--replay", trained / "room_walk.csv", "--fast"]
+    with full_disk(0):
+        status = main(
+            list(map(str, [*replay, "--record", tmp_path / "f.csv", "--record-limit-mb", 1]))
+        )
+    out, err = capsys.readouterr()
+    assert status == 0 and out.count('"ok"') > 80 and err.count("not recording") == 1
+    assert not list(tmp_path.iterdir())

@@ -32,7 +32,7 @@ def test_check_passes_a_rotated_recording(capsys, trained, tmp_path):
     pieces = sorted(tmp_path.iterdir())
     status, text = command(capsys, "check", site, *pieces)
     assert len(pieces) > 3 and status == 0
-    assert text.startswith("88 scans") and "is healthy" in text and "never visited" in text
+    assert text.startswith("The site is healthy") and "88 scans" in text and "never visited" in text
     assert "need --record" in refusal(capsys, *replay, *limits)
     again = "locate", site, "--replay", pieces[0], "--record", tmp_path / "f.csv"
     assert "is a piece" in refusal(capsys, *again, *limits)

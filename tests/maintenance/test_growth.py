@@ -1,0 +1,140 @@
+"""Floors and wings of the simulated office come and go, without its first survey."""
+
+import json
+
+import numpy as np
+import pytest
+
+from calibration.simulated_office import DemoSite, Labelled, draw_plan, write_labelled_log
+from edge.bundle.archive import load_bundle, save_bundle
+from edge.site import Floor
+from tests.maintenance.logs import edited, renamed, scores, without_exports
+from tests.support import refusal
+from wifiloc.cli import main
+
+STEPS = "--steps", 300
+
+
+def command(capsys, *arguments):
+    status = main([str(argument) for argument in arguments])
+    return status, capsys.readouterr()
+
+
+def log(path, items):
+    write_labelled_log(path, items)
+    return path
+
+
+def roam(site, floor):
+    return list(site.roam(15, floor, 0.5))
+
+
+@pytest.fixture(scope="module")
+def upstairs(office, tmp_path_factory):
+    """The office, less its first floor."""
+    path = tmp_path_factory.mktemp("upstairs") / "site.wifiloc"
+    save_bundle(without_exports(office), str(path))
+    assert main(["update", str(path), "--drop-floor", "1", "-o", str(path)]) == 0
+    return path
+
+
+def test_a_dropped_floor_goes_and_the_other_is_as_it_was(office, upstairs):
+    site, bundle = DemoSite(2), load_bundle(str(upstairs))
+    assert bundle.floors == [Floor(None, "2")] and list(bundle.gtcns) == ["gtcn-0"]
+    assert set(bundle.ground.rasters) == {0}
+    test = roam(site, 2)
+    before, after = scores(office, test), scores(bundle, test)
+    assert after["floor_accuracy"] == 1 and after["mean_m"] <= 1.05 * before["mean_m"]
+    assert scores(bundle, roam(site, 1))["ok_share"] < 0.02
+
+
+@pytest.mark.slow
+def test_a_ranging_floor_is_added_below_with_its_plan(office, upstairs, tmp_path, capsys):
+    site, grown = DemoSite(2), tmp_path / "grown.wifiloc"
+    survey = log(tmp_path / "ground.csv", [one for one in site.survey(2.0, 12) if one.floor == 1])
+    (tmp_path / "1.png").write_bytes(draw_plan(1).image)
+    plan = {"floor": "1", "image": "1.png", "m_per_px": 0.02, "origin_m": [-1, -1]}
+    (tmp_path / "plans.json").write_text(json.dumps([plan]))
+    arguments = upstairs, "--json", survey, "--plans", tmp_path / "plans.json", *STEPS, "-o", grown
+    status, printed = command(capsys, "update", *arguments)
+    assert status == 0 and json.loads(printed.out)["added_floors"] == ["floor 1"]
+    bundle = load_bundle(str(grown))
+    assert bundle.floors == office.floors and [bool(one) for one in bundle.plans] == [True, False]
+    for floor in 1, 2:
+        test = roam(site, floor)
+        whole, added = scores(office, test), scores(bundle, test)
+        assert added["floor_accuracy"] == 1 and added["ok_share"] > 0.95
+        assert added["mean_m"] <= 1.15 * whole["mean_m"]  # two trainings differ by about 5%
+
+
+@pytest.mark.slow
+def test_a_ranging_wing_is_added_with_its_own_aps_from_another_device(room, tmp_path, capsys):
+    site, west, grown = DemoSite(), tmp_path / "west.wifiloc", tmp_path / "grown.wifiloc"
+    survey = list(site.survey(2.0, 12))
+    first = renamed([one for one in survey if one.xy_m[0] < 12], dict.fromkeys(site.bssids[2::3]))
+    assert command(capsys, "train", log(tmp_path / "west.csv", first), *STEPS, "-o", west)[0] == 0
+    wing = edited(
+        [one for one in survey if one.xy_m[0] > 8],
+        lambda item: [r._replace(range_m=r.range_m + 1.5) for r in item.scan.readings],
+    )
+    status, printed = command(
+        capsys, "update", west, log(tmp_path / "e.csv", wing), *STEPS, "-o", grown
+    )
+    assert status == 0 and "Aligned the labelled logs" in printed.err
+    test = roam(site, 1)
+    whole, added = scores(room, test), scores(load_bundle(str(grown)), test)
+    assert added["ok_share"] > 0.95 and added["mean_m"] <= 1.25 * whole["mean_m"]
+
+
+@pytest.mark.slow
+def test_a_site_of_ranges_alone_gains_a_second_floor(tmp_path, capsys):
+    site, path = DemoSite(2), tmp_path / "site.wifiloc"
+
+    def ranges(items):
+        return edited(
+            items, lambda i: [r._replace(rss_dbm=None) for r in i.scan.readings if r.range_m]
+        )
+
+    for floor, verb in (1, ["train"]), (2, ["update", path]):
+        survey = ranges([one for one in site.survey(3.0, 8) if one.floor == floor])
+        assert (
+            command(capsys, *verb, log(tmp_path / f"{floor}.csv", survey), *STEPS, "-o", path)[0]
+            == 0
+        )
+    found = scores(load_bundle(str(path)), ranges(site.walk()))
+    assert found["floor_accuracy"] > 0.9 and found["median_m"] < 1
+
+
+def test_a_floor_under_another_name_is_not_added_twice(trained, tmp_path, capsys):
+    items = [Labelled(one.scan, one.xy_m, "F2") for one in roam(DemoSite(2), 2)]
+    arguments = trained / "office.wifiloc", log(tmp_path / "f2.csv", items), "-o", tmp_path / "new"
+    status, printed = command(capsys, "update", *arguments)
+    assert status == 1 and "fit floor 2; is it that floor?" in printed.err
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ([], "give logs"),
+        (["--drop-floor", "7"], "is not among the floors: floor 1; floor 2"),
+        (["--drop-floor", "1", "--drop-floor", "2"], "no floor would be left"),
+    ],
+)
+def test_refusals(trained, tmp_path, capsys, options, cause):
+    arguments = trained / "office.wifiloc", *options, "-o", tmp_path / "new.wifiloc"
+    assert cause in refusal(capsys, "update", *arguments)
+
+
+def test_train_keeps_only_a_bundle_that_holds_updates(upstairs, tmp_path, capsys):
+    path, updated = tmp_path / "site.wifiloc", upstairs.read_bytes()
+    path.write_bytes(updated)
+    survey = log(tmp_path / "s.csv", DemoSite().survey(4.0, 3))
+    for _ in range(2):
+        assert command(capsys, "train", survey, "--steps", 2, "-o", path)[0] == 0
+    assert [old.read_bytes() for old in tmp_path.glob("*.old")] == [updated]
+
+
+def test_an_added_floor_s_labels_must_name_one_floor(trained, tmp_path, capsys):
+    items = [Labelled(one.scan, np.array(one.xy_m), None) for one in DemoSite(2).walk()]
+    arguments = trained / "office.wifiloc", log(tmp_path / "s.csv", items), "-o", tmp_path / "new"
+    assert "does not name one floor" in refusal(capsys, "update", *arguments)
