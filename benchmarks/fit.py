@@ -23,6 +23,7 @@ _NOISE_SEEDS = 4
 _SHARES = (
     "any_heading_share",
     "map_share",
+    "map_floor_share",
     "range_spend",
     "level_spend",
     "residual_gain",
@@ -41,6 +42,7 @@ GROUPS = {
     "rssi": (
         RSSI_TRIALS,
         "level_power kernel_bandwidths kernel_spacings map_share map_power heterognn_power "
+        "map_floor_share "
         "step_m2_m step_rad2_m step_scale_deviation compass_deviation_rad step_changes_per_s "
         "blocked_cost off_path_cost_m level_spend level_bound level_jump_cost jumps_per_s "
         "level_blur_m level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "

@@ -1,6 +1,9 @@
 """What `check` finds in unlabelled logs: as they are, with BSSIDs renamed, and with an AP moved."""
 
 import collections
+import csv
+import itertools
+import tempfile
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -11,18 +14,21 @@ from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, DATA, LIBRARY, MALL, ROOMS, UJI, WALKS, simulated_office
 from benchmarks.store import kept
 from benchmarks.tables import markdown
+from benchmarks.training_cost import command_cost
 from calibration.simulated_office import DemoSite
 from calibration.survey.read import read_survey
 from edge.bundle.archive import Bundle
 from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.evidence.runs import Splitter, follow
 from edge.health.summary import site_health
+from edge.logs.encoding import COLUMNS, log_rows
 from edge.logs.reader import read_scan_log
-from edge.scan import Scan
+from edge.scan import Scan, retimed
 
 # An AP should have been heard if the survey, and the log before renaming, each heard it so often.
 _HEARD_SCANS = 20
 _RENAMINGS, _MOVED_M = 3, 8.0
+_LARGE_ROWS = 10**6
 
 _Log = list[tuple[str, Scan]]
 
@@ -30,7 +36,26 @@ _Log = list[tuple[str, Scan]]
 def health() -> str:
     header = ["Logs", "Change, simulated", "Verdict", "Vanished or moved", "`ok`"]
     header += ["Changed APs found", "Others named", "Of those, heard at all"]
-    return markdown(header, kept("health", _rows))
+    large = "A million rows of the mall take {cpu_s:.0f} s and {peak_mb:.0f} MB (aim: 250 MB)."
+    return (
+        f"{markdown(header, kept('health', _rows))}\n\n{large.format(**kept('check-cost', _cost))}"
+    )
+
+
+def _cost() -> dict[str, float]:
+    """The test walks over and over, a day apart."""
+    scans, rows = _test_log(MALL.test_files, MALL.scale_m), 0
+    with tempfile.TemporaryDirectory() as folder:
+        with open(path := Path(folder, "large.csv"), "w", newline="") as stream:
+            writer = csv.writer(stream)
+            writer.writerow(COLUMNS)
+            for number, (run, scan) in enumerate(itertools.cycle(scans)):
+                day = number // len(scans)
+                later = retimed(scan, scan.time_s + 86400 * day)
+                writer.writerows(log_rows(later, number, {"run": f"{run}-{day}"}))
+                if (rows := rows + len(scan.readings)) >= _LARGE_ROWS:
+                    break
+        return command_cost("check", MALL.bundle_path(0), path)
 
 
 def _rows() -> list[list[str]]:

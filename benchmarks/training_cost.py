@@ -1,4 +1,4 @@
-"""What a training costs, over all of its processes. Linux only."""
+"""What a training or another command costs, over all of its processes. Linux only."""
 
 import contextlib
 import os
@@ -12,7 +12,11 @@ _POLL_S = 0.25
 
 def train(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
     """Runs `wifiloc train`, from this checkout or another."""
-    command = [sys.executable, "-m", "wifiloc", "train", *map(str, arguments)]
+    return command_cost("train", *arguments, checkout=checkout)
+
+
+def command_cost(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
+    command = [sys.executable, "-m", "wifiloc", *map(str, arguments)]
     start_s, before, peak_mb = time.perf_counter(), os.times(), 0.0
     with subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -20,7 +24,7 @@ def train(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_POLL_S)
     if process.returncode:
-        raise SystemExit(f"train exited with {process.returncode}")
+        raise SystemExit(f"{arguments[0]} exited with {process.returncode}")
     wall_s, cpu_s = time.perf_counter() - start_s, sum(os.times()[2:4]) - sum(before[2:4])
     return {"wall_s": wall_s, "cpu_s": cpu_s, "peak_mb": peak_mb}
 

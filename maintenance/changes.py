@@ -1,6 +1,6 @@
 """Decides which APs go, which take over another's map, and which are mapped from the logs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -45,7 +45,9 @@ class Changes:
 
 
 class Decision:
-    def __init__(self, table: Table, found: Findings) -> None:
+    def __init__(self, table: Table, found: Findings, barred: Collection[str] = ()) -> None:
+        """The APs whose names are `barred` wait, whatever the logs show."""
+        self._barred = barred
         self._table, self._found, bundle = table, found, table.bundle
         self._places = bundle.arrays(PLACES, PlaceLevels) if bundle.levels else None
         self.usable = table.visits.well_placed & table.visits.surveyed
@@ -90,7 +92,7 @@ class Decision:
         matches = match_replaced(likeness, unknown, silent, later)
         for column, ap in matches.items():
             name, freq_mhz = spots.names[column], spots.freq_mhz[column]
-            if not is_located(spots, column, table.maps):
+            if not self._is_placed(spots, column):
                 changes.waiting.append(name)
                 continue
             changes.aps[ap] = changes.aps[ap]._replace(
@@ -108,7 +110,7 @@ class Decision:
         for column, entry in _fixed_aps(spots.as_survey(table.bundle, columns), columns).items():
             stand_in = int(likeness.evidence[column].argmax())
             covered = self._map(mapper, column, stand_in)[1] if mapper else 1.0
-            if covered < _MIN_COVERED or not is_located(spots, column, table.maps):
+            if covered < _MIN_COVERED or not self._is_placed(spots, column):
                 changes.waiting.append(entry.name)
                 continue
             ap = int(wanted[column])
@@ -118,6 +120,11 @@ class Decision:
                     entry._replace(physical_ap=first.setdefault(entry.physical_ap, ap))
                 )
             changes.mapped[ap], changes.columns[ap] = stand_in, column
+
+    def _is_placed(self, spots: Spots, column: int) -> bool:
+        return spots.names[column] not in self._barred and is_located(
+            spots, column, self._table.maps
+        )
 
     def _silent(self) -> list[int]:
         """The APs whose maps are free: those that have gone, or were never heard where due."""

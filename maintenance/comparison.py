@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from calibration.evaluation.scores import follow, localize, squared_mahalanobis
-from calibration.survey.model import Survey
+from calibration.survey.model import Survey, spots_m
 from edge.bundle.archive import Bundle
 from edge.constants import MIN_APS
 from edge.evidence.expected import UNHEARD_DBM, RadioMaps
@@ -22,11 +23,12 @@ _ERROR_RISE, _MAP_RISE = 0.04, 0.02
 _POINTS = {"not ok": 4.0, "outside the ellipse": 4.0, "wrong floor": 1.0}
 _GROWTH_TIMES = 3.0  # a larger site has more places to mistake for each other
 _NOISE_DEVIATIONS = 2.5
-_SURE_SHARE = 1 / 3
+_SURE_SHARE, _MIN_SCANS = 1 / 3, 5
+_MAX_WRONG_SHARE, _INSIDE_M = 0.2, 1.5  # of sure fixes, where labels lie so near a surveyed place
 _SAME_FLOOR_SHARE = 0.8
 _MAX_LOG_SCANS, _BLOCK_SCANS = 1500, 20
 _WRONG_FRAME = (
-    "most `ok` fixes are far from the logs' labels; check their floor, origin, axes and --scale"
+    "many `ok` fixes are far from the logs' labels; check their floor, origin, axes and --scale"
 )
 
 
@@ -60,10 +62,13 @@ def _figure(
     return [Figure(what, unit, old, new, old + max(rise, _NOISE_DEVIATIONS * float(noise)))]
 
 
-def on_held_out(old: Bundle, new: Bundle, held: Spots, columns: Collection[int]) -> list[Figure]:
+def on_held_out(
+    old: Bundle, new: Bundle, held: Spots, columns: Collection[int]
+) -> tuple[list[Figure], set[str]]:
     """How well each one's maps predict the changed APs, at visits that `new` did not learn from.
 
-    The visits were placed without those APs, so their readings were withheld twice.
+    The visits were placed without those APs, so their readings were withheld twice. If a figure is
+    worse, the APs that made it so are named.
     """
     own = list(columns)
     # An AP that is not heard counts as one at the limit of hearing.
@@ -77,7 +82,7 @@ def on_held_out(old: Bundle, new: Bundle, held: Spots, columns: Collection[int])
     heard_db = (held.heard_share * (held.rss_dbm - UNHEARD_DBM))[:, own]
     counted = held.listened[:, own] & ((heard_db > 0) | (levels_db > 1).any(axis=0))
     errors_db = np.where(counted & bool(old.levels), levels_db - heard_db, np.nan)
-    place, figures = held.place.repeat(len(own)), []
+    place, figures, worse = held.place.repeat(len(own)), list[Figure](), set[str]()
     for what, unit, errors in (
         ("levels", "dB", errors_db),
         ("ranges", "m", ranges_m - held.range_m[:, own]),
@@ -85,16 +90,25 @@ def on_held_out(old: Bundle, new: Bundle, held: Spots, columns: Collection[int])
         sizes = np.abs(errors).reshape(2, -1)
         rise = _MAP_RISE * np.nansum(sizes[0]) / max(np.count_nonzero(sizes[0] >= 0), 1)
         figures += _figure(f"held-out {what} of changed APs, mean error", unit, sizes, place, rise)
-    return figures
+        if figures and figures[-1].worse:
+            rises = np.nansum(np.abs(errors[1]) - np.abs(errors[0]), axis=0)
+            worse.update(held.names[own[at]] for at in np.flatnonzero(rises > 0))
+    return figures, worse
 
 
 def on_sample(
-    old: Bundle, new: Bundle, samples: Sequence[Survey], moved: Collection[int], grown: bool
+    old: Bundle,
+    new: Bundle,
+    samples: Sequence[Survey],
+    moved: Collection[int],
+    grown: bool,
+    resurveyed: bool,
 ) -> list[Figure]:
     """`samples` are the same labelled scans, as each bundle knows their APs.
 
     They still hear every AP that is retired, as a device with a better radio might. The old
-    bundle's sample lacks the APs that have `moved`, and it is not held to miss them.
+    bundle's sample lacks the APs that have `moved`, and it is not held to miss them. The
+    new one has `grown` if it has new ground, and is `resurveyed` if it has more labelled scans.
     """
     ways = {"labelled scans": samples}
     if old.heterognn and old.heterognn.positions and samples[0].has(RANGE):
@@ -115,7 +129,10 @@ def on_sample(
             if name in _POINTS:
                 unit, rise = "%", _POINTS[name]
             else:
-                unit, rise = "m", _ERROR_RISE * max(np.nan_to_num(values[0]).mean(), usual_m)
+                old_m = float(np.nan_to_num(values[0]).mean())
+                unit, rise = "m", _ERROR_RISE * max(old_m, usual_m)
+                # Beside a second survey, the first one's scans are only half as well remembered.
+                rise = max(rise, resurveyed * (usual_m - old_m) / 2 / times)
             if name != "wrong floor" or len(new.floors) > 1:
                 figures += _figure(f"{what}, {name}", unit, values, group[rows], times * rise)
     return figures
@@ -156,12 +173,18 @@ def wrong_labels(bundle: Bundle, survey: Survey, kept: Collection[Floor]) -> str
     offsets_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - survey.xy_m
     cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes])
     far = squared_mahalanobis(offsets_m, cov_m2) > 2 * CHI2_95
+    maps = RadioMaps(bundle)
+    was = np.array([bundle.floors.index(one) if one in kept else -1 for one in survey.floors])
+    apart_m = KDTree(spots_m(maps.floor, maps.xy_m)).query(spots_m(was[floor], survey.xy_m))[0]
+    inside = apart_m <= _INSIDE_M
     for at in np.unique(floor):
         own, label = floor == at, survey.floors[at]
         if label in kept:
-            wrong = (far | (named != str(label)))[own & sure]
-            if len(wrong) >= _SURE_SHARE * own.sum() and wrong.mean() > 0.5:
-                return _WRONG_FRAME
+            # Beyond the survey a sure fix is often wrong, so there more of them may disagree.
+            for among, most in (own, 0.5), (own & inside, _MAX_WRONG_SHARE):
+                wrong = (far | (named != str(label)))[among & sure]
+                if len(wrong) >= max(_SURE_SHARE * among.sum(), _MIN_SCANS) and wrong.mean() > most:
+                    return _WRONG_FRAME
         elif ok[own].mean() > _SAME_FLOOR_SHARE and len(bundle.floors) > 1:
             names, counts = np.unique(named[own & ok], return_counts=True)
             return f"{label} is new, but its scans fit {names[counts.argmax()]}; is it that floor?"

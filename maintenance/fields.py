@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from calibration.radio_map.ap_positions import estimate_ap_position_m
 from calibration.radio_map.gaussian_process import Samples, fit_fields
@@ -11,6 +12,7 @@ from edge.scan import RANGE
 from maintenance.spots import Spots
 
 MIN_SPOTS, _MAX_SPOTS = 10, 400  # fitting a Gaussian process is cubic in their number
+_BEYOND_M, _WIDENINGS = (0.0, 5.0), (1.3, 4.0)  # of its deviation, by the nearest spot's distance
 _MIN_WEIGHT = 0.1  # of a spot; less is a stray fix from a dock
 
 
@@ -44,4 +46,6 @@ def fit_ap(
         for quantity, own, rows in zip(quantities, values, heard, strict=True)
     ]
     mean, deviation = np.array([(field.mean, field.deviation) for field in fields]).swapaxes(0, 1)
-    return Fitted(ap_xy_m, mean, deviation)
+    # The other APs placed the spots, so it knows no more than they do, and less farther off.
+    beyond_m = KDTree(xy_m[heard[0]]).query(points_m)[0]
+    return Fitted(ap_xy_m, mean, deviation * np.interp(beyond_m, _BEYOND_M, _WIDENINGS))

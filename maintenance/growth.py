@@ -59,7 +59,7 @@ class Growth:
         if extent.survey:
             joining = joining_survey(old, extent.kept, extent.survey, extent.ap_file, say)
             self._aps, self._survey = joining
-        self.has_new_ground = False
+        self.has_new_ground = False  # known once the bundle is made
 
     def bundle(self) -> Bundle:
         """With its networks in FP32, but without their known inputs and outputs."""

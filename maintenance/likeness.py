@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from edge.evidence.expected import UNHEARD_DBM, Expected
+from maintenance.fields import MIN_SPOTS
 from maintenance.spots import Spots
 
 _STRAY_SHARE = 0.03  # of scans, which hear or miss an AP against all expectation
@@ -17,6 +18,7 @@ _MIN_DEVIATION_DB = 3.0
 _GAIN_DEVIATION_DB = 4.0  # between an AP and its replacement
 _MAX_GAIN_DB = 12.0
 _MIN_EVIDENCE = 4.0
+_SMALL_OFFSET_M, _NEAR_M = 1.0, 4.0  # a larger offset must also show from so near the old AP
 _MAX_ERROR_TIMES = 1.5  # the usual error of the APs that have not changed
 
 
@@ -50,9 +52,26 @@ def compare_maps(spots: Spots, expected: Expected) -> Likeness:
 
     fits = squares_db2 <= (count + 1) * (_MAX_ERROR_TIMES * deviation_db) ** 2
     fits &= (np.abs(gain_db) <= _MAX_GAIN_DB) & (evidence >= _MIN_EVIDENCE)
+    ranged = ~np.isnan(spots.range_m).all(axis=0)
+    for column, ap in zip(*np.nonzero(fits & ranged[:, None]), strict=True):
+        fits[column, ap] = _ranges_agree(spots.range_m[:, column], expected, ap)
     # Errors of position, and the map's smoothing, make a few dB by themselves.
     beyond_doubt = np.abs(gain_db) > deviation_db * (0.5 + 2 / np.sqrt(count))
     return Likeness(evidence, gain_db * beyond_doubt, fits)
+
+
+def _ranges_agree(range_m: np.ndarray, expected: Expected, ap: int) -> bool:
+    """From afar, an AP that hangs a few metres nearer reads like the old one with an offset."""
+    errors_m = range_m - expected.range_m[:, ap]
+    told = ~np.isnan(errors_m)
+    if told.sum() < MIN_SPOTS:
+        return True
+    offset_m = np.median(errors_m[told])
+    strays = np.abs(errors_m - offset_m)[told] / expected.range_deviation_m[told, ap]
+    near_m = errors_m[told & (expected.range_m[:, ap] <= _NEAR_M)]
+    offset_near_m = np.median(near_m) if len(near_m) else 0.0
+    alike = abs(offset_m - offset_near_m) <= _SMALL_OFFSET_M
+    return bool(alike and np.median(strays) <= _MAX_ERROR_TIMES)
 
 
 def match_replaced(

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from calibration.cleaning.clean import MIN_PLACES
 from calibration.evaluation.scores import sequence_events
 from calibration.survey.log import Tables
-from calibration.survey.model import Survey, floor_order
+from calibration.survey.model import Survey, floor_order, scan_places
 from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
 from edge.bundle.archive import Bundle
 from edge.errors import InputError, NoScansError
-from edge.evidence.runs import Run, Splitter, labelled_fix, note_logs
-from edge.logs.reader import is_blank
+from edge.evidence.runs import Run, Skipped, Splitter, labelled_fix
 from edge.report_text import shortened
 from edge.site import Floor
 from maintenance.growth import Extent
@@ -32,12 +32,12 @@ def read_logs(
     The runs are in the order given, and on the floors that are kept. Labelled ones have fixes.
     """
     reader, splitter, kept = reader or TableReader(), Splitter(), _kept_floors(bundle, dropped)
-    runs, labelled, empty = dict[str, list[Run]](), list[str](), list[str]()
+    runs, labelled, skipped = dict[str, list[Run]](), list[str](), Skipped()
     for path in dict.fromkeys(map(str, paths)):
-        tables, runs[path] = _tables(reader, path), []
-        if not tables:
-            empty.append(path)
-        elif any(scans["x_m"].notna().any() for _, scans, _, _ in tables):
+        tables, runs[path] = [], []
+        with skipped.if_unusable(path):
+            tables = _tables(reader, path)
+        if any(scans["x_m"].notna().any() for _, scans, _, _ in tables):
             labelled.append(path)
             continue
         for aps, scans, readings, motion in tables:
@@ -49,19 +49,17 @@ def read_logs(
         whole = read_survey(list(map(Path, labelled)), scale_m, reader, frame=bundle.georeference)
         whole, floors = _on_site_floors(whole, bundle, kept, shortened(labelled))
         whole = _add_labelled(runs, labelled, splitter, whole, kept)
-    if runs:
-        note_logs(list(runs), empty, splitter.repeated_scans, reader.say)
+    skipped.note(runs, splitter.repeated_scans, reader.say)
     if not floors:
         raise InputError("--drop-floor: no floor would be left")
     return [run for own in runs.values() for run in own], Extent(floors, kept, whole)
 
 
 def _tables(reader: TableReader, path: str) -> list[Tables]:
-    try:
-        blank = not path.lower().endswith(".xlsx") and is_blank(path)
-        return [] if blank else [one for _, one in reader.read(Path(path)) if len(one[1])]
-    except NoScansError:
-        return []
+    tables = [one for _, one in reader.read(Path(path)) if len(one[1])]
+    if not tables:
+        raise NoScansError(f"{path}: has no Wi-Fi scans")
+    return tables
 
 
 def _stretches(splitter: Splitter, log: str, survey: Survey) -> Iterator[Run]:
@@ -132,6 +130,12 @@ def _on_site_floors(
             f"{source}: {shortened(labels, separator=' and ')} would both be {twice}, since its "
             "survey did not name as much; train it again with floor and building columns"
         )
+    places = np.bincount(survey.scans["floor"].groupby(scan_places(survey)).first(), None, len(own))
+    for floor, count in zip(own, places, strict=True):
+        if floor not in kept and count < MIN_PLACES:
+            raise InputError(
+                f"{source}: {floor} is new, and has {count} places; it needs {MIN_PLACES}"
+            )
     floors = sorted({*kept, *own}, key=floor_order)
     number = np.array([floors.index(floor) for floor in own])
     scans, waypoints = (

@@ -1,19 +1,23 @@
 """The table of levels and the HeteroGNN's cells, on a site that has gained or lost ground."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from calibration.level_map.places import place_levels
-from calibration.survey.fingerprints import to_fingerprints
+from calibration.survey.fingerprints import Fingerprints, to_fingerprints
 from calibration.survey.model import Survey, spots_m
 from edge.bundle.level_map import PlaceLevels, sparse_rows
+from edge.bundle.level_smoothing import spacing_m
 from edge.places import group_places
 from edge.site import Floor, HeteroGnnSpec, LevelMapSpec
 from maintenance.levels import GUESSED_VARIANCE_DB2, from_entries, to_entries
 
-_SAME_GROUND_M = 3.0
+_SAME_GROUND_M, _SAME_PLACE_M = 3.0, 0.05
+_PASSING_SPACINGS = 0.75
+_MAX_SCANS = 12  # more at one place add little, since they share its error
 # A new AP is taken to be faint and rare at the old places within earshot, where nobody listened
 # for it. If it were absent there, hearing it would draw fixes away to the new ground.
 _EARSHOT_M, _GUESSED_SHARE, _GUESSED_DBM = 40.0, 0.1, -80.0
@@ -32,8 +36,8 @@ def renumbered_places(places: PlaceLevels, number: np.ndarray) -> PlaceLevels:
 def joined_places(
     old: PlaceLevels, survey: Survey, known_aps: int, spec: LevelMapSpec
 ) -> PlaceLevels:
-    """The old places, and then the survey's. APs from `known_aps` on are new."""
-    new = place_levels(to_fingerprints(survey).ahead(spec.lead_s), spec.bandwidth_m)
+    """The old places and the survey's. APs from `known_aps` on are new."""
+    new = place_levels(_snapped(to_fingerprints(survey).ahead(spec.lead_s), old), spec.bandwidth_m)
     parts = [to_entries(old), to_entries(new)]
     if len(old.floor):
         old_m, new_m = (spots_m(one.floor, one.xy_m) for one in (old, new))
@@ -43,7 +47,36 @@ def joined_places(
         parts.append(_guessed(old, new, unvisited, known_aps, survey.floors))
     parts[1][:, 0] += len(old.floor)
     floor, xy_m, scans = (np.concatenate(pair) for pair in zip(old[:3], new[:3], strict=True))
-    return from_entries(floor, xy_m, scans, np.vstack(parts))
+    return _merged(from_entries(floor, xy_m, scans, np.vstack(parts)))
+
+
+def _snapped(prints: Fingerprints, old: PlaceLevels) -> Fingerprints:
+    """A walk's scans join the old places that they pass, or their number would outweigh those."""
+    if not len(old.floor):
+        return prints
+    apart_m, nearest = KDTree(spots_m(old.floor, old.xy_m)).query(
+        spots_m(prints.floor, prints.xy_m)
+    )
+    passes = prints.moving & (apart_m <= _PASSING_SPACINGS * spacing_m(old.floor, old.xy_m))
+    return replace(prints, xy_m=np.where(passes[:, None], old.xy_m[nearest], prints.xy_m))
+
+
+def _merged(places: PlaceLevels) -> PlaceLevels:
+    """Those at one position become one. Each survey of it counts by its scans, up to a limit."""
+    number = group_places(places.floor, places.xy_m, _SAME_PLACE_M)
+    first, scans = np.unique(number, return_index=True)[1], np.minimum(places.scans, _MAX_SCANS)
+    place, ap, share, level_dbm, variance_db2 = to_entries(places).T
+    place, aps = place.astype(int), places.aps.max() + 1
+    pairs, pair = np.unique(number[place] * aps + ap.astype(int), return_inverse=True)
+    heard, total_dbm, squares_db2 = (
+        np.bincount(pair, scans[place] * share * values)
+        for values in (1, level_dbm, level_dbm**2 + variance_db2)
+    )
+    place, ap = np.divmod(pairs, aps)
+    mean_dbm, share = total_dbm / heard, heard / np.bincount(number, scans)[place]
+    entries = place, ap, share, mean_dbm, np.maximum(squares_db2 / heard - mean_dbm**2, 0)
+    totals = np.bincount(number, places.scans)
+    return from_entries(places.floor[first], places.xy_m[first], totals, np.column_stack(entries))
 
 
 def _unheard(

@@ -1,9 +1,9 @@
 """One floor's GTCN and its radio map, with the changed APs put right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.spatial import KDTree
 
 from calibration.gtcn.network import MAX_APS
@@ -13,7 +13,6 @@ from edge.site import GtcnSpec
 from maintenance.changes import Changes
 from maintenance.fields import MIN_SPOTS, fit_ap, readings
 
-_SAME_MOUNT_DEVIATIONS = 1.5
 _HARMLESS_M = 0.25  # errors of position make a shift as large
 
 
@@ -38,23 +37,17 @@ def change_floor(spec: GtcnSpec, grid_map: GridMap, changes: Changes) -> Changed
         old = spec.aps.index(ap) if ap in spec.aps else -1
         if old < 0 and len(nodes) >= MAX_APS:
             continue
-        shift = np.zeros(len(spec.quantities))
+        shift = np.zeros(len(quantities))
         if ap in changes.columns and changes.spots:
             xy_m, values = readings(changes.spots, changes.columns[ap], spec.floor, quantities)
-            shift += np.nan
             if ap in changes.replaced:
-                cells = KDTree(grid_map.xy_m).query(xy_m)[1]
-                errors = values - (means[old] + centre)[:, cells]
-                shift = _shift(errors, deviations[old][:, cells], spec, changes.replaced[ap])
-            if np.isnan(shift).any():
-                fitted = fit_ap(xy_m, values, quantities, grid_map.xy_m)
-                if fitted:
-                    nodes.append((ap, old, shift, *fitted))
-                if fitted or old < 0:
-                    continue
-                shift = np.zeros(
-                    len(quantities)
-                )  # seldom heard on this floor, so it stays as it was
+                errors = values - (means[old] + centre)[:, KDTree(grid_map.xy_m).query(xy_m)[1]]
+                shift = _shift(errors[0], quantities, changes.replaced[ap])
+            elif fitted := fit_ap(xy_m, values, quantities, grid_map.xy_m):
+                nodes.append((ap, old, shift + np.nan, *fitted))
+                continue
+        if old < 0:  # it is seldom heard on this floor
+            continue
         mean = means[old] + centre + shift[:, None]
         nodes.append((ap, old, shift, np.array(spec.ap_xy_m[old]), mean, deviations[old]))
 
@@ -75,15 +68,9 @@ def change_floor(spec: GtcnSpec, grid_map: GridMap, changes: Changes) -> Changed
     )
 
 
-def _shift(
-    errors: np.ndarray, deviations: np.ndarray, spec: GtcnSpec, gain_db: float
-) -> np.ndarray:
-    """Of a replacement against the old map; NaN if its ranges show that it hangs elsewhere."""
-    shift = np.array([0.0 if q.name == RANGE else gain_db for q in spec.quantities])
-    errors_m = pd.Series(errors[0])
-    if spec.quantities[0].name == RANGE and errors_m.count() >= MIN_SPOTS:
-        shift[0] = errors_m.median()
-        if ((errors_m - shift[0]) / deviations[0]).abs().median() > _SAME_MOUNT_DEVIATIONS:
-            return shift * np.nan
-        shift[0] *= abs(shift[0]) > _HARMLESS_M
-    return shift
+def _shift(errors: np.ndarray, quantities: Sequence[str], gain_db: float) -> np.ndarray:
+    """Of a replacement against the old map. `errors` are of the first quantity."""
+    errors = errors[~np.isnan(errors)]
+    shift_m = float(np.median(errors)) if len(errors) >= MIN_SPOTS else 0.0
+    shift_m *= abs(shift_m) > _HARMLESS_M
+    return np.array([shift_m if quantity == RANGE else gain_db for quantity in quantities])

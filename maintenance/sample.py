@@ -18,6 +18,7 @@ from maintenance.ranging import ChangedFloor
 
 _SPOT_M = 0.5  # scans so close together share their error
 _SCAN_SHARE = 0.5  # of a deviation, that is new at each scan
+_MAX_DEVIATION_DB = 6.0  # a wider one says that the map is vague, and not that the AP is noisy
 _RANGED_SHARE = 0.95
 
 
@@ -86,7 +87,9 @@ def filled(sample: Survey, bundle: Bundle, lacking: Collection[int]) -> Survey:
     )
     ranged = answers & has[[RANGE]].to_numpy()
     heard = ((chance < share) & swept[:, None] | ranged) & has[[RSS]].to_numpy()
-    rss_dbm = np.where(heard, rss_dbm + deviation_db * errors[0], np.nan)
+    rss_dbm = np.where(
+        heard, rss_dbm + np.minimum(deviation_db, _MAX_DEVIATION_DB) * errors[0], np.nan
+    )
     range_m = np.where(ranged, range_m + deviation_m * errors[1], np.nan)
     scan, column = at = np.nonzero(heard | ranged)
     drawn = pd.DataFrame({"scan": scan, "ap": aps[column], RSS: rss_dbm[at], RANGE: range_m[at]})

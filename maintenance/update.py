@@ -71,16 +71,15 @@ def update_bundle(
     with one_thread(), tqdm(desc="Tuning", mininterval=1, disable=None, delay=1) as bar:
         table = Table(old, place_runs(old, runs))
         found = Findings(table)
-        decision, visits = Decision(table, found), table.visits
-        changes, survey = decision.changes, extent.survey
+        changes, figures = _decided(table, found)
+        visits, survey = table.visits, extent.survey
         new_floors = [at for at, floor in enumerate(extent.floors) if floor not in extent.kept]
         upstairs = int(survey.scans["floor"].isin(new_floors).sum()) if survey else 0
         scans = sum(len(run.scans) for run in runs) + upstairs
         result = Update(old, scans, int(visits.scans[visits.well_placed].sum()) + upstairs)
         if survey and (cause := wrong_labels(old, survey, extent.kept)):
             result.failures.append(cause)
-        elif changes.columns:  # the cheap comparison comes first
-            result.compare(_on_held_out(table, found, decision))
+        result.compare(figures)
         new = old
         if not result.failures:
             runs = _since_the_changes(table, found, runs)
@@ -98,12 +97,27 @@ def update_bundle(
     return result
 
 
-def _on_held_out(table: Table, found: Findings, decision: Decision) -> list[Figure]:
+def _decided(table: Table, found: Findings) -> tuple[Changes, list[Figure]]:
+    """APs whose new maps are worse on held-out visits wait, and the rest go ahead."""
+    barred: set[str] = set()
+    while True:
+        decision = Decision(table, found, barred)
+        figures, worse = _on_held_out(table, found, decision)
+        if worse <= barred:
+            return decision.changes, figures
+        barred = barred | worse
+
+
+def _on_held_out(
+    table: Table, found: Findings, decision: Decision
+) -> tuple[list[Figure], set[str]]:
     """Two stretches of the logs, against maps that were made without them."""
+    if not decision.changes.columns:
+        return [], set()
     (usable,), held = np.nonzero(decision.usable), np.zeros(len(decision.usable), bool)
     held[usable] = 2 * _PARTS * np.arange(len(usable)) // len(usable) % _PARTS == _PARTS // 2
     if not held.any():
-        return []
+        return [], set()
     draft = with_maps(table.bundle, decision.without(held))[0]
     spots = pool_spots(table, found.radios, held, decision.since)
     return on_held_out(table.bundle, draft, spots, decision.changes.columns.values())
@@ -150,7 +164,9 @@ def _changed(
     after = on_floors(on_floors(stored_sample(repaired), extent.kept), extent.floors)
     after = filled(after, new, {*changes.mapped, *range(len(old.aps), len(new.aps))})
     if len(before.scans):
-        result.compare(on_sample(old, new, (before, after), changes.mapped, grown))
+        result.compare(
+            on_sample(old, new, (before, after), changes.mapped, grown, bool(extent.survey))
+        )
     if runs and extent.kept == old.floors:
         result.compare(on_logs(old, new, runs, grown))
     for target in TARGETS.values():

@@ -197,12 +197,12 @@ class StatusLine:
 
 
 def update_text(update: Dict[str, Any]) -> str:
-    lines = [f"{update['placed_scans']:,} of {update['scans']:,} scans were well placed"]
+    placed = f"{update['placed_scans']:,} of {update['scans']:,} scans were well placed"
+    lines = [placed] if update["scans"] else []
     for key, words in _UPDATE_WORDS.items():
         if update[key]:
-            lines.append(
-                f"{words}: {len(update[key]):,} ({shortened(update[key], '--json lists all')})"
-            )
+            names = shortened(update[key], "--json lists all", "; ")
+            lines.append(f"{words}: {len(update[key]):,} ({names})")
     rows = [["", "old", "new", ""]]
     for figure in update["comparison"]:
         values = [f"{figure[which]:.2f} {figure['unit']}" for which in ("old", "new")]

@@ -1,14 +1,27 @@
 """Field logs as stretches of scans, each with the fixes that a device would have given."""
 
+import contextlib
 import itertools
 import os
-from typing import Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import (
+    Collection,
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+)
 
 from edge.constants import FORGET_S
-from edge.errors import NoScansError, Say
+from edge.errors import InputError, NoScansError, Say
 from edge.estimator.localizer import Localizer
 from edge.fix import OK, POSITION_UNCERTAIN, WRONG_YAW, Fix
-from edge.logs.reader import is_blank, read_devices, read_scan_log
+from edge.logs.reader import is_spoiled, read_devices, read_scan_log
 from edge.logs.times import EPOCH_S, run_start_s
 from edge.report_text import shortened
 from edge.scan import Event, Scan
@@ -92,29 +105,41 @@ class Splitter:
         return repeated
 
 
-def note_logs(paths: Sequence[str], empty: Sequence[str], repeated_scans: int, say: Say) -> None:
-    """A recording may leave a piece without scans, which is no reason to stop."""
-    if len(empty) == len(paths):
-        raise NoScansError(f"{shortened(paths)}: has no Wi-Fi scans")
-    if empty:
-        say(f"Skipped {len(empty):,} log(s) with no Wi-Fi scans: {shortened(empty)}")
-    if repeated_scans:
-        say(f"{repeated_scans:,} scan(s) were given more than once, and count once")
+class Skipped:
+    """A recording may leave a piece without scans, or a spoiled one. That is no reason to stop."""
+
+    def __init__(self) -> None:
+        self._errors: Dict[str, InputError] = {}
+
+    @contextlib.contextmanager
+    def if_unusable(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            plain = os.path.isfile(path) and path.lower().endswith(".csv")
+            if not (isinstance(error, NoScansError) or (plain and is_spoiled(path))):
+                raise
+            self._errors[path] = error
+
+    def note(self, paths: Collection[str], repeated_scans: int, say: Say) -> None:
+        """Refuses the logs if all were skipped."""
+        if paths and set(paths) == set(self._errors):
+            raise next(iter(self._errors.values()))
+        if self._errors:
+            names = shortened(list(self._errors))
+            say(f"Skipped {len(self._errors):,} log(s) with no Wi-Fi scans, or spoiled: {names}")
+        if repeated_scans:
+            say(f"{repeated_scans:,} scan(s) were given more than once, and count once")
 
 
 def follow_logs(localizer: Localizer, paths: Sequence[str], say: Say) -> Iterator[Run]:
     """Labels are not read."""
-    splitter, empty = Splitter(), []
-    for path in map(os.fspath, paths):
-        try:
-            if is_blank(path):
-                raise NoScansError(path)
-            events = read_scan_log(path)
-        except NoScansError:
-            empty.append(path)
-        else:
-            yield from follow(localizer, splitter.stretches(path, events, read_devices(path)))
-    note_logs(paths, empty, splitter.repeated_scans, say)
+    splitter, skipped = Splitter(), Skipped()
+    for path in paths:
+        with skipped.if_unusable(path):
+            events, devices = read_scan_log(path), read_devices(path)
+            yield from follow(localizer, splitter.stretches(path, events, devices))
+    skipped.note(paths, splitter.repeated_scans, say)
 
 
 def follow(

@@ -18,6 +18,7 @@ _RADIUS_DEVIATIONS, _MIN_RADIUS_M = 0.6, 2.0
 _STRAY_SHARE, _STRAY_RADII = 0.05, 4.0
 _RANGE_SCATTER, _LEVEL_SCATTER = Scatter(0.5, 0.1), Scatter(4.0, 1.0)
 _MAX_COMPARISONS = 100_000  # more would cost memory, and tell no more of an offset
+_DEAFER_DB = 4.0  # than the survey's, that a radio may be and still hear the loud APs
 _DAY_S = 86400.0
 
 
@@ -48,7 +49,7 @@ class Table:
         # A log that names no device may be of any.
         devices = _numbered([one.device or (one.log,) for one in sources])
         self.device, self.devices = devices[source], len(set(devices.tolist()))
-        days = np.where(np.isnan(self.date_s), -1 - self.log, self.date_s // _DAY_S)
+        days = np.where(np.isnan(self.date_s), -1 - self.log, np.floor(self.date_s / _DAY_S))
         self.day = _numbered(days.tolist())  # a log without dates counts as a day
         self.place = self._places()
 
@@ -102,9 +103,8 @@ class Table:
     def _offsets(self) -> Tuple[Offsets, Offsets]:
         rows = self.rows
         counts = self.visits.well_placed[rows.visit]
-        with np.errstate(invalid="ignore"):
-            loud = rows.rss_dbm + rows.expected_dbm > 2 * LOUD_DBM
-        loud &= (rows.expected_dbm > LOUD_DBM - 10) & self.maps.has_rss
+        # Chosen by the map alone, since choosing by the readings would favour their high errors.
+        loud = (rows.expected_dbm > LOUD_DBM + _DEAFER_DB) & self.maps.has_rss
 
         def fit(errors: np.ndarray, told: np.ndarray, scatter: Scatter) -> Offsets:
             (used,) = np.nonzero(told & ~np.isnan(errors))

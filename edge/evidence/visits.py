@@ -12,7 +12,7 @@ from edge.constants import MIN_APS, OK_PROBABILITY
 from edge.evidence.expected import UNHEARD_DBM, RadioMaps
 from edge.evidence.observed import Observed, pool_readings
 from edge.evidence.runs import Run, Source, is_placed
-from edge.fix import DEVICE_OFFSET, ELSEWHERE, FAULTY_AP, OK, Fix
+from edge.fix import DEVICE_OFFSET, ELSEWHERE, FAULTY_AP, FEW_APS, OK, Fix
 from edge.places import group_places
 from edge.scan import FULL, MAX_SWEEP_S, RANGE, RSS, SANE, ap_key
 from edge.site import Floor, ap_index
@@ -191,6 +191,9 @@ def _levels_fit(rows: Rows, fixes: Sequence[Fix]) -> Optional[bool]:
     """
     errors_db = (rows.rss_dbm - rows.expected_dbm)[rows.expected_share > _USUAL_SHARE]
     errors_db = errors_db[~np.isnan(errors_db)].astype(float)
+    # Two alone show no offset, so each must be right by itself.
+    if len(errors_db) == MIN_APS - 1 and all(fix.code == FEW_APS for fix in fixes):
+        return bool(np.abs(errors_db).max() <= _FAINTER_DB)
     if len(errors_db) < MIN_APS:
         return None
     shared_db = np.median(errors_db)

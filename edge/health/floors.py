@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.evidence.table import Table
 from edge.evidence.visits import NOWHERE
-from edge.health.findings import MIN_PLACES, MOVED, UNHEARD, VANISHED, Findings
+from edge.health.findings import MIN_PLACES, MOVED, NEW, UNHEARD, VANISHED, Finding, Findings
 
 TOO_FEW_PLACES, HEALTHY, INCONCLUSIVE = "too_few_places", "healthy", "inconclusive"
 NEEDS_UPDATE, OTHER_SITE = "needs_update", "other_site"
@@ -17,11 +17,17 @@ LOST_SHARE = 0.8  # of the fixes; beyond it, what the APs seem to have done mean
 _NEWEST_SHARE = 0.25  # of a floor's places, that its newest days must cover to speak for it
 _PLACE_SCANS = 3  # a place with fewer counts in part, since it may be of stray fixes
 _SILENT_SHARE, _SILENT_MINUTES = 0.25, 3
+_VOUCHING_S = 86400.0
 
 _UPDATE = "Run `wifiloc update` with these logs, and copy the new bundle to the devices."
+_POWER = (
+    "See whether the vanished APs are on. If they have gone for good, run `wifiloc update` with "
+    "these logs."
+)
+_DEAF = "the radio hears too little of what the survey's did"
 _SURVEY = "Survey where the fixes are poor, and give that survey to `wifiloc update`."
 _OTHER_DEVICE = (
-    "Check again with a log that has frequencies, or with an older one of the same named device. "
+    "Check again with a new log from a radio that hears all bands, or one with frequencies. "
     "If these APs are meant to be on, look at their power first."
 )
 _LOOK = (
@@ -94,10 +100,9 @@ def _judge(
         for kind in (VANISHED, MOVED)
     }
     changed = float(sum(by_kind.values()))
-    # An AP that another device heard stands as that one found it.
-    named = all(source.device for source in table.sources)
-    unheard = [one.ap for one in found.of_kind(UNHEARD) if not named or one.before is None]
-    unheard_share = weight[unheard].sum() / (weight.sum() or 1)
+    unheard = found.of_kind(UNHEARD)
+    unheard_share = weight[[one.ap for one in unheard]].sum() / (weight.sum() or 1)
+    doubted = weight[[one.ap for one in unheard if not _vouched_for(table, one)]].sum()
     state = (
         f"{changed:.0%} of what should be heard has vanished or moved, "
         f"and {share.ok:.0%} of fixes are ok"
@@ -112,32 +117,43 @@ def _judge(
     if _count_places(table, visit) < MIN_PLACES:
         return health(TOO_FEW_PLACES, f"the logs cover {share.places} place(s)")
     if changed > MAX_CHANGED_SHARE:
-        return health(NEEDS_UPDATE, state, _UPDATE)
-    if changed + unheard_share > MAX_CHANGED_SHARE:
-        reason = (
-            f"{unheard_share:.0%} of what should be heard is unheard. "
-            "Those APs have gone, or they are in a band that the radio lacks"
-        )
-        return health(INCONCLUSIVE, reason, _OTHER_DEVICE)
+        only_gone = not (by_kind[MOVED] or found.of_kind(NEW))
+        return health(NEEDS_UPDATE, state, _POWER if only_gone else _UPDATE)
+    unheard_text = f"{unheard_share:.0%} of what should be heard is unheard"
+    poor = share.lost > LOST_SHARE or share.placed < MIN_OK_SHARE * (1 - excursions * share.lost)
+    narrow = (found.radios.narrow | found.radios.deaf)[table.device[visit]].all()
+    if changed + doubted / (weight.sum() or 1) > MAX_CHANGED_SHARE or (poor and narrow):
+        reason = f"{unheard_text}. Those APs have gone, or the radio cannot hear them"
+        return health(INCONCLUSIVE, reason if unheard else _DEAF, _OTHER_DEVICE)
     if share.lost > LOST_SHARE:
         return health(NEEDS_UPDATE, f"{share.lost:.0%} of fixes fit no surveyed place", _SURVEY)
-    if share.placed < MIN_OK_SHARE * (1 - excursions * share.lost):
+    if poor:
         return health(NEEDS_UPDATE, state, _UPDATE if changed else _SURVEY)
+    if unheard_share > MAX_CHANGED_SHARE:
+        return health(HEALTHY, f"{state}; {unheard_text} by the newest device", _OTHER_DEVICE)
     if share.placed < MIN_OK_SHARE:
-        reason = (
-            f"{state}; {share.lost:.0%} fit no surveyed place, so the logs seem to leave the survey"
-        )
-        return health(HEALTHY, reason, _SURVEY)
+        beyond = f"{share.lost:.0%} fit no surveyed place, so the logs seem to leave the survey"
+        return health(HEALTHY, f"{state}; {beyond}", _SURVEY)
     return health(HEALTHY, state)
+
+
+def _vouched_for(table: Table, unheard: Finding) -> bool:
+    """A device that is known to be another has heard it, and no dates show that to be long ago."""
+    if unheard.before is None or not all(source.device for source in table.sources):
+        return False
+    return not np.nanmax([table.date_s[-1] - table.date_s[unheard.before], 0]) > _VOUCHING_S
 
 
 def _silent_since(table: Table, floor: int) -> bool:
     """A floor whose APs have all failed gets no fixes, so it only seems to be left alone."""
     visits = table.visits
-    since = np.arange(len(visits.floor)) > np.flatnonzero(visits.floor == floor).max(initial=-1)
-    minute, scans = visits.minute[since], visits.scans[since]
-    totals = np.bincount(minute, scans)
-    silent = np.count_nonzero(
-        2 * np.bincount(minute, scans * (visits.floor[since] == NOWHERE)) > totals
-    )
-    return bool(silent >= max(_SILENT_SHARE * np.count_nonzero(totals), _SILENT_MINUTES))
+    totals = np.bincount(visits.minute, visits.scans)
+    unplaced = np.bincount(visits.minute, visits.scans * (visits.floor == NOWHERE))
+    silent = (2 * unplaced > totals)[visits.minute]
+    last = np.flatnonzero((visits.floor == floor) & ~silent).max(initial=-1)
+    minute, silent = visits.minute[last + 1 :], silent[last + 1 :]
+    newest = table.log[last + 1 :] == table.log[-1:]
+    if last >= 0 and table.log[last] != table.log[-1] and silent[newest].all():
+        return True  # the whole of the newest log, however short
+    minutes = len(set(minute.tolist()))
+    return len(set(minute[silent].tolist())) >= max(_SILENT_SHARE * minutes, _SILENT_MINUTES)

@@ -10,7 +10,7 @@ from edge.bundle.archive import Bundle, plain
 from edge.evidence.runs import Run
 from edge.evidence.table import Table
 from edge.evidence.visits import NOWHERE
-from edge.health.findings import KINDS, MIN_PLACES, MOVED, VANISHED, Finding, Findings
+from edge.health.findings import KINDS, MIN_PLACES, MOVED, UNHEARD, VANISHED, Finding, Findings
 from edge.health.floors import (
     HEALTHY,
     INCONCLUSIVE,
@@ -55,7 +55,8 @@ def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
         verdict=verdict,
         passed=verdict in (HEALTHY, TOO_FEW_PLACES),
         reason=reason,
-        next_step=next_step or (_MAY_UPDATE if findings and changed else None),
+        next_step=next_step
+        or (_MAY_UPDATE if any(one.kind != UNHEARD for one in findings) else None),
         **{kind: [table.names[one.ap] for one in findings if one.kind == kind] for kind in KINDS},
         changed_share=changed_share if findings else 0.0,
         ok_share=shares(table, current).ok,
@@ -65,7 +66,7 @@ def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
         aps=len(bundle.aps) - len(bundle.retired),
         judged_aps=int(found.judged.sum()),
         undated_logs=list(dict.fromkeys(one.log for one in table.sources if one.date_s is None)),
-        logs=len({source.log for source in table.sources}),
+        logs=list(dict.fromkeys(table.sources[at].log for at in visits.source[::-1]))[::-1],
         codes=dict(sorted(table.codes.items(), key=lambda item: -item[1])),
         floors=[_floor(table, at, floor, verdict) for at, floor in enumerate(floors)],
         area_m=side_m,
@@ -88,7 +89,14 @@ def _verdict(
             "they fit no surveyed place."
         )
         return OTHER_SITE, reason, _RIGHT_SITE
-    worst = max(floors, key=lambda floor: (WORST_LAST.index(floor.verdict), floor.changed_share))
+    worst = max(
+        floors,
+        key=lambda floor: (
+            WORST_LAST.index(floor.verdict),
+            bool(floor.next_step),
+            floor.changed_share,
+        ),
+    )
     if worst.verdict == TOO_FEW_PLACES:
         reason = (
             f"The logs cover {site.places} place(s), too few to judge the site. "
@@ -96,7 +104,7 @@ def _verdict(
         )
         return TOO_FEW_PLACES, reason, _MORE_LOGS
     detail = worst.reason
-    if worst.verdict == HEALTHY:
+    if not worst.next_step:
         detail = (
             f"{changed_share:.0%} of what should be heard has vanished or moved, "
             f"and {site.ok:.0%} of fixes are ok"
@@ -106,9 +114,10 @@ def _verdict(
         (label,) = [label for label, floor in labels.items() if floor is worst]
         alike = [one for one, f in labels.items() if f.verdict == worst.verdict and one != label]
         detail = f"on {label}, {detail}"
-        detail += f". So too: {shortened(alike, separator='; ')}" * bool(alike)
-    next_step = worst.next_step or next(filter(None, (one.next_step for one in floors)), None)
-    return worst.verdict, f"{_HEADLINES[worst.verdict]}: {detail}.", next_step
+        detail += f". So too: {shortened(alike, separator='; ')}" * (
+            bool(alike) and worst.verdict != HEALTHY
+        )
+    return worst.verdict, f"{_HEADLINES[worst.verdict]}: {detail}.", worst.next_step
 
 
 def _floor(table: Table, at: int, floor: FloorHealth, site_verdict: str) -> Dict[str, Any]:

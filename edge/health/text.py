@@ -35,10 +35,12 @@ def health_text(health: Dict[str, Any]) -> str:
 
 def order_text(health: Dict[str, Any]) -> Optional[str]:
     """None if the order of the logs does not matter."""
-    undated = health["undated_logs"]
-    if undated and health["logs"] > 1:
+    undated, logs = health["undated_logs"], health["logs"]
+    if len(logs) < 2:
+        return None
+    if undated:
         return f"Logs with no dates count in the order given, oldest first: {shortened(undated)}"
-    return None
+    return f"By their dates, the newest log is {logs[-1]}"
 
 
 def when_text(finding: Dict[str, Any]) -> str:

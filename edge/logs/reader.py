@@ -11,19 +11,20 @@ import numpy as np
 
 from edge.errors import InputError, NoScansError
 from edge.logs.encoding import MOTION_HEADER
+from edge.logs.limits import unpacked_blocks
 from edge.logs.loggers.read import logger_of, logger_rows
 from edge.logs.motion import among_scans, sorted_motion, whole_poses, without_motion
 from edge.logs.order import MotionOrder, ScanOrder, late_scans_in_turn
 from edge.logs.rows import Rows, cell_name, joined, numbered, parse_rows, refuse_rows, slices, taken
 from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
-from edge.logs.text import csv_cells, opened
+from edge.logs.text import csv_cells
 from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import Event, Reading
 from edge.site import Place
 
 _MAX_COORDINATE = 1e10
 _SHORT_LOG_BYTES = 2**21
-_BLANK_CHARACTERS = 2**22
+_ZEROS = bytes(64)
 
 
 def read_rows(path: str, labels: bool) -> Iterator[Rows]:
@@ -58,11 +59,14 @@ def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
     )
 
 
-def is_blank(path: str) -> bool:
-    """True of what a full disk or a power cut leaves of a new log: part of a header, or zeros."""
-    with opened(path) as stream:
-        text = stream.read(_BLANK_CHARACTERS + 1)
-    return len(text) <= _BLANK_CHARACTERS and MOTION_HEADER.decode().startswith(text.strip("\0\n"))
+def is_spoiled(path: str) -> bool:
+    """True of what a full disk or a power cut leaves: part of a header, or blocks of zeros."""
+    head = b""
+    for block in unpacked_blocks(path):
+        head = head or block
+        if _ZEROS in block:
+            return True
+    return MOTION_HEADER.startswith(head.strip(b"\0\n"))
 
 
 def read_devices(path: str) -> Dict[str, str]:

@@ -8,6 +8,8 @@ import pytest
 from calibration.simulated_office import DemoSite, Labelled, draw_plan, write_labelled_log
 from edge.bundle.archive import load_bundle, save_bundle
 from edge.site import Floor
+from maintenance.logs import read_logs
+from maintenance.update import update_bundle
 from tests.maintenance.logs import edited, renamed, scores, without_exports
 from tests.support import refusal
 from wifiloc.cli import main
@@ -138,3 +140,17 @@ def test_an_added_floor_s_labels_must_name_one_floor(trained, tmp_path, capsys):
     items = [Labelled(one.scan, np.array(one.xy_m), None) for one in DemoSite(2).walk()]
     arguments = trained / "office.wifiloc", log(tmp_path / "s.csv", items), "-o", tmp_path / "new"
     assert "does not name one floor" in refusal(capsys, "update", *arguments)
+
+
+def test_three_scans_make_no_floor(trained, tmp_path, capsys):
+    items = [Labelled(one.scan, one.xy_m, 3) for one in list(DemoSite(2).walk())[:30:10]]
+    arguments = trained / "office.wifiloc", log(tmp_path / "s.csv", items), "-o", tmp_path / "new"
+    assert "floor 3 is new, and has 3 places" in refusal(capsys, "update", *arguments)
+
+
+def test_a_labelled_walk_over_surveyed_ground_does_no_harm(room, tmp_path):
+    site = DemoSite()
+    walk, test = log(tmp_path / "walk.csv", site.roam(6)), list(site.roam(60, 1, 0.5))
+    new = update_bundle(without_exports(room), *read_logs(room, [walk]), 300).bundle
+    before, after = (scores(one, test, ranges=False)["mean_m"] for one in (room, new))
+    assert after <= 1.05 * before

@@ -80,6 +80,13 @@ def test_an_update_writes_nothing_or_does_no_harm(room, tmp_path, changes, logs)
     check_no_harm(room, tmp_path, changes, logs, 300)
 
 
+@pytest.mark.slow
+def test_an_ap_that_is_only_heard_from_afar_takes_over_no_map(room, tmp_path):
+    """It hangs 4 m nearer than the old one, which from there looks like an offset."""
+    logs = [((0, 0, 0.5, 1), (set(), 0, 0, True))]
+    assert not check_no_harm(room, tmp_path, {2: (False, 4, True)}, logs, 300).aps["replaced"]
+
+
 def test_a_radio_that_misses_one_ap_retires_it_at_no_cost(room, tmp_path):
     logs = [((0, 0, 1, 1), ({4}, 0, 0, True))]
     assert check_no_harm(room, tmp_path, {}, logs, 10).aps["retired"] == [DemoSite().bssids[4]]

@@ -9,6 +9,7 @@ from calibration.survey.tables import TableReader
 from edge.bundle.archive import describe, load_bundle, save_bundle
 from edge.logs.encoding import HEADER, MOTION_HEADER
 from edge.scan import retimed
+from maintenance import networks
 from maintenance.logs import read_logs
 from maintenance.update import update_bundle
 from tests.maintenance.logs import (
@@ -110,21 +111,24 @@ def test_another_site_with_the_same_names_changes_nothing(room, update):
     assert unchanged(update(room, renamed(roam(site), names)), room)
 
 
-def test_labels_in_another_frame_are_refused(trained, tmp_path, capsys):
-    mirrored = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in roam(DemoSite())]
-    write_labelled_log(tmp_path / "wrong.csv", mirrored)
+@pytest.mark.parametrize("count", [None, 100])
+def test_labels_in_another_frame_are_refused(trained, tmp_path, capsys, count):
+    """All of them, or a third."""
+    items = roam(DemoSite())
+    items[:count] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:count]]
+    write_labelled_log(tmp_path / "wrong.csv", items)
     output = tmp_path / "new.wifiloc"
     arguments = [trained / "room.wifiloc", tmp_path / "wrong.csv", "--steps", 30, "-o", output]
     assert main(["update", *map(str, arguments)]) == 1
     assert "origin" in capsys.readouterr().err and not output.exists()
 
 
-def test_a_worse_bundle_is_not_given(room, tmp_path):
-    """Under half of the labels are wrong, so they pass for the site's frame."""
-    items = roam(DemoSite())
-    items[:150] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:150]]
-    write_labelled_log(tmp_path / "wrong.csv", items)
-    result = update_bundle(without_exports(room), *read_logs(room, [tmp_path / "wrong.csv"]), 10)
+def test_a_worse_bundle_is_not_given(room, update, monkeypatch):
+    """The tuning shakes the GTCN's weights, and leaves no time for them to settle."""
+    monkeypatch.setattr(networks, "_rate", lambda full_rate, updates: 0.5)
+    site = DemoSite()
+    site.move_ap(2, 8.0)
+    result = update(room, renamed(roam(site), {site.bssids[2]: NEW}), updates=10)
     assert result.bundle is None and any(figure.worse for figure in result.figures)
 
 

@@ -6,6 +6,7 @@ These are test files. When one of them fails, mend the cause on parts held out o
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import sites, store
@@ -16,7 +17,7 @@ from benchmarks.integrity import room_figures
 from benchmarks.motion import on_the_mall
 from benchmarks.parts import MOTION, scores
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
+from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
 from calibration.evaluation.scores import fixes_and_truths, follow, sequence_events
 from calibration.ground import lay_ground
 from calibration.plans import survey_plans
@@ -29,6 +30,7 @@ from edge.scan import ENU, FULL, Motion, Reading, Scan, retimed
 from export.pipeline import train_bundle
 from tests.edge.estimator.damage import errors_m
 from tests.trained import ROOT
+from wifiloc.cli import main
 
 RECORDED = json.loads((ROOT / "tests/public/recorded.json").read_text())
 # Another training seed, or another processor, moves an error by up to about 5%.
@@ -112,6 +114,50 @@ def test_with_few_aps_a_room_is_ok_and_no_place_spoils_the_next(count):
 def test_swapped_and_frozen_aps_give_few_confident_wrong_fixes():
     # One of its 29 places is worth 3.4 points.
     assert max(room_figures(ROOMS[2], ROOMS[2].bundle()).values()) < 0.04
+
+
+def command(capsys, *arguments):
+    capsys.readouterr()
+    main([*map(str, arguments), "--json"])
+    return json.loads(capsys.readouterr().out)
+
+
+def trained(site):
+    site.bundle()
+    return site.bundle_path(0)
+
+
+@pytest.mark.parametrize("months", [(10, 13), (4, 7, 25)])
+def test_the_library_s_newest_month_wins(data, capsys, months):
+    logs = [data / f"library/field_{month:02}.csv.gz" for month in months]
+    both, alone = (command(capsys, "check", trained(LIBRARY), *own) for own in (logs, logs[-1:]))
+    assert both["verdict"] == "needs_update" and both["changed_share"] > 0.4
+    assert len(set(both["vanished"]) ^ set(alone["vanished"])) <= 0.2 * len(alone["vanished"])
+
+
+def test_walks_beyond_the_mall_s_survey_accuse_no_ap(data, capsys):
+    health = command(capsys, "check", trained(MALL), *sorted(data.glob("mall/test/F4*")))
+    assert health["vanished"] == [] and health["scans"] > 50
+
+
+@pytest.mark.parametrize("odd", [0, 1])
+def test_a_radio_that_hears_half_of_the_library_does_no_harm(data, tmp_path, capsys, odd):
+    rows, log = pd.read_csv(data / "library/field_07.csv.gz"), tmp_path / "half.csv"
+    rows[rows["bssid"].str[2:].astype(int) % 2 == odd].to_csv(log, index=False)
+    old, new, test = trained(LIBRARY), tmp_path / "new.wifiloc", data / "library/test_01.csv.gz"
+    assert command(capsys, "update", old, log, "-o", new)["retired"] == []
+    before, after = (command(capsys, "evaluate", one, test)["mean_m"] for one in (old, new))
+    assert after <= 1.05 * before
+
+
+def test_cetc331_s_top_floor_is_added_as_well_as_it_is_trained(tmp_path, capsys):
+    rows, site = pd.read_csv(CETC.survey_files[0]), tmp_path / "site.wifiloc"
+    for name, own in rows.groupby(rows["FloorID"] == rows["FloorID"].max()):
+        own.to_csv(tmp_path / f"top-{name}.csv", index=False)
+    assert main(["train", str(tmp_path / "top-False.csv"), "-o", str(site)]) == 0
+    assert command(capsys, "update", site, tmp_path / "top-True.csv", "-o", site)["added_floors"]
+    added = command(capsys, "evaluate", site, *CETC.test_files)
+    assert added["mean_m"] <= 1.1 * scores(CETC)["mean_m"] and added["floor_accuracy"] > 0.99
 
 
 def test_an_almost_untrained_network_gives_no_confident_wrong_fix_in_a_real_room():

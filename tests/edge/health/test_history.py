@@ -170,6 +170,26 @@ def test_a_floor_whose_aps_are_all_dead_is_not_healthy(check, log, trained, offi
         assert not health["passed"] and health["floors"][1]["verdict"] != "healthy"
 
 
+def test_another_device_vouches_for_aps_for_a_day_only(check, log, tour, names):
+    half = log("b.csv", without(tour, names[::2]), JANUARY_S + 9 * DAY_S, device="two")
+    for days, verdict in (0, "inconclusive"), (8.9, "healthy"):
+        health = check(log("a.csv", tour, JANUARY_S + days * DAY_S, device="one"), half)
+        assert health["verdict"] == verdict and "unheard" in health["reason"]
+
+
+@pytest.mark.parametrize("scans, stray", [(9, 0), (200, 1)])
+def test_a_site_that_has_fallen_silent_is_not_healthy(check, log, tour, names, stray, scans):
+    """However short its newest log is, and though a last scan may hear a second AP."""
+    silent = without(tour[:scans], names[1:]) + without(tour[scans:][:stray], names[2:])
+    assert check(log("a.csv", tour), log("b.csv", silent))["verdict"] == "inconclusive"
+
+
+def test_two_aps_that_are_left_can_name_the_four_that_died(check, log, tour, names):
+    logs = log("a.csv", tour, device="r"), log("b.csv", without(tour, names[:4]), device="r")
+    health = check(*logs)
+    assert health["vanished"] == names[:4] and "are on" in health["next_step"]
+
+
 def test_scans_that_fit_no_place_accuse_no_ap(check, log, tour, names):
     """Beyond the survey every level is another, and the farthest AP is out of earshot."""
     outside = without(misread(tour[:60], 12, -17), names[2:3])
@@ -179,10 +199,17 @@ def test_scans_that_fit_no_place_accuse_no_ap(check, log, tour, names):
 
 @pytest.mark.parametrize(
     "content",
-    [b"", HEADER, HEADER[:20], b"\0" * 4096, MOTION_HEADER + b"1.0,,motion,,,,,,,,,,r,d,0,0,0,\n"],
+    [
+        b"",
+        HEADER,
+        HEADER[:20],
+        b"\0" * 4096,
+        HEADER + b"1.0,0,fu" + bytes(4096) + b"ll,ap,-50,,,,,,,,r,d\n" * 9,
+        MOTION_HEADER + b"1.0,,motion,,,,,,,,,,r,d,0,0,0,\n",
+    ],
 )
 def test_a_piece_without_scans_is_skipped(check, log, tour, tmp_path, trained, capsys, content):
     good, piece = log("a.csv", tour[:60]), tmp_path / "piece.csv"
     piece.write_bytes(content)
     assert check(good) == check(str(piece), good) and "Skipped 1 log(s)" in check.said
-    assert "no Wi-Fi scans" in refusal(capsys, "check", trained / "room.wifiloc", piece)
+    assert "piece.csv" in refusal(capsys, "check", trained / "room.wifiloc", piece)
