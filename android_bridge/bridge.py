@@ -33,7 +33,7 @@ class Bridge:
         rate_hz: float = DEFAULT_RATE_HZ,
         budget_ms: float = DEFAULT_BUDGET_MS,
         profile: Optional[FilePath] = None,
-        motion: bool = False,
+        motion: bool = True,
     ) -> None:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")

@@ -17,7 +17,7 @@ class Host(abc.ABC):
     clock: Clock
 
     @abc.abstractmethod
-    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+    def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
         """Scans for this site or for a survey, and motion if asked. Nothing runs until entered."""
 
     @abc.abstractmethod
@@ -36,7 +36,7 @@ class ReplayHost(Host):
     def __init__(self, path: str) -> None:
         self._path, self.source, self.clock = path, f"a replay of {path}", MonotonicClock()
 
-    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+    def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
         events = end_to_end(replay_radios(self._path)).scans()
         wanted = (e for e in events if isinstance(e, Scan) or (motion and isinstance(e, Motion)))
         return Replay(ReplayRadio(wanted))

@@ -154,7 +154,7 @@ class Jobs:
             self._log = None
         self._log = self._log or LogWriter(log, self._host.device)
         self._point = None
-        with self._host.feed(None) as feed:
+        with self._host.feed(None, motion=False) as feed:
             start_s = clock.now_s()
             now_s, heard = feed.take(0.0, start_s)
             self._point = point = PointRecorder(self._log, Place(*place), scans, now_s)

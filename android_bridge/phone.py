@@ -61,7 +61,7 @@ class Phone(Host):
         self._throttle = Throttle()
         self.device, self.clock = java_class("android.os.Build").MODEL, SystemClock()
 
-    def feed(self, bundle: Optional[Bundle], motion: bool = False) -> ContextManager[Feed]:
+    def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
         return self._capture(ranging_addresses(bundle) if bundle else None, motion)
 
     @contextlib.contextmanager

@@ -141,7 +141,7 @@ class _Desktop(ReplayHost):
 
 
 def _bridge_fixes(inputs: Inputs) -> None:
-    with Bridge(inputs.room, _Desktop(str(inputs.log)), motion=True) as bridge:
+    with Bridge(inputs.room, _Desktop(str(inputs.log))) as bridge:
         for fix in bridge.fixes(VirtualClock()):
             state.unpack_state(state.State(state.LOCATE, fix).pack())
 

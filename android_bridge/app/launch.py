@@ -32,7 +32,7 @@ def run_on_phone() -> None:
 def desktop_app(site: str, replay: str) -> Iterator[Any]:
     """An app that starts locating when it runs. Its files last as long as the context."""
     host = ReplayHost(replay)
-    host.feed(None)  # refuses a bad log before any window opens
+    host.feed(None, motion=True)  # refuses a bad log before any window opens
     with tempfile.TemporaryDirectory() as folder:
         storage = Storage(folder)
         try:

@@ -126,16 +126,14 @@ class WifilocApp(App):
         self._system.ask_permission(functools.partial(self.attempt, send))
 
     def locate(self) -> None:
-        self._send(LOCATE, bundle=self._bundle_path(), motion=True)
+        self._send(LOCATE, bundle=self._bundle_path())
 
     def check(self) -> None:
         bundle, record = self._bundle_path(), self._storage.latency_record
         self.root.ids.report.text = ""
         with contextlib.suppress(FileNotFoundError):
             os.unlink(record)  # or a check that is stopped would share the one before
-        self._send(
-            CHECK, bundle=bundle, duration_s=self.check_duration_s, save_to=record, motion=True
-        )
+        self._send(CHECK, bundle=bundle, duration_s=self.check_duration_s, save_to=record)
 
     def survey(self) -> None:
         self._send(SURVEY, log=self._storage.log)

@@ -31,7 +31,7 @@ from tests.edge.inference.fake_runtime import FakeRuntime
 
 @pytest.fixture
 def bridge(site, live_phone):
-    with Bridge(site, Phone(live_phone), motion=True) as bridge:
+    with Bridge(site, Phone(live_phone)) as bridge:
         yield bridge
 
 
@@ -69,9 +69,9 @@ def test_steps_carry_the_fix_on_and_are_counted_off_the_ticks_thread(
     assert threads == {"wifiloc-capture"}
 
 
-def test_the_sensors_stay_off_unless_motion_is_asked_for(site, live_phone):
+def test_the_sensors_stay_off_without_motion(site, live_phone):
     fixes = queue.Queue()
-    with Bridge(site, Phone(live_phone)) as bridge:
+    with Bridge(site, Phone(live_phone), motion=False) as bridge:
         bridge.start(fixes.put)
         wait_for(fixes, lambda fix: fix.status == OK)
     assert live_phone.sensors.registrations == 0
@@ -83,8 +83,8 @@ def test_a_replay_plays_motion_only_when_asked(tmp_path):
         "time_s,kind,bssid,rss_dbm,odom_x_m,odom_y_m,odom_yaw_rad\n"
         "1,full,a,-50,,,\n2,motion,,,1,0,0\n3,full,a,-51,,,\n"
     )
-    for options, kinds in ({}, [Scan, Scan]), ({"motion": True}, [Scan, Motion, Scan]):
-        with ReplayHost(str(log)).feed(None, **options) as feed:
+    for motion, kinds in (False, [Scan, Scan]), (True, [Scan, Motion, Scan]):
+        with ReplayHost(str(log)).feed(None, motion) as feed:
             assert [type(event) for event in feed.take(9.0, 9.0)[1]] == kinds
 
 

@@ -73,6 +73,13 @@ def test_it_runs_on_without_a_screen_and_a_new_screen_gets_the_present(
     assert state.fix.time_s > paused_s and state.message.startswith("backend: onnxruntime in fp32")
 
 
+def test_it_locates_with_steps_unless_told_not_to(remote, site, live_phone):
+    for options, listeners in ({"motion": False}, 0), ({}, 3):
+        remote.send(LOCATE, bundle=site, **options)
+        until(remote.state, located)
+        assert live_phone.sensors.listenerCount() == listeners
+
+
 def test_it_can_be_started_again_straight_after_a_stop(remote, site):
     for _ in range(2):
         remote.send(LOCATE, bundle=site)

@@ -53,6 +53,11 @@ public final class Locator implements Closeable {
         bundlePath = bundle.getAbsolutePath();
     }
 
+    /** With steps, which carry the fix on between scans. */
+    public static Locator start(Context context, File bundle, Executor executor, Listener listener) {
+        return start(context, bundle, true, executor, listener);
+    }
+
     /** Returns at once. The service follows one site, so this closes any earlier Locator. */
     public static synchronized Locator start(
             Context context, File bundle, boolean motion, Executor executor, Listener listener) {

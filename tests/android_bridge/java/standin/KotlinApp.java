@@ -23,7 +23,7 @@ public final class KotlinApp {
 
     public Locator locate(String bundle) {
         Executor executor = mainThread::add;
-        return Locator.start(phone, new File(bundle), true, executor, fix -> shown = fix);
+        return Locator.start(phone, new File(bundle), executor, fix -> shown = fix);
     }
 
     public void launch(String socket) {
