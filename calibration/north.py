@@ -1,8 +1,10 @@
-"""Which way east lies on each floor, so that a phone's compass can steer from the first step."""
+"""Which way a compass's east lies on each floor, so that it can steer from the first step."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from pygeomag import GeoMag
 
 from calibration.survey.model import Survey
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
@@ -10,6 +12,7 @@ from edge.motion.legs import Odometer, Path
 from edge.plans.control_points import fit_georeference
 from edge.plans.plan import Plan
 from edge.scan import ENU
+from edge.site import Georeference
 
 _STRETCH_M = 30.0  # steel bends a compass alike over about this much of a walk
 _MIN_STRETCH_M = 8.0  # on less, a waypoint's own error decides the direction
@@ -19,17 +22,28 @@ _MIN_AGREEMENT = 0.8  # the length of the mean of their directions; 1 if they ar
 
 
 def east_rad(survey: Survey, plans: Sequence[Plan | None] = ()) -> list[float | None]:
-    """For each floor, anticlockwise from its x axis, or None if nothing shows it.
+    """Magnetic east on each floor, anticlockwise from its x axis, or None if nothing shows it.
 
-    A georeference is believed before the walks' compasses. `plans` is by floor.
+    The walks come before a georeference, because they also show how the building bends the field.
+    `plans` is by floor.
     """
-    if survey.georeference:
-        return [survey.georeference.east_rad] * len(survey.floors)
-    easts_rad = _by_compass(survey)
+    frames = [survey.georeference] * len(survey.floors)
     for floor, plan in enumerate(plans):
-        if plan and plan.control_points:
-            easts_rad[floor] = fit_georeference(plan.control_points).east_rad
-    return easts_rad
+        if plan and plan.control_points and not survey.georeference:
+            frames[floor] = fit_georeference(plan.control_points)
+    return [
+        _by_georeference(frame) if walked_rad is None and frame else walked_rad
+        for walked_rad, frame in zip(_by_compass(survey), frames, strict=True)
+    ]
+
+
+def _by_georeference(frame: Georeference) -> float | None:
+    """By the World Magnetic Model, amid its five years so that a bundle does not vary by date."""
+    model = GeoMag()
+    field = model.calculate(frame.lat_deg, frame.lon_deg, alt=0, time=sum(model.life_span) / 2)
+    if field.in_blackout_zone:  # by a magnetic pole, where a compass is of no use
+        return None
+    return round(frame.east_rad - math.radians(field.d), 4)  # declination is clockwise
 
 
 def _by_compass(survey: Survey) -> list[float | None]:

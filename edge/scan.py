@@ -65,7 +65,7 @@ class Motion(NamedTuple):
     x_m: float
     y_m: float
     yaw_rad: float
-    frame: Optional[str] = None  # ENU if a compass put x to the east
+    frame: Optional[str] = None  # ENU if a compass put x to magnetic east
 
 
 Event = Union[Scan, Motion]

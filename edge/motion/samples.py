@@ -5,7 +5,7 @@ from typing import NamedTuple, Sequence, Tuple
 ACCELEROMETER = "accelerometer"  # m/s^2, with gravity
 GYROSCOPE = "gyroscope"  # rad/s
 # A unit quaternion's x, y, z and w. Without w, it is taken to be positive.
-ROTATION_VECTOR = "rotation_vector"  # from the phone's axes to east, north and up
+ROTATION_VECTOR = "rotation_vector"  # from the phone's axes to magnetic east, north and up
 GAME_ROTATION_VECTOR = "game_rotation_vector"  # the same with no compass, so with any north
 
 MAX_GAP_S = 0.5  # a sensor that is silent for longer has missed a step or a turn

@@ -16,6 +16,7 @@ from tests.edge.plans.test_earth import control_points
 
 PLAN = draw_plan(1)
 PLACED = PLAN._replace(control_points=control_points())
+COMPASS_EAST = pytest.approx(0.4 - np.radians(4.5), abs=0.02)  # less Munich's declination
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_a_plan_that_does_not_fit_the_survey_is_refused(tmp_path, survey, change
 def test_control_points_give_north_to_their_floor_alone(tmp_path, survey):
     said = []
     plans = matched(tmp_path, survey, PLACED, said.append)
-    assert east_rad(survey, [plans.get(f) for f in survey.floors]) == [pytest.approx(0.4), None]
+    assert east_rad(survey, [plans.get(f) for f in survey.floors]) == [COMPASS_EAST, None]
     assert "no plan for floor 2" in said[0] and "no latitude and longitude, for floor 2" in said[1]
 
 

@@ -8,6 +8,7 @@ import pytest
 from calibration.simulated_office import draw_plan
 from edge.bundle.archive import load_bundle
 from edge.plans.file import save_plan
+from tests.calibration.test_plans import COMPASS_EAST
 from tests.edge.plans.test_earth import control_points
 from tests.support import need, run
 
@@ -50,7 +51,7 @@ def test_reports_are_whole_and_names_stay_text(trained, office, tmp_path):
         0.01,
     )
     bundle = load_bundle(str(site))
-    assert bundle.plans == [None, plan] and bundle.east_rad == [None, pytest.approx(0.4)]
+    assert bundle.plans == [None, plan] and bundle.east_rad == [None, COMPASS_EAST]
     options = ["--report", tmp_path / "test.html", "--target-m", 30, "--json"]
     assert json.loads(run("evaluate", site, trained / "office_walk.csv", *options))["verdict"][
         "met"

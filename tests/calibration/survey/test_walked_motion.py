@@ -121,7 +121,3 @@ def test_floors_are_pooled_only_where_they_agree_on_east(tmp_path):
 def test_a_compass_that_points_anywhere_gives_no_east(tmp_path):
     walks = [compass_walk(seed, "1", 2.0 * seed) for seed in range(3)]
     assert east_rad(read(tmp_path, *walks)) == [None]
-
-
-def test_x_is_east_in_a_survey_in_degrees(tmp_path):
-    assert east_rad(read(tmp_path, in_degrees(compass_walk(0, "1", 0.3)))) == [0]
