@@ -25,8 +25,13 @@ android.archs = arm64-v8a
 android.add_src = java
 # Read "ONNX Runtime's release" in docs/android.md before raising this: later ones may lose NNAPI.
 android.gradle_dependencies = com.microsoft.onnxruntime:onnxruntime-android:1.22.0
-# Its Java binding is never loaded, and may not be aligned for 16 KB pages.
-android.add_packaging_options = exclude '**/libonnxruntime4j_jni.so'
+# Its Java binding is never loaded, and may not be aligned for 16 KB pages. Its libraries for
+# other processors would let the APK install where it has no Python: keep them in step with archs.
+android.add_packaging_options =
+    exclude '**/libonnxruntime4j_jni.so',
+    exclude 'lib/armeabi-v7a/**',
+    exclude 'lib/x86/**',
+    exclude 'lib/x86_64/**'
 # A survey tells where its owner has been.
 android.allow_backup = False
 android.permissions =

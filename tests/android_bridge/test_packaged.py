@@ -1,5 +1,6 @@
 """An app made by the steps in docs/android.md, packed by Buildozer and python-for-android."""
 
+import fnmatch
 import json
 import os
 import re
@@ -105,9 +106,18 @@ def test_the_app_is_for_android_9_on_and_is_not_backed_up(dist):
     assert 'android:allowBackup="false"' in manifest
 
 
-def test_onnx_runtimes_java_binding_is_left_out(dist):
+def test_of_onnx_runtimes_libraries_only_the_runtime_for_arm64_is_packed(dist):
     gradle = (dist / "build.gradle").read_text()
-    assert re.search(r"packagingOptions \{\s*exclude '\*\*/libonnxruntime4j_jni.so'", gradle)
+    options = re.search(r"packagingOptions \{((?:\s*exclude '\S+')+)\s*\}", gradle)[1]
+    packed = {
+        f"lib/{abi}/libonnxruntime{part}.so"
+        for abi in ("arm64-v8a", "armeabi-v7a", "x86", "x86_64")
+        for part in ("", "4j_jni")
+    }
+    for pattern in re.findall("'(.*?)'", options):
+        packed -= set(fnmatch.filter(packed, pattern))
+    assert packed == {"lib/arm64-v8a/libonnxruntime.so"}
+    assert 'abiFilters += "arm64-v8a"' in (ROOT / "docs/kotlin.md").read_text()
 
 
 def test_the_library_holds_the_locator_and_the_service_that_it_starts(library):
