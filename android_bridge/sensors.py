@@ -1,5 +1,6 @@
 """The phone's motion: unpacks the sensor shim's samples, and counts steps in them."""
 
+import math
 import struct
 from typing import Any, List
 
@@ -52,4 +53,5 @@ class Steps:
 
     def take(self) -> List[Motion]:
         """The motion since the last call. It never waits."""
+        self._pedometer.ahead_rad = -math.pi / 2 * self._shim.screenQuarterTurns()
         return self._pedometer.add(unpack(self._shim.drain().tostring()))

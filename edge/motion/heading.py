@@ -9,7 +9,7 @@ _COMPASS_MEMORY_S = 20.0  # long enough to walk past steel, too short for a gyro
 
 
 class Heading:
-    """The yaw of the phone's top edge, had the phone been laid flat by the shortest way."""
+    """The yaw of the sensors' y axis, had the phone been laid flat by the shortest way."""
 
     def __init__(self) -> None:
         self.yaw_rad = 0.0  # not wrapped; from east once `has_north`

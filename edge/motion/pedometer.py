@@ -30,6 +30,7 @@ class Pedometer:
     """
 
     def __init__(self) -> None:
+        self.ahead_rad = 0.0  # the walker's way, anticlockwise from the sensors' y axis
         self._heading, self._steps = Heading(), StepDetector()
         self._x_m = self._y_m = 0.0
         self._accelerometer_s = self._due_s = -math.inf
@@ -65,7 +66,7 @@ class Pedometer:
         if (not length_m and time_s < self._due_s) or not self._heading.is_known(time_s):
             return None
         self._due_s = time_s + (_NEXT_STEP_S if length_m else _STANDING_REPORT_S)
-        yaw_rad = self._heading.yaw_rad
+        yaw_rad = self._heading.yaw_rad + self.ahead_rad
         turn_rad = 0.0 if self._reported_rad is None else wrapped(yaw_rad - self._reported_rad)
         self._reported_rad = yaw_rad
         length_m *= math.exp(-((turn_rad / _PIVOT_RAD) ** 2) / 2)

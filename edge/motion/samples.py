@@ -14,7 +14,10 @@ Vector = Tuple[float, float, float]
 
 
 class InertialSample(NamedTuple):
-    """Android's values, on the phone's axes: x to the right, y to the top, z out of the screen."""
+    """Android's values, on the device's axes: x to the right, y to the top, z out of the screen.
+
+    They hold for its natural orientation, which is landscape on many tablets.
+    """
 
     run: str  # tells apart the walks in one file; a live phone leaves it empty
     time_s: float  # on the readings' clock

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from android_bridge import sensors
 from android_bridge.phone import java_class
@@ -95,6 +96,27 @@ def test_a_phone_walks_with_the_sensors_that_it_has(phone, lack, missing, frames
         assert 5 < math.hypot(poses[-1].x_m, poses[-1].y_m) < 11  # 12 steps
     if frames == {ENU}:
         assert poses[-1].yaw_rad == pytest.approx(math.pi / 2)
+
+
+@pytest.mark.parametrize("tilt_rad", [0, 1.2], ids=["flat", "raised"])
+def test_the_walker_goes_where_the_screens_top_points_however_the_device_is_turned(phone, tilt_rad):
+    clock, start_m = JavaClock(phone), 0j
+    with steps_of(phone) as steps:
+        for phone.rotation in 1, 2, 3, 0:
+            # Turned anticlockwise about its screen's normal, by a walker who faces north.
+            held = Rotation.from_euler("XZ", [tilt_rad, phone.rotation * math.pi / 2])
+            quaternion = held.as_quat(canonical=True)[:3]
+            samples = [
+                s._replace(
+                    values=quaternion if s.sensor == ROTATION_VECTOR else held.inv().apply(s.values)
+                )
+                for s in walking(clock.now_s() + 1, 6)
+            ]
+            script_samples(phone, samples)
+            clock.sleep_until(clock.now_s() + 7)
+            pose = steps.take()[-1]
+            moved_m, start_m = complex(pose.x_m, pose.y_m) - start_m, complex(pose.x_m, pose.y_m)
+            assert [pose.yaw_rad, np.angle(moved_m)] == pytest.approx([math.pi / 2] * 2, abs=0.01)
 
 
 def test_motion_carries_on_through_an_outage(phone):

@@ -5,9 +5,11 @@ import android.hardware.Sensor;
 import android.hardware.SensorEvent;
 import android.hardware.SensorEventListener;
 import android.hardware.SensorManager;
+import android.hardware.display.DisplayManager;
 import android.os.Handler;
 import android.os.HandlerThread;
 import android.os.SystemClock;
+import android.view.Display;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
@@ -23,14 +25,23 @@ public final class SensorShim {
     private static final long MAX_LAG_NS = 500_000_000;
 
     private final SensorManager manager;
+    private final Display display;
     private final HandlerThread thread = new HandlerThread("wifiloc-sensors");
     private final List<Listener> listeners = new ArrayList<>();
     private final ByteBuffer ring = ByteBuffer.allocate(SAMPLE_BYTES * MAX_WAITING_SAMPLES);
     private int waitingBytes; // they end at the ring's position
 
     public SensorShim(Context anyContext) {
-        manager = (SensorManager)
-                anyContext.getApplicationContext().getSystemService(Context.SENSOR_SERVICE);
+        Context context = anyContext.getApplicationContext();
+        manager = (SensorManager) context.getSystemService(Context.SENSOR_SERVICE);
+        // A service has no display of its own to ask for.
+        display = ((DisplayManager) context.getSystemService(Context.DISPLAY_SERVICE))
+                .getDisplay(Display.DEFAULT_DISPLAY);
+    }
+
+    /** Clockwise, from the sensors' y axis to the top of what the screen shows. */
+    public int screenQuarterTurns() {
+        return display.getRotation();
     }
 
     /** Listens to those of the sensors that the phone has. Call it once. */

@@ -9,11 +9,13 @@ import android.content.Context;
 import android.content.Intent;
 import android.content.IntentFilter;
 import android.content.pm.PackageManager;
+import android.hardware.display.DisplayManager;
 import android.location.LocationManager;
 import android.net.Uri;
 import android.os.Build;
 import android.os.PowerManager;
 import android.os.Process;
+import android.view.Display;
 import android.view.Window;
 import java.io.File;
 import java.io.FileInputStream;
@@ -43,6 +45,7 @@ public final class FakePhone extends Activity {
     public volatile String filesDir = "";
     public volatile Intent started;
     public volatile int requestCode, registrations, windowFlags;
+    public volatile int rotation; // quarter turns of the device, anticlockwise
     private boolean onUiThread;
     final List<Ap> aps = new CopyOnWriteArrayList<>();
     private final Map<BroadcastReceiver, IntentFilter> receivers = new ConcurrentHashMap<>();
@@ -190,6 +193,8 @@ public final class FakePhone extends Activity {
                 return hasRtt ? rtt : null;
             case SENSOR_SERVICE:
                 return sensors;
+            case DISPLAY_SERVICE:
+                return new Displays();
             case LOCATION_SERVICE:
                 return new LocationManager() {
                     @Override public boolean isLocationEnabled() { return locationOn; }
@@ -200,6 +205,15 @@ public final class FakePhone extends Activity {
                 return new Power();
             default:
                 return null;
+        }
+    }
+
+    private final class Displays extends DisplayManager {
+        @Override
+        public Display getDisplay(int id) {
+            return id != Display.DEFAULT_DISPLAY ? null : new Display() {
+                @Override public int getRotation() { return rotation; }
+            };
         }
     }
 

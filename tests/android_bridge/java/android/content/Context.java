@@ -5,6 +5,7 @@ import java.io.File;
 
 public abstract class Context {
     public static final String APP_OPS_SERVICE = "appops";
+    public static final String DISPLAY_SERVICE = "display";
     public static final String LOCATION_SERVICE = "location";
     public static final String POWER_SERVICE = "power";
     public static final String SENSOR_SERVICE = "sensor";
