@@ -61,6 +61,7 @@ class AndroidSystem(System):
         self._later, self._permissions, self._activity = later, permissions, app_context()
         self._documents = java_class("org.wifiloc.Documents")
         self._screen, self._awake = java_class("org.wifiloc.Screen"), False
+        self._screen.avoidSystemBars(self._activity)
         self._wifi, self.clock = java_class("org.wifiloc.WifiShim")(self._activity), SystemClock()
         self._level = level = java_class("android.os.Build$VERSION").SDK_INT
         self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]

@@ -280,6 +280,15 @@ def test_the_screen_is_kept_on_and_let_go(android, phone):
         assert phone.windowFlags == 128 * awake
 
 
+@pytest.mark.parametrize("level, padded", [(34, False), (35, True), (36, True)])
+def test_the_controls_keep_clear_of_the_bars_where_android_does_not_see_to_it(
+    android, phone, level, padded
+):
+    java_class("android.os.Build$VERSION").SDK_INT = level
+    system.AndroidSystem(lambda action: action())
+    assert phone.padded == padded
+
+
 def test_the_remote_starts_the_generated_service(android, phone):
     phone.filesDir = "/nowhere"
     android_remote().send(LOCATE, bundle="")

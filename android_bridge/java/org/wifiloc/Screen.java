@@ -1,11 +1,25 @@
 package org.wifiloc;
 
 import android.app.Activity;
+import android.os.Build;
+import android.view.View;
+import android.view.Window;
 import android.view.WindowManager;
 
-/** Keeps the screen on while the app is in front, which needs no permission. */
+/** The app's place on the screen. None of it needs a permission. */
 public final class Screen {
     private Screen() {}
+
+    /** From Android 15 a window reaches under the bars and the camera, and Kivy takes no notice. */
+    public static void avoidSystemBars(Activity activity) {
+        if (Build.VERSION.SDK_INT >= 35) {
+            activity.runOnUiThread(() -> {
+                View content = activity.getWindow().findViewById(Window.ID_ANDROID_CONTENT);
+                content.setFitsSystemWindows(true);
+                content.requestApplyInsets();
+            });
+        }
+    }
 
     public static void keepOn(Activity activity, boolean on) {
         activity.runOnUiThread(() -> {

@@ -16,6 +16,7 @@ import android.os.Build;
 import android.os.PowerManager;
 import android.os.Process;
 import android.view.Display;
+import android.view.View;
 import android.view.Window;
 import java.io.File;
 import java.io.FileInputStream;
@@ -46,6 +47,7 @@ public final class FakePhone extends Activity {
     public volatile Intent started;
     public volatile int requestCode, registrations, windowFlags;
     public volatile int rotation; // quarter turns of the device, anticlockwise
+    public volatile boolean padded; // the content, by the bars and the camera's cutout
     private boolean onUiThread;
     final List<Ap> aps = new CopyOnWriteArrayList<>();
     private final Map<BroadcastReceiver, IntentFilter> receivers = new ConcurrentHashMap<>();
@@ -126,6 +128,11 @@ public final class FakePhone extends Activity {
             throw new IllegalStateException("only the UI thread may change the window");
         }
         return new Window() {
+            @Override
+            public View findViewById(int id) {
+                return id == ID_ANDROID_CONTENT ? new Content() : null;
+            }
+
             @Override public void addFlags(int flags) { windowFlags |= flags; }
             @Override public void clearFlags(int flags) { windowFlags &= ~flags; }
         };
@@ -206,6 +213,13 @@ public final class FakePhone extends Activity {
             default:
                 return null;
         }
+    }
+
+    private final class Content extends View {
+        private boolean fits;
+
+        @Override public void setFitsSystemWindows(boolean wanted) { fits = wanted; }
+        @Override public void requestApplyInsets() { padded = fits; }
     }
 
     private final class Displays extends DisplayManager {
