@@ -12,7 +12,9 @@ from android_bridge.surveying import NOT_SURVEYING
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
 
-_RELAUNCH_S = 2.0  # Android ignores a start while the last service is still ending
+# Android ignores a start while the last service is still ending, so a launch is repeated.
+# The pause doubles, since the service may be crashing.
+_FIRST_PAUSE_S = 2.0
 _GIVE_UP_S = 30.0
 
 
@@ -20,21 +22,25 @@ class Remote:
     def __init__(
         self, socket_path: str, launch: Callable[[str], None], clock: Optional[Clock] = None
     ) -> None:
-        """`launch` starts a service on the socket, unless one is running."""
+        """`launch` starts a service on the socket, unless one runs. Its InputError says why not."""
         self._path, self._launch, self._clock = socket_path, launch, clock or MonotonicClock()
         self._request: Optional[Request] = None
-        self._sent_s = self._launched_s = -math.inf
+        self._sent_s = self._next_launch_s = self._starting_until_s = -math.inf
+        self._pause_s = _FIRST_PAUSE_S
         self._state = State()
 
     def send(self, job: str, **arguments: Any) -> None:
         """Replaces the service's job. If the service must start first, `state` sees to it."""
         self._request, self._sent_s = Request(job, arguments), self._clock.now_s()
+        self._pause_s = _FIRST_PAUSE_S
+        self._next_launch_s = min(self._next_launch_s, self._sent_s + _FIRST_PAUSE_S)
         self.state()
 
     def state(self) -> State:
         try:
             reply = self._exchange(self._request or Request())
             self._state, self._request = unpack_state(reply), None
+            self._starting_until_s = -math.inf
         except socket.timeout:
             # It has the request and will come to it; a second would record a point twice.
             job, self._request = self._request.job if self._request else self._state.job, None
@@ -66,12 +72,20 @@ class Remote:
         if not self._request:
             return State(message="the service has stopped") if self._state.job else self._state
         job, now_s = self._request.job, self._clock.now_s()
-        if job == STOP or now_s - self._sent_s > _GIVE_UP_S:
+        if job == STOP:
+            if now_s >= self._starting_until_s:  # until then, a service may yet come to be told
+                self._request = None
+            return State(message="stopped")
+        if now_s - self._sent_s >= _GIVE_UP_S:
             self._request = None
-            return State(message="stopped" if job == STOP else "the service did not start")
-        if now_s - self._launched_s >= _RELAUNCH_S:
-            self._launched_s = now_s
-            self._launch(self._path)
+            return State(message="the service did not start")
+        if now_s >= self._next_launch_s:
+            try:
+                self._launch(self._path)
+            except InputError as obstacle:
+                return State(job, message=str(obstacle))
+            self._next_launch_s, self._starting_until_s = now_s + self._pause_s, now_s + _GIVE_UP_S
+            self._pause_s *= 2
         return State(job, message="starting the service")
 
 
@@ -79,5 +93,17 @@ def android_remote() -> Remote:
     """For the service that buildozer.spec names `wifiloc`. Call it on the main thread."""
     context = app_context()
     service = java_class(f"{context.getPackageName()}.ServiceWifiloc")
-    path = os.path.join(context.getFilesDir().getAbsolutePath(), "wifiloc.socket")
-    return Remote(path, lambda argument: service.start(context, argument))
+    screen = java_class("org.wifiloc.Screen")
+
+    def launch(socket_path: str) -> None:
+        from jnius import JavaException
+
+        if not screen.showsApp():
+            raise InputError("the app is not on the screen")
+        try:
+            service.start(context, socket_path)
+        except JavaException as error:
+            reason = error.innermessage
+            raise InputError(f"Android refuses to start the service: {reason}") from None
+
+    return Remote(os.path.join(context.getFilesDir().getAbsolutePath(), "wifiloc.socket"), launch)

@@ -26,12 +26,20 @@ class App:
 
     def __init__(self, phone, log):
         self.java, self._log = java_class("standin.KotlinApp")(phone), str(log)
-        self.services, self.locator = [], None
+        self.services, self.locator, self._timeline = [], None, phone.timeline
 
     def locate(self, bundle):
         self.locator = self.java.locate(str(bundle))
 
+    def wait(self, duration_s):
+        """On the virtual clock, and then until the locator has acted on the new time."""
+        attempts = java_class("standin.UnixSocket").attempts
+        self._timeline.advance(1000 * duration_s)
+        before = attempts.get()
+        until(lambda: attempts.get() >= before + 2)
+
     def look(self):
+        self._timeline.advance(20)
         path = self.java.takeLaunch()
         if path and all(service.poll() is not None for service in self.services):
             command = [sys.executable, "-c", SERVICE, path, self._log]
@@ -46,6 +54,11 @@ class App:
         assert (fix.status.name(), fix.xM, fix.floor, fix.covM2) == ("NO_FIX", None, None, None)
 
 
+def locator_threads():
+    threads = java_class("java.lang.Thread").getAllStackTraces().keySet().toArray()
+    return [thread for thread in threads if thread.getName() == "wifiloc-locator"]
+
+
 @pytest.fixture
 def app(phone, trained):
     with tempfile.TemporaryDirectory() as phone.filesDir:
@@ -55,6 +68,7 @@ def app(phone, trained):
         for service in app.services:
             service.kill()
             service.wait()
+        until(lambda: phone.timeline.advance(60_000) or not locator_threads())
 
 
 def test_it_gets_fixes_and_survives_the_services_restart(app, site):
@@ -81,23 +95,56 @@ def test_it_gets_fixes_and_survives_the_services_restart(app, site):
 
 
 def test_each_obstacle_is_named_and_a_new_locator_takes_over(app, phone, site):
-    phone.permitted = phone.inUse = False
+    phone.permitted, phone.onScreen, phone.refusesServices = False, False, True
     app.locate("/missing/café.wifiloc")
     app.stopped("lacks the precise location permission")
     phone.permitted = True
-    app.stopped("refuses to start the service: the app is in the background")
+    app.stopped("the app is not on the screen")
+    phone.onScreen = True
+    app.stopped("refuses to start the service: not allowed")
     assert not app.services
-    phone.inUse = True
+    phone.refusesServices = False
     app.stopped("café.wifiloc: No such file")
     app.locate(site)
     app.located()
 
 
-def test_closing_stops_a_service_that_is_still_starting(app, site):
+def test_an_app_that_leaves_the_screen_while_python_is_unpacked_starts_nothing(app, site):
+    app.java.leavesWhileUnpacking = True
+    app.locate(site)
+    app.stopped("the app is not on the screen")
+    assert not app.services
+
+
+def test_a_service_that_never_answers_is_launched_ever_more_seldom(app, site):
+    app.locate(site)
+    until(app.java.takeLaunch)
+    app.wait(0)
+    for pause_s in 2, 4, 8, 16, 32, 60, 60:
+        app.wait(pause_s - 1)
+        assert not app.java.takeLaunch()
+        app.wait(1)
+        assert app.java.takeLaunch()
+
+
+@pytest.mark.parametrize("locators", [1, 2])
+def test_a_service_that_is_still_starting_is_stopped_only_once_it_answers(app, site, locators):
+    app.locate(site)
+    path = until(app.java.takeLaunch)
+    for _ in range(locators - 1):
+        app.locate(site)
+    app.locator.close()
+    app.wait(40)
+    app.java.launch(path)
+    app.look()
+    assert app.services[0].wait(120) == 0 and not app.java.stopped
+
+
+def test_one_that_never_answers_is_stopped_by_force(app, phone, site):
     app.locate(site)
     until(app.java.takeLaunch)
     app.locator.close()
-    until(lambda: app.java.stopped)
+    until(lambda: phone.timeline.advance(30_000) or app.java.stopped)
 
 
 @pytest.mark.parametrize("status", [OK, DEGRADED, STALE, NO_FIX])

@@ -133,7 +133,17 @@ def test_a_service_that_never_starts_is_given_up(socket_path):
     remote.send(LOCATE, bundle="")
     while remote.state().job:
         clock.sleep_until(clock.now_s() + 0.5)
-    assert remote.state().message == "the service did not start" and len(launches) == 16
+    assert remote.state().message == "the service did not start" and len(launches) == 4
+
+
+def test_a_stop_reaches_a_service_that_was_still_starting(socket_path):
+    remote = Remote(socket_path, print, VirtualClock())
+    remote.send(UNDO)
+    remote.send(STOP)
+    assert remote.state().job is None
+    service = threading.Thread(target=serve, args=(socket_path, ReplayHost("")), daemon=True)
+    service.start()
+    until(lambda: remote.state() and not service.is_alive(), patience_s=30)
 
 
 def test_a_stalled_loop_shows_no_position(site, trained):

@@ -289,9 +289,15 @@ def test_the_controls_keep_clear_of_the_bars_where_android_does_not_see_to_it(
     assert phone.padded == padded
 
 
-def test_the_remote_starts_the_generated_service(android, phone):
-    phone.filesDir = "/nowhere"
-    android_remote().send(LOCATE, bundle="")
+def test_the_remote_starts_the_generated_service_once_it_may(android, phone):
+    phone.filesDir, phone.onScreen = "/nowhere", False
+    remote = android_remote()
+    remote.send(LOCATE, bundle="")
+    assert remote.state().message == "the app is not on the screen"
+    phone.onScreen = phone.refusesServices = True
+    assert remote.state().message == "Android refuses to start the service: not allowed"
+    phone.refusesServices = False
+    assert remote.state().message == "starting the service"
     assert java_class("org.wifiloc.app.ServiceWifiloc").argument == "/nowhere/wifiloc.socket"
 
 

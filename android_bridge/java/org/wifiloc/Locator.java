@@ -5,6 +5,7 @@ import android.content.Context;
 import android.content.pm.PackageManager;
 import android.net.LocalSocket;
 import android.net.LocalSocketAddress;
+import android.os.SystemClock;
 import java.io.BufferedReader;
 import java.io.Closeable;
 import java.io.File;
@@ -16,6 +17,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.LockSupport;
 import org.json.JSONException;
 import org.json.JSONObject;
 
@@ -28,9 +30,12 @@ public final class Locator implements Closeable {
     // By name, because apps in Python compile this file too, and their service has another.
     private static final String SERVICE = "org.wifiloc.library.ServiceWifiloc";
     private static final int POLL_MS = 100, TIMEOUT_MS = 1000;
-    // Android ignores a start while the last service is still ending.
-    private static final long RELAUNCH_NS = TimeUnit.SECONDS.toNanos(2);
-    private static Locator newest;
+    // Android ignores a start while the last service is still ending, so a launch is repeated.
+    // The pause doubles, since the service may be crashing.
+    private static final long FIRST_PAUSE_MS = 2000, MAX_PAUSE_MS = 60_000;
+    // Android ends a service that is not in the foreground after 40 s.
+    private static final long STARTUP_MS = 45_000;
+    private static volatile Locator newest;
 
     private final Context context;
     private final String socketPath, bundlePath;
@@ -40,7 +45,8 @@ public final class Locator implements Closeable {
     private final CountDownLatch closed = new CountDownLatch(1), ended = new CountDownLatch(1);
     private final AtomicReference<Fix> undelivered = new AtomicReference<>();
     private boolean hasJob;
-    private long launchedNs = System.nanoTime() - RELAUNCH_NS;
+    private long launchedMs, pauseMs;
+    private long startingUntilMs; // 0 once the service has answered
     private String absence = "starting the service", lastJson;
 
     private Locator(
@@ -80,6 +86,7 @@ public final class Locator implements Closeable {
         try {
             if (earlier != null) {
                 earlier.ended.await();
+                startingUntilMs = earlier.startingUntilMs;
             }
             while (!closed.await(POLL_MS, TimeUnit.MILLISECONDS)) {
                 deliver(poll());
@@ -100,6 +107,10 @@ public final class Locator implements Closeable {
                         new JSONObject().put("bundle", bundlePath).put("motion", motion));
             }
             JSONObject state = exchange(request);
+            startingUntilMs = 0;
+            if (SystemClock.elapsedRealtime() - launchedMs >= MAX_PAUSE_MS) {
+                pauseMs = 0; // one that dies soon after each start keeps its pause
+            }
             String message = state.getString("message");
             // A new service has neither. A job that failed leaves its cause, and is not repeated.
             hasJob = !state.isNull("job") || !message.isEmpty();
@@ -109,43 +120,71 @@ public final class Locator implements Closeable {
             }
             return new Fix(state.getJSONObject("fix"));
         } catch (IOException | JSONException unanswered) {
-            if (System.nanoTime() - launchedNs >= RELAUNCH_NS) {
+            if (SystemClock.elapsedRealtime() - launchedMs >= pauseMs) {
                 launch();
-                launchedNs = System.nanoTime();
             }
             return Fix.stopped(absence);
         }
     }
 
     private void launch() {
-        // From Android 14, a location service that starts without the permission crashes.
-        if (context.checkSelfPermission(Manifest.permission.ACCESS_FINE_LOCATION)
-                != PackageManager.PERMISSION_GRANTED) {
-            absence = "the app lacks the precise location permission";
+        if (!mayLaunch()) {
             return;
         }
         try {
             Class<?> service = Class.forName(SERVICE);
-            service.getMethod("prepare", Context.class).invoke(null, context); // unpacks Python
+            service.getMethod("prepare", Context.class).invoke(null, context);
+            if (!mayLaunch()) { // unpacking Python can take seconds
+                return;
+            }
             service.getMethod("start", Context.class, String.class).invoke(null, context, socketPath);
+            startingUntilMs = SystemClock.elapsedRealtime() + STARTUP_MS;
             absence = "starting the service";
         } catch (InvocationTargetException refused) {
             absence = "Android refuses to start the service: " + refused.getCause().getMessage();
         } catch (ReflectiveOperationException missing) {
             absence = SERVICE + " is not in this app";
         }
+        launchedMs = SystemClock.elapsedRealtime();
+        pauseMs = Math.min(Math.max(2 * pauseMs, FIRST_PAUSE_MS), MAX_PAUSE_MS);
     }
 
+    /** From Android 14, a location service that starts without either of these crashes. */
+    private boolean mayLaunch() {
+        if (context.checkSelfPermission(Manifest.permission.ACCESS_FINE_LOCATION)
+                != PackageManager.PERMISSION_GRANTED) {
+            absence = "the app lacks the precise location permission";
+            return false;
+        }
+        if (!Screen.showsApp()) {
+            absence = "the app is not on the screen";
+            return false;
+        }
+        return true;
+    }
+
+    /** Unless a newer Locator takes the service over. */
     private void stopService() {
-        try {
-            exchange(new JSONObject().put("job", "stop"));
-        } catch (IOException | JSONException unanswered) {
-            // It is still starting, or hangs, or never ran.
+        while (newest == this) {
             try {
-                Class.forName(SERVICE).getMethod("stop", Context.class).invoke(null, context);
-            } catch (ReflectiveOperationException missing) {
-                // Then it was never started either.
+                exchange(new JSONObject().put("job", "stop"));
+                return;
+            } catch (IOException | JSONException unanswered) {
+                if (SystemClock.elapsedRealtime() >= startingUntilMs) {
+                    stopByForce();
+                    return;
+                }
+                // Android crashes a service that is stopped before it reaches the foreground.
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(POLL_MS));
             }
+        }
+    }
+
+    private void stopByForce() {
+        try {
+            Class.forName(SERVICE).getMethod("stop", Context.class).invoke(null, context);
+        } catch (ReflectiveOperationException missing) {
+            // Then it was never started either.
         }
     }
 

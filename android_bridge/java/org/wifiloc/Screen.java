@@ -1,6 +1,8 @@
 package org.wifiloc;
 
 import android.app.Activity;
+import android.app.ActivityManager;
+import android.app.ActivityManager.RunningAppProcessInfo;
 import android.os.Build;
 import android.view.View;
 import android.view.Window;
@@ -9,6 +11,16 @@ import android.view.WindowManager;
 /** The app's place on the screen. None of it needs a permission. */
 public final class Screen {
     private Screen() {}
+
+    /**
+     * A location service may start only then. Android lets some apps ask from the background, but
+     * from Android 14 their service crashes, in its own process, where the caller cannot catch it.
+     */
+    public static boolean showsApp() {
+        RunningAppProcessInfo process = new RunningAppProcessInfo();
+        ActivityManager.getMyMemoryState(process);
+        return process.importance <= RunningAppProcessInfo.IMPORTANCE_FOREGROUND;
+    }
 
     /** From Android 15 a window reaches under the bars and the camera, and Kivy takes no notice. */
     public static void avoidSystemBars(Activity activity) {

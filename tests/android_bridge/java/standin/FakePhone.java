@@ -2,6 +2,7 @@ package standin;
 
 import android.Manifest;
 import android.app.Activity;
+import android.app.ActivityManager.RunningAppProcessInfo;
 import android.app.AppOpsManager;
 import android.content.BroadcastReceiver;
 import android.content.ContentResolver;
@@ -35,6 +36,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 
 /** A phone's settings and services, as an app's context shows them. */
 public final class FakePhone extends Activity {
+    public static volatile FakePhone current;
     public final Timeline timeline;
     public final Wifi wifi = new Wifi(this);
     public final Rtt rtt = new Rtt(this);
@@ -43,6 +45,7 @@ public final class FakePhone extends Activity {
     public volatile boolean permitted = true, locationOn = true, dozing, hasRtt = true;
     public volatile boolean declaresWifi = true; // in the manifest
     public volatile boolean inUse = true; // on the screen, or in a location foreground service
+    public volatile boolean onScreen = true, refusesServices;
     public volatile String filesDir = "";
     public volatile Intent started;
     public volatile int requestCode, registrations, windowFlags;
@@ -56,6 +59,23 @@ public final class FakePhone extends Activity {
 
     public FakePhone(long offsetMs, boolean virtual) throws Exception {
         timeline = new Timeline(offsetMs, virtual);
+        current = this;
+    }
+
+    /** Off the screen, the highest that an app can have. */
+    public int importance() {
+        return onScreen ? RunningAppProcessInfo.IMPORTANCE_FOREGROUND
+                : RunningAppProcessInfo.IMPORTANCE_FOREGROUND_SERVICE;
+    }
+
+    /** As for an app that is exempt from battery optimization, whose caller is not refused. */
+    public void startLocationService() {
+        if (refusesServices) {
+            throw new IllegalStateException("not allowed");
+        }
+        if (!onScreen) {
+            timeline.crash = "a location service was started from the background";
+        }
     }
 
     public Ap addAp(String bssid) {

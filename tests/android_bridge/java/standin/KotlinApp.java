@@ -10,7 +10,8 @@ import org.wifiloc.Locator;
 /** An app that uses the Locator. The test runs its main thread, and starts its service. */
 public final class KotlinApp {
     public static volatile KotlinApp current;
-    public volatile boolean prepared, stopped;
+    public volatile boolean stopped, leavesWhileUnpacking;
+    private volatile boolean prepared;
     private volatile String wantedSocket;
     private final FakePhone phone;
     private final Queue<Runnable> mainThread = new ConcurrentLinkedQueue<>();
@@ -26,13 +27,16 @@ public final class KotlinApp {
         return Locator.start(phone, new File(bundle), executor, fix -> shown = fix);
     }
 
+    public void prepare() {
+        prepared = true;
+        phone.onScreen &= !leavesWhileUnpacking;
+    }
+
     public void launch(String socket) {
         if (!prepared) {
             throw new IllegalStateException("Python is not unpacked");
         }
-        if (!phone.inUse) {
-            throw new IllegalStateException("the app is in the background");
-        }
+        phone.startLocationService();
         wantedSocket = socket;
     }
 

@@ -22,7 +22,7 @@ public final class Timeline {
     private final boolean virtual;
     private final long offsetMs;
     private final TreeMap<Long, List<Runnable>> due = new TreeMap<>();
-    private long virtualMs;
+    private volatile long virtualMs;
 
     /** Virtual time starts at the offset. Real time is that far ahead of the monotonic clock. */
     public Timeline(long offsetMs, boolean virtual) throws Exception {

@@ -9,13 +9,16 @@ import java.nio.channels.Channels;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** A real Unix socket behind LocalSocket. It needs Java 16, but is compiled for Java 8. */
 public final class UnixSocket extends InputStream {
+    public static final AtomicInteger attempts = new AtomicInteger();
     private SocketChannel channel;
     private int timeoutMs;
 
     public void connect(String path) throws IOException {
+        attempts.incrementAndGet();
         try {
             channel = SocketChannel.open((SocketAddress) Class.forName("java.net.UnixDomainSocketAddress")
                     .getMethod("of", String.class).invoke(null, path));
