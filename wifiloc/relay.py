@@ -1,49 +1,168 @@
 """Copies lines from standard input to standard output, and offers each to a command as well.
 
-The command can neither hold up the lines nor end them. If it is slow, it misses the older ones; if
-it exits, it is started again. When the input ends it is killed, so that an MQTT broker sends its
-last will.
+The command can neither hold up the lines nor end them. If it is slow, it misses the older ones. It
+is started again if it exits, stops reading, or complains on standard error. When the input ends it
+is killed, so that an MQTT broker sends its last will.
 """
 
 import argparse
 import contextlib
+import fcntl
 import os
+import re
 import select
 import shutil
+import signal
 import subprocess
 import sys
-from typing import IO, Iterable, Optional, Sequence
+from typing import IO, Iterable, List, Optional, Sequence
 
 from edge.clock import Clock, MonotonicClock
 
 _RESTART_S = 2.0
+_PATIENCE_S = 10.0  # enough to connect after a name server's timeout of 5 s
+_STDERR = 2
+_F_SETPIPE_SZ = 1031  # Linux's, which Python 3.6 does not name
+_ERROR_PIPE_BYTES = 2**20  # emptied at every line, so that a flood seldom blocks the command
+_JOURNAL_BYTES = 4000  # for each start; a pipe with any room takes this much without blocking
+_ANY_LINE = re.compile(rb"\S.{0,200}")
+# Indented lines continue the one above.
+_NO_WARNING = re.compile(rb"(?im)^(?!.{0,200}warning)\S.{0,200}")
+
+
+class _Publisher:
+    """One start of the command, with pipes of its own, which an earlier one's orphans lack."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        with contextlib.ExitStack() as stack:
+            theirs, self._input = os.pipe()
+            stack.callback(os.close, theirs)
+            stack.callback(os.close, self._input)
+            # Opened anew, because a duplicate would make the command's reads non-blocking too.
+            self._unread = os.open(f"/proc/self/fd/{theirs}", os.O_RDONLY | os.O_NONBLOCK)
+            stack.callback(os.close, self._unread)
+            self._errors, errors = os.pipe()
+            stack.callback(os.close, self._errors)
+            stack.callback(os.close, errors)
+            os.set_blocking(self._errors, False)
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(errors, _F_SETPIPE_SZ, _ERROR_PIPE_BYTES)
+            self.process = subprocess.Popen(
+                command, stdin=theirs, stdout=_STDERR, stderr=errors, start_new_session=True
+            )
+            self._pipes = stack.pop_all()
+        self._has_read = False
+        self._unread_since_s: Optional[float] = None
+        self._complained_s: Optional[float] = None
+        self._complaint = ""
+        self._journal_room_bytes = _JOURNAL_BYTES
+
+    def offer(self, line: bytes, now_s: float) -> Optional[str]:
+        """Puts the line in the place of one that is still unread, or says why that is no use.
+
+        Older Mosquitto clients neither recover nor exit, and these two signs are all they give.
+        """
+        unread = _waiting(self._unread, select.PIPE_BUF)
+        self._hear_complaints(now_s)
+        if not unread:
+            self._has_read = self._unread_since_s is not None
+            self._unread_since_s = now_s
+        if self._complained_s is not None and now_s - self._complained_s >= _PATIENCE_S:
+            return f"said: {self._complaint}"
+        if self._unread_since_s is not None and now_s - self._unread_since_s >= _PATIENCE_S:
+            return f"has read nothing for {_PATIENCE_S:.0f} s"
+        os.write(self._input, line)
+        return None
+
+    def _hear_complaints(self, now_s: float) -> None:
+        # A warning before the first read would only come again at the next start.
+        pattern = _ANY_LINE if self._has_read else _NO_WARNING
+        said = self._pass_on_errors()
+        complaint = pattern.search(said) if self._complained_s is None else None
+        if complaint:
+            self._complained_s, self._complaint = now_s, complaint.group().decode(errors="replace")
+
+    def _pass_on_errors(self) -> bytes:
+        said = _waiting(self._errors, _ERROR_PIPE_BYTES)
+        room_bytes = self._journal_room_bytes
+        if said and room_bytes >= 0:
+            cut = b"\nwifiloc: the rest is left out\n" if len(said) > room_bytes else b""
+            _journal(said[:room_bytes] + cut)
+            self._journal_room_bytes -= len(said)
+        return said
+
+    def kill(self) -> None:
+        """Its whole session, since a wrapper's children may have process groups of their own."""
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.process.pid:
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
+        self._pass_on_errors()
+        self._pipes.close()
+
+
+class _Supervisor:
+    """Keeps one publisher running, and never waits for it."""
+
+    def __init__(self, command: Sequence[str], now_s: float) -> None:
+        self._command = command
+        self._publisher: Optional[_Publisher] = None
+        self._started_s = now_s - _RESTART_S
+        self._dying: List["subprocess.Popen[bytes]"] = []
+
+    def offer(self, line: bytes, now_s: float) -> None:
+        self._dying = [process for process in self._dying if process.poll() is None]
+        if self._publisher and self._publisher.process.poll() is not None:
+            self._kill()
+        trouble = self._publisher.offer(line, now_s) if self._publisher else None
+        if trouble:
+            self._kill()
+            self._say(f"is started again, because it {trouble}")
+        if not self._publisher and now_s - self._started_s >= _RESTART_S:
+            self._started_s = now_s
+            try:
+                self._publisher = _Publisher(self._command)
+            except OSError as error:
+                self._say(f"cannot be started: {error.strerror}")
+            else:
+                self._publisher.offer(line, now_s)
+
+    def close(self) -> None:
+        self._kill()
+        for process in self._dying:
+            process.wait()
+
+    def _kill(self) -> None:
+        if self._publisher:
+            self._publisher.kill()
+            self._dying.append(self._publisher.process)
+            self._publisher = None
+
+    def _say(self, message: str) -> None:
+        _journal(f"wifiloc: {self._command[0]} {message}\n".encode(errors="replace"))
+
+
+def _waiting(descriptor: int, max_bytes: int) -> bytes:
+    try:
+        return os.read(descriptor, max_bytes)
+    except BlockingIOError:
+        return b""
+
+
+def _journal(text: bytes) -> None:
+    """A journal that is stalled or closed loses the text, rather than stop the lines."""
+    with contextlib.suppress(OSError):
+        if select.select([], [_STDERR], [], 0)[1]:
+            os.write(_STDERR, text)
 
 
 def relay(lines: Iterable[bytes], output: IO[bytes], command: Sequence[str], clock: Clock) -> None:
-    child: Optional["subprocess.Popen[bytes]"] = None
-    started_s = clock.now_s() - _RESTART_S
-    with contextlib.ExitStack() as stack:
-        theirs, ours = os.pipe()
-        # Opened anew, because a duplicate would make the command's reads non-blocking too.
-        unread = os.open(f"/proc/self/fd/{theirs}", os.O_RDONLY | os.O_NONBLOCK)
-        for descriptor in theirs, ours, unread:
-            stack.callback(os.close, descriptor)
-        try:
-            for line in lines:
-                output.write(line)
-                output.flush()
-                with contextlib.suppress(BlockingIOError):
-                    os.read(unread, select.PIPE_BUF)
-                if len(line) <= select.PIPE_BUF:  # a longer one could be read in part
-                    os.write(ours, line)
-                running = child and child.poll() is None
-                if not running and clock.now_s() - started_s >= _RESTART_S:
-                    child = subprocess.Popen(command, stdin=theirs, stdout=sys.stderr)
-                    started_s = clock.now_s()
-        finally:
-            if child:
-                child.kill()
-                child.wait()
+    with contextlib.closing(_Supervisor(command, clock.now_s())) as supervisor:
+        for line in lines:
+            output.write(line)
+            output.flush()
+            if len(line) <= select.PIPE_BUF:  # a longer one could be read in part
+                supervisor.offer(line, clock.now_s())
 
 
 def main() -> None:
@@ -54,6 +173,10 @@ def main() -> None:
     if not shutil.which(options.command):
         parser.exit(2, f"wifiloc: {options.command} is not installed\n")
     command = [options.command, *options.arguments]
+    # In its own session, the command would outlive a signal to our process group.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         output = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         relay(sys.stdin.buffer, output, command, MonotonicClock())

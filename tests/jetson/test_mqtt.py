@@ -1,6 +1,7 @@
 """The recipe for fleets in docs/jetson.md, with a real broker on the loopback interface."""
 
 import getpass
+import io
 import json
 import os
 import re
@@ -15,9 +16,11 @@ from pathlib import Path
 
 import pytest
 
+from edge.clock import VirtualClock
 from tests.android_bridge.waiting import until
 from tests.support import need
 from tests.trained import ROOT
+from wifiloc.relay import relay
 
 FLEETS = (ROOT / "docs/jetson.md").read_text("utf-8").split("## Fleets")[1].split("\n## ")[0]
 OPTIONS, DROP_IN = re.findall(r"(?s)```\w+\n(.*?)```", FLEETS)
@@ -133,8 +136,8 @@ def test_a_broker_delivers_a_replays_fixes_through_its_own_troubles(fleet, train
     messages = fleet.subscribe("first")
     until(lambda: sum(fix["status"] == "ok" for fix in messages()) >= 5)
     assert all(fix in fleet.fixes() for fix in messages())
-    localizer, relay = sorted(children(robot.pid))
-    (publisher,) = children(relay)
+    localizer, relaying = sorted(children(robot.pid))
+    (publisher,) = children(relaying)
     assert Path(f"/proc/{publisher}/cmdline").read_bytes() == b"mosquitto_pub\0-l\0"
 
     broker.send_signal(signal.SIGSTOP)
@@ -155,6 +158,44 @@ def test_a_broker_delivers_a_replays_fixes_through_its_own_troubles(fleet, train
     latecomer = fleet.subscribe("third")
     time.sleep(0.3)  # a retained message would follow the SUBACK at once
     assert latecomer() == []
+
+
+FAULTS = {
+    "hangs": "sleep 600",
+    "reads_then_hangs": "head -n 3 >/dev/null; sleep 600",
+    "complains": "echo 'Error: Publish returned 4, disconnecting.' >&2; cat >/dev/null",
+}
+
+
+@pytest.mark.slow
+def test_fixes_reach_the_broker_within_30_s_of_a_publishers_fault(fleet, monkeypatch, capfd):
+    """On the relay's clock, which stands still while a real client connects."""
+    fleet.broker()
+    messages = fleet.subscribe("watcher")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(fleet.folder))
+    monkeypatch.chdir(fleet.folder)
+
+    def lines(name, clock):
+        for tick in range(30 * 5):
+            clock.sleep_until(tick / 5)
+            yield json.dumps({"fault": name}).encode() + b"\n"
+            until(Path(name).exists)
+            time.sleep(0.005)  # the publisher's turn to read
+            if "is started again" in capfd.readouterr().err:
+                until(lambda: {"fault": name} in messages())
+                return
+        pytest.fail(f"the publisher that {name} was never replaced")
+
+    for name, fault in FAULTS.items():
+        script = f"if mkdir {name} 2>/dev/null; then {fault}; fi; mosquitto_pub -l"
+        clock = VirtualClock()
+        relay(lines(name, clock), io.BytesIO(), ["sh", "-c", script], clock)
+
+
+def test_the_options_suit_mosquitto_1_4():
+    options = [line.split(" ") for line in OPTIONS.splitlines()]
+    assert {len(option) for option in options} == {2}  # it cuts a value at a space
+    assert ["-V", "mqttv311"] in options
 
 
 def test_systemd_accepts_the_drop_in(tmp_path):
