@@ -35,7 +35,7 @@ def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] =
     """The floors that are `drawn` have a plan already, and need no other."""
     plans: dict[Floor, Plan] = {}
     frames: dict[Floor, Georeference] = {}  # of the plans' own metres
-    for plan in read_plans(path):
+    for plan in read_plans(path, say):
         try:
             floor = _floor_of(plan.label, survey.floors)
             if plan.control_points:

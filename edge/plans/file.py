@@ -8,7 +8,7 @@ import os
 import re
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from edge.errors import InputError
+from edge.errors import InputError, Say
 from edge.files import replacing
 from edge.plans.control_points import fit_georeference
 from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
@@ -23,8 +23,9 @@ _MAX_YAML_BYTES = 2**16
 _MAX_PGM_BYTES = MAX_PIXELS + 2**12
 _M_PER_PX = 1e-4, 100.0
 MAX_COORDINATE_M = 1e8
-_PLACEMENT_KEYS = ("image", "m_per_px", "origin_m", "yaw_rad", "map")
-_KEYS = ("building", "floor", "control_points", *_PLACEMENT_KEYS)
+_MIN_YAW_RAD = 1e-4  # less moves a map's far end by a centimetre in 100 m
+_IMAGE_KEYS = ("image", "m_per_px", "origin_m")
+_KEYS = ("building", "floor", "control_points", "map", "yaw_rad", *_IMAGE_KEYS)
 
 _AREA_UNITS = {"m": False, "deg": True}
 # Map savers write unknown cells just above this, whatever their threshold.
@@ -39,7 +40,7 @@ class AreasFile(NamedTuple):
     in_degrees: bool
 
 
-def read_plans(path: str) -> List[Plan]:
+def read_plans(path: str, say: Optional[Say] = None) -> List[Plan]:
     plans: List[Plan] = []
     for number, entry in enumerate(_read_entries(path), 1):
         with _blaming(f"{path}: entry {number}"):
@@ -50,6 +51,12 @@ def read_plans(path: str) -> List[Plan]:
             if any(label == other.label for other in plans):
                 raise InputError("it is listed twice")
             plan = _plan(entry, os.path.dirname(path))
+        if say and "yaw_rad" not in entry and abs(plan.yaw_rad) > _MIN_YAW_RAD:
+            say(
+                f"{path}: the plan of {label} is turned by its map's yaw, which AMCL and ROS's "
+                'costmaps ignore; add "yaw_rad": 0 if the survey\'s poses come from AMCL, or '
+                f'"yaw_rad": {plan.yaw_rad} to keep the turn'
+            )
         plans.append(plan)
         if sum(len(one.image) for one in plans) > MAX_TOTAL_IMAGE_BYTES:
             raise InputError(f"{path}: its images are over {MAX_TOTAL_IMAGE_BYTES >> 20} MiB")
@@ -149,7 +156,7 @@ def _without_repeats(pairs: List[Tuple[str, Any]]) -> Entry:
 def _plan(entry: Entry, folder: str) -> Plan:
     if "map" not in entry:
         return _placed(entry, _image(_path(entry, "image", folder)))
-    if any(key in entry for key in _PLACEMENT_KEYS[:-1]):
+    if any(key in entry for key in _IMAGE_KEYS):
         raise InputError("give either map, or image with m_per_px and origin_m")
     path = _path(entry, "map", folder)
     fields = parse_map_yaml(read_whole(path, _MAX_YAML_BYTES).decode("utf-8-sig", "replace"))
@@ -158,7 +165,7 @@ def _plan(entry: Entry, folder: str) -> Plan:
         m_per_px = _number(fields.get("resolution"), "resolution", *_M_PER_PX)
         image = _image(_path(fields, "image", os.path.dirname(path)))
         occupancy = _occupancy(fields)
-    plan = _placed(dict(entry, m_per_px=m_per_px, origin_m=origin_m, yaw_rad=yaw_rad), image)
+    plan = _placed({"yaw_rad": yaw_rad, **entry, "m_per_px": m_per_px, "origin_m": origin_m}, image)
     return plan._replace(occupancy=occupancy)
 
 

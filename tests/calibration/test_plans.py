@@ -42,6 +42,16 @@ def test_a_plan_that_does_not_fit_the_survey_is_refused(tmp_path, survey, change
         matched(tmp_path, survey, PLAN._replace(**change))
 
 
+def test_a_maps_yaw_is_told_once_even_if_it_turns_the_plan_off_the_survey(tmp_path, survey):
+    (tmp_path / "a.png").write_bytes(PLAN.image)
+    (tmp_path / "map.yaml").write_text("image: a.png\nresolution: 0.05\norigin: [0, 0, 3.1]")
+    (tmp_path / "plans.json").write_text('[{"floor": "1", "map": "map.yaml"}]')
+    said = []
+    with pytest.raises(InputError, match="wholly off"):
+        survey_plans(str(tmp_path / "plans.json"), survey, said.append)
+    assert len(said) == 1 and "AMCL" in said[0]
+
+
 def test_control_points_give_north_to_their_floor_alone(tmp_path, survey):
     said = []
     plans = matched(tmp_path, survey, PLACED, said.append)

@@ -75,7 +75,7 @@ def _survey_on_plans(options: Namespace) -> None:
         raise InputError("--plans takes no --fast, --floor or --building; the page names floors")
     if not os.path.exists(options.plans):
         check_output(options.plans, options.output)
-    editor = PlanEditor(options.plans)
+    editor = PlanEditor(options.plans, say)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         server = stack.enter_context(PageServer(options.host, options.port))
         feed, clock = _open_feed(stack, options)

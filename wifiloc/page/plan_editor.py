@@ -4,7 +4,7 @@ import os
 import uuid
 from typing import Collection, NamedTuple, Optional
 
-from edge.errors import InputError
+from edge.errors import InputError, Say
 from edge.files import replacing
 from edge.logs.rows import cell_name
 from edge.logs.writer import checked_label
@@ -26,9 +26,9 @@ class Draft(NamedTuple):
 
 
 class PlanEditor:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, say: Say) -> None:
         self._path = path
-        self.plans = read_plans(path) if os.path.exists(path) else []
+        self.plans = read_plans(path, say) if os.path.exists(path) else []
         self.revision = 0
         self.draft: Optional[Draft] = None
 

@@ -54,6 +54,26 @@ def test_a_ros_map_keeps_its_yaw_and_its_pgm_becomes_a_png(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    "in_map, given, yaw_rad, warnings",
+    [
+        (0.3, {}, 0.3, 1),
+        (0.3, {"yaw_rad": 0}, 0, 0),
+        (0.3, {"yaw_rad": 0.3}, 0.3, 0),
+        (0, {}, 0, 0),
+    ],
+)
+def test_a_maps_yaw_is_warned_of_until_the_entry_has_one(
+    tmp_path, in_map, given, yaw_rad, warnings
+):
+    (tmp_path / "map.yaml").write_text(f"image: a.png\nresolution: 0.5\norigin: [1, 2, {in_map}]")
+    read(tmp_path, {"floor": "1", "map": "map.yaml", **given})
+    said = []
+    (plan,) = read_plans(str(tmp_path / "plans.json"), said.append)
+    assert (plan.origin_m, plan.yaw_rad, len(said)) == ((1, 2), yaw_rad, warnings)
+    assert all('"yaw_rad": 0 if' in text and '"yaw_rad": 0.3 to' in text for text in said)
+
+
+@pytest.mark.parametrize(
     "change, cause",
     [
         ({"image": "b.png"}, "b.png: is missing"),
