@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
 from calibration.survey.model import XY, Survey
 from edge.bundle.archive import Bundle
@@ -16,11 +16,21 @@ from edge.plans.areas import Area, read_areas
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
 from edge.plans.file import AreasFile, list_areas, read_plans
+from edge.plans.image import orientation
 from edge.plans.plan import Plan
 from edge.report_text import shortened
 from edge.site import Floor, Georeference
 
 _AREAS_REACH_M, _MIN_AREAS_M = 100.0, 0.1  # further off or smaller, they are in the wrong unit
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -137,9 +147,12 @@ def in_floor_frames(source: str, test: Survey, bundle: Bundle) -> Survey:
 
 
 def picture(plan: Plan, max_side_px: int = 2000) -> Image.Image:
-    """As a browser shows it, but no larger than a page needs."""
+    """Upright, and no larger than a page needs."""
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(plan.image)))
+        image: Image.Image = Image.open(io.BytesIO(plan.image))
+        # Pillow's own exif_transpose also obeys XMP, which the page and the app do not.
+        if (turn := orientation(plan.image)) in _UPRIGHT:
+            image = image.transpose(_UPRIGHT[turn])
         if image.mode == "I;16":
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         image = image.convert("RGBA")

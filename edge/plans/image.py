@@ -36,7 +36,7 @@ def inspect_image(data: bytes) -> Tuple[str, Tuple[int, int]]:
 
 
 def orientation(data: bytes) -> int:
-    """EXIF's number, 1 if upright. Browsers apply it; most image loaders leave it to the caller."""
+    """EXIF's number, 1 if upright. Whatever draws a plan turns it by this alone."""
     return _headers(data)[2]
 
 

@@ -23,7 +23,7 @@ class Occupancy(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Pixels count from the top left corner of the image as a browser shows it, and rows go down.
+    """Pixels count from the top left corner of the upright image, and rows go down.
 
     The middle of the first pixel is (0.5, 0.5). Both conversions take numbers or arrays.
     """

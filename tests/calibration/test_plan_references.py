@@ -5,8 +5,9 @@ import io
 import numpy as np
 import pyproj
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
+from calibration.plans import picture
 from edge.errors import InputError
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
@@ -51,3 +52,25 @@ def test_sizes_are_as_shown_and_damage_is_refused(kind, media_type):
             inspect_image(data[:length])
     with pytest.raises(InputError, match="16,385 by 1 pixels"):
         inspect_image(grey_png(np.zeros((1, 16_385), np.uint8)))
+
+
+def stored(kind, **metadata):
+    stream = io.BytesIO()
+    Image.fromarray(GREY * 10).save(stream, kind, **metadata)
+    return PLAN._replace(image=stream.getvalue())
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+@pytest.mark.parametrize("turn", range(1, 9))
+def test_a_picture_is_turned_by_exif(kind, turn):
+    exif = Image.Exif()
+    exif[0x112] = turn
+    plan = stored(kind, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(plan.image)))
+    assert np.array_equal(picture(plan).convert("L"), expected)
+
+
+def test_a_picture_is_not_turned_by_xmp():
+    plan = stored("JPEG", xmp=b'<rdf:Description tiff:Orientation="6"/>')
+    assert ImageOps.exif_transpose(Image.open(io.BytesIO(plan.image))).size == (4, 6)
+    assert np.array_equal(picture(plan), picture(stored("JPEG")))

@@ -1,10 +1,11 @@
 """Floors and shapes as the browser takes them."""
 
-from typing import Any, Optional
+from typing import Any, Optional, Tuple
 
 import numpy as np
 
 from edge.display.words import floor_words
+from edge.plans.image import orientation
 from edge.plans.plan import Plan
 from edge.site import Floor
 from wifiloc.page.server import Json
@@ -15,8 +16,20 @@ def floor_json(floor: Floor, plan: Optional[Plan]) -> Json:
     if plan:
         corner, right, down = (np.array(plan.to_m(*px), float) for px in ((0, 0), (1, 0), (0, 1)))
         m_from_px = np.concatenate([right - corner, down - corner, corner])  # as CSS orders it
-        described["plan"] = {"size_px": list(plan.size_px), "m_from_px": m_from_px.tolist()}
+        described["plan"] = dict(image_json(plan.image, plan.size_px), m_from_px=m_from_px.tolist())
     return described
+
+
+def image_json(image: bytes, size_px: Tuple[int, int]) -> Json:
+    """The page turns an image itself, because browsers differ on a PNG's EXIF."""
+    turn, (width, height) = orientation(image), size_px
+    x, left = (-1, width) if turn in (2, 3, 6, 7) else (1, 0)
+    y, top = (-1, height) if turn in (3, 4, 7, 8) else (1, 0)
+    return {
+        "size_px": [width, height],
+        "stored_size_px": [height, width] if turn >= 5 else [width, height],
+        "px_from_stored": [0, y, x, 0, left, top] if turn >= 5 else [x, 0, 0, y, left, top],
+    }
 
 
 def rounded_m(xy_m: Any) -> Any:

@@ -12,6 +12,7 @@ from edge.plans.file import MAX_TOTAL_IMAGE_BYTES, read_plans, save_plan
 from edge.plans.image import inspect_image
 from edge.plans.plan import Plan
 from edge.site import Floor
+from wifiloc.page.floors import image_json
 from wifiloc.page.server import Content, Json, number_in, text_in
 
 _MIN_LENGTH_PX = 20  # one pixel off is then 5% at worst
@@ -40,7 +41,7 @@ class PlanEditor:
     def upload(self, image: bytes) -> Json:
         media_type, size_px = inspect_image(image)
         self.draft = draft = Draft(uuid.uuid4().hex, Content(media_type, image))
-        return {"name": draft.name, "size_px": size_px}
+        return dict(image_json(image, size_px), name=draft.name)
 
     def save(self, arguments: Json, surveyed: Collection[Floor]) -> Floor:
         """Gives the draft its scale and floor. It replaces a plan on which nothing is recorded."""

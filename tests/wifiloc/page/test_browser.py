@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 
 import numpy as np
@@ -70,6 +71,12 @@ class Screen:
         script = """name => { const box = document.querySelector(name).getBoundingClientRect();
             return [box.x + box.width / 2, box.y + box.height / 2]; }"""
         return np.array(self.page.evaluate(script, selector))
+
+    def painted_mark(self):
+        self.drawn()
+        shot = np.asarray(Image.open(io.BytesIO(self.page.screenshot())).convert("RGB"))
+        rows, columns = np.nonzero((shot[..., 1] < 100) & (shot[..., [0, 2]] > 200).all(axis=2))
+        return np.array([columns.mean(), rows.mean()]) + 0.5
 
     def tap(self, xy_m):
         (self.page.touchscreen.tap if self.touch else self.page.mouse.click)(*self.at(xy_m))
@@ -196,10 +203,7 @@ def test_taps_land_on_what_is_painted_at_any_zoom(screen, serve, inputs, tmp_pat
             screen["#undo"].click()
             expect(screen["#undo"]).to_be_disabled()
             expect(screen["#marks circle"]).to_have_count(0)
-            screen.drawn()
-            shot = np.asarray(Image.open(io.BytesIO(screen.page.screenshot())).convert("RGB"))
-            rows, columns = np.nonzero((shot[..., 1] < 100) & (shot[..., [0, 2]] > 200).all(axis=2))
-            assert np.abs([columns.mean() + 0.5, rows.mean() + 0.5] - screen.at(MARK_M)).max() < 1
+            assert np.abs(screen.painted_mark() - screen.at(MARK_M)).max() < 1
         assert time_s == 1 or np.abs(tapped_m(tmp_path) - MARK_M).max() < M_PER_PX
     assert len(tapped_m(tmp_path)) == 2  # no drag was taken for a tap
     assert widths_px[-1] > 20 * widths_px[0]
@@ -211,6 +215,32 @@ def test_taps_land_on_what_is_painted_at_any_zoom(screen, serve, inputs, tmp_pat
     expect(screen[".point"]).to_have_count(1)
     assert screen["img"].count() == 1
     assert json.loads((tmp_path / "plans.json").read_text())[0]["floor"] == MARKUP
+
+
+@pytest.mark.parametrize("screen", ["desktop"], indirect=True)
+@pytest.mark.parametrize("reads_exif", [True, False])
+def test_a_png_is_upright_whether_or_not_the_browser_reads_its_exif(
+    screen, serve, inputs, tmp_path, reads_exif
+):
+    def without_exif(route):
+        stream = io.BytesIO()
+        Image.open(io.BytesIO(route.fetch().body())).save(stream, "PNG", exif=b"")
+        route.fulfill(body=stream.getvalue(), content_type="image/png")
+
+    if not reads_exif:
+        screen.page.route(re.compile("/(draft|plan)/"), without_exif)
+    link = serve(*survey_command(tmp_path, inputs)).link
+    undone = ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_90"]
+    for turn, name in enumerate([*undone, "TRANSVERSE", "ROTATE_270"], 2):
+        exif, path = Image.Exif(), tmp_path / f"{turn}.png"
+        exif[0x112] = turn
+        Image.open(inputs / "plan.png").transpose(Image.Transpose[name]).save(path, exif=exif)
+        screen.page.goto("about:blank")
+        screen.page.goto(link)
+        screen["#image"].set_input_files(path)
+        expect(screen["#step"]).to_contain_text("Tap one end")
+        screen["#plan"].evaluate("image => image.decode()")
+        assert np.abs(screen.painted_mark() - screen.at(MARK_M)).max() < 1, turn
 
 
 def test_without_a_plan_it_follows_floors_pauses_and_reconnects(screen, serve):

@@ -49,7 +49,7 @@ export class FloorMap {
     const image = $("plan").cloneNode(); // a reused one would show the last floor while it loads
     image.removeAttribute("src");
     image.hidden = !plan;
-    if (plan) [image.width, image.height, image.src] = [...plan.size_px, address];
+    if (plan) [image.width, image.height, image.src] = [...plan.stored_size_px, address];
     $("plan").replaceWith(image);
   }
 
@@ -112,7 +112,7 @@ export class FloorMap {
     if (this.plan) {
       const [a, b, c, d, ...cornerM] = this.plan.m_from_px;
       const matrix = [a * scale, -b * scale, c * scale, -d * scale, ...this.toPx(cornerM)];
-      $("plan").style.transform = `matrix(${matrix})`;
+      $("plan").style.transform = `matrix(${matrix}) matrix(${this.plan.px_from_stored})`;
     }
     const { anchorM, radiusM } = this.area;
     const [edge, inside] = $("area").children;

@@ -44,7 +44,7 @@ export class PlanForm {
     setText("step", "Sending the image…");
     this.draft = await upload(file);
     this.ends = [];
-    this.map.showPlan({ size_px: this.draft.size_px, m_from_px: [1, 0, 0, -1, 0, 0] }, `draft/${this.draft.name}`, false);
+    this.map.showPlan({ ...this.draft, m_from_px: [1, 0, 0, -1, 0, 0] }, `draft/${this.draft.name}`, false);
     this.describe();
     this.map.fit();
   }
