@@ -1,6 +1,12 @@
-"""What `wifiloc doctor` finds out about the Wi-Fi, by really scanning and ranging."""
+"""What `wifiloc doctor` finds out about the Wi-Fi, by really scanning and ranging, and the GPU."""
 
+import contextlib
 import errno
+import glob
+import grp
+import os
+import pwd
+import stat
 from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from edge.clock import Clock, SystemClock
@@ -25,6 +31,31 @@ from jetson.wifi.radios import choose_interface, open_card
 _MODES = {STATION: "managed", MONITOR: "monitor"}
 _BURSTS = 10  # each also tries three APs that do not advertise FTM
 _BUSY_TRIES = 10
+_SERVICE_USER, _SERVICE_GROUP = "wifiloc", "video"  # as in wifiloc.service
+
+
+def gpu_checks(devices: str = "/dev") -> Iterator[Check]:
+    """On a Jetson, whether this user and the service's are in the groups of the GPU's files."""
+    memory = os.path.join(devices, "nvmap")
+    if not os.path.exists(memory):
+        return
+    files = map(os.stat, [memory, *glob.glob(os.path.join(devices, "dri", "renderD*"))])
+    readers = stat.S_IRGRP | stat.S_IROTH
+    needed = {file.st_gid for file in files if file.st_mode & readers == stat.S_IRGRP}
+    if os.geteuid():
+        missing = needed - {os.getegid(), *os.getgroups()}
+        yield from _group_check("this user", missing, "$USER, then log in again")
+    with contextlib.suppress(KeyError):  # the service is not installed
+        own = os.getgrouplist(_SERVICE_USER, pwd.getpwnam(_SERVICE_USER).pw_gid)
+        missing = needed - {*own, grp.getgrnam(_SERVICE_GROUP).gr_gid}
+        yield from _group_check("the service", missing, f"{_SERVICE_USER}, then restart it")
+
+
+def _group_check(who: str, missing: Set[int], rest: str) -> Iterator[Check]:
+    known = {group.gr_gid: group.gr_name for group in grp.getgrall()}
+    names = ",".join(sorted(known.get(gid, str(gid)) for gid in missing))
+    if names:
+        yield Check("GPU", f"{who} is not in the group {names}", f"sudo usermod -aG {names} {rest}")
 
 
 def radio_checks(interface: Optional[str], aps: Optional[Sequence[AccessPoint]]) -> List[Check]:

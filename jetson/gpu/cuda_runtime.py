@@ -72,7 +72,8 @@ class Cuda:
             self._call("cudaGetDeviceProperties", properties, _DEVICE)
         except BackendError as error:
             raise BackendError(
-                f"no usable GPU ({error}); on a Jetson, the user must be in the video group"
+                f"no usable GPU ({error}); on a Jetson, the user must be in the video group, "
+                "and on JetPack 6 in render too"
             ) from None
         name = properties.value.decode(errors="replace")
         major = self._integer("cudaDeviceGetAttribute", _CAPABILITY_MAJOR, _DEVICE)

@@ -136,9 +136,10 @@ def check(options: Namespace) -> int:
 
 
 def doctor(options: Namespace) -> None:
-    from jetson.doctor import radio_checks
+    from jetson.doctor import gpu_checks, radio_checks
 
     bundle = load_bundle(options.site) if options.site else None
     checks = list(device_checks(wiring.runtimes(), bundle, MonotonicClock()))
+    checks += gpu_checks()
     checks += radio_checks(options.interface, bundle.aps if bundle else None)
     show({"checks": [check._asdict() for check in checks]}, options.json, checks_text(checks))
