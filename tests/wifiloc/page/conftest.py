@@ -26,6 +26,7 @@ class Served:
             line = self.process.stderr.readline()
             assert line, said
             said += line
+        self.said = said
         self.link = re.search(r"http://\S+", said).group()
         self.port, self.path = urlsplit(self.link).port, urlsplit(self.link).path
 

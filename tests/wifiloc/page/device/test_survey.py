@@ -26,6 +26,17 @@ def tap(served, time_s, x_m, action="tap", **more):
     return served.post(action, floor="G", x_m=x_m, y_m=1, **more)
 
 
+def test_a_turned_ros_map_is_told_once(serve, survey, tmp_path):
+    (tmp_path / "map.pgm").write_bytes(b"P5 1 1 255 x")
+    (tmp_path / "map.yaml").write_text("image: map.pgm\nresolution: 1\norigin: [0, 0, 0.3]")
+    (tmp_path / "p.json").write_text('[{"floor": "1", "map": "map.yaml"}]')
+    served = serve(*survey)
+    assert add_plan(served) == {"floor": 1}
+    served.process.kill()
+    assert (served.said + served.process.stderr.read()).count("AMCL and") == 1
+    served.kill()
+
+
 def test_a_kill_loses_no_tap_and_the_survey_resumes(serve, survey, tmp_path):
     served = serve(*survey)
     assert read_plans(str(tmp_path / "p.json")) == []
