@@ -58,8 +58,7 @@ class Findings:
         self._far_db, self._far_m = self._limits()
         self._silences: List[Tuple[float, Finding]] = []
         found = [self._judge(ap) for ap in range(known)]
-        # Among many APs, some are silent for a while by chance.
-        needed = max(_MIN_EVIDENCE, math.log(self.judged.sum() + 1) + 1)
+        needed = self._needed_evidence()
         for evidence, silent in self._silences:
             if evidence >= needed:
                 found[silent.ap] = silent
@@ -74,6 +73,17 @@ class Findings:
         retired = self._table.bundle.retired
         own = [one for one in self.all if one.kind in kinds]
         return [one for one in own if one.kind == MOVED or one.ap not in retired]
+
+    def _needed_evidence(self) -> float:
+        """Among many APs, some are silent for a while by chance.
+
+        The more are silent, the fewer of them chance explains (Benjamini and Hochberg).
+        """
+        by_ap = {silent.ap: evidence for evidence, silent in self._silences}
+        strongest = np.sort(list(by_ap.values()))[::-1]
+        limits = np.log((self.judged.sum() + 1) / np.arange(1, len(strongest) + 1)) + 1
+        passed = limits[strongest >= limits]
+        return max(passed.min(initial=math.inf), _MIN_EVIDENCE)
 
     def _judge(self, ap: int) -> Optional[Finding]:
         """Gives a move, and notes a silence."""
