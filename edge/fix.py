@@ -24,6 +24,7 @@ REPLACED_APS = "replaced_aps"
 DEVICE_OFFSET = "device_offset"
 ELSEWHERE = "elsewhere"
 WRONG_YAW = "wrong_yaw"
+UNCONFIRMED_POSE = "unconfirmed_pose"
 
 # What became of the motion that the device gave.
 MOTION_USED, MOTION_REJECTED, MOTION_STOPPED = "used", "rejected", "stopped"
@@ -62,6 +63,7 @@ class Fix(NamedTuple):
     motion: Optional[str] = None
     lat_deg: Optional[float] = None
     lon_deg: Optional[float] = None
+    site_floors: Optional[int] = None
 
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self

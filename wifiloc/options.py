@@ -142,6 +142,15 @@ def _locating(parser: argparse.ArgumentParser) -> None:
         help="read a robot's poses, as JSON lines, from standard input",
     )
     parser.add_argument(
+        "--hints",
+        choices=["-"],
+        metavar="-",
+        help="read known poses, as JSON lines, from standard input; --odometry reads them too",
+    )
+    parser.add_argument(
+        "--resume", metavar="FILE", help="keep the last pose and the offsets here, and start there"
+    )
+    parser.add_argument(
         "--record", metavar="LOG", help="add the scans and any motion to this scan log"
     )
     parser.add_argument(

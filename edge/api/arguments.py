@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 import os
+from numbers import Integral
 from typing import (
     Any,
     Callable,
@@ -20,8 +21,11 @@ from typing import (
     cast,
 )
 
+from edge.bundle.archive import Bundle
 from edge.errors import InputError
+from edge.estimator.hint import MIN_DEVIATION_M, Hint
 from edge.scan import FULL, KINDS, MAX_ODOMETRY, MAX_RANGE_M, RANGING, Motion, Reading, Scan
+from edge.site import Floor
 
 FilePath = Union[str, "os.PathLike[str]"]
 ByAp = Mapping[str, Optional[SupportsFloat]]
@@ -84,15 +88,45 @@ def make_motion(time_s: float, odometry: Any) -> Motion:
             values = list(itertools.islice(odometry, len(names) + 1))
     if len(values) != len(names):
         raise InputError(f"odometry is {odometry!r:.40}; expected ({', '.join(names)})")
-    pose = []
-    for name, value in zip(names, values):
-        number = _number(value, f"odometry's {name}")
-        if number is None or abs(number) >= MAX_ODOMETRY:
-            raise InputError(
-                f"odometry's {name} is {value}; expected a number within +/-{MAX_ODOMETRY:g}"
-            )
-        pose.append(number)
-    return Motion(time_s, pose[0], pose[1], pose[2])
+    x_m, y_m, yaw_rad = map(_coordinate, values, (f"odometry's {name}" for name in names))
+    return Motion(time_s, x_m, y_m, yaw_rad)
+
+
+def make_hint(
+    bundle: Bundle,
+    x_m: object,
+    y_m: object,
+    heading_rad: object = None,
+    floor: object = None,
+    building: object = None,
+    deviation_m: object = 1.0,
+) -> Hint:
+    """A label that is left out may be any, and the readings then say which."""
+    if bundle.heterognn and not bundle.heterognn.cells_m:
+        raise InputError("this site has floors but no positions, so it takes no pose")
+    place_m = complex(_coordinate(x_m, "x_m"), _coordinate(y_m, "y_m"))
+    heading = None if heading_rad is None else _coordinate(heading_rad, "heading_rad")
+    deviation = _coordinate(deviation_m, "deviation_m")
+    if deviation < 0:
+        raise InputError(f"deviation_m is {deviation:g}; expected 0 or more")
+    label = Floor(_label(building, "building"), _label(floor, "floor"))
+    floors = [at for at, one in enumerate(bundle.floors) if one.matches(label)]
+    if not floors:
+        raise InputError(f"the site has no {label}; it has {'; '.join(map(str, bundle.floors))}")
+    return Hint(floors, place_m, heading, max(deviation, MIN_DEVIATION_M))
+
+
+def _coordinate(value: object, name: str) -> float:
+    number = _number(value, name)
+    if number is None or abs(number) >= MAX_ODOMETRY:
+        raise InputError(f"{name} is {value}; expected a number within +/-{MAX_ODOMETRY:g}")
+    return number
+
+
+def _label(value: object, name: str) -> Optional[str]:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, (str, Integral))):
+        raise InputError(f"{name} is {value!r:.40}; expected the survey's label, as text")
+    return None if value is None else str(value)
 
 
 def _number(value: Any, name: str) -> Optional[float]:

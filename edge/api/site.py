@@ -2,11 +2,18 @@
 
 import math
 import threading
-from typing import Callable, Iterable, Optional, SupportsFloat
+from typing import Callable, Iterable, Optional, SupportsFloat, Union
 
 import numpy as np
 
-from edge.api.arguments import CLOCK_SLACK_S, ByAp, checked_time_s, make_motion, make_scan
+from edge.api.arguments import (
+    CLOCK_SLACK_S,
+    ByAp,
+    checked_time_s,
+    make_hint,
+    make_motion,
+    make_scan,
+)
 from edge.bundle.archive import Bundle
 from edge.errors import InputError
 from edge.estimator.localizer import Localizer
@@ -143,6 +150,21 @@ class Tracker:
                 )
             self._now_s = max(self._now_s, now_s)
             return self._localizer.update([event for event in (motion, scan) if event], self._now_s)
+
+    def set_pose(
+        self,
+        x_m: SupportsFloat,
+        y_m: SupportsFloat,
+        heading_rad: Optional[SupportsFloat] = None,
+        floor: Union[str, int, None] = None,
+        building: Union[str, int, None] = None,
+        deviation_m: SupportsFloat = 1.0,
+    ) -> None:
+        """Starts again from a known pose, which counts only if the next readings agree with it."""
+        hint = make_hint(self._site.bundle, x_m, y_m, heading_rad, floor, building, deviation_m)
+        with self._lock:
+            self._site.check_open()
+            self._localizer.relocate(hint)
 
     def reset(self) -> None:
         """Forgets the position and the time. What it has learned of the device is kept."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from edge.bundle.archive import Bundle
 from edge.cached import Fresh
-from edge.constants import DRIFT_M_S, OK_WITHIN_M, OK_WITHIN_RANGING_M
+from edge.constants import DRIFT_M_S, MIN_APS, OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.evidence import Evidence, Travel
 from edge.estimator.filter import Estimate, ParticleFilter
+from edge.estimator.hint import PendingHint
 from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.odometry import Odometry, Pose
 from edge.estimator.parameters import Parameters
@@ -19,6 +20,7 @@ from edge.estimator.sensors import Sensors
 
 _CALM_PROBABILITY = 0.99  # of being within the promised distance
 _STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
+_HINT_S = 3.5  # of readings, among which some must agree with a hint
 _STRIDE_M, _STRIDE_S = 1.0, 1.0  # between scans, the particles follow the odometry in such steps
 
 
@@ -47,6 +49,8 @@ class Belief:
         self._calm = False  # nothing since the last check gives a reason for the next
         self._started_with = 0  # APs
         self._stood_s = 0.0  # the odometry's, at the last scan
+        self.hint: Optional[PendingHint] = None
+        self._hint_until_s = math.inf  # the readings so far may still take it
 
     def follow_odometry(self, time_s: float) -> None:
         """After each pose. The particles wait for a whole stride, which is quicker."""
@@ -73,7 +77,7 @@ class Belief:
         watching = sensors.ranges_hold and lead.only_floor is None  # a sweep between bursts
         richer = placing and not watching and len(lead.aps) > self._started_with
         if not self._filter or (starting and richer):
-            self._filter, check = self._start(lead), True
+            self._filter, check, self._hint_until_s = self._start(lead), True, math.inf
         elif check:
             self._filter.weigh_and_check(lead, self._when(lead), self.time_s - self._checked_s)
         else:
@@ -92,6 +96,8 @@ class Belief:
             self.aps = set(earlier).union(*[one.aps for one in placing])
             self.heard_s = max(self.heard_s, time_s)
             self._stood_s = self._odometry.stood_s(self.time_s)
+            if self.hint:
+                self._offer_hint(self._filter, self.hint)
         fix = self.estimate(self.time_s)
         assert fix
         self._fix = self._estimate = fix
@@ -106,6 +112,14 @@ class Belief:
             self._calm, self._unmapped_m = diagnosis.calm, self._unmapped_at_m(fix)
         self._calm = self._calm and fix.probability > _CALM_PROBABILITY
         return bool(placing)
+
+    def _offer_hint(self, to: ParticleFilter, hint: PendingHint) -> None:
+        """It is offered again if the particles start anew, or if odometry comes only later."""
+        time_s, newest = self.time_s, self._odometry.newest
+        if len(self.aps) < MIN_APS or not self._placed or time_s > self._hint_until_s:
+            return
+        taken = to.take_hint(hint.at(time_s), self._placed.blur_m, newest and newest.yaw_rad)
+        self._hint_until_s = -math.inf if taken else min(self._hint_until_s, time_s + _HINT_S)
 
     def _unmapped_at_m(self, fix: Estimate) -> float:
         if not (self._blurring and self._travel.led_m):
@@ -164,6 +178,8 @@ class Belief:
             control = Control(max(time_s - self.time_s, 0.0))
             if new and new.breaks != self._breaks:
                 self._filter.restart_odometry(self._odometry.compass, self._breaks is not None)
+                if self._breaks is None:
+                    self._hint_until_s = math.inf
             elif new and old:
                 control = Control(control.gap_s, new.place_m - old.place_m, new.path_m - old.path_m)
             self._add_travel(control, self._filter.move(control))

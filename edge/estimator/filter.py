@@ -12,6 +12,7 @@ import numpy as np
 from edge.bundle.ground import Ground
 from edge.constants import DRIFT_M_S, OK_PROBABILITY
 from edge.estimator.evidence import Draw, Evidence
+from edge.estimator.hint import HEADING_ERROR_RAD, Hint
 from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
 from edge.estimator.parameters import Parameters
 from edge.estimator.particles import (
@@ -32,6 +33,9 @@ _NEW_FLOOR_ODDS = 0.5  # enough to make the fix `degraded`, and too little to ch
 _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
 _MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
 _PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
+# Where the readings agree best. It leaves them more of the belief than `ok` may ignore.
+_HINT_ODDS = 8.0
+_MIN_HINT_ODDS = 0.3  # below it, the readings disagree
 _TINY = 1e-30  # keeps every weight above zero
 
 
@@ -151,6 +155,34 @@ class ParticleFilter:
         candidates = self.particles.take(slice(count, None))
         self.particles = self.particles.take(stayed).join(started).join(candidates)
         self.weight[:count], self.weight[count:] = 1 / count, _TINY
+
+    def take_hint(self, hint: Hint, blur_m: float, yaw_rad: Optional[float]) -> bool:
+        """Moves a share of the particles towards it, unless the readings so far disagree."""
+        count, particles = self._parameters.particles, self.particles
+        floor = max(hint.floors, key=lambda one: self.weight.dot(particles.floor == one))
+        own = self.weight * (particles.floor == floor)
+        chance = float(own.sum()) + _TINY
+        mean_m = complex(own.dot(particles.place_m)) / chance
+        spread_m2 = float(own.dot(squared(particles.place_m - mean_m))) / chance / 2 + blur_m**2
+        both_m2 = spread_m2 + hint.deviation_m**2
+        odds = _HINT_ODDS * chance * math.exp(-(abs(hint.place_m - mean_m) ** 2) / both_m2 / 2)
+        if odds < _MIN_HINT_ODDS:
+            return False
+        moved = int(count * odds / (1 + odds))
+        index = np.arange(len(self.weight))
+        index[:moved] = self._noise.choose(own, moved)
+        index[moved:count] = self._noise.choose(self.weight, count - moved)
+        self.particles = particles = particles.take(index)
+        self.weight[:count], self.weight[count:] = 1 / count, _TINY
+        # An ensemble Kalman update, so that readings finer than the hint keep their place.
+        hinted_m = hint.place_m + hint.deviation_m * self._noise.normal(moved)
+        particles.place_m[:moved] += spread_m2 / both_m2 * (hinted_m - particles.place_m[:moved])
+        if hint.heading_rad is not None and yaw_rad is not None:
+            # All of them: if it is wrong, they recover as when the device was turned.
+            errors_rad = HEADING_ERROR_RAD * self._noise.normal(len(index)).real
+            turn = np.exp(1j * (hint.heading_rad - yaw_rad + errors_rad))
+            particles.site_from_odometry[:] = abs(particles.site_from_odometry) * turn
+        return True
 
     def resample(self, around: Optional[Estimate], radius_m: float) -> None:
         """If few particles hold most of the weight. The candidates stay as they are.

@@ -9,6 +9,7 @@ from edge.constants import FORGET_S
 from edge.estimator.belief import Belief
 from edge.estimator.cadence import Silence
 from edge.estimator.diagnosis import Diagnosis
+from edge.estimator.hint import Hint, PendingHint, unconfirmed_fix
 from edge.estimator.odometry import Odometry
 from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.estimator.profile import Profile
@@ -19,9 +20,11 @@ from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
 from edge.plans.earth import to_degrees
-from edge.scan import FULL, MAX_SWEEP_S, Event, Scan
+from edge.scan import FULL, MAX_SWEEP_S, Event, Motion, Scan
 from edge.site import ap_index
 
+_NO_READINGS = Fix(None, NO_FIX).because(Reason(NO_READINGS, "no readings yet"))
+_SILENT = Fix(None, NO_FIX).because(Reason(SILENCE, f"no readings for over {FORGET_S:g} s"))
 _UNSUPPORTED = "the survey has no readings of the kind that this radio gives"
 
 
@@ -50,24 +53,39 @@ class Localizer:
         """Starts afresh, on a clock that may be a new one. Offsets and suspicions are kept."""
         self._cache, self._silence = CacheFilter(self._ap_numbers), Silence()
         self._odometry, self._known_s = Odometry(), -math.inf
-        self._forget(Reason(NO_READINGS, "no readings yet"))
+        self._now_s = self._since_s = -math.inf  # older readings are of another place
+        self._forget(_NO_READINGS)
 
-    def _forget(self, reason: Reason) -> None:
+    def relocate(self, hint: Optional[Hint] = None) -> None:
+        """Forgets the position and the readings so far, as after being carried or set in a dock."""
+        self._since_s = self._now_s
+        self._forget(_NO_READINGS)
+        self._belief.hint = hint and PendingHint(hint, self._odometry)
+
+    @property
+    def newest_motion(self) -> Optional[Motion]:
+        return self._odometry.newest
+
+    def _forget(self, no_fix: Fix) -> None:
         self._sensors.reset()
         self.diagnosis.reset()
         self._belief = Belief(
             self._parameters, self._bundle, self._sensors, self._odometry, self.diagnosis
         )
-        self._no_fix: Optional[Fix] = Fix(None, NO_FIX).because(reason)  # in place of the belief's
+        self._no_fix: Optional[Fix] = no_fix  # in place of the belief's
 
     def update(self, events: Sequence[Event], now_s: float) -> Fix:
         """`events` are those since the last call, as they came. `now_s` is on their clock."""
         self.add(events, now_s)
         self._forget_by(now_s)
+        hint = self._belief.hint
+        if hint and self._no_fix is _NO_READINGS:
+            return unconfirmed_fix(hint.at(now_s), self._bundle.floors)
         return self._no_fix or self._fix(now_s)
 
     def add(self, events: Sequence[Event], now_s: float) -> None:
         """The work of `update`, without reading a fix."""
+        self._now_s = now_s
         for event in events:
             self._forget_by(min(event.time_s, now_s))
             if isinstance(event, Scan):
@@ -77,12 +95,17 @@ class Localizer:
 
     def _forget_by(self, time_s: float) -> None:
         if FORGET_S < time_s - self._belief.heard_s < math.inf:
-            self._forget(Reason(SILENCE, f"no readings for over {FORGET_S:g} s"))
+            self._forget(_SILENT)
+        hint = self._belief.hint
+        if hint:
+            hint.follow(time_s)
+            if time_s - hint.given_s > FORGET_S:
+                self._belief.hint = None
 
     def _take(self, scan: Scan, now_s: float) -> None:
-        earliest_s, latest_s = scan.time_s - MAX_SWEEP_S, now_s + MAX_SWEEP_S
+        earliest_s, latest_s = max(scan.time_s - MAX_SWEEP_S, self._since_s), now_s + MAX_SWEEP_S
         fresh = self._cache.fresh(scan.kind, self._trimmer.readings(scan), earliest_s, latest_s)
-        if fresh.known:
+        if fresh.known or scan.time_s < self._since_s:
             self._known_s = scan.time_s
         elif scan.kind == FULL and abs(scan.time_s - self._known_s) >= MIN_STEP_S:
             self._no_fix = Fix(scan.time_s, NO_FIX).because(

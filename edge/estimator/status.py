@@ -106,6 +106,7 @@ def read_fix(
         aps=sound if sound >= MIN_APS else len(belief.aps),
         age_s=0.0,
         pose_time_s=belief.time_s if placed else None,
+        site_floors=len(bundle.floors),
     ).because(reason)
 
 

@@ -1,11 +1,13 @@
 """One receiver on a site, followed by the loop through one run or many."""
 
+import collections
 import logging
-from typing import Iterator
+from typing import Callable, Deque, Iterator, Optional
 
 from edge.api.site import Site
 from edge.clock import Clock
 from edge.errors import Say
+from edge.estimator.hint import Hint
 from edge.fix import Fix
 from edge.loop.overload import Overload
 from edge.loop.statistics import LoopStatistics
@@ -27,11 +29,22 @@ class Session:
         self.statistics = LoopStatistics(budget_ms)
         self._inference, self._rate_hz = site.inference, rate_hz
         self._overload = Overload(rate_hz, budget_ms, say)
+        self._hints: Deque[Optional[Hint]] = collections.deque(maxlen=1)
+        self.after_fix: Optional[Callable[[Fix], None]] = None  # is called between ticks
+
+    def relocate(self, hint: Optional[Hint]) -> None:
+        """As the localizer's, but from any thread. It acts before the next tick."""
+        self._hints.append(hint)
+
+    def _take_hint(self) -> None:
+        if self._hints:
+            self.localizer.relocate(self._hints.pop())
 
     def fixes(self, feed: Feed, clock: Clock, skip_silence: bool = False) -> Iterator[Fix]:
         """One run, from a reset, until the feed ends."""
         inference, statistics = self._inference, self.statistics
         self.localizer.reset()
+        self._take_hint()
         statistics.start_run()
         loop = Loop(self.localizer, feed, clock, self._rate_hz, statistics)
         networks = inference.networks
@@ -45,5 +58,8 @@ class Session:
                 networks = inference.networks
                 loop.costs.forget()
                 self._overload.forget()
+            if self.after_fix:
+                self.after_fix(tick.fix)
+            self._take_hint()
 
         yield from loop.fixes(skip_silence, watch)

@@ -123,11 +123,12 @@ class Loop:
         fix = self._localizer.update([], backlog.now_s)
         if fix.status == STALE and backlog.scans:
             fix = self._without_own_delay(fix)
-        if self._feed.outage and fix.status in (STALE, NO_FIX):
+        starting = fix.status == NO_FIX or fix.time_s is None
+        if self._feed.outage and (starting or fix.status == STALE):
             fix = fix.because(Reason(RADIO_OUTAGE, self._feed.outage))
         end_s = self._clock.now_s()
         costs.fix.add(end_s - start_s)
-        costs.starting = fix.status == NO_FIX
+        costs.starting = starting
         self._spans.append((FIX, start_s, end_s))
         return fix, end_s
 

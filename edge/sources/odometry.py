@@ -1,13 +1,13 @@
-"""A robot's odometry, as JSON lines. Nothing that goes wrong with them ends the fixes."""
+"""A robot's odometry and hints, as JSON lines. Nothing that goes wrong with them ends the fixes."""
 
 import contextlib
 import json
-import math
 import os
 import queue
+import sys
 import threading
 import time
-from typing import Callable, Iterable, Iterator, List, Optional, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
 from edge.errors import InputError, Say
 from edge.logs.encoding import ODOMETRY
@@ -15,27 +15,44 @@ from edge.scan import ENU, MAX_ODOMETRY, MAX_SWEEP_S, Event, Motion
 from edge.sources.feeds import Feed
 
 MAX_LINE_BYTES = 16384
-_LIMITS = {"time_s": math.inf, **dict.fromkeys(ODOMETRY[:3], MAX_ODOMETRY)}
+SET_POSE = "set_pose"
+_LIMITS = {"time_s": sys.float_info.max, **dict.fromkeys(ODOMETRY[:3], MAX_ODOMETRY)}
+_EXPECTED = f"expected JSON with {', '.join(_LIMITS)}"
 _MAX_AHEAD_S = 1.0
 _MAX_WAITING = 1024
 _REST_S = 0.0002  # after each line, so that a flood of them leaves the interpreter to the ticks
 _BACKLOG_S = 2.0  # lines that waited in the pipe while the site was loading are read by then
 
 
-def read_odometry(descriptor: int, say: Say, rest: bool = True) -> Iterator[Motion]:
-    """Blocks until each line comes. Bad lines are left out, and the first is named."""
+def read_odometry(
+    descriptor: int, say: Say, rest: bool = True, hint: Optional[Callable[[Any], None]] = None
+) -> Iterator[Motion]:
+    """Blocks until each line comes. Bad lines are left out, and the first is named.
+
+    `hint` is given the `set_pose` of a line that has one, and may raise InputError.
+    """
     said = False
     for number, line in enumerate(_lines(descriptor), 1):
         if rest:
             time.sleep(_REST_S)
         try:
-            if line.strip():
-                yield _parse(line)
+            fields = _fields(line) if line.strip() else None
+            if hint and fields and SET_POSE in fields:
+                _pass_hint(hint, fields[SET_POSE], say)
+            elif fields is not None:
+                yield _motion(fields)
         except InputError as error:
             if not said:
                 say(f"odometry, line {number}: {error}; such lines are left out")
             said = True
     say("odometry has ended; going on with Wi-Fi alone")
+
+
+def _pass_hint(hint: Callable[[Any], None], pose: Any, say: Say) -> None:
+    try:
+        hint(pose)
+    except InputError as error:
+        say(f"{SET_POSE} is passed over: {error}")
 
 
 def _lines(descriptor: int) -> Iterator[bytes]:
@@ -51,20 +68,25 @@ def _lines(descriptor: int) -> Iterator[bytes]:
     yield rest
 
 
-def _parse(line: bytes) -> Motion:
+def _fields(line: bytes) -> Dict[str, Any]:
     if len(line) > MAX_LINE_BYTES:
         raise InputError(f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes")
     try:
-        fields = json.loads(line.decode("utf-8-sig"), parse_int=float)
-        time_s, x_m, y_m, yaw_rad = (fields[name] for name in _LIMITS)
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise InputError(f"expected JSON with {', '.join(_LIMITS)}") from None
+        return {**json.loads(line.decode("utf-8-sig"))}
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(_EXPECTED) from None
+
+
+def _motion(fields: Dict[str, Any]) -> Motion:
+    if not fields.keys() >= _LIMITS.keys():
+        raise InputError(_EXPECTED)
     for name, limit in _LIMITS.items():
-        if not (isinstance(fields[name], float) and abs(fields[name]) < limit):
+        if not (type(fields[name]) in (int, float) and abs(fields[name]) < limit):
             raise InputError(f"{name} is {fields[name]!r:.40}, which is no usable number")
     frame = fields.get("odom_frame") or None
     if frame not in (None, ENU):
         raise InputError(f"odom_frame must be {ENU}, or be left out")
+    time_s, x_m, y_m, yaw_rad = (float(fields[name]) for name in _LIMITS)
     return Motion(time_s, x_m, y_m, yaw_rad, frame)
 
 
@@ -111,6 +133,19 @@ def follow_live(
             if check.passes(motion, now_s()):
                 deliver(motion)
         check.finish()
+
+    _start(work)
+
+
+def follow_hints(descriptor: int, say: Say, hint: Callable[[Any], None]) -> None:
+    """For lines that hold hints alone. Returns at once, and reads on a thread of its own."""
+
+    def work() -> None:
+        for line in filter(bytes.strip, _lines(descriptor)):
+            try:
+                _pass_hint(hint, _fields(line)[SET_POSE], say)
+            except (InputError, KeyError):
+                say(f"a hint is passed over: expected JSON with {SET_POSE}")
 
     _start(work)
 

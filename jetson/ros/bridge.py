@@ -6,11 +6,13 @@ import math
 
 from .fix_line import parse_fix
 from .floor_frames import FloorFrame
-from .geometry import base_pose
+from .geometry import base_pose, diagonal_cover, moved
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
-    from typing import Any, Dict, List, Optional, Sequence, Tuple  # noqa: F401
+    from typing import Any, Dict, List, Optional, Sequence, Set, Tuple  # noqa: F401
+
+    from .geometry import Planar  # noqa: F401
 
 OK, WARN, ERROR = 0, 1, 2  # the levels of diagnostic_msgs
 DEFAULT_MAX_AGE_S = 5.0  # a Linux sweep may hand over a reading 4 s after it was heard
@@ -19,6 +21,9 @@ _CLOCK_SLACK_S = 0.05  # the kernel rounds a reading's age to its own ticks
 _SPEED_M_S = 1.0  # at which the localizer lets a fix's covariance grow
 # AMCL draws yaws from a normal distribution. Wrapped, this one is within 2% of uniform.
 _ANY_YAW_VARIANCE_RAD2 = math.pi**2
+_MAX_HINT_YAW_RAD = 0.5  # a vaguer yaw is no heading; RViz gives 0.26
+ANY_LABEL = "*"  # one map holds every floor
+_OLD = "the newest Wi-Fi reading is {:.1f} s old"
 _REPORTED = (
     "status",
     "code",
@@ -31,16 +36,24 @@ _REPORTED = (
     "motion",
 )
 
-# The base's, in the map frame. `measured_s` is boot time, and `time_s` is on the readings' clock.
+# The base's, in the map frame. `measured_s` is boot time. `time_s`, and `read_s` of its newest
+# reading, are on the readings' clock.
 # `covariance` is ROS's 6 x 6. `yaw_rad` may be None, and so may `earth`, which holds the antenna's
 # latitude, its longitude, and a variance that covers the base in any direction.
 Pose = collections.namedtuple(
-    "Pose", "measured_s x_m y_m covariance yaw_rad time_s holds_odometry earth"
+    "Pose", "measured_s x_m y_m covariance yaw_rad time_s holds_odometry earth read_s"
 )
+# On the readings' clock: a fix's newest reading, and its tick.
+Reading = collections.namedtuple("Reading", "time_s tick_s ok")
 
 
 class Refusal(Exception):
-    """Why no pose can seed another localizer."""
+    """Why no pose can pass to or from another localizer."""
+
+
+def _may_be(told, label):
+    # type: (Optional[str], Optional[str]) -> bool
+    return told in (None, label)
 
 
 class Bridge(object):
@@ -55,7 +68,7 @@ class Bridge(object):
     ):
         # type: (...) -> None
         """Without `frames`, the survey's frame is the map's on every floor."""
-        self._frames, self._replay, self.ros_on_log_clock = frames, replay, ros_on_log_clock
+        self._frames, self.replay, self.ros_on_log_clock = frames, replay, ros_on_log_clock
         self._max_age_s, self._extra_m2, self._antenna_m = max_age_s, extra_std_m**2, antenna_m
         # The labels of the map that the robot has loaded, as far as they were given.
         self.map_labels = {"building": None, "floor": None}  # type: Dict[str, Optional[str]]
@@ -65,6 +78,7 @@ class Bridge(object):
         self._heard_s = self._measured_s = self._time_s = -float("inf")
         self._health = (WARN, "waiting for the localizer")
         self._poses = 0
+        self._floors = set()  # type: Set[Any]
         self._withheld = collections.Counter()  # type: Dict[str, int]
 
     def accept(self, line, now_s):
@@ -106,19 +120,18 @@ class Bridge(object):
             cause = "--floors has no [building, floor] " + json.dumps(place)
             return self._withhold("unlisted_floor", cause)
         self.mirrored = frame.mirror
+        self._floors.add(place)
         if self.on_another_map():
             return self._withhold("another_map", self.on_another_map())
         time_s = fix["time_s"] if fix["pose_time_s"] is None else fix["pose_time_s"]
-        # A live time is on this machine's clock, so any wait in the pipe is counted too.
-        measured_s = time_s
-        if self._replay:
-            age_s = fix["age_s"] - (time_s - fix["time_s"])
-            measured_s = now_s - age_s - (fix["latency_ms"] or 0) / 1000.0
-        if not -_CLOCK_SLACK_S <= now_s - measured_s <= self._max_age_s:
+        age_s = self._age_s(now_s)
+        measured_s = now_s - age_s + (time_s - fix["time_s"]) if self.replay else time_s
+        if age_s > self._max_age_s or measured_s > now_s + _CLOCK_SLACK_S:
             if time_s == self._time_s:  # it was published while it was new
                 return None
-            cause = "the fix is {:.1f} s old by this machine's clock (a log needs --replay)"
-            return self._withhold("too_old", cause.format(now_s - measured_s))
+            other_clock = abs(age_s - fix["age_s"]) > self._max_age_s / 2 or age_s < 0
+            remedy = "; a log needs --replay" if other_clock else ", which is over max_age_s"
+            return self._withhold("too_old", _OLD.format(age_s) + remedy)
         xx, xy, yy = frame.covariance_m2(fix["cov_m2"])
         xx, yy = xx + self._extra_m2, yy + self._extra_m2
         heading = earth = None
@@ -131,16 +144,47 @@ class Bridge(object):
         position_m = frame.position_m(fix["x_m"], fix["y_m"])
         (x_m, y_m, _), covariance = base_pose(position_m, (xx, xy, yy), heading, self._antenna_m)
         yaw_rad, used = heading and heading[0], fix["motion"] == "used"
-        return Pose(min(measured_s, now_s), x_m, y_m, covariance, yaw_rad, time_s, used, earth)
+        measured_s = min(measured_s, now_s)
+        return Pose(measured_s, x_m, y_m, covariance, yaw_rad, time_s, used, earth, fix["time_s"])
+
+    def _untold(self, several):
+        # type: (bool) -> str
+        """What must be set before an `ok` fix may go into the loaded map; empty if nothing."""
+        if not several or len(self._frames or ()) == 1:
+            return ""
+        for name, loaded in sorted(self.map_labels.items()):
+            if loaded is None and self._fix[name] is not None:
+                cause = "the fix's {0} is {1}; set map_{0} to say whose map is loaded"
+                return cause.format(name, json.dumps(self._fix[name]))
+        return ""
 
     def on_another_map(self):
         # type: () -> str
-        """How an `ok` fix's labels differ from the loaded map's; empty if they do not."""
+        """Why an `ok` fix may not be of the loaded map; empty if it is."""
+        if self._fix.get("status") != "ok":
+            return ""
         for name, loaded in sorted(self.map_labels.items()):
-            if self._fix.get("status") == "ok" and loaded not in (None, self._fix[name]):
+            if loaded not in (None, ANY_LABEL, self._fix[name]):
                 labels = json.dumps(self._fix[name]), json.dumps(loaded)
                 return "the fix's {0} is {1}, but map_{0} is {2}".format(name, *labels)
-        return ""
+        return self._untold((self._fix["site_floors"] or len(self._floors)) > 1)
+
+    def reading(self):
+        # type: () -> Optional[Reading]
+        """Of the present fix, if any reading has shaped it."""
+        fix = self._fix
+        if fix.get("time_s") is None or fix["age_s"] is None:
+            return None
+        return Reading(fix["time_s"], fix["time_s"] + fix["age_s"], fix["status"] == "ok")
+
+    def _age_s(self, now_s):
+        # type: (float) -> float
+        """Of the newest reading. Wheels do not notice a kidnap, so they make no fix younger."""
+        fix = self._fix
+        # A live time is on this machine's clock, so any wait in the pipe is counted too.
+        if not self.replay:
+            return now_s - fix["time_s"]
+        return fix["age_s"] + (fix["latency_ms"] or 0) / 1000.0 + now_s - self._heard_s
 
     def seed(self, now_s):
         # type: (float) -> Pose
@@ -150,27 +194,42 @@ class Bridge(object):
             raise Refusal(self.health(now_s)[1])
         if fix["status"] != "ok":
             raise Refusal("the fix is " + fix["status"] + ": " + self._health[1])
-        if self.on_another_map():
-            raise Refusal(self.on_another_map())
-        # Wheels do not notice a kidnap, so a pose that only they have kept fresh will not do.
-        waited_s = now_s - self._heard_s
-        age_s = (fix["age_s"] or 0) + waited_s if self._replay else now_s - (fix["time_s"] or 0)
-        if fix["x_m"] is not None and age_s > self._max_age_s:
-            raise Refusal("the newest Wi-Fi reading is {:.1f} s old".format(age_s))
+        doubt = self.on_another_map() or self._untold(fix["site_floors"] != 1)
+        if doubt:
+            raise Refusal(doubt)
+        if fix["x_m"] is not None and self._age_s(now_s) > self._max_age_s:
+            raise Refusal(_OLD.format(self._age_s(now_s)))
         if pose is None:
             raise Refusal(self._health[1])
-        for name, loaded in sorted(self.map_labels.items()):
-            if loaded is None and fix[name] is not None and len(self._frames or ()) != 1:
-                cause = "the fix's {0} is {1}; set map_{0} to say whose map is loaded"
-                raise Refusal(cause.format(name, json.dumps(fix[name])))
+        # Nav2 1.5 drops a seed whose covariance has a negative element.
+        covariance = diagonal_cover(pose.covariance)
         if pose.yaw_rad is not None:
-            return pose
+            return pose._replace(covariance=covariance)
         # AMCL drives an older pose forward along its yaw, so this one is given for the present.
-        covariance = list(pose.covariance)
         for at in 0, 7:
-            covariance[at] += (_SPEED_M_S * waited_s) ** 2
+            covariance[at] += (_SPEED_M_S * (now_s - self._heard_s)) ** 2
         covariance[35] = _ANY_YAW_VARIANCE_RAD2
         return pose._replace(measured_s=now_s, time_s=None, covariance=covariance)
+
+    def hint(self, pose, covariance):
+        # type: (Planar, Sequence[float]) -> Dict[str, Any]
+        """The localizer's `set_pose`, from the base's pose in the loaded map. Raises Refusal."""
+        told = {name: None if one == ANY_LABEL else one for name, one in self.map_labels.items()}
+        place, frame = (told["building"], told["floor"]), FloorFrame()
+        if self._frames:
+            listed = [one for one in self._frames if all(map(_may_be, place, one))]
+            if len(listed) != 1:
+                raise Refusal("set map_floor, and any map_building, to one entry of --floors")
+            place, frame = listed[0], self._frames[listed[0]]
+        variance_m2 = max(covariance[0], covariance[7], 0.0)
+        has_yaw = covariance[35] <= _MAX_HINT_YAW_RAD**2
+        if has_yaw:
+            pose = moved(pose, self._antenna_m)
+        else:
+            variance_m2 += math.hypot(*self._antenna_m) ** 2 / 2
+        x_m, y_m, heading_rad = frame.in_survey(pose)
+        hint = {"x_m": x_m, "y_m": y_m, "heading_rad": heading_rad if has_yaw else None}
+        return dict(hint, building=place[0], floor=place[1], deviation_m=math.sqrt(variance_m2))
 
     def end(self, cause="the localizer has ended"):
         # type: (str) -> None

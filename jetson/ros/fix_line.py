@@ -22,6 +22,7 @@ _NUMBERS = (
     "floor_probability",
     "age_s",
     "latency_ms",
+    "site_floors",
 )
 
 

@@ -52,6 +52,14 @@ class FloorFrame(object):
         a, b, c, d = self._matrix
         return a * x_m + b * y_m + self._origin_m[0], c * x_m + d * y_m + self._origin_m[1]
 
+    def in_survey(self, pose):
+        # type: (Sequence[float]) -> Tuple[float, float, float]
+        """A pose in the map, as x, y and heading in the survey."""
+        (a, b, c, d), cos, sin = self._matrix, math.cos(pose[2]), math.sin(pose[2])
+        x_m, y_m = pose[0] - self._origin_m[0], pose[1] - self._origin_m[1]
+        heading_rad = math.atan2(b * cos + d * sin, a * cos + c * sin)
+        return a * x_m + c * y_m, b * x_m + d * y_m, heading_rad
+
     def covariance_m2(self, cov_m2):
         # type: (Sequence[float]) -> Tuple[float, float, float]
         (a, b, c, d), (xx, xy, yy) = self._matrix, cov_m2

@@ -39,6 +39,16 @@ def frame_between(in_parent, in_child):
     return moved((in_parent[0], in_parent[1], yaw_rad), (-in_child[0], -in_child[1]))
 
 
+def diagonal_cover(covariance):
+    # type: (Sequence[float]) -> List[float]
+    """A diagonal 6 x 6 covariance whose ellipsoid holds this one's."""
+    deviations, cover = [math.sqrt(variance) for variance in covariance[::7]], [0.0] * 36
+    for row, own in enumerate(deviations):
+        terms = zip(covariance[6 * row : 6 * row + 6], deviations)
+        cover[7 * row] = sum(abs(term) * own / other for term, other in terms)
+    return cover
+
+
 def base_pose(position_m, cov_m2, heading, antenna_m):
     # type: (Sequence[float], Sequence[float], Any, Sequence[float]) -> Tuple[Planar, List[float]]
     """The base's pose and ROS's 6 x 6 covariance, from the antenna's.

@@ -22,8 +22,14 @@ class Localizer(object):
         # type: (List[str]) -> None
         """With no command, fixes come on standard input. Raises ValueError if it cannot be run."""
         self._process = None  # type: Any
-        if not command:
-            return
+        self.command = command
+        if command:
+            self.start()
+
+    def start(self):
+        # type: () -> None
+        """Also again, after `close`."""
+        command = self.command
         # ROS's packages are for ROS's Python, and would hide the localizer's own.
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         try:
@@ -58,14 +64,16 @@ class Localizer(object):
                 yield line
 
     def send(self, line):
-        # type: (bytes) -> None
-        """Never waits. Odometry is cumulative, so the next line makes up for a dropped one."""
+        # type: (bytes) -> bool
+        """Never waits, and says whether it went. The next odometry makes up for a dropped line."""
         try:
-            if not self._process.stdin.closed:
-                os.write(self._process.stdin.fileno(), line)
+            return (
+                not self._process.stdin.closed and os.write(self._process.stdin.fileno(), line) > 0
+            )
         except OSError as error:
             if error.errno not in (errno.EAGAIN, errno.EPIPE):
                 raise
+            return False
 
     def _ends_soon(self):
         # type: () -> bool

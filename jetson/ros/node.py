@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import threading
 
 from .floor_frames import label
 from .localizer import WAKE_S, Localizer
@@ -64,12 +65,15 @@ class Ros1(object):
         # type: (str, Any, Callable[[Any], None]) -> None
         self._rospy.Subscriber(topic, kind, callback, queue_size=100, tcp_nodelay=True)
 
-    def serve(self, name, kind, answer):
-        # type: (str, Any, Callable[[], Tuple[bool, str]]) -> None
+    def serve(self, name, kind, begin):
+        # type: (str, Any, Callable[[Any], None]) -> None
         def call(request):
             # type: (Any) -> Tuple[bool, str]
             self._read_labels()  # the caller may have set them just now
-            return answer()
+            answer, answered = [], threading.Event()  # type: Any, Any
+            begin(lambda *given: answer.extend(given) or answered.set())
+            answered.wait()
+            return answer[0], answer[1]
 
         self._rospy.Service(name.replace("~/", "~"), kind, call)
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional
 
 from .floor_frames import label
 from .localizer import WAKE_S, Localizer
@@ -62,12 +62,16 @@ class Ros2:
         qos = self._qos.QoSProfile(depth=100, reliability=self._qos.ReliabilityPolicy.BEST_EFFORT)
         self._node.create_subscription(kind, topic, callback, qos)
 
-    def serve(self, name: str, kind: Any, answer: Callable[[], Tuple[bool, str]]) -> None:
-        def call(request: Any, response: Any) -> Any:
-            response.success, response.message = answer()
+    def serve(self, name: str, kind: Any, begin: Callable[[Any], None]) -> None:
+        # A coroutine in a group of its own, so that odometry and the clock flow while it waits.
+        async def call(request: Any, response: Any) -> Any:
+            answer = self.module("rclpy.task").Future(executor=self._node.executor)
+            begin(lambda *given: answer.set_result(given))
+            response.success, response.message = await answer
             return response
 
-        self._node.create_service(kind, name, call)
+        group = self.module("rclpy.callback_groups").ReentrantCallbackGroup()
+        self._node.create_service(kind, name, call, callback_group=group)
 
     def tf_broadcaster(self) -> Any:
         return self.module("tf2_ros").TransformBroadcaster(self._node)

@@ -1,22 +1,29 @@
 """The node itself, less what differs between ROS 1 and ROS 2, whose messages are alike."""
 
+import collections
+import json
 import socket
 import threading
+import time
 
 from .boot_clock import boot_time_s
 from .bridge import ERROR, Refusal
 from .geometry import UNMEASURED_VARIANCE, planar, set_planar
+from .localizer import WAKE_S
+from .seeding import Seeding
 from .wheels import Wheels
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
-    from typing import Any, Optional, Tuple  # noqa: F401
+    from typing import Any, Deque, Optional, Tuple  # noqa: F401
 
     from .bridge import Pose  # noqa: F401
     from .localizer import Localizer  # noqa: F401
+    from .seeding import Answer  # noqa: F401
     from .settings import Settings  # noqa: F401
 
 _DIAGNOSTICS_PERIOD_S = 1.0
+_RESTART_S = 2.0
 _TF_LEAD_S = 0.2  # as with AMCL, so that a lookup of the present needs no extrapolation
 
 
@@ -30,6 +37,10 @@ class Relay(object):
         self._wheels = Wheels(settings.antenna_m, settings.max_age_s)
         self._lock = threading.Lock()
         self._floor, self._report_due_s = "", 0.0
+        self._worked = self._failed = False  # of the localizer
+        self._bad_label = ""
+        self._seeding = Seeding(self._bridge, settings.relocalize_s, self._publish_seed)
+        self._own_seeds = collections.deque(maxlen=100)  # type: Deque[Tuple[float, float]]
         self._geometry = ros.module("geometry_msgs.msg")
         self._diagnostic = ros.module("diagnostic_msgs.msg")
         self._string_type = ros.module("std_msgs.msg").String
@@ -45,34 +56,56 @@ class Relay(object):
         services = ros.optional_module("std_srvs.srv")
         if services:
             ros.serve("~/relocalize", services.Trigger, self._relocalize)
+        ros.subscribe("initialpose", pose_type, self._on_known_pose)
         if settings.odometry:
             ros.subscribe(settings.odometry, ros.module("nav_msgs.msg").Odometry, self._on_odometry)
 
     def spin(self):
         # type: () -> int
         """Until ROS or the localizer ends. Gives the node's exit status."""
+        # One that has never worked has a fault that its user must see.
+        while self._follow() and self._worked:
+            restart_s = boot_time_s() + _RESTART_S
+            while boot_time_s() < restart_s and not self._ros.stopped():
+                time.sleep(WAKE_S)
+                with self._lock:
+                    self._hear(None)
+            if self._ros.stopped():
+                break
+            with self._lock:
+                self._localizer.start()
+        with self._lock:
+            self._seeding.close("the node has ended")
+        return int(self._failed and not self._ros.stopped())
+
+    def _follow(self):
+        # type: () -> bool
+        """Until the localizer ends. True if it has failed."""
         try:
             for line in self._localizer.lines(self._ros.stopped):
+                self._worked = self._worked or bool(line)
                 with self._lock:
                     self._hear(line)
         finally:
             with self._lock:
                 status = self._localizer.close()
-        failed = status != 0 and not self._ros.stopped()
+        self._failed = failed = status != 0 and not self._ros.stopped()
         cause = "the localizer has ended" + " with status {}".format(status) * failed
         if failed:
-            self._ros.warn(cause)
+            self._ros.warn(cause + "; it is started again" * self._worked)
         with self._lock:
             self._bridge.end(cause)
             self._wheels.place(None)
             self._report_due_s = 0.0
             self._publish_state()
-        return int(failed)
+        return failed
 
     def _hear(self, line):
         # type: (Optional[bytes]) -> None
+        self._read_labels()
         pose = self._bridge.accept(line, boot_time_s()) if line else None
         self._publish_state()
+        self._seeding.advance(boot_time_s())
         if pose or self._bridge.on_another_map():
             self._wheels.place(pose)
         message = pose and self._pose_message(pose)
@@ -83,6 +116,14 @@ class Relay(object):
             self._wifi_poses.publish(message)
         if pose.earth and self._places:
             self._places.publish(self._place_message(message.header.stamp, *pose.earth))
+
+    def _read_labels(self):
+        # type: () -> None
+        try:
+            self._bridge.map_labels.update(self._ros.map_labels())
+            self._bad_label = ""
+        except ValueError as error:
+            self._bad_label = error.args[0]
 
     def _pose_message(self, pose):
         # type: (Pose) -> Any
@@ -101,7 +142,8 @@ class Relay(object):
 
     def _place_message(self, stamp, lat_deg, lon_deg, variance_m2):
         # type: (Any, float, float, float) -> Any
-        message = self._sensor.NavSatFix(latitude=lat_deg, longitude=lon_deg, altitude=float("nan"))
+        # NaN would be right for the altitude, but navsat_transform drops such a fix.
+        message = self._sensor.NavSatFix(latitude=lat_deg, longitude=lon_deg, altitude=0.0)
         message.header.stamp, message.header.frame_id = stamp, self._settings.base_frame
         message.status.status = self._sensor.NavSatStatus.STATUS_FIX
         covariance = [0.0] * 9
@@ -127,22 +169,48 @@ class Relay(object):
             set_planar(link.transform.translation, link.transform.rotation, in_map)
             self._tf.sendTransform(link)
 
-    def _relocalize(self):
-        # type: () -> Tuple[bool, str]
-        try:
-            with self._lock:
-                self._bridge.map_labels.update(self._ros.map_labels())
-                pose = self._bridge.seed(boot_time_s())
-        except (Refusal, ValueError) as error:
-            return False, error.args[0]
+    def _relocalize(self, answer):
+        # type: (Answer) -> None
+        with self._lock:
+            self._read_labels()
+            # The node's own subscription is among them.
+            if self._bad_label or self._ros.listeners(self._seeds) < 2:
+                answer(False, self._bad_label or "nothing subscribes to initialpose")
+                return
+            if self._localizer.command and not self._seeding.waiting:
+                self._set_pose(None)
+            self._seeding.begin(answer, boot_time_s())
+
+    def _publish_seed(self, pose):
+        # type: (Pose) -> None
         message = self._pose_message(pose)
         if not message:
-            return False, "simulated time has not begun"
-        if not self._ros.listeners(self._seeds):
-            return False, "nothing subscribes to initialpose"
+            raise Refusal("simulated time has not begun")
+        self._own_seeds.append((pose.x_m, pose.y_m))
         self._seeds.publish(message)
-        heading = "an unknown heading" if pose.yaw_rad is None else "its heading"
-        return True, "published ({:.2f}, {:.2f}) with {}".format(pose.x_m, pose.y_m, heading)
+
+    def _on_known_pose(self, message):
+        # type: (Any) -> None
+        pose = planar(message.pose.pose.position, message.pose.pose.orientation)
+        frame = message.header.frame_id.lstrip("/")
+        with self._lock:
+            if pose[:2] in self._own_seeds:
+                return
+            self._read_labels()
+            try:
+                if not self._localizer.command:
+                    raise Refusal("a piped localizer cannot be told; give the node its site")
+                if frame not in ("", self._settings.frame):
+                    raise Refusal("its frame is {}, not {}".format(frame, self._settings.frame))
+                if not self._set_pose(self._bridge.hint(pose, message.pose.covariance)):
+                    raise Refusal("the localizer is not running")
+            except Refusal as error:
+                self._ros.warn("a pose on initialpose is passed over: " + error.args[0])
+
+    def _set_pose(self, hint):
+        # type: (Any) -> bool
+        self._wheels.place(None)
+        return self._localizer.send((json.dumps({"set_pose": hint}) + "\n").encode())
 
     def _publish_state(self):
         # type: () -> None
@@ -154,11 +222,7 @@ class Relay(object):
         if now_s < self._report_due_s:
             return
         self._report_due_s = now_s + _DIAGNOSTICS_PERIOD_S
-        level, text = self._bridge.health(now_s)
-        try:
-            self._bridge.map_labels.update(self._ros.map_labels())
-        except ValueError as error:
-            level, text = ERROR, error.args[0]
+        level, text = (ERROR, self._bad_label) if self._bad_label else self._bridge.health(now_s)
         if level == ERROR:
             self._ros.warn_now_and_then(text)
         status = self._diagnostic.DiagnosticStatus(

@@ -24,7 +24,8 @@ SETTINGS = [
     ("frame", "map", "the map's frame"),
     ("base_frame", "base_link", "the robot's frame"),
     ("replay", False, "the fixes on standard input come from a scan log"),
-    ("max_age_s", DEFAULT_MAX_AGE_S, "older fixes are withheld"),
+    ("max_age_s", DEFAULT_MAX_AGE_S, "a fix whose newest reading is older is withheld"),
+    ("relocalize_s", 20.0, "the longest that relocalize waits for new readings"),
     ("extra_std_m", 0.0, "widens the covariance"),
 ]  # type: List[Tuple[str, Any, str]]
 MAP_LABELS = {"map_building": "building", "map_floor": "floor"}  # these may change at any time
@@ -53,6 +54,9 @@ class Settings(object):
         self.antenna_m = values["antenna_x_m"], values["antenna_y_m"]
         if not (0 < self.max_age_s <= 3600 and 0 <= extra_std_m <= 1000):
             raise ValueError("max_age_s must be above 0 and up to 3600, and extra_std_m 0 to 1000")
+        self.relocalize_s = values["relocalize_s"]
+        if not 0 < self.relocalize_s <= 3600:
+            raise ValueError("relocalize_s must be above 0 and up to 3600")
         if max(map(abs, self.antenna_m)) > MAX_ANTENNA_M:
             raise ValueError("the antenna must be within {} m of the base".format(MAX_ANTENNA_M))
         for name, needed in (
@@ -67,7 +71,7 @@ class Settings(object):
         if values["site"]:
             self.command = shlex.split(values["command"] or "wifiloc")
             self.command += ["locate", values["site"]]
-            self.command += extra + ["--odometry", "-"] * bool(self.odometry)
+            self.command += extra + ["--odometry" if self.odometry else "--hints", "-"]
         replay = values["replay"] or any(word.split("=")[0] == "--replay" for word in extra)
         self.bridge = Bridge(
             read_floor_frames(values["floors"]) if values["floors"] else None,

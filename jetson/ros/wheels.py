@@ -25,7 +25,7 @@ class Wheels(object):
         self._antenna_m, self._hold_s = antenna_m, hold_s
         self._poses = collections.deque(maxlen=_KEPT)  # type: Deque[Tuple[float, Planar]]
         self._in_map = None  # type: Optional[Planar]
-        self._placed_s = 0.0
+        self._read_s = 0.0  # of the newest reading behind that
 
     def add(self, time_s, pose, mirrored):
         # type: (float, Planar, bool) -> bytes
@@ -65,9 +65,9 @@ class Wheels(object):
             driven = self._pose_at(pose.time_s)
             if driven:
                 self._in_map = frame_between((pose.x_m, pose.y_m, pose.yaw_rad), driven)
-                self._placed_s = pose.time_s
+                self._read_s = pose.read_s
 
     def in_map(self, time_s):
         # type: (float) -> Optional[Planar]
         """`map` to `odom`. It lapses, since a transform cannot say how unsure it is."""
-        return self._in_map if abs(time_s - self._placed_s) <= self._hold_s else None
+        return self._in_map if abs(time_s - self._read_s) <= self._hold_s else None

@@ -1,7 +1,7 @@
 # The defaults; docs/ros.md describes them. The launch file gives `site` and `command`.
 /**:
   ros__parameters:
-    locate_args: ""
+    locate_args: ""  # such as --resume /var/cache/wifiloc/resume.json
     odometry: ""  # such as /odom
     publish_tf: false  # only if nothing else publishes map to odom
     antenna_x_m: 0.0
@@ -12,4 +12,5 @@
     frame: map
     base_frame: base_link
     max_age_s: 5.0
+    relocalize_s: 20.0
     extra_std_m: 0.0

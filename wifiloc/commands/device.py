@@ -5,8 +5,9 @@ import functools
 import os
 import sys
 from argparse import Namespace
-from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
+from edge.api.arguments import make_hint
 from edge.bundle.archive import Bundle, describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import DiskError, InputError, Say
@@ -14,11 +15,18 @@ from edge.estimator.profile import load_profile, save_profile
 from edge.files import PROFILE, SURVEY, check_output
 from edge.fix import Fix
 from edge.logs.writer import LogWriter
+from edge.loop.resume import ResumeFile
 from edge.loop.session import Session
 from edge.report_text import loop_text
 from edge.scan import Motion, Scan
 from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio
-from edge.sources.odometry import ReplayedOdometry, WithOdometry, follow_live, read_odometry
+from edge.sources.odometry import (
+    ReplayedOdometry,
+    WithOdometry,
+    follow_hints,
+    follow_live,
+    read_odometry,
+)
 from edge.sources.radio import Radio
 from edge.sources.recording import Log, RecordedRadio, Recorder
 from edge.sources.rotation import RotatingLog, is_piece_name
@@ -41,6 +49,7 @@ class Locating(NamedTuple):
     session: Session
     radios: Iterator[Radio]  # one for each run
     odometry: Optional[ReplayedOdometry]
+    live_odometry: Optional[Iterator[Motion]]
 
 
 def locate(options: Namespace) -> None:
@@ -48,7 +57,7 @@ def locate(options: Namespace) -> None:
         status = StatusLine(sys.stdout)
         locating = start_locating(stack, options, status.say)
         for radio in locating.radios:
-            _follow(locating.session, radio, locating.odometry, status, options)
+            _follow(locating, radio, status, options)
 
 
 def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -> Locating:
@@ -57,8 +66,10 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
         raise InputError("--fast needs --replay")
     if (options.record_limit_mb or options.record_parked_s) and not options.record:
         raise InputError("--record-limit-mb and --record-parked-s need --record")
-    if options.odometry and sys.stdin is None:
-        raise InputError("--odometry -: standard input is closed")
+    if (options.odometry or options.hints) and sys.stdin is None:
+        raise InputError(
+            f"--{'odometry' if options.odometry else 'hints'} -: standard input is closed"
+        )
     bundle = load_bundle(options.site, for_device=True)
     profile = load_profile(options.profile) if options.profile else None
     # The source is opened first, so that its refusal is the only line printed.
@@ -71,20 +82,42 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
     if options.record_limit_mb and options.replay and is_piece_name(options.replay, options.record):
         raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
+    others = options.site, options.replay or "", options.record or ""
     if options.save_profile:
-        others = options.site, options.replay or "", options.record or ""
         check_output(options.save_profile, *others, may_be=PROFILE)
+    resume = None
+    if options.resume:
+        with contextlib.suppress(DiskError):  # as for the recorder
+            check_output(options.resume, *others, options.save_profile or "", may_be=PROFILE)
+        resume = stack.enter_context(ResumeFile(options.resume, bundle, note))
+        profile = profile or resume.profile
     site = open_site(bundle, options.backend, options.precision, profile, repeatable=options.fast)
     stack.enter_context(site)
     session = Session(site, options.rate, options.budget_ms, note)
     stack.callback(lambda: say(loop_text(session.statistics.summary())))
     if options.save_profile:
         stack.callback(_save_learned, session, options.save_profile)
-    odometry = None
-    if options.odometry and options.replay:
-        poses = read_odometry(sys.stdin.fileno(), note, rest=not options.fast)
-        odometry = stack.enter_context(ReplayedOdometry(poses, options.fast, note))
-    return Locating(bundle, session, radios, odometry)
+    if resume:
+        session.relocate(resume.hint)
+        session.after_fix = functools.partial(resume.keep, session.localizer)
+    hint, odometry, poses = functools.partial(_set_pose, bundle, session), None, None
+    if options.odometry:
+        poses = read_odometry(sys.stdin.fileno(), note, not options.fast, hint)
+    elif options.hints:
+        follow_hints(sys.stdin.fileno(), note, hint)
+    if poses and options.replay:
+        odometry, poses = stack.enter_context(ReplayedOdometry(poses, options.fast, note)), None
+    return Locating(bundle, session, radios, odometry, poses)
+
+
+def _set_pose(bundle: Bundle, session: Session, pose: Any) -> None:
+    """Null says that the receiver may be anywhere."""
+    try:
+        session.relocate(None if pose is None else make_hint(bundle, **pose))
+    except TypeError:
+        raise InputError(
+            "expected null, or x_m and y_m with any of heading_rad, floor, building and deviation_m"
+        ) from None
 
 
 def _save_learned(session: Session, path: str) -> None:
@@ -96,10 +129,11 @@ def _save_learned(session: Session, path: str) -> None:
 def open_feed(
     stack: contextlib.ExitStack,
     radio: Radio,
-    odometry: Optional[ReplayedOdometry],
+    locating: Locating,
     note: Say,
     options: Namespace,
 ) -> Tuple[Feed, Clock]:
+    odometry = locating.odometry
     if odometry:  # in place of the log's own motion, whose frame is another
         radio = ReplayRadio(event for event in radio.scans() if isinstance(event, Scan))
     recorder = None
@@ -121,8 +155,8 @@ def open_feed(
         capture.add(motion)
         record(motion)
 
-    if options.odometry:
-        follow_live(read_odometry(sys.stdin.fileno(), note), clock.now_s, deliver, note)
+    if locating.live_odometry:
+        follow_live(locating.live_odometry, clock.now_s, deliver, note)
     return capture, clock
 
 
@@ -130,17 +164,11 @@ def _open_log(path: str, limit_mb: Optional[float]) -> Log:
     return RotatingLog(path, limit_mb * 10**6) if limit_mb else LogWriter(path, sync=False)
 
 
-def _follow(
-    session: Session,
-    radio: Radio,
-    odometry: Optional[ReplayedOdometry],
-    status: StatusLine,
-    options: Namespace,
-) -> None:
+def _follow(locating: Locating, radio: Radio, status: StatusLine, options: Namespace) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(status)
-        feed, clock = open_feed(stack, radio, odometry, status.say, options)
-        fixes = session.fixes(feed, clock, options.fast)
+        feed, clock = open_feed(stack, radio, locating, status.say, options)
+        fixes = locating.session.fixes(feed, clock, options.fast)
         if options.changes:
             fixes = changes(fixes, options.rate)
         if sys.stdout.isatty() and not options.json:

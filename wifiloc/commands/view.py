@@ -54,7 +54,7 @@ def _follow(
 ) -> None:
     for radio, truth in zip(locating.radios, itertools.chain(truths, itertools.repeat(None))):
         with contextlib.ExitStack() as stack:
-            feed, clock = open_feed(stack, radio, locating.odometry, say, options)
+            feed, clock = open_feed(stack, radio, locating, say, options)
             page.start_run(truth)
             clock = PausingClock(clock, playback) if playback else clock
             for fix in locating.session.fixes(feed, clock, options.fast):

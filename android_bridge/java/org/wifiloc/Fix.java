@@ -16,6 +16,7 @@ public final class Fix {
     /** xx, xy and yy. */
     public final double[] covM2;
     public final int aps;
+    public final Integer siteFloors;
     private final String json;
 
     Fix(JSONObject fields) throws JSONException {
@@ -41,6 +42,7 @@ public final class Fix {
         covM2 = cov == null
                 ? null : new double[] {cov.getDouble(0), cov.getDouble(1), cov.getDouble(2)};
         aps = fields.optInt("aps");
+        siteFloors = fields.isNull("site_floors") ? null : fields.getInt("site_floors");
     }
 
     static Fix stopped(String reason) {
