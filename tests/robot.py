@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from edge.logs.encoding import COLUMNS, MOTION_COLUMNS, log_rows, motion_row
+from edge.logs.encoding import COLUMNS, ODOMETRY, log_rows, motion_row
 from edge.scan import Motion, Scan
 
 STEP_S = 0.2
@@ -65,10 +65,10 @@ class Robot:
         events, self.events = self.events, []
         with open(str(path), "w", newline="") as stream:
             writer = csv.writer(stream)
-            writer.writerow([*COLUMNS, *MOTION_COLUMNS])
+            writer.writerow([*COLUMNS, *ODOMETRY])
             for number, event in enumerate(events):
                 if isinstance(event, Scan):
-                    writer.writerows(log_rows(event, number, {}))
+                    writer.writerows([*row, *[None] * 4] for row in log_rows(event, number, {}))
                 else:
                     writer.writerow(motion_row(event, {}))
         return path

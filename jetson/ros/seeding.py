@@ -1,4 +1,4 @@
-"""Calls of `relocalize`. Each waits for new readings, since the old ones may be of another place."""
+"""Calls of `relocalize`. Each waits for new readings, since old ones may be of another place."""
 
 from .bridge import Refusal
 
@@ -19,7 +19,7 @@ class _Call(object):
         # type: (Answer, float, Optional[float]) -> None
         self.answer, self.made_s = answer, now_s
         self.since_s = since_s  # on the readings' clock, once that is known
-        self.read_s = []  # type: List[float]
+        self.read_s, self.scans = -float("inf"), 0
 
 
 class Seeding(object):
@@ -57,10 +57,10 @@ class Seeding(object):
             return False
         if call.since_s is None:
             call.since_s = reading.tick_s
-        if reading.time_s <= max(call.read_s + [call.since_s]):
+        if reading.time_s <= max(call.since_s, call.read_s):
             return False
-        call.read_s = call.read_s[1 - _SCANS :] + [reading.time_s] if reading.ok else []
-        return len(call.read_s) == _SCANS and reading.time_s - call.since_s > _POOLED_S
+        call.read_s, call.scans = reading.time_s, call.scans + 1 if reading.ok else 0
+        return call.scans >= _SCANS and reading.time_s - call.since_s > _POOLED_S
 
     def _answered(self, call, now_s):
         # type: (_Call, float) -> bool

@@ -71,7 +71,8 @@ class Settings(object):
         if values["site"]:
             self.command = shlex.split(values["command"] or "wifiloc")
             self.command += ["locate", values["site"]]
-            self.command += extra + ["--odometry" if self.odometry else "--hints", "-"]
+            self.command += extra
+            self.command += ["--odometry" if self.odometry else "--hints", "-"]
         replay = values["replay"] or any(word.split("=")[0] == "--replay" for word in extra)
         self.bridge = Bridge(
             read_floor_frames(values["floors"]) if values["floors"] else None,

@@ -51,7 +51,7 @@ def on_report(message):
 
 
 def on_fix(fix):
-    place = [fix.latitude, fix.longitude]
+    place = [fix.latitude, fix.longitude, fix.altitude]
     tell(topic="fix", place=place, status=fix.status.status, var_m2=fix.position_covariance[0])
 
 
@@ -83,9 +83,21 @@ def clock(time_s):
 
 
 def relocalize():
+    def on_answer(call):
+        tell(topic="answer", success=call.result().success, text=call.result().message)
+
     trigger.wait_for_service()
-    response = trigger.call(Trigger.Request())
-    tell(topic="answer", success=response.success, text=response.message)
+    trigger.call_async(Trigger.Request()).add_done_callback(on_answer)
+
+
+def point(x_m, y_m, yaw_rad):
+    """As RViz's pose tool does."""
+    message = PoseWithCovarianceStamped()
+    message.header.frame_id, pose = "map", message.pose.pose
+    pose.position.x, pose.position.y = float(x_m), float(y_m)
+    pose.orientation.z, pose.orientation.w = math.sin(yaw_rad / 2), math.cos(yaw_rad / 2)
+    message.pose.covariance[[0, 7, 35]] = 0.25, 0.25, 0.0685
+    pointer.publish(message)
 
 
 def set_parameter(name, value):
@@ -106,6 +118,7 @@ wheels, clocks = (
     node.create_publisher(Odometry, "/odom", 100),
     node.create_publisher(Clock, "/clock", 1),
 )
+pointer = node.create_publisher(PoseWithCovarianceStamped, "/initialpose", 1)
 broadcaster = tf2_ros.TransformBroadcaster(node)
 trigger = node.create_client(Trigger, "/wifiloc/relocalize")
 setter = node.create_client(SetParameters, "/wifiloc/set_parameters")

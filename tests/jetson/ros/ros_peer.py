@@ -1,6 +1,7 @@
 """The rest of the robot, run by ROS's Python: prints what it hears, drives, and calls the node."""
 
 import json
+import math
 import sys
 import time
 
@@ -33,6 +34,11 @@ def on_pose(message, topic):
         time_s=boot_time_s(message.header.stamp),
         position_m=[pose.position.x, pose.position.y, pose.position.z],
         w=pose.orientation.w,
+        place=[
+            pose.position.x,
+            pose.position.y,
+            2 * math.atan2(pose.orientation.z, pose.orientation.w),
+        ],
         covariance=message.pose.covariance,
     )
 
@@ -73,7 +79,18 @@ def send_odometry(event):
     wheels.publish(message)
 
 
-def relocalize(floor):
+def point(x_m, y_m, yaw_rad):
+    """As RViz's pose tool does."""
+    message = PoseWithCovarianceStamped()
+    message.header.frame_id, pose = "map", message.pose.pose
+    pose.position.x, pose.position.y = x_m, y_m
+    pose.orientation.z, pose.orientation.w = math.sin(yaw_rad / 2), math.cos(yaw_rad / 2)
+    message.pose.covariance[0] = message.pose.covariance[7] = 0.25
+    message.pose.covariance[35] = 0.0685
+    pointer.publish(message)
+
+
+def relocalize(floor=None):
     if floor:
         rospy.set_param("/wifiloc/map_floor", floor)
     rospy.wait_for_service("/wifiloc/relocalize")
@@ -96,5 +113,7 @@ else:
     if sys.argv[2:]:
         wheels = rospy.Publisher("/odom", Odometry, queue_size=10)
         rospy.Timer(rospy.Duration(0.3), send_odometry)
+    pointer = rospy.Publisher("/initialpose", PoseWithCovarianceStamped, queue_size=1)
     for line in sys.stdin:
-        relocalize(*json.loads(line))
+        name, *arguments = json.loads(line)
+        globals()[name](*arguments)

@@ -17,9 +17,10 @@ import numpy as np
 import pytest
 
 from edge.clock import SystemClock
-from edge.fix import CHI2_95, Fix
+from edge.fix import Fix
 from edge.loop.session import DEFAULT_RATE_HZ
 from jetson.ros.settings import SETTINGS
+from tests.jetson.ros.day import Day
 from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, STANDINS, Process
 from tests.support import WIFILOC, need, run
 from tests.trained import ROOT
@@ -174,40 +175,63 @@ def kidnap(walk, log):
     return list(zip(truth_m, driven_m.real, driven_m.imag, yaws_rad)), truth_m
 
 
-def test_ros2_service_seeds_after_a_kidnap_and_refuses_while_degraded(
+def test_ros2_service_waits_through_a_kidnap_and_refuses_while_degraded(
     start, peer, trained, tmp_path
 ):
     log = tmp_path / "kidnap.csv"
     odometry, truth_m = kidnap(rows_of(trained / "room_walk.csv"), log)
-    drive = Drive(start, peer, trained / "room.wifiloc", log, odometry, tmp_path, map_floor=1)
+    drive = Drive(start, peer, trained / "room.wifiloc", log, odometry, tmp_path, relocalize_s=8)
+    drive.until(114.3)
+    peer.hear(topic="/wifiloc/pose", stamp_s=114)
     peer.tell("relocalize")
-    assert peer.hear(topic="answer", success=False)["text"] == "waiting for the localizer"
-
-    for time_s in 114, 123:  # at both it drives along x
-        drive.until(time_s + 0.3)
-        peer.hear(topic="/wifiloc/pose", stamp_s=time_s)
-        peer.tell("relocalize")
-        seed = peer.hear(topic="/initialpose")
-        (x_m, y_m, yaw_rad), covariance = seed["place"], np.reshape(seed["covariance"], (6, 6))
-        off_m = complex(x_m, y_m) - (truth_m[time_s] - ANTENNA_M)
-        print(f"{abs(off_m):.2f} m and {yaw_rad:.2f} rad off; variances {np.diag(covariance)}")
-        error = np.array([off_m.real, off_m.imag])
-        assert seed["frame"] == "map" and abs(off_m) < 2 and yaw_rad**2 < 9 * covariance[5, 5]
-        assert error @ np.linalg.solve(covariance[:2, :2], error) < 2 * CHI2_95
-    assert abs(truth_m[115] - truth_m[114.8]) > 10
+    for _ in range(2):  # by when the call has come
+        peer.hear(topic="diagnostics")
+    time.sleep(1)
+    drive.until(123)
+    seed = peer.hear(topic="/initialpose")
+    near_m = [place_m for time_s, place_m in truth_m.items() if 115 < time_s < 123]
+    assert min(abs(complex(*seed["place"][:2]) - place_m) for place_m in near_m) < 2
+    assert abs(complex(*seed["place"][:2]) - truth_m[114.8]) > 3 and min(seed["covariance"]) == 0
 
     drive.until(odometry[-1][0] - 1)
     reports = (peer.hear(topic="diagnostics") for _ in range(PATIENCE_S))
     report = next(r for r in reports if (r["level"], r["values"]["code"]) == (1, "few_aps"))
     assert 0 < int(report["values"]["withheld_few_aps"]) <= int(report["values"]["fixes_withheld"])
     peer.tell("relocalize")
-    assert "the fix is degraded" in peer.hear(topic="answer", success=False)["text"]
-    assert len(heard(peer, "/initialpose")) == 2
+    assert "after 8 s" in peer.hear(topic="answer", success=False)["text"]
+    assert len(heard(peer, "/initialpose")) == 1
 
-    (child,) = Path(f"/proc/{drive.node.pid}/task/{drive.node.pid}/children").read_text().split()
-    os.kill(int(child), signal.SIGKILL)
-    peer.hear(level=2, text="the localizer has ended with status -9")
-    assert drive.node.wait(PATIENCE_S) == 1
+
+class TestDay(Day):
+    @pytest.fixture
+    def robot(self, start, peer):
+        self.pose, self.seed = "/wifiloc/pose", "/initialpose"
+        return lambda **settings: (start.node(**settings), peer)
+
+
+def test_ros2_runs_at_boot_as_the_drop_in_says(start, peer, package, trained, tmp_path):
+    unit = (ROOT / "ros2" / "wifiloc-ros2.conf").read_text().replace("\\\n", " ")
+    (tmp_path / "wifiloc.service.d").mkdir()
+    (tmp_path / "wifiloc.service.d" / "ros.conf").write_text(unit)
+    service = shutil.copy(ROOT / "jetson" / "wifiloc.service", tmp_path)
+    command = ["systemd-analyze", "verify", "--man=no", service]
+    assert b"wifiloc" not in subprocess.check_output(command, stderr=subprocess.STDOUT)
+
+    shutil.copy(trained / "room.wifiloc", tmp_path / "site.wifiloc")
+    settings = (ROOT / "ros2" / "config" / "wifiloc.yaml").read_text()
+    replay = f'locate_args: "--replay {trained / "room_walk.csv"}"'
+    (tmp_path / "ros.yaml").write_text(settings.replace('locate_args: ""', replay))
+    for theirs, ours in [
+        ("/opt/wifiloc/install", package.parent),
+        ("/opt/wifiloc/.venv/bin", Path(WIFILOC[0]).parent),
+        ("/etc/wifiloc", tmp_path),
+        ("/var/cache/wifiloc", tmp_path),
+    ]:
+        unit = unit.replace(theirs, str(ours))
+    lines = [line.partition("=") for line in unit.splitlines()]
+    variables = [value for name, _, value in lines if name == "Environment"]
+    start("env", "-u", "PYTHONPATH", *variables, *shlex.split(lines[-1][2]))
+    peer.hear(topic="/wifiloc/pose")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -220,12 +244,12 @@ def test_ros2_live_odometry_gives_poses_and_the_node_ends_cleanly(start, peer, c
 
     assert peer.hear(drive, topic="/wifiloc/pose")["place"] == pytest.approx([13, 4, 1])
     assert peer.hear(drive, topic="tf")["place"] == pytest.approx([10, 0, 0], abs=1e-9)
-    peer.hear(drive, topic="fix", place=[48, 11], status=0, var_m2=pytest.approx(1.2))
+    peer.hear(drive, topic="fix", place=[48, 11, 0], status=0, var_m2=pytest.approx(1.2))
     for value, success in (1.5, False), (3, True):
         peer.tell("set_parameter", "map_floor", value)
         assert peer.hear(topic="set")["success"] == success
     peer.tell("relocalize")
-    assert 'map_floor is "3"' in peer.hear(topic="answer", success=False)["text"]
+    assert 'map_floor is "3"' in peer.hear(drive, topic="answer", success=False)["text"]
     (child,) = Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()
     node.send_signal(number)
     peer.hear(topic="floor", status="no_fix", floor=None)
@@ -287,6 +311,7 @@ def test_ros2_launch_file_and_defaults_name_what_is_installed(package):
     assert ElementTree.parse(share / "package.xml").findtext("version") == __version__
     node = ElementTree.parse(share / "launch" / "wifiloc.launch.xml").find("node")
     assert (package / "lib" / node.get("pkg") / node.get("exec")).exists()
+    assert node.get("respawn") == "true"
     assert {param.get("name") for param in node} <= {None, "use_sim_time", *defaults}
     script = "import json, sys, yaml; print(json.dumps(yaml.safe_load(sys.stdin)))"
     text = (share / "config" / "wifiloc.yaml").read_bytes()

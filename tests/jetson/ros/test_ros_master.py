@@ -15,6 +15,7 @@ import pytest
 from edge.clock import SystemClock
 from edge.fix import Fix
 from jetson.ros.bridge import DEFAULT_MAX_AGE_S
+from tests.jetson.ros.day import Day
 from tests.jetson.ros.processes import LIVE_LOCALIZER, PATIENCE_S, SLACK_S, Process
 from tests.support import WIFILOC, need
 from tests.trained import ROOT
@@ -127,13 +128,28 @@ def test_odometry_goes_to_the_nodes_own_localizer_and_the_service_seeds_amcl(sta
     peer.hear(topic="fix", place=[48, 11])
     # The parameter that an earlier run left behind says nothing of today's map.
     for floor, answer in (None, "set map_floor"), (3, 'map_floor is "3"'):
-        peer.tell(floor)
+        peer.tell("relocalize", floor)
         assert answer in peer.hear(topic="answer", success=False)["text"]
-    seed = peer.hear(lambda: peer.tell(2), topic="initialpose")
-    assert seed["position_m"] == pytest.approx([13, 4, 0]) and seed["covariance"][35] == 0.01
+    peer.tell("relocalize", 2)
+    seed = peer.hear(topic="initialpose")
+    assert seed["position_m"] == pytest.approx([13, 4, 0]) and min(seed["covariance"]) == 0
+    # The yaw's variance is widened by its correlations with x and y, which are each under 0.05.
+    assert 0.01 < seed["covariance"][35] < 0.011
     assert not [heard for heard in peer.heard if heard["topic"] == "wifi_pose"]
     node.send_signal(signal.SIGTERM)
     assert node.wait(PATIENCE_S) == 0
+
+
+class TestDay(Day):
+    @pytest.fixture
+    def robot(self, start):
+        def robot(**settings):
+            peer = start(ROS_PYTHON, PEER, "listen")
+            options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+            return start(ROS_PYTHON, "-m", "jetson.ros.node", *options).popen, peer
+
+        self.pose, self.seed = "pose", "initialpose"
+        return robot
 
 
 def test_the_node_gives_map_to_odom(start):

@@ -72,7 +72,8 @@ def test_a_seed_claims_a_heading_only_if_it_is_known():
     bridge.accept(line(), 100)
     seed = bridge.seed(102)
     assert (seed.measured_s, seed.yaw_rad) == (102, None)
-    assert seed.covariance[::7] == pytest.approx([8, 5, 1e6, 1e6, 1e6, math.pi**2])
+    # A correlation of 0.25 widens each axis by that share, and 2 s of waiting add 4.
+    assert seed.covariance[::7] == pytest.approx([9, 5.25, 1e6, 1e6, 1e6, math.pi**2])
     bridge.accept(line(**HEADING), 100)
     seed = bridge.seed(102)
     assert (seed.measured_s, seed.yaw_rad, seed.covariance[35]) == (100, pytest.approx(1), 0.01)
