@@ -23,7 +23,7 @@ ANDROID, JETSON, KOTLIN, PYTHON, RADIOS, ROS = (
 RUN_FROM_THE_PAGE = [
     ("test_a_real_room_from_end_to_end", "README.md", "office_train.csv"),
     ("test_the_examples_run", "README.md", "import wifiloc"),
-    ("test_the_examples_run", PYTHON, "import wifiloc", "# a sweep", "odometry="),
+    ("test_the_examples_run", PYTHON, "import wifiloc", "# a sweep", "odometry=", "set_pose"),
     ("test_the_examples_run", PYTHON, "backend=", "InputError"),
     ("test_the_documented_example_runs_on_the_phones_python", ANDROID, "Bridge("),
     (
@@ -40,6 +40,7 @@ RUN_FROM_THE_PAGE = [
 ]
 # These run the same programs, with their own files, ports and patience.
 RUN_ALIKE = [
+    ("test_ros2_runs_at_boot_as_the_drop_in_says", ROS, "ros2.conf"),
     ("test_the_demo", "README.md", "make demo"),
     ("test_another_address_needs_the_token_in_the_link", "docs/live-map.md", "--host"),
     ("test_the_app_runs_from_a_replay", ANDROID, "android_bridge.app"),

@@ -215,7 +215,7 @@ def test_the_live_map_of_a_recording(examples, desk, serve):
 
 
 @pytest.mark.slow
-@runs("docs/maintenance.md", "wifiloc check", "wifiloc update")
+@runs("docs/maintenance.md", "wifiloc check", "-o site2.wifiloc")
 def test_replaced_aps_are_found_and_taken_over(examples, desk, commands):
     site = DemoSite()
     names = {old: f"02:ff:00:00:00:0{n}" for n, old in enumerate(site.bssids[:2])}
