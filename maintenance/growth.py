@@ -167,7 +167,9 @@ class Growth:
                 rasters[floor] = before.get(floor) or laid[floor]
             if was >= 0:
                 plans[floor] = plan or old.plans[was]
-                if old.east_rad[was] is not None and not (plan and plan.control_points):
+                # New control points correct old ones, but not what the walks' compasses showed.
+                corrected = all(one and one.control_points for one in (plan, old.plans[was]))
+                if old.east_rad[was] is not None and not corrected:
                     easts_rad[floor] = old.east_rad[was]
         entries, images = pack_plans(plans)
         return {"plans": entries, "east_rad": easts_rad}, images | pack_ground(rasters)
