@@ -255,6 +255,17 @@ def test_odometry_from_a_program(examples, desk, shell):
     assert last["heading_rad"] == pytest.approx(np.pi / 2, abs=0.3)
 
 
+@runs("docs/commands.md", '"set_pose"')
+def test_a_known_pose_on_standard_input(examples, desk, shell):
+    line = json.loads(examples[0])
+    pose = line["set_pose"]
+    poses = [[0.2 * at, 0, 0, 0] for at in range(5)]
+    names = "time_s", "odom_x_m", "odom_y_m", "odom_yaw_rad"
+    write_program(desk / "dock", [line, *(dict(zip(names, one)) for one in poses)])
+    fixes = json_lines(shell("./dock | wifiloc locate site.wifiloc --odometry -"))
+    assert fixes[3]["heading_rad"] == pytest.approx(pose["heading_rad"], abs=0.17)
+
+
 @runs("docs/linux-radios.md", "walk.pcapng")
 def test_replaying_a_capture(examples, desk, commands, walk):
     heard = [(r.time_s, packet(r.bssid, int(r.rss_dbm))) for scan in walk for r in scan.readings]
