@@ -77,6 +77,7 @@ class LevelModel(Evidence):
         error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
         self._width_m = math.hypot(self._scale_m, given.kernel_errors * error_m)
         self.blur_m = given.level_blur_m
+        self._jump_power = self._width_m**2 / (self._width_m**2 + self.blur_m**2)
         self.misfit_blur_m = given.level_misfit_blur * error_m
         self.reset()
 
@@ -189,7 +190,9 @@ class LevelModel(Evidence):
             found = np.log(self._density(floor, place_m) + least * (0.1 + self.by_floor[floor]))
         else:
             found = np.log(self.by_floor[floor] / self.by_floor.max() + least)
-        return LogLikelihood(self._power * found, found)
+        # A jump loses the heading, and an error that no scan reveals is no cause for that.
+        led = self.has_places and self._led_m
+        return LogLikelihood(self._power * found, self._jump_power * found if led else found)
 
     def _density(self, floor: np.ndarray, place_m: np.ndarray) -> np.ndarray:
         """Of the kernels, against their mean at their own centres. They widen off the map."""

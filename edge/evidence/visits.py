@@ -24,6 +24,7 @@ _EXPECTED_SHARE = 0.15  # of scans; a rarer AP gets a row only where it is heard
 _USUAL_SHARE = 0.3  # a rarer AP is only heard when it fades up
 # Levels fit a place if their median error is within this, and they are not this much fainter.
 _FIT_DB, _FAINTER_DB = 4.0, 8.0
+_FIT_M = 2.0
 
 
 class Visit(NamedTuple):
@@ -109,7 +110,8 @@ class VisitLog:
             fits = _levels_fit(rows[-1], own) if self._maps.has_rss else None
             codes = collections.Counter(fix.code for fix in own)
             placed = sum(map(is_placed, own))
-            trusted = placed + codes[FAULTY_AP] * (fits is None)
+            vouched = 2 * (placed + codes[FAULTY_AP]) > len(own) if fits is None else fits
+            vouched = vouched and _ranges_fit(rows[-1])
             visits.append(
                 Visit(
                     source,
@@ -125,7 +127,7 @@ class VisitLog:
                     placed,
                     0 if fits else codes[ELSEWHERE] + codes[DEVICE_OFFSET],
                     surveyed,
-                    at_floor != NOWHERE and (2 * trusted > len(own) or bool(fits)),
+                    at_floor != NOWHERE and (2 * placed > len(own) or vouched),
                 )
             )
         # On a walk that mostly fits nowhere, the good fixes are luck.
@@ -182,6 +184,14 @@ class VisitLog:
 def _deviation_m(fixes: Sequence[Fix]) -> float:
     variances_m2 = [fix.cov_m2[0] + fix.cov_m2[2] for fix in fixes if fix.cov_m2]
     return math.sqrt(sum(variances_m2) / (len(variances_m2) or 1))
+
+
+def _ranges_fit(rows: Rows) -> bool:
+    """Some place fits three of any ranges, so more must fit, or all but one."""
+    errors_m = rows.range_m - rows.expected_m
+    errors_m = errors_m[~np.isnan(errors_m)].astype(float)
+    fitting = len(errors_m) and np.count_nonzero(np.abs(errors_m - np.median(errors_m)) <= _FIT_M)
+    return fitting > MIN_APS or fitting >= len(errors_m) - 1
 
 
 def _levels_fit(rows: Rows, fixes: Sequence[Fix]) -> Optional[bool]:

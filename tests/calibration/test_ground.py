@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from calibration.ground import lay_ground, with_places
+from calibration.ground import lay_ground, merged_ground
 from calibration.plans import SitePlans, survey_plans
 from calibration.simulated_office import DemoSite, simulated_survey
 from edge.bundle.archive import Bundle, load_bundle
@@ -124,7 +124,9 @@ def test_an_outline_does_not_erase_a_ros_map_s_walls(survey, planned, tmp_path):
 
 
 def test_places_that_an_update_adds_become_walkable(survey, planned):
-    rasters = with_places(lay_ground(survey, planned(survey)), np.array([0]), np.array([[20, 2.5]]))
+    plans, more = planned(survey), (np.array([0]), np.array([[20, 2.5]]))
+    old, new = lay_ground(survey, plans), lay_ground(survey, SitePlans(), more=more)
+    rasters = {0: merged_ground(old[0], new[0], redrawn=False)}
     assert priors(rasters, 20 + 2.5j, 4 + 6j, 19 + 9.5j) == ([0, 0, 1], [0, 0, 4])
 
 
