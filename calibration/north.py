@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from pygeomag import GeoMag
 
 from calibration.survey.model import Survey
+from edge.errors import Say
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
 from edge.motion.legs import Odometer, Path
 from edge.plans.control_points import fit_georeference
 from edge.plans.plan import Plan
+from edge.report_text import shortened
 from edge.scan import ENU
 from edge.site import Georeference
 
@@ -19,26 +22,59 @@ _MIN_STRETCH_M = 8.0  # on less, a waypoint's own error decides the direction
 _COMPASS_STD_RAD = 0.2  # over one stretch
 _MIN_STRETCHES = 3
 _MIN_AGREEMENT = 0.8  # the length of the mean of their directions; 1 if they are all the same
+_MAX_BEND_RAD = math.radians(30)  # further from a georeference, the walks are taken to be wrong
 
 
-def east_rad(survey: Survey, plans: Sequence[Plan | None] = ()) -> list[float | None]:
+def east_rad(
+    survey: Survey,
+    plans: Sequence[Plan | None] = (),
+    say: Say = lambda text: None,
+    known_rad: Sequence[float | None] = (),
+) -> list[float | None]:
     """Magnetic east on each floor, anticlockwise from its x axis, or None if nothing shows it.
 
-    The walks come before a georeference, because they also show how the building bends the field.
-    `plans` is by floor.
+    The walks come before a georeference that they roughly agree with, because they also show how
+    the building bends the field. `plans` and `known_rad` are by floor; a known east is kept.
     """
-    frames = [survey.georeference] * len(survey.floors)
-    for floor, plan in enumerate(plans):
-        if plan and plan.control_points and not survey.georeference:
-            frames[floor] = fit_georeference(plan.control_points)
-    return [
-        _by_georeference(frame) if walked_rad is None and frame else walked_rad
-        for walked_rad, frame in zip(_by_compass(survey), frames, strict=True)
-    ]
+    easts_rad, overruled = [], []
+    for floor, walked_rad, plan, kept_rad in zip_longest(
+        survey.floors, _by_compass(survey), plans, known_rad
+    ):
+        mapped_rad = _by_georeference(survey.georeference or _frame_of(plan))
+        if kept_rad is not None:
+            easts_rad.append(kept_rad)
+        elif walked_rad is None or mapped_rad is None:
+            easts_rad.append(mapped_rad if walked_rad is None else walked_rad)
+        elif (apart_rad := abs(math.remainder(walked_rad - mapped_rad, math.tau))) > _MAX_BEND_RAD:
+            easts_rad.append(mapped_rad)
+            overruled.append(f"{floor} ({math.degrees(apart_rad):.0f} degrees)")
+        else:
+            easts_rad.append(walked_rad)
+    if overruled:
+        say(
+            "The walks' compass and the georeference disagree on north for "
+            f"{shortened(overruled, separator='; ')}. The georeference is used; check any control "
+            "points, and that the device's top pointed the way of the walks"
+        )
+    return easts_rad
 
 
-def _by_georeference(frame: Georeference) -> float | None:
+def carried_east_rad(old_rad: float | None, old: Plan | None, new: Plan | None) -> float | None:
+    """A floor's east under a new plan: turned as far as its control points correct the old ones."""
+    before, after = _frame_of(old), _frame_of(new)
+    if old_rad is None or not before or not after:
+        return old_rad
+    return round(math.remainder(old_rad + after.east_rad - before.east_rad, math.tau), 4)
+
+
+def _frame_of(plan: Plan | None) -> Georeference | None:
+    return fit_georeference(plan.control_points) if plan and plan.control_points else None
+
+
+def _by_georeference(frame: Georeference | None) -> float | None:
     """By the World Magnetic Model, amid its five years so that a bundle does not vary by date."""
+    if not frame:
+        return None
     model = GeoMag()
     field = model.calculate(frame.lat_deg, frame.lon_deg, alt=0, time=sum(model.life_span) / 2)
     if field.in_blackout_zone:  # by a magnetic pole, where a compass is of no use

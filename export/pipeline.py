@@ -62,15 +62,16 @@ def train_site(
     ground = pack_ground(lay_ground(survey, plans, say))
     images = [plan.image for plan in by_floor if plan]
     _check_size(survey, training.plans, sum(map(len, [*images, *ground.values()])))
+    easts_rad = east_rad(survey, by_floor, say)
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
         drafted, model = training.run(bar.update)
     draft_ground = pack_ground(lay_ground(survey.select(~training.fold.held), plans))
-    draft = _to_bundle(drafted, by_floor, draft_ground, recipe, None)
+    draft = _to_bundle(drafted, by_floor, easts_rad, draft_ground, recipe, None)
     localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
     validation = validate(localizer, survey, training.fold)
     if validation:
         say(validation.text())
-    bundle = _to_bundle(model, by_floor, ground, recipe, validation)
+    bundle = _to_bundle(model, by_floor, easts_rad, ground, recipe, validation)
     bundle.files.update(array_files(sample_arrays(survey)))
     return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
 
@@ -95,6 +96,7 @@ def _check_size(survey: Survey, plans: list[GtcnPlan], other_bytes: int) -> None
 def _to_bundle(
     model: SiteModel,
     plans: list[Plan | None],
+    easts_rad: list[float | None],
     ground: dict[str, bytes],
     recipe: Recipe,
     validation: Validation | None,
@@ -116,7 +118,7 @@ def _to_bundle(
         "floors": plain(model.cleaned.survey.floors),
         "aps": plain(model.cleaned.aps),
         "georeference": plain(model.cleaned.survey.georeference),
-        "east_rad": east_rad(model.cleaned.survey, plans),
+        "east_rad": easts_rad,
         "ok_within_m": recipe.ok_within_m,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
         "plans": plan_entries,

@@ -8,7 +8,7 @@ import numpy as np
 from calibration.evaluation.held_out import hold_out
 from calibration.ground import lay_ground, merged_ground
 from calibration.heterognn.stages import HeteroGnnStages
-from calibration.north import east_rad
+from calibration.north import carried_east_rad, east_rad
 from calibration.plans import SitePlans
 from calibration.radio_map.grid import device_map
 from calibration.survey.ap_file import ApFile
@@ -157,7 +157,7 @@ class Growth:
         # The sample is too thin to show the old paths, but the places of the level map do.
         laid = lay_ground(sample, given, self._say, places and (places.floor, places.xy_m))
         plans, rasters = [given.plans.get(label) for label in floors], {}
-        easts_rad = east_rad(replace(sample, georeference=old.georeference), plans)
+        known_rad: list[float | None] = [None] * len(floors)
         for floor, (label, was) in enumerate(zip(floors, self._was, strict=True)):
             plan = plans[floor]
             redrawn = label in given.areas or bool(plan and plan.occupancy)
@@ -167,9 +167,10 @@ class Growth:
                 rasters[floor] = before.get(floor) or laid[floor]
             if was >= 0:
                 plans[floor] = plan or old.plans[was]
-                # New control points correct old ones, but not what the walks' compasses showed.
-                corrected = all(one and one.control_points for one in (plan, old.plans[was]))
-                if old.east_rad[was] is not None and not corrected:
-                    easts_rad[floor] = old.east_rad[was]
+                # Under a survey in degrees, control points place the picture and not the floor.
+                placing = None if old.georeference else plan
+                known_rad[floor] = carried_east_rad(old.east_rad[was], old.plans[was], placing)
+        sample = replace(sample, georeference=old.georeference)
+        easts_rad = east_rad(sample, plans, self._say, known_rad)
         entries, images = pack_plans(plans)
         return {"plans": entries, "east_rad": easts_rad}, images | pack_ground(rasters)

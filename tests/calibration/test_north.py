@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 
 from calibration.north import east_rad
+from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.survey.ap_file import ApFile
+from calibration.train import Recipe
 from edge.bundle.archive import Bundle
 from edge.scan import ENU
 from edge.site import Georeference
+from export.pipeline import train_bundle
 from tests.calibration.survey.test_walked_motion import compass_walk, read, true_way
 from tests.calibration.survey.test_walked_motion import walk as survey_walk
 from tests.edge.estimator.damage import by_rss, errors_m, laps
@@ -30,7 +34,35 @@ def surveyed(tmp_path, frame, compass_east_rad=None):
 
 
 def test_the_walks_are_believed_before_a_georeference(tmp_path):
-    assert east_rad(surveyed(tmp_path, PLACES[15], 0.3)) == [pytest.approx(0.3, abs=1e-3)]
+    assert east_rad(surveyed(tmp_path, PLACES[15], 0.2)) == [pytest.approx(0.2, abs=1e-3)]
+
+
+def test_directions_either_side_of_a_half_turn_agree(tmp_path):
+    survey = surveyed(tmp_path, PLACES[0]._replace(east_rad=3.1), -3.1)
+    assert east_rad(survey, say=pytest.fail) == [pytest.approx(-3.1, abs=1e-3)]
+
+
+def test_walks_far_from_a_georeference_give_way_to_it_with_one_note(tmp_path):
+    walks = [
+        compass_walk(0, "1", math.pi / 2),
+        compass_walk(1, "2", -0.6),
+        compass_walk(2, "3", 0.3),
+    ]
+    survey, said = replace(read(tmp_path, *walks), georeference=PLACES[0]), []
+    assert east_rad(survey, say=said.append) == pytest.approx([0, 0, 0.3], abs=0.01)
+    assert len(said) == 1 and "floor 1" in said[0] and "floor 2" in said[0]
+    assert "floor 3" not in said[0]
+    assert east_rad(survey, say=pytest.fail, known_rad=[1.0, 0.0, None])[:2] == [1.0, 0.0]
+
+
+def test_training_says_so_once(tmp_path):
+    survey, said = simulated_survey(DemoSite().survey(4.0, 3)), []
+    walked = surveyed(tmp_path, None, math.pi / 2)
+    survey = replace(survey, waypoints=walked.waypoints, motion=walked.motion)
+    survey = replace(survey, georeference=PLACES[0])
+    bundle = train_bundle(survey, ApFile(), Recipe(2), said.append)
+    assert bundle.east_rad == [pytest.approx(0, abs=0.01)]
+    assert sum("compass" in note for note in said) == 1
 
 
 def test_a_georeference_gives_no_east_by_a_magnetic_pole(tmp_path):

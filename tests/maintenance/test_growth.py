@@ -5,10 +5,16 @@ import json
 import numpy as np
 import pytest
 
+from calibration.plans import SitePlans
 from calibration.simulated_office import DemoSite, Labelled, draw_plan, write_labelled_log
-from edge.bundle.archive import load_bundle, save_bundle
-from edge.site import Floor
+from edge.bundle.archive import Bundle, load_bundle, plain, save_bundle
+from edge.bundle.plans import pack_plans
+from edge.plans.earth import to_degrees
+from edge.plans.plan import ControlPoint
+from edge.site import Floor, Georeference
+from maintenance.growth import Extent, Growth
 from maintenance.logs import read_logs
+from maintenance.networks import Tuning
 from maintenance.update import update_bundle
 from tests.maintenance.logs import edited, renamed, scores, without_exports
 from tests.support import refusal
@@ -105,6 +111,38 @@ def test_a_site_of_ranges_alone_gains_a_second_floor(tmp_path, capsys):
         )
     found = scores(load_bundle(str(path)), ranges(site.walk()))
     assert found["floor_accuracy"] > 0.9 and found["median_m"] < 1
+
+
+def placed_plan(east_rad):
+    """With control points that put true east there, or with none."""
+    if east_rad is None:
+        return draw_plan(1)
+    frame = Georeference(45.0, -93.3, east_rad=east_rad)  # where there is no declination
+    points = [ControlPoint(*xy_m, *to_degrees(frame, *xy_m)) for xy_m in [(0, 0), (24, 14)]]
+    return draw_plan(1)._replace(control_points=points)
+
+
+@pytest.mark.parametrize(
+    "had_rad, old_fit_rad, new_fit_rad, frame, wanted_rad",
+    [
+        (0.5, 0.4, 0.4, None, 0.5),
+        (0.5, 0.4, 1.4, None, 1.5),
+        (0.5, None, 0.4, None, 0.5),
+        (0.5, 0.4, None, None, 0.5),
+        (None, None, 0.4, None, 0.4),
+        (0.5, 0.4, 1.4, Georeference(45.0, -93.3), 0.5),
+    ],
+    ids=["same", "corrected", "gained", "lost", "no east", "survey in degrees"],
+)
+def test_east_turns_only_as_far_as_the_control_points_do(
+    room, had_rad, old_fit_rad, new_fit_rad, frame, wanted_rad
+):
+    entries, images = pack_plans([placed_plan(old_fit_rad)])
+    changes = {"plans": entries, "east_rad": [had_rad], "georeference": plain(frame)}
+    old = Bundle(room.manifest | changes, room.files | images)
+    plans = SitePlans({old.floors[0]: placed_plan(new_fit_rad)})
+    growth = Growth(old, Extent(old.floors, old.floors, plans=plans), Tuning(2, 0, print), print)
+    assert growth.bundle().east_rad == [pytest.approx(wanted_rad, abs=0.01)]
 
 
 def test_a_floor_under_another_name_is_not_added_twice(trained, tmp_path, capsys):
