@@ -18,6 +18,10 @@ _FIRST_PAUSE_S = 2.0
 _GIVE_UP_S = 30.0
 
 
+class OffScreen(InputError):
+    """Android was not asked, so the next try needs no pause."""
+
+
 class Remote:
     def __init__(
         self, socket_path: str, launch: Callable[[str], None], clock: Optional[Clock] = None
@@ -27,6 +31,7 @@ class Remote:
         self._request: Optional[Request] = None
         self._sent_s = self._next_launch_s = self._starting_until_s = -math.inf
         self._pause_s = _FIRST_PAUSE_S
+        self._obstacle = ""  # to the last launch
         self._state = State()
 
     def send(self, job: str, **arguments: Any) -> None:
@@ -40,7 +45,7 @@ class Remote:
         try:
             reply = self._exchange(self._request or Request())
             self._state, self._request = unpack_state(reply), None
-            self._starting_until_s = -math.inf
+            self._starting_until_s, self._obstacle = -math.inf, ""
         except socket.timeout:
             # It has the request and will come to it; a second would record a point twice.
             job, self._request = self._request.job if self._request else self._state.job, None
@@ -78,15 +83,22 @@ class Remote:
             return State(message="stopped")
         if now_s - self._sent_s >= _GIVE_UP_S:
             self._request = None
-            return State(message="the service did not start")
+            cause = f": {self._obstacle}" if self._obstacle else ""
+            return State(message=f"the service did not start{cause}")
         if now_s >= self._next_launch_s:
-            try:
-                self._launch(self._path)
-            except InputError as obstacle:
-                return State(job, message=str(obstacle))
-            self._next_launch_s, self._starting_until_s = now_s + self._pause_s, now_s + _GIVE_UP_S
-            self._pause_s *= 2
-        return State(job, message="starting the service")
+            self._try_launch(now_s)
+        return State(job, message=self._obstacle or "starting the service")
+
+    def _try_launch(self, now_s: float) -> None:
+        try:
+            self._launch(self._path)
+            self._starting_until_s, self._obstacle = now_s + _GIVE_UP_S, ""
+        except InputError as obstacle:
+            self._obstacle = str(obstacle)
+            if isinstance(obstacle, OffScreen):
+                return
+        self._next_launch_s = now_s + self._pause_s
+        self._pause_s *= 2
 
 
 def android_remote() -> Remote:
@@ -98,8 +110,8 @@ def android_remote() -> Remote:
     def launch(socket_path: str) -> None:
         from jnius import JavaException
 
-        if not screen.showsApp():
-            raise InputError("the app is not on the screen")
+        if not screen.allowsServiceStart():
+            raise OffScreen("the app is not on the screen")
         try:
             service.start(context, socket_path)
         except JavaException as error:

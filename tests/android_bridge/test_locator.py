@@ -116,6 +116,25 @@ def test_an_app_that_leaves_the_screen_while_python_is_unpacked_starts_nothing(a
     assert not app.services
 
 
+@pytest.mark.parametrize("level", [28, 29])
+def test_before_android_11_it_starts_from_a_pocket(app, phone, site, level):
+    java_class("android.os.Build$VERSION").SDK_INT, phone.onScreen = level, False
+    app.locate(site)
+    assert "starting" in until(app.java.look).reason and app.java.takeLaunch()
+
+
+def test_a_hung_service_is_not_launched_again_and_is_stopped_at_once(app, site):
+    app.locate(site)
+    app.located()
+    app.services[0].send_signal(signal.SIGSTOP)
+    app.java.takeLaunch()
+    app.wait(100)
+    app.wait(0)
+    assert not app.java.takeLaunch() and app.java.look().reason == "the service does not answer"
+    app.locator.close()
+    until(lambda: app.java.stopped)  # while the virtual clock stands still
+
+
 def test_a_service_that_never_answers_is_launched_ever_more_seldom(app, site):
     app.locate(site)
     until(app.java.takeLaunch)
@@ -150,7 +169,7 @@ def test_one_that_never_answers_is_stopped_by_force(app, phone, site):
 @pytest.mark.parametrize("status", [OK, DEGRADED, STALE, NO_FIX])
 def test_every_field_arrives_under_its_name(jvm, status):
     full = Fix(*(at + 0.25 for at in range(len(Fix._fields))))._replace(
-        status=status, cov_m2=[1.0, -0.5, 2], aps=7, building="Süd", floor="02"
+        status=status, cov_m2=[1.0, -0.5, 2], aps=7, site_floors=3, building="Süd", floor="02"
     )
     full = full._replace(reason='a "b"\n', code="null", motion="used")
     for fix in full, Fix(None, status):

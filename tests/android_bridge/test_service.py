@@ -136,6 +136,25 @@ def test_a_service_that_never_starts_is_given_up(socket_path):
     assert remote.state().message == "the service did not start" and len(launches) == 4
 
 
+@pytest.mark.parametrize(
+    "refusals, last", [(4, "the service did not start: refused"), (1, "the service did not start")]
+)
+def test_a_refused_launch_is_followed_by_a_pause_and_named_in_the_end(socket_path, refusals, last):
+    clock, launches_s = VirtualClock(), []
+
+    def launch(_):
+        launches_s.append(clock.now_s())
+        if len(launches_s) <= refusals:
+            raise InputError("refused")
+
+    remote = Remote(socket_path, launch, clock)
+    remote.send(LOCATE, bundle="")
+    while remote.state().job:
+        assert (remote.state().message == "refused") == (len(launches_s) <= refusals)
+        clock.sleep_until(clock.now_s() + 0.5)
+    assert launches_s == [0, 2, 6, 14] and remote.state().message == last
+
+
 def test_a_stop_reaches_a_service_that_was_still_starting(socket_path):
     remote = Remote(socket_path, print, VirtualClock())
     remote.send(UNDO)

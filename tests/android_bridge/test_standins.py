@@ -77,7 +77,7 @@ def test_every_signature_and_constant_is_androids(published, members):
     members = [*members, ("android.net.wifi.rtt.RangingRequest.Builder", "constructor()")]
     assert len(members) > 70
     assert [(name, member) for name, member in members if member not in published[name]] == []
-    levels = {m.split("(")[0]: published[name][m] for name, m in members if "(" in m}
+    levels = {m.split("(")[0].split()[-1]: published[name][m] for name, m in members if "(" in m}
     newer = {method: level for method, level in levels.items() if level > MIN_API}
     # The shim must guard each method, and the stand-ins throw where it does not.
     behaviour = "".join(path.read_text() for path in STAND_INS.glob("*.java"))

@@ -41,6 +41,7 @@ from edge.tools.survey_coverage import read_pieces
 from edge.tools.survey_recorder import Place
 from tests.android_bridge.app.drive_app import GREEN, SPOT, SPOT_M
 from tests.android_bridge.published import ORT_VERSION
+from tests.android_bridge.waiting import until
 from tests.support import need
 from tests.trained import ROOT
 
@@ -280,13 +281,20 @@ def test_the_screen_is_kept_on_and_let_go(android, phone):
         assert phone.windowFlags == 128 * awake
 
 
-@pytest.mark.parametrize("level, padded", [(34, False), (35, True), (36, True)])
+@pytest.mark.parametrize("level, padded", [(28, False), (34, False), (35, True), (36, True)])
 def test_the_controls_keep_clear_of_the_bars_where_android_does_not_see_to_it(
     android, phone, level, padded
 ):
     java_class("android.os.Build$VERSION").SDK_INT = level
     system.AndroidSystem(lambda action: action())
-    assert phone.padded == padded
+    for phone.rotation, padding_px in (
+        (1, [90, 60, 0, 40]),
+        (3, [0, 60, 90, 40]),
+        (0, [0, 90, 0, 40]),
+    ):
+        assert any(phone.content.paddingPx) == padded
+        phone.content.requestApplyInsets()  # as Android does after a turn
+        assert list(phone.content.paddingPx) == (padding_px if padded else [0] * 4)
 
 
 def test_the_remote_starts_the_generated_service_once_it_may(android, phone):
@@ -297,8 +305,18 @@ def test_the_remote_starts_the_generated_service_once_it_may(android, phone):
     phone.onScreen = phone.refusesServices = True
     assert remote.state().message == "Android refuses to start the service: not allowed"
     phone.refusesServices = False
-    assert remote.state().message == "starting the service"
+    assert remote.state().message.startswith("Android refuses")  # it pauses
+    until(remote.state, lambda state: state.message == "starting the service")
     assert java_class("org.wifiloc.app.ServiceWifiloc").argument == "/nowhere/wifiloc.socket"
+
+
+@pytest.mark.parametrize("level, starts", [(28, True), (29, True), (30, False)])
+def test_before_android_11_the_remote_starts_it_from_a_pocket(android, phone, level, starts):
+    java_class("android.os.Build$VERSION").SDK_INT = level
+    phone.filesDir, phone.onScreen = "/nowhere", False
+    remote = android_remote()
+    remote.send(LOCATE, bundle="")
+    assert (remote.state().message == "starting the service") == starts
 
 
 def test_the_staged_project_is_whole(tmp_path):

@@ -45,6 +45,7 @@ public final class Locator implements Closeable {
     private final CountDownLatch closed = new CountDownLatch(1), ended = new CountDownLatch(1);
     private final AtomicReference<Fix> undelivered = new AtomicReference<>();
     private boolean hasJob;
+    private boolean connected; // in the last exchange
     private long launchedMs, pauseMs;
     private long startingUntilMs; // 0 once the service has answered
     private String absence = "starting the service", lastJson;
@@ -120,7 +121,9 @@ public final class Locator implements Closeable {
             }
             return new Fix(state.getJSONObject("fix"));
         } catch (IOException | JSONException unanswered) {
-            if (SystemClock.elapsedRealtime() - launchedMs >= pauseMs) {
+            if (connected) { // it is running, so a launch would change nothing
+                absence = "the service does not answer";
+            } else if (SystemClock.elapsedRealtime() - launchedMs >= pauseMs) {
                 launch();
             }
             return Fix.stopped(absence);
@@ -156,7 +159,7 @@ public final class Locator implements Closeable {
             absence = "the app lacks the precise location permission";
             return false;
         }
-        if (!Screen.showsApp()) {
+        if (!Screen.allowsServiceStart()) {
             absence = "the app is not on the screen";
             return false;
         }
@@ -189,10 +192,12 @@ public final class Locator implements Closeable {
     }
 
     private JSONObject exchange(JSONObject request) throws IOException, JSONException {
+        connected = false;
         try (LocalSocket socket = new LocalSocket()) {
             // Android's default is the abstract namespace, which has no file permissions.
             socket.connect(
                     new LocalSocketAddress(socketPath, LocalSocketAddress.Namespace.FILESYSTEM));
+            connected = true; // Android's timeout is a plain IOException, like a failed connect
             socket.setSoTimeout(TIMEOUT_MS); // it throws before connect
             socket.getOutputStream().write((request + "\n").getBytes(StandardCharsets.UTF_8));
             String reply = new BufferedReader(

@@ -3,9 +3,11 @@ package org.wifiloc;
 import android.app.Activity;
 import android.app.ActivityManager;
 import android.app.ActivityManager.RunningAppProcessInfo;
+import android.graphics.Insets;
 import android.os.Build;
 import android.view.View;
 import android.view.Window;
+import android.view.WindowInsets;
 import android.view.WindowManager;
 
 /** The app's place on the screen. None of it needs a permission. */
@@ -13,10 +15,13 @@ public final class Screen {
     private Screen() {}
 
     /**
-     * A location service may start only then. Android lets some apps ask from the background, but
-     * from Android 14 their service crashes, in its own process, where the caller cannot catch it.
+     * From Android 11, a location service that starts off the screen gets no location. From 14 it
+     * crashes, in its own process, where the caller cannot catch it.
      */
-    public static boolean showsApp() {
+    public static boolean allowsServiceStart() {
+        if (Build.VERSION.SDK_INT < 30) {
+            return true;
+        }
         RunningAppProcessInfo process = new RunningAppProcessInfo();
         ActivityManager.getMyMemoryState(process);
         return process.importance <= RunningAppProcessInfo.IMPORTANCE_FOREGROUND;
@@ -27,7 +32,13 @@ public final class Screen {
         if (Build.VERSION.SDK_INT >= 35) {
             activity.runOnUiThread(() -> {
                 View content = activity.getWindow().findViewById(Window.ID_ANDROID_CONTENT);
-                content.setFitsSystemWindows(true);
+                // Not setFitsSystemWindows: edge to edge, Android gives this view no insets to fit.
+                content.setOnApplyWindowInsetsListener((view, insets) -> {
+                    Insets covered = insets.getInsets(
+                            WindowInsets.Type.systemBars() | WindowInsets.Type.displayCutout());
+                    view.setPadding(covered.left, covered.top, covered.right, covered.bottom);
+                    return insets;
+                });
                 content.requestApplyInsets();
             });
         }

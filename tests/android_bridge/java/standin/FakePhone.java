@@ -41,6 +41,7 @@ public final class FakePhone extends Activity {
     public final Wifi wifi = new Wifi(this);
     public final Rtt rtt = new Rtt(this);
     public final Sensors sensors = new Sensors(this);
+    public final Content content = new Content(this);
     public final AtomicInteger wakeLocks = new AtomicInteger();
     public volatile boolean permitted = true, locationOn = true, dozing, hasRtt = true;
     public volatile boolean declaresWifi = true; // in the manifest
@@ -50,7 +51,6 @@ public final class FakePhone extends Activity {
     public volatile Intent started;
     public volatile int requestCode, registrations, windowFlags;
     public volatile int rotation; // quarter turns of the device, anticlockwise
-    public volatile boolean padded; // the content, by the bars and the camera's cutout
     private boolean onUiThread;
     final List<Ap> aps = new CopyOnWriteArrayList<>();
     private final Map<BroadcastReceiver, IntentFilter> receivers = new ConcurrentHashMap<>();
@@ -73,7 +73,7 @@ public final class FakePhone extends Activity {
         if (refusesServices) {
             throw new IllegalStateException("not allowed");
         }
-        if (!onScreen) {
+        if (!onScreen && Build.VERSION.SDK_INT >= 30) {
             timeline.crash = "a location service was started from the background";
         }
     }
@@ -150,7 +150,7 @@ public final class FakePhone extends Activity {
         return new Window() {
             @Override
             public View findViewById(int id) {
-                return id == ID_ANDROID_CONTENT ? new Content() : null;
+                return id == ID_ANDROID_CONTENT ? content : null;
             }
 
             @Override public void addFlags(int flags) { windowFlags |= flags; }
@@ -233,13 +233,6 @@ public final class FakePhone extends Activity {
             default:
                 return null;
         }
-    }
-
-    private final class Content extends View {
-        private boolean fits;
-
-        @Override public void setFitsSystemWindows(boolean wanted) { fits = wanted; }
-        @Override public void requestApplyInsets() { padded = fits; }
     }
 
     private final class Displays extends DisplayManager {
