@@ -164,7 +164,7 @@ class Tracker:
         hint = make_hint(self._site.bundle, x_m, y_m, heading_rad, floor, building, deviation_m)
         with self._lock:
             self._site.check_open()
-            self._localizer.relocate(hint)
+            self._localizer.relocate(hint, self._now_s)
 
     def reset(self) -> None:
         """Forgets the position and the time. What it has learned of the device is kept."""

@@ -96,6 +96,7 @@ class Belief:
             self.aps = set(earlier).union(*[one.aps for one in placing])
             self.heard_s = max(self.heard_s, time_s)
             self._stood_s = self._odometry.stood_s(self.time_s)
+            self._filter.note_scan()
             if self.hint:
                 self._offer_hint(self._filter, self.hint)
         fix = self.estimate(self.time_s)
@@ -116,6 +117,8 @@ class Belief:
     def _offer_hint(self, to: ParticleFilter, hint: PendingHint) -> None:
         """It is offered again if the particles start anew, or if odometry comes only later."""
         time_s, newest = self.time_s, self._odometry.newest
+        if not newest and self._fix and abs(self._fix.place_m - hint.given.place_m) > self.within_m:
+            hint.given = hint.given._replace(heading_rad=None)  # it has left, and may have turned
         if len(self.aps) < MIN_APS or not self._placed or time_s > self._hint_until_s:
             return
         taken = to.take_hint(hint.at(time_s), self._placed.blur_m, newest and newest.yaw_rad)

@@ -5,17 +5,18 @@ them afresh from a sensor's proposal, and they join the rest once they outweigh 
 """
 
 import math
-from typing import List, NamedTuple, Optional, Tuple
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from edge.bundle.ground import Ground
 from edge.constants import DRIFT_M_S, OK_PROBABILITY
 from edge.estimator.evidence import Draw, Evidence
-from edge.estimator.hint import HEADING_ERROR_RAD, Hint
+from edge.estimator.hint import HEADING_ERROR_RAD, HeadingTrial, Hint, common_heading_rad
 from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
 from edge.estimator.parameters import Parameters
 from edge.estimator.particles import (
+    STEPS,
     UNAIDED,
     WHEELS,
     Noise,
@@ -34,8 +35,10 @@ _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is
 _MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
 _PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
 # Where the readings agree best. It leaves them more of the belief than `ok` may ignore.
-_HINT_ODDS = 8.0
-_MIN_HINT_ODDS = 0.3  # below it, the readings disagree
+_HINT_ODDS = 3.0
+_MIN_AGREEMENT = 0.04  # of the best; a sound hint falls below it about so often
+_DOUBTERS = 5  # one particle in so many tries another heading than a hint's
+_LEADING_SHARE, _LEADING_RAD = 0.7, 0.5  # so many headings, so near the mean, outvote the doubters
 _TINY = 1e-30  # keeps every weight above zero
 
 
@@ -68,16 +71,22 @@ class ParticleFilter:
         self.weight[self._kept] = 1 / parameters.particles
         self._possible_since_s = dict.fromkeys(self._possible_floors(), -math.inf)
         self._blur = self._noise.normal(len(self.weight))
+        self._trial: Optional[HeadingTrial] = None
 
     def restart_odometry(self, compass: bool, broken: bool) -> None:
         """Its frame is a new one."""
-        old, self._compass = self.particles, compass
+        old, self._compass, self._trial = self.particles, compass, None
         new = self._motion.start(old.floor, old.place_m, self._noise, compass, broken)
         self.particles = new._replace(velocity_m_s=old.velocity_m_s)
 
     def move(self, control: Control) -> float:
         """Returns the probability that the odometry can be believed."""
         before, given = self.particles, self._parameters
+        if self._trial and self._trial.starts_with(control.step_m or 0j):
+            # Only now, since resampling would lose them in a long stop. Jitter leaves steps alone.
+            doubters = before.site_from_odometry[::_DOUBTERS]
+            doubters *= np.exp(1j * math.tau * self._noise.uniform(len(doubters)))
+            before.mode[::_DOUBTERS] = STEPS
         self.particles = after = self._motion.move(before, control, self._noise, self._compass)
         aided = self._aided(control)
         # Only a measured path meets the ground. A random one would be paid for standing still.
@@ -91,6 +100,10 @@ class ParticleFilter:
             follows = after.mode != UNAIDED
             self.weight = _within(2 * after.floor + follows, self.weight, np.exp(-cost * follows))
         return aided
+
+    def note_scan(self) -> None:
+        if self._trial:
+            self._trial.note_scan()
 
     def weigh(self, evidence: Evidence, when: Control) -> None:
         floor = self.particles.floor
@@ -156,18 +169,24 @@ class ParticleFilter:
         self.particles = self.particles.take(stayed).join(started).join(candidates)
         self.weight[:count], self.weight[count:] = 1 / count, _TINY
 
-    def take_hint(self, hint: Hint, blur_m: float, yaw_rad: Optional[float]) -> bool:
-        """Moves a share of the particles towards it, unless the readings so far disagree."""
+    def take_hint(self, hints: Sequence[Hint], blur_m: float, yaw_rad: Optional[float]) -> bool:
+        """Moves a share of the particles towards the likeliest, unless the readings refuse all."""
         count, particles = self._parameters.particles, self.particles
-        floor = max(hint.floors, key=lambda one: self.weight.dot(particles.floor == one))
+        floor = max(hints[0].floors, key=lambda one: self.weight.dot(particles.floor == one))
         own = self.weight * (particles.floor == floor)
         chance = float(own.sum()) + _TINY
         mean_m = complex(own.dot(particles.place_m)) / chance
         spread_m2 = float(own.dot(squared(particles.place_m - mean_m))) / chance / 2 + blur_m**2
-        both_m2 = spread_m2 + hint.deviation_m**2
-        odds = _HINT_ODDS * chance * math.exp(-(abs(hint.place_m - mean_m) ** 2) / both_m2 / 2)
-        if odds < _MIN_HINT_ODDS:
+
+        def agreement(hint: Hint) -> float:
+            both_m2 = spread_m2 + hint.deviation_m**2
+            return chance * math.exp(-(abs(hint.place_m - mean_m) ** 2) / both_m2 / 2)
+
+        hints = [hint for hint in hints if agreement(hint) >= _MIN_AGREEMENT]
+        if not hints:
             return False
+        hint, heading_rad = max(hints, key=agreement), common_heading_rad(hints)
+        odds, gain = _HINT_ODDS * agreement(hint), spread_m2 / (spread_m2 + hint.deviation_m**2)
         moved = int(count * odds / (1 + odds))
         index = np.arange(len(self.weight))
         index[:moved] = self._noise.choose(own, moved)
@@ -176,11 +195,11 @@ class ParticleFilter:
         self.weight[:count], self.weight[count:] = 1 / count, _TINY
         # An ensemble Kalman update, so that readings finer than the hint keep their place.
         hinted_m = hint.place_m + hint.deviation_m * self._noise.normal(moved)
-        particles.place_m[:moved] += spread_m2 / both_m2 * (hinted_m - particles.place_m[:moved])
-        if hint.heading_rad is not None and yaw_rad is not None:
-            # All of them: if it is wrong, they recover as when the device was turned.
+        particles.place_m[:moved] += gain * (hinted_m - particles.place_m[:moved])
+        if heading_rad is not None and yaw_rad is not None:
+            self._trial = HeadingTrial()
             errors_rad = HEADING_ERROR_RAD * self._noise.normal(len(index)).real
-            turn = np.exp(1j * (hint.heading_rad - yaw_rad + errors_rad))
+            turn = np.exp(1j * (heading_rad - yaw_rad + errors_rad))
             particles.site_from_odometry[:] = abs(particles.site_from_odometry) * turn
         return True
 
@@ -220,13 +239,24 @@ class ParticleFilter:
         rotation_rad, unmeasured_s = None, ahead.gap_s
         if aided > 0.5:
             believes = particles.mode != UNAIDED
-            rotation_rad = mean_direction(weight * believes, particles.site_from_odometry)
+            rotation_rad = self._rotation_rad(weight * believes)
             unmeasured_s = still_s
         strayed_m = self._parameters.stray_m_s * unmeasured_s
+        if self._trial:
+            strayed_m += self._trial.blind_m(ahead.step_m or 0j, within_m)
         offsets_m += math.hypot(blur_m, strayed_m) * self._blur
         within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
         cov_m2 = xx_m2 + more_m2, xy_m2, yy_m2 + more_m2
         return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad)
+
+    def _rotation_rad(self, weight: np.ndarray) -> Tuple[float, float]:
+        vectors = self.particles.site_from_odometry
+        found = mean_direction(weight, vectors)
+        if not self._trial:
+            return found
+        leading = weight * (abs(np.angle(vectors * np.exp(-1j * found[0]))) < _LEADING_RAD)
+        leads = leading.sum() > _LEADING_SHARE * weight.sum()
+        return mean_direction(leading, vectors) if leads else found
 
     def _aided(self, control: Control) -> float:
         """The probability that the odometry can be believed."""

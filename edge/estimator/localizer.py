@@ -53,12 +53,12 @@ class Localizer:
         """Starts afresh, on a clock that may be a new one. Offsets and suspicions are kept."""
         self._cache, self._silence = CacheFilter(self._ap_numbers), Silence()
         self._odometry, self._known_s = Odometry(), -math.inf
-        self._now_s = self._since_s = -math.inf  # older readings are of another place
+        self._since_s = -math.inf  # older readings are of another place
         self._forget(_NO_READINGS)
 
-    def relocate(self, hint: Optional[Hint] = None) -> None:
+    def relocate(self, hint: Optional[Hint], now_s: float) -> None:
         """Forgets the position and the readings so far, as after being carried or set in a dock."""
-        self._since_s = self._now_s
+        self._since_s = now_s
         self._forget(_NO_READINGS)
         self._belief.hint = hint and PendingHint(hint, self._odometry)
 
@@ -80,12 +80,11 @@ class Localizer:
         self._forget_by(now_s)
         hint = self._belief.hint
         if hint and self._no_fix is _NO_READINGS:
-            return unconfirmed_fix(hint.at(now_s), self._bundle.floors)
+            return unconfirmed_fix(hint.at(now_s)[0], self._bundle.floors)
         return self._no_fix or self._fix(now_s)
 
     def add(self, events: Sequence[Event], now_s: float) -> None:
         """The work of `update`, without reading a fix."""
-        self._now_s = now_s
         for event in events:
             self._forget_by(min(event.time_s, now_s))
             if isinstance(event, Scan):

@@ -191,7 +191,7 @@ def _ranges_fit(rows: Rows) -> bool:
     errors_m = rows.range_m - rows.expected_m
     errors_m = errors_m[~np.isnan(errors_m)].astype(float)
     fitting = len(errors_m) and np.count_nonzero(np.abs(errors_m - np.median(errors_m)) <= _FIT_M)
-    return fitting > MIN_APS or fitting >= len(errors_m) - 1
+    return bool(fitting > MIN_APS or fitting >= len(errors_m) - 1)
 
 
 def _levels_fit(rows: Rows, fixes: Sequence[Fix]) -> Optional[bool]:

@@ -1,5 +1,6 @@
 """The resume file: the last pose and the offsets, from which the next start begins."""
 
+import contextlib
 import hashlib
 import json
 import math
@@ -20,7 +21,7 @@ from edge.motion.heading import wrapped
 
 _MARK, FORMAT_VERSION = "wifiloc_resume", 1
 MAX_AGE_S = 3 * 86400.0  # a weekend in the dock
-_MAX_BYTES = 2**20
+_MAX_BYTES = 2**14
 _PERIOD_S, _REFRESH_S = 1.0, 3600.0  # between writes, while the pose changes and while it does not
 _TURN_RAD = 0.03
 _POSE = "x_m", "y_m", "heading_rad", "floor", "building", "deviation_m"
@@ -40,10 +41,10 @@ class ResumeFile:
         self.profile: Optional[Profile] = None
         self._newest: Optional[_State] = None
         self._written: Optional[_State] = None
-        self._written_s, self._failing = -math.inf, False
+        self._written_s, self._failing, self._foreign = -math.inf, False, False
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="wifiloc-resume", daemon=True)
-        if os.path.exists(path):
+        if os.path.isfile(path):
             self._read()
 
     def __enter__(self) -> "ResumeFile":
@@ -56,21 +57,16 @@ class ResumeFile:
 
     def _read(self) -> None:
         path = self._path
+        cause: Optional[str] = "it is torn or damaged"
         with open(path, "rb") as stream:
             data = stream.read(_MAX_BYTES)
-        try:
-            state = json.loads(data.decode("utf-8-sig"))
-        except (ValueError, RecursionError):
-            state = None
-        if state and not (isinstance(state, dict) and _MARK in state):
-            raise InputError(f"{path}: is no resume file, so it is not overwritten")
-        try:
-            cause = self._resume(state, time.time() - os.path.getmtime(path))
-        except (InputError, KeyError, TypeError):
-            cause = "it is torn or damaged"
-            if data.strip(b"\0") and _MARK.encode() not in data:  # it may be the user's own
-                os.replace(path, path + ".old")
-                cause += f", and is kept as {path}.old"
+        text = data.decode("utf-8-sig", "replace").strip("\0")
+        self._foreign = not (f'{{"{_MARK}"'.startswith(text) or f'"{_MARK}"' in text)
+        if self._foreign:
+            cause = "it is no resume file, so it is left as it is, and no pose is kept"
+        else:
+            with contextlib.suppress(InputError, KeyError, TypeError, ValueError, RecursionError):
+                cause = self._resume(json.loads(text), time.time() - os.path.getmtime(path))
         if cause:
             self._say(f"{path} is passed over: {cause}")
 
@@ -121,7 +117,7 @@ class ResumeFile:
 
     def _write(self) -> None:
         state = self._newest
-        if not state or state is self._written:
+        if not state or state is self._written or self._foreign:
             return
         try:
             with replacing(self._path) as stream:

@@ -2,6 +2,7 @@
 
 import collections
 import logging
+import math
 from typing import Callable, Deque, Iterator, Optional
 
 from edge.api.site import Site
@@ -33,18 +34,18 @@ class Session:
         self.after_fix: Optional[Callable[[Fix], None]] = None  # is called between ticks
 
     def relocate(self, hint: Optional[Hint]) -> None:
-        """As the localizer's, but from any thread. It acts before the next tick."""
+        """As the localizer's, but from any thread. It acts at the next tick."""
         self._hints.append(hint)
 
-    def _take_hint(self) -> None:
+    def _take_hint(self, now_s: float) -> None:
         if self._hints:
-            self.localizer.relocate(self._hints.pop())
+            self.localizer.relocate(self._hints.pop(), now_s)
 
     def fixes(self, feed: Feed, clock: Clock, skip_silence: bool = False) -> Iterator[Fix]:
         """One run, from a reset, until the feed ends."""
         inference, statistics = self._inference, self.statistics
         self.localizer.reset()
-        self._take_hint()
+        self._take_hint(-math.inf)
         statistics.start_run()
         loop = Loop(self.localizer, feed, clock, self._rate_hz, statistics)
         networks = inference.networks
@@ -60,6 +61,5 @@ class Session:
                 self._overload.forget()
             if self.after_fix:
                 self.after_fix(tick.fix)
-            self._take_hint()
 
-        yield from loop.fixes(skip_silence, watch)
+        yield from loop.fixes(skip_silence, watch, self._take_hint)

@@ -46,11 +46,15 @@ class Loop:
         self._stopped = True
 
     def fixes(
-        self, skip_silence: bool = False, watch: Optional[Callable[[Tick], None]] = None
+        self,
+        skip_silence: bool = False,
+        watch: Optional[Callable[[Tick], None]] = None,
+        wake: Optional[Callable[[float], None]] = None,
     ) -> Iterator[Fix]:
         """Until the feed has ended and its last event has shown in a fix.
 
-        Time that the consumer takes counts against the tick. `watch` is called between ticks.
+        Time that the consumer takes counts against the tick. `watch` is called between ticks,
+        and `wake` before a tick's work, with its time on the readings' clock.
         """
         feed, clock, rate_hz, statistics = self._feed, self._clock, self._rate_hz, self._statistics
         feed.read_ahead(0.0)
@@ -65,6 +69,8 @@ class Loop:
                 # After a late wake-up, such as from suspension, readings are judged by the present.
                 due = max(tick, math.floor((woke_s - start_s) * rate_hz))
                 self._take(due / rate_hz, woke_s)
+                if wake:
+                    wake(self._backlog.now_s)
                 fix, fixed_s = self._fix_by(scheduled_s + self._allowed_s)
                 latency_ms = round(max(0.0, 1000 * (fixed_s - scheduled_s)), 3)
                 fix = fix.with_latency(latency_ms)

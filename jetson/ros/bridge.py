@@ -78,6 +78,7 @@ class Bridge(object):
         self._heard_s = self._measured_s = self._time_s = -float("inf")
         self._health = (WARN, "waiting for the localizer")
         self._poses = 0
+        self._since_s = -float("inf")  # on the readings' clock; older ones were forgotten
         self._floors = set()  # type: Set[Any]
         self._withheld = collections.Counter()  # type: Dict[str, int]
 
@@ -121,6 +122,8 @@ class Bridge(object):
             return self._withhold("unlisted_floor", cause)
         self.mirrored = frame.mirror
         self._floors.add(place)
+        if fix["time_s"] <= self._since_s:  # it was already in the pipe
+            return None
         if self.on_another_map():
             return self._withhold("another_map", self.on_another_map())
         time_s = fix["time_s"] if fix["pose_time_s"] is None else fix["pose_time_s"]
@@ -169,6 +172,20 @@ class Bridge(object):
                 return "the fix's {0} is {1}, but map_{0} is {2}".format(name, *labels)
         return self._untold((self._fix["site_floors"] or len(self._floors)) > 1)
 
+    def untold(self):
+        # type: () -> str
+        """What must be set before a seed can be given; empty if nothing, as far as is known."""
+        return self._untold(self._fix["site_floors"] != 1) if self.reading() else ""
+
+    def forget(self, now_s):
+        # type: (float) -> None
+        """The localizer has been told to start again."""
+        reading = self.reading()
+        if not self.replay:
+            self._since_s = now_s
+        elif reading:
+            self._since_s = reading.tick_s
+
     def reading(self):
         # type: () -> Optional[Reading]
         """Of the present fix, if any reading has shaped it."""
@@ -194,7 +211,7 @@ class Bridge(object):
             raise Refusal(self.health(now_s)[1])
         if fix["status"] != "ok":
             raise Refusal("the fix is " + fix["status"] + ": " + self._health[1])
-        doubt = self.on_another_map() or self._untold(fix["site_floors"] != 1)
+        doubt = self.on_another_map() or self.untold()
         if doubt:
             raise Refusal(doubt)
         if fix["x_m"] is not None and self._age_s(now_s) > self._max_age_s:
@@ -233,7 +250,7 @@ class Bridge(object):
 
     def end(self, cause="the localizer has ended"):
         # type: (str) -> None
-        self._fix, self._health = {}, (ERROR, cause)
+        self._fix, self._health, self._since_s = {}, (ERROR, cause), -float("inf")
 
     def _silent(self, now_s):
         # type: (float) -> bool

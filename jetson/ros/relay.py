@@ -23,7 +23,7 @@ if MYPY:
     from .settings import Settings  # noqa: F401
 
 _DIAGNOSTICS_PERIOD_S = 1.0
-_RESTART_S = 2.0
+_RESTART_S = _REPEAT_S = 2.0
 _TF_LEAD_S = 0.2  # as with AMCL, so that a lookup of the present needs no extrapolation
 
 
@@ -39,6 +39,7 @@ class Relay(object):
         self._floor, self._report_due_s = "", 0.0
         self._worked = self._failed = False  # of the localizer
         self._bad_label = ""
+        self._known = None, 0.0  # type: Tuple[Any, float]
         self._seeding = Seeding(self._bridge, settings.relocalize_s, self._publish_seed)
         self._own_seeds = collections.deque(maxlen=100)  # type: Deque[Tuple[float, float]]
         self._geometry = ros.module("geometry_msgs.msg")
@@ -73,7 +74,13 @@ class Relay(object):
             if self._ros.stopped():
                 break
             with self._lock:
-                self._localizer.start()
+                try:
+                    self._localizer.start()
+                except ValueError as error:
+                    self._ros.warn(error.args[0])
+                    break
+                if self._seeding.waiting:  # it may resume from a file
+                    self._set_pose(None)
         with self._lock:
             self._seeding.close("the node has ended")
         return int(self._failed and not self._ros.stopped())
@@ -106,7 +113,7 @@ class Relay(object):
         pose = self._bridge.accept(line, boot_time_s()) if line else None
         self._publish_state()
         self._seeding.advance(boot_time_s())
-        if pose or self._bridge.on_another_map():
+        if pose or self._bridge.on_another_map() or not self._bridge.reading():
             self._wheels.place(pose)
         message = pose and self._pose_message(pose)
         if not (pose and message):
@@ -173,9 +180,9 @@ class Relay(object):
         # type: (Answer) -> None
         with self._lock:
             self._read_labels()
-            # The node's own subscription is among them.
-            if self._bad_label or self._ros.listeners(self._seeds) < 2:
-                answer(False, self._bad_label or "nothing subscribes to initialpose")
+            cause = self._bad_label or self._bridge.untold()
+            if cause or self._ros.listeners(self._seeds) < 2:  # the node's own is among them
+                answer(False, cause or "nothing subscribes to initialpose")
                 return
             if self._localizer.command and not self._seeding.waiting:
                 self._set_pose(None)
@@ -194,7 +201,9 @@ class Relay(object):
         pose = planar(message.pose.pose.position, message.pose.pose.orientation)
         frame = message.header.frame_id.lstrip("/")
         with self._lock:
-            if pose[:2] in self._own_seeds:
+            # A pose that is published over and over would leave no time for readings.
+            (last, last_s), self._known = self._known, (pose, boot_time_s())
+            if pose[:2] in self._own_seeds or (pose == last and boot_time_s() < last_s + _REPEAT_S):
                 return
             self._read_labels()
             try:
@@ -210,6 +219,7 @@ class Relay(object):
     def _set_pose(self, hint):
         # type: (Any) -> bool
         self._wheels.place(None)
+        self._bridge.forget(boot_time_s())
         return self._localizer.send((json.dumps({"set_pose": hint}) + "\n").encode())
 
     def _publish_state(self):

@@ -73,7 +73,7 @@ class Seeding(object):
                 raise Refusal("too few new scans have given an ok fix")
             self._publish(pose)
         except Refusal as error:
-            waited = "" if enough else "after {:g} s, ".format(self._wait_s)
+            waited = "" if enough else "after {:g} s (relocalize_s), ".format(self._wait_s)
             call.answer(False, waited + error.args[0])
             return True
         heading = "an unknown heading" if pose.yaw_rad is None else "its heading"

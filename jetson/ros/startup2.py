@@ -21,7 +21,7 @@ class Running:
         own = sys.argv[1 : sys.argv.index("--ros-args") if "--ros-args" in sys.argv else None]
         self.options = parser.parse_args(own)
         self._rclpy = rclpy = parser.ros_module("rclpy")
-        self._stopped = self._failed = False
+        self._stopped = self._failed = self._closed = False
         # rclpy's own handlers would close the publishers before the node has said that it ends.
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, self._stop)
@@ -38,7 +38,7 @@ class Running:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop()
+        self._closed = True
         if self._thread.is_alive():
             self._thread.join()
         self._executor.shutdown()
@@ -62,7 +62,7 @@ class Running:
 
     def _spin(self) -> None:
         try:
-            while not self._stopped:
+            while not self._closed:  # past a signal, so that waiting calls get their answers
                 self._executor.spin_once(_SPIN_S)
         except BaseException:
             self._stopped = self._failed = True

@@ -84,11 +84,12 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
         raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
     others = options.site, options.replay or "", options.record or ""
     if options.save_profile:
-        check_output(options.save_profile, *others, may_be=PROFILE)
+        check_output(options.save_profile, *others, options.resume or "", may_be=PROFILE)
     resume = None
     if options.resume:
-        with contextlib.suppress(DiskError):  # as for the recorder
-            check_output(options.resume, *others, options.save_profile or "", may_be=PROFILE)
+        if not os.path.isfile(options.resume):  # or else its content says whose it is
+            with contextlib.suppress(DiskError):  # as for the recorder
+                check_output(options.resume, *others, options.save_profile or "")
         resume = stack.enter_context(ResumeFile(options.resume, bundle, note))
         profile = profile or resume.profile
     site = open_site(bundle, options.backend, options.precision, profile, repeatable=options.fast)

@@ -251,8 +251,12 @@ def test_ros2_live_odometry_gives_poses_and_the_node_ends_cleanly(start, peer, c
     peer.tell("relocalize")
     assert 'map_floor is "3"' in peer.hear(drive, topic="answer", success=False)["text"]
     (child,) = Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()
+    peer.tell("relocalize")
+    for _ in range(2):  # by when the call has come
+        peer.hear(topic="diagnostics")
     node.send_signal(number)
-    peer.hear(topic="floor", status="no_fix", floor=None)
+    peer.hear(topic="answer", text="the node has ended")
+    assert heard(peer, "floor")[-1]["floor"] is None or peer.hear(topic="floor", floor=None)
     assert node.wait(PATIENCE_S) == 0 and not Path("/proc", child).exists()
     assert "Traceback" not in capfd.readouterr().err
 

@@ -34,7 +34,7 @@ def test_a_robot_that_was_carried_is_never_seeded_at_its_old_place(yard, silent_
             if at == called_at:
                 seeding.begin(lambda *given, to=answers: to.append(given), scan.time_s)
                 if own:
-                    localizer.relocate()
+                    localizer.relocate(None, scan.time_s)
             heard = not 0 <= at - carried_at < silent_s / INTERVAL_S
             fix = localizer.update([motion, scan] if heard else [motion], scan.time_s)
             bridge.accept(fix.to_json().encode(), scan.time_s)
@@ -62,7 +62,7 @@ def answer_to(lines, bridge):
     [
         (lambda now_s: now_s, lambda now_s: "ok", 4, "published"),
         (lambda now_s: now_s - now_s % 4, lambda now_s: "ok", 12, "published"),
-        (lambda now_s: 99.5, lambda now_s: "ok", WAIT_S, "after 20 s, the newest Wi-Fi reading"),
+        (lambda now_s: 99.5, lambda now_s: "ok", WAIT_S, "(relocalize_s), the newest Wi-Fi"),
         (lambda now_s: now_s, lambda now_s: "degraded", WAIT_S, "the fix is degraded"),
         (lambda now_s: now_s, lambda now_s: "ok" if now_s % 3 else "degraded", WAIT_S, "too few"),
     ],
@@ -74,6 +74,15 @@ def test_a_call_waits_for_three_ok_scans_in_a_row(read_s, status, waited_s, text
 
     found = answer_to(lines, on_floor("2", replay=replay))
     assert found[:2] == (waited_s, text == "published") and text in found[2]
+
+
+@pytest.mark.parametrize("replay", [False, True])
+def test_a_fix_that_was_in_the_pipe_does_not_undo_a_known_pose(replay):
+    bridge = Bridge(replay=replay)
+    assert bridge.accept(line(pose_time_s=100.3), 100.4)
+    bridge.forget(100.4)
+    assert not bridge.accept(line(pose_time_s=100.5, age_s=0.5), 100.6)
+    assert bridge.accept(line(time_s=100.7, age_s=0), 100.8)
 
 
 def test_calls_are_answered_when_the_node_ends():

@@ -87,7 +87,8 @@ def test_a_pose_sharpens_a_coarse_fix(site):
         if told:
             tracker.set_pose(place_m.real, place_m.imag, deviation_m=0.5)
         errors_m[told].append(robot.error_m(track(tracker, robot, ranges=False)[0]))
-    assert np.mean(errors_m[True]) < np.mean(errors_m[False]) / 2
+    # Half of the particles or more take it, and each moves most of the way.
+    assert (np.divide(errors_m[True], errors_m[False]) < 2 / 3).all()
 
 
 @settings(max_examples=25)
@@ -101,6 +102,35 @@ def test_readings_win_over_a_wrong_pose(site, off_m, towards_rad, heading_rad, f
     assert len(ok(fixes)) > 0.8 * len(fixes)
     if off_m > 4 or floor != "1":
         assert {fix.heading_rad for fix in fixes[:10]} == {None}
+
+
+@pytest.mark.parametrize("every", [1, 10, 20])
+@pytest.mark.parametrize("off_deg", [0, 45, 90, 180])
+def test_a_wrong_heading_is_never_ok_and_wrong_between_slow_scans(site, off_deg, every):
+    robot, tracker = robot_at(DOCK_M, 0).stand(8.2).drive(20 + 6j), site.tracker()
+    robot.events = [e for at, e in enumerate(robot.events) if at % 2 == 0 or at // 2 % every == 0]
+    tracker.set_pose(DOCK_M.real, DOCK_M.imag, math.radians(off_deg), "1")
+    fixes = track(tracker, robot)
+    assert max(map(robot.error_m, ok(fixes))) < 3
+    if not off_deg:
+        assert max(map(robot.heading_error_deg, fixes)) < 10
+
+
+def test_late_wheels_get_no_heading_from_a_place_that_was_left(site):
+    robot, tracker = robot_at(DOCK_M, 0), site.tracker()
+    tracker.set_pose(DOCK_M.real, DOCK_M.imag, 0, "1")
+    robot.drive(12 + 6j, wheels=False).drive(DOCK_M, wheels=False).stand(2)
+    assert {fix.heading_rad for fix in track(tracker, robot)} == {None}
+
+
+@pytest.mark.parametrize("rebooted", [False, True])
+def test_a_robot_that_turns_from_its_first_dock_unseen_gets_no_wrong_heading(locate, rebooted):
+    robot = robot_at(DOCK_M, 0).stand(1).drive(14 + 6j).drive(DOCK_M).stand(1)
+    locate(robot)
+    robot = robot_at(DOCK_M, math.pi) if rebooted else robot
+    robot.drive(DOCK_M + 1).events.clear()
+    fixes = [fix for fix in locate(robot.stand(2)) if fix.heading_rad is not None and fix.aps]
+    assert max(map(robot.heading_error_deg, fixes), default=0) < 10
 
 
 def test_readings_from_before_the_pose_do_not_confirm_it(site):
@@ -214,15 +244,18 @@ def test_an_unsound_file_is_passed_over_with_a_note(locate, damage, name, cause)
     assert "passed over" not in locate.notes
 
 
-def test_a_users_own_file_is_never_lost(locate, trained, capsys):
-    locate.file.write_text("my notes")
-    locate(robot_at().stand(1))
-    assert locate.file.with_suffix(".json.old").read_text() == "my notes"
-    locate.file.write_text('[{"floor": "1"}]')
-    site, log = trained / "room.wifiloc", trained / "room_walk.csv"
-    for path, cause in (locate.file, "no resume file"), (site, "also an input"):
-        assert cause in refusal(capsys, "locate", site, "--replay", log, "--resume", path)
-    assert locate.file.read_text() == '[{"floor": "1"}]'
+@pytest.mark.parametrize("text", ["my notes", '[{"floor": "1"}]', "{}"])
+def test_a_users_own_file_is_left_as_it_is(locate, text):
+    locate.file.write_text(text)
+    assert ok(locate(robot_at().stand(1))) and "no resume file" in locate.notes
+    assert locate.file.read_text() == text
+
+
+def test_no_other_output_may_be_the_resume_file(trained, tmp_path, capsys):
+    command = ["locate", trained / "room.wifiloc", "--replay", trained / "room_walk.csv"]
+    for option in "--record", "--save-profile":
+        both = [option, tmp_path / "file", "--resume", tmp_path / "file"]
+        assert "another output" in refusal(capsys, *command, *both)
 
 
 def test_known_poses_come_among_the_odometrys_lines(trained, tmp_path):
