@@ -144,11 +144,12 @@ class ParticleFilter:
         """Any one scan may be wild, so a floor cannot lead on the scan that made it possible."""
         floor, newest_s = self.particles.floor, max(evidence.scans_s)
         by_floor, since_s = np.bincount(floor, self.weight), self._possible_since_s
-        likeliest = int(by_floor.argmax())
-        if since_s.get(likeliest, newest_s) in evidence.scans_s:
-            own = floor == likeliest
+        if since_s.get(int(by_floor.argmax()), newest_s) in evidence.scans_s:
+            # Its neighbours are as new, and must not lead in its place.
+            new = [since_s.get(one, newest_s) in evidence.scans_s for one in range(len(by_floor))]
+            own = np.array(new)[floor]
             others = self.weight[~own].sum() + _TINY
-            self.weight[own] *= _NEW_FLOOR_ODDS * others / by_floor[likeliest]
+            self.weight[own] *= _NEW_FLOOR_ODDS * others / self.weight[own].sum()
             self.weight /= self.weight.sum()
         self._possible_since_s = {
             one: since_s.get(one, newest_s) for one in self._possible_floors()

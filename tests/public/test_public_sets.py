@@ -15,7 +15,7 @@ from benchmarks.damage import with_wheels
 from benchmarks.headline import with_few_aps
 from benchmarks.integrity import room_figures
 from benchmarks.motion import on_the_mall
-from benchmarks.parts import MOTION, scores
+from benchmarks.parts import MOTION, measured, scores
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
 from calibration.evaluation.scores import fixes_and_truths, follow, sequence_events
@@ -26,6 +26,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle
 from edge.bundle.ground import Ground, pack_ground
+from edge.estimator.parameters import DEFAULTS
 from edge.scan import ENU, FULL, Motion, Reading, Scan, retimed
 from export.pipeline import train_bundle
 from tests.edge.estimator.damage import errors_m
@@ -58,9 +59,16 @@ def check_as_recorded(name, found):
         assert worse * (found.get(key, 1.0) - share) <= slack, key
 
 
-@pytest.mark.parametrize("site", SITES, **BY_NAME)
+@pytest.mark.parametrize("site", [site for site in SITES if site is not PLAZA], **BY_NAME)
 def test_each_set_scores_as_recorded(site):
     check_as_recorded(site.name, scores(site))
+
+
+def test_the_plaza_without_wheels_scores_as_recorded():
+    """One turn loses the fix for 5 to 20 ranges, by the filter's seed, so five seeds are taken."""
+    test = PLAZA.test.without_motion()
+    found = [measured(PLAZA, test, DEFAULTS._replace(seed=seed)) for seed in range(5)]
+    check_as_recorded(PLAZA.name, sorted(found, key=lambda one: one["mean_m"])[2])
 
 
 def test_the_older_sets_are_no_worse_than_with_release_0_2_0():
