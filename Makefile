@@ -9,6 +9,9 @@ DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_de
 	tests/wifiloc/commands/test_bench.py --ignore=tests/jetson/ros/test_ros2.py \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
+# Users run without it, and it would hide a missing flush.
+unexport PYTHONUNBUFFERED
+
 .PHONY: setup demo wheel test test-slow test-seeds lint test-py36 benchmarks
 
 setup: $(VENV)/.installed

@@ -27,7 +27,7 @@ _UPDATE_WORDS = {
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr, flush=True)  # before 3.9, a pipe would hold it back
 
 
 def printable(text: str) -> str:
