@@ -73,11 +73,10 @@ class LevelModel(Evidence):
         apart_m = spacing_m(level_map.floor.repeat(TILE)[used.ravel()], level_map.xy_m[used])
         smoothing_m = given.kernel_bandwidths * spec.bandwidth_m
         self._scale_m = math.hypot(smoothing_m, given.kernel_spacings * apart_m) or 1.0
-        self.lead_s, self.jump_cost = spec.lead_s, given.level_jump_cost
+        self.lead_s = spec.lead_s
         error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
         self._width_m = math.hypot(self._scale_m, given.kernel_errors * error_m)
         self.blur_m = given.level_blur_m
-        self._jump_power = self._width_m**2 / (self._width_m**2 + self.blur_m**2)
         self.misfit_blur_m = given.level_misfit_blur * error_m
         self.reset()
 
@@ -100,6 +99,9 @@ class LevelModel(Evidence):
         """With `floor_only`, as while ranges hold the fix, it will say nothing of the place."""
         self._led_m = travel.led_m
         given, physical_aps = self._parameters, self._physical_aps[scan.aps]
+        self.jump_cost = (
+            given.led_jump_cost if travel.led_m and not floor_only else given.level_jump_cost
+        )
         rss_dbm, self.aps = scan.rss_dbm - offset_db, set(physical_aps.tolist())
         left_out = ignorable(self.aps, left_out)
         believed = ~np.isin(physical_aps, list(left_out)) if left_out else slice(None)
@@ -190,9 +192,7 @@ class LevelModel(Evidence):
             found = np.log(self._density(floor, place_m) + least * (0.1 + self.by_floor[floor]))
         else:
             found = np.log(self.by_floor[floor] / self.by_floor.max() + least)
-        # A jump loses the heading, and an error that no scan reveals is no cause for that.
-        led = self.has_places and self._led_m
-        return LogLikelihood(self._power * found, self._jump_power * found if led else found)
+        return LogLikelihood(self._power * found, found)
 
     def _density(self, floor: np.ndarray, place_m: np.ndarray) -> np.ndarray:
         """Of the kernels, against their mean at their own centres. They widen off the map."""

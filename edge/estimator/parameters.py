@@ -50,6 +50,7 @@ class Parameters(NamedTuple):
     calm_check_s: float = 2.1  # and while every reading fits
     range_jump_cost: float = 3.0  # by which a new place must fit better before it gains at all
     level_jump_cost: float = 0.6
+    led_jump_cost: float = 1.5  # in its place while odometry leads, since a jump loses the heading
 
     # Ranges, and the levels that come with them.
     range_power: float = 0.96  # of an AP's first reading at a place
