@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.bundle.archive import Bundle
 from edge.cached import Fresh
-from edge.constants import DRIFT_M_S, MIN_APS, OK_WITHIN_M, OK_WITHIN_RANGING_M
+from edge.constants import DRIFT_M_S, MIN_APS, OK_PROBABILITY, OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.evidence import Evidence, Travel
 from edge.estimator.filter import Estimate, ParticleFilter
@@ -116,8 +116,9 @@ class Belief:
 
     def _offer_hint(self, to: ParticleFilter, hint: PendingHint) -> None:
         """It is offered again if the particles start anew, or if odometry comes only later."""
-        time_s, newest = self.time_s, self._odometry.newest
-        if not newest and self._fix and abs(self._fix.place_m - hint.given.place_m) > self.within_m:
+        time_s, newest, fix = self.time_s, self._odometry.newest, self._fix
+        sure = fix and fix.probability >= OK_PROBABILITY
+        if fix and sure and not newest and abs(fix.place_m - hint.given.place_m) > self.within_m:
             hint.given = hint.given._replace(heading_rad=None)  # it has left, and may have turned
         if len(self.aps) < MIN_APS or not self._placed or time_s > self._hint_until_s:
             return

@@ -74,8 +74,10 @@ def test_the_pose_follows_the_wheels_until_readings_come(site):
     assert robot.heading_error_deg(first) < 10
 
 
-def test_the_heading_waits_for_wheels_that_start_late(site):
+@pytest.mark.parametrize("first_aps", [1, 2, 12])
+def test_the_heading_waits_for_wheels_that_start_late(site, first_aps):
     robot, tracker = robot_at().stand(20, wheels=False).stand(1), site.tracker()
+    del robot.events[0].readings[:-first_aps]
     tracker.set_pose(DOCK_M.real, DOCK_M.imag, DOCK_RAD, "1")
     assert robot.heading_error_deg(track(tracker, robot)[-1]) < 10
 
