@@ -44,7 +44,7 @@ from edge.inference.backend import Runtime
 from edge.inference.onnx_backend import OnnxRuntime
 from edge.logs.reader import read_scan_log
 from edge.logs.writer import LogWriter
-from edge.plans.file import save_plan
+from edge.plans.file import save_plans
 from edge.scan import FULL, RANGING, Event, Motion, Scan
 from jetson.ros import bridge as ros
 from jetson.ros.wheels import Wheels
@@ -92,7 +92,7 @@ def _drive(scans: int) -> Iterator[Event]:
 
 
 def _write_inputs(inputs: Inputs) -> None:
-    save_plan(str(inputs.plans), draw_plan(1))
+    save_plans(str(inputs.plans), [draw_plan(1)])
     with (
         LogWriter(str(inputs.log), "simulated", sync=False) as log,
         LogWriter(str(inputs.walk), "simulated", sync=False) as walk,
@@ -104,7 +104,8 @@ def _write_inputs(inputs: Inputs) -> None:
                 continue
             if walk.scans % _SCANS_PER_TAP == 0:
                 _, x_m, y_m, _, _ = _pose(event.time_s)
-                walk.write_waypoint(event.time_s, {"x_m": x_m, "y_m": y_m, "floor": "1"})
+                tap = walk.waypoint_row(event.time_s, {"x_m": x_m, "y_m": y_m, "floor": "1"})
+                walk.replace_from(walk.size_bytes, tap)
             log.write(event, {})
             walk.write_walked(event)
 

@@ -4,10 +4,11 @@ import contextlib
 import fcntl
 import functools
 import gzip
+import hashlib
 import os
 import stat
 import uuid
-from typing import IO, Iterator
+from typing import IO, Iterator, NamedTuple
 
 from edge.errors import DiskError, InputError
 
@@ -88,6 +89,30 @@ def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+class Snapshot(NamedTuple):
+    """Of a file's content. Appending to the file is not replacing it."""
+
+    path: str
+    size_bytes: int
+    sha256: str
+
+    def was_replaced(self) -> bool:
+        return os.path.exists(self.path) and _sha256(self.path, self.size_bytes) != self.sha256
+
+
+def take_snapshot(path: str) -> Snapshot:
+    size_bytes = os.path.getsize(path)
+    return Snapshot(os.path.abspath(path), size_bytes, _sha256(path, size_bytes))
+
+
+def _sha256(path: str, size_bytes: int) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as stream:
+        for block in iter(lambda: stream.read(min(2**20, size_bytes - stream.tell())), b""):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _copy_access(old: os.stat_result, descriptor: int) -> None:

@@ -18,7 +18,7 @@ from calibration.train import Recipe
 from edge.bundle.archive import save_bundle
 from edge.clock import MonotonicClock
 from edge.loop.session import Session
-from edge.plans.file import save_plan
+from edge.plans.file import save_plans
 from edge.sources.feeds import Replay, replay_radios
 from export.pipeline import train_site
 
@@ -33,8 +33,7 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     write_labelled_log(folder / SURVEY, site.survey(2.0))
     write_labelled_log(folder / WALK, site.walk(speed_m_s=1.4))
     recipe = Recipe(seed, updates or _UPDATES)
-    for floor in range(1, site.floors + 1):
-        save_plan(str(folder / PLANS), draw_plan(floor))
+    save_plans(str(folder / PLANS), map(draw_plan, range(1, site.floors + 1)))
     survey = read_survey([folder / SURVEY])
     plans = survey_plans(str(folder / PLANS), survey, say)
     save_bundle(train_site(survey, ApFile(), recipe, say, plans).bundle, str(folder / SITE))

@@ -1,13 +1,14 @@
 """The surveyed area and a fix's ellipse, in the survey's metres."""
 
 import math
-from typing import Dict, Sequence
+from typing import Any, Dict, Iterable, List, Sequence
 
 import numpy as np
 
 from edge.bundle.archive import Bundle
 from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.fix import CHI2_95
+from edge.plans.areas import Area
 from edge.site import Floor
 
 AREA_RADIUS_M = 3.0  # the surveyed area is drawn as a disc of this size around each place
@@ -25,6 +26,11 @@ def surveyed_m(bundle: Bundle) -> Dict[Floor, np.ndarray]:
     return {bundle.floors[at]: xy_m.astype(float) for at, xy_m in known.items() if len(xy_m)}
 
 
+def rounded_m(xy_m: Any) -> Any:
+    """To centimetres, as nested lists."""
+    return np.round(np.asarray(xy_m, float), 2).tolist()
+
+
 def thinned_m(xy_m: np.ndarray) -> np.ndarray:
     """Fewer places, whose discs have the same outline to the eye."""
     _, first = np.unique(np.floor(xy_m / _CELL_M) @ [1, 1j], return_index=True)
@@ -38,6 +44,19 @@ def area_m2(xy_m: np.ndarray) -> float:
     disc = around[np.abs(around) * _CELL_M <= AREA_RADIUS_M]
     cells = np.unique(np.floor(xy_m / _CELL_M) @ [1, 1j])
     return len(np.unique(cells[:, None] + disc)) * _CELL_M**2
+
+
+def areas_json(areas: Iterable[Area]) -> List[Dict[str, Any]]:
+    """As the screens draw them. The name goes at the middle of the outline's box."""
+    return [
+        {
+            "rings_m": [rounded_m(ring) for ring in area.rings],
+            "box_m": rounded_m([area.rings[0].min(axis=0), area.rings[0].max(axis=0)]),
+            "walkable": area.walkable,
+            "name": area.name,
+        }
+        for area in areas
+    ]
 
 
 def ellipse_m(cov_m2: Sequence[float], points: int = 48) -> np.ndarray:

@@ -21,9 +21,28 @@ _CODE_WORDS = {
     fixes.FAINT_APS: "This site's access points are all very faint here.",
     fixes.FLOOR_UNCERTAIN: "The floor is in doubt, or has just changed.",
     fixes.POSITION_UNCERTAIN: "The signals do not pin the position down.",
-    fixes.REPLACED_APS: "Access points here seem to have been replaced. The site needs an update.",
+    fixes.REPLACED_APS: "Access points here seem to have been replaced.",
     fixes.DEVICE_OFFSET: "Still adjusting to this device, or outside the surveyed area.",
     fixes.ELSEWHERE: "This seems to be outside the surveyed area.",
+}
+
+NEXT_STEPS = {
+    fixes.NO_READINGS: "If none comes within a minute, check that Wi-Fi is on.",
+    fixes.SILENCE: "Check that Wi-Fi is on. On Linux, wifiloc doctor tests the radio.",
+    fixes.RADIO_OUTAGE: "Mend that, and positions return by themselves.",
+    fixes.STOPPED: "Start locating again.",
+    fixes.NO_KNOWN_AP: "Check that this bundle is this site's, or go into the surveyed area.",
+    fixes.UNSUPPORTED_READINGS: "Use a radio like the survey's, or survey again with this one.",
+    fixes.FEW_APS: "Move towards the surveyed area. If this is in it, check its access points.",
+    fixes.FAINT_APS: "Move towards the surveyed area, or check the antenna.",
+    fixes.FLOOR_UNCERTAIN: "Move a few metres away from stairs and lifts.",
+    fixes.POSITION_UNCERTAIN: "Wait for more scans. If it is always so here, survey more here.",
+    fixes.FAULTY_AP: "If it has been moved, record a walk, and run wifiloc update.",
+    fixes.REPLACED_APS: "Record a walk here, and run wifiloc update.",
+    fixes.DEVICE_OFFSET: "Walk about the surveyed area for a minute, or run wifiloc calibrate.",
+    fixes.ELSEWHERE: "Go back to the surveyed area, or survey here and run wifiloc update.",
+    fixes.WRONG_YAW: "Make the odometry's yaw anticlockwise, and in radians.",
+    fixes.UNCONFIRMED_POSE: "Wait for a Wi-Fi scan to confirm this position.",
 }
 
 
@@ -31,6 +50,7 @@ class Words(NamedTuple):
     status: str
     floor: str  # empty where the site names none
     detail: str  # why the fix is not `ok`, or else how near it is
+    next_step: str  # empty if the fix is `ok`
 
 
 def floor_words(floor: Floor) -> str:
@@ -38,11 +58,12 @@ def floor_words(floor: Floor) -> str:
 
 
 def fix_words(fix: Fix) -> Words:
-    detail = _CODE_WORDS.get(fix.code or "") or _sentence(fix.reason)
+    detail = _CODE_WORDS.get(fix.code or "") or sentence(fix.reason)
     if not detail and fix.cov_m2:
         within_m = reach_m(fix.cov_m2)
         detail = f"Probably within {within_m:.{int(within_m < 10)}f} m."
-    return Words(STATUS_WORDS[fix.status], floor_words(Floor(fix.building, fix.floor)), detail)
+    floor = floor_words(Floor(fix.building, fix.floor))
+    return Words(STATUS_WORDS[fix.status], floor, detail, NEXT_STEPS.get(fix.code or "", ""))
 
 
 def _capital(text: str) -> str:
@@ -50,5 +71,5 @@ def _capital(text: str) -> str:
     return text[:1].upper() + text[1:] if text.split(" ")[0].isalpha() else text
 
 
-def _sentence(reason: Optional[str]) -> str:
+def sentence(reason: Optional[str]) -> str:
     return _capital(reason) + "." * (reason[-1] not in ".?!") if reason else ""

@@ -15,7 +15,7 @@ _SLOWEST_INTERVAL_S = 60.0  # a longer gap is an outage, not a habit
 _ROUNDING_S = 1e-6
 
 
-class _Cadence:
+class Cadence:
     def __init__(self, expected_s: float) -> None:
         self._gaps_s: Deque[float] = collections.deque(maxlen=13)
         self.usual_s, self._burst_s = expected_s, -math.inf
@@ -40,7 +40,7 @@ class Silence:
     """Sweeps and ranging each keep their own pace."""
 
     def __init__(self) -> None:
-        self._sweeps, self._ranging = _Cadence(SWEEP_INTERVAL_S), _Cadence(RANGING_INTERVAL_S)
+        self._sweeps, self._ranging = Cadence(SWEEP_INTERVAL_S), Cadence(RANGING_INTERVAL_S)
 
     def end(self, time_s: float, ranged: bool) -> None:
         (self._ranging if ranged else self._sweeps).observe(time_s)

@@ -2,13 +2,25 @@
 
 import contextlib
 import csv
+import functools
 import io
+import itertools
 import os
 import platform
 import re
+import stat
 import uuid
 from datetime import datetime, timezone
-from typing import IO, Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import (
+    IO,
+    Iterable,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Sequence,
+)
 
 from edge.errors import DiskError, InputError
 from edge.files import SURVEY, check_output, lock, replacing, sync_name
@@ -18,19 +30,19 @@ from edge.logs.encoding import (
     MOTION_HEADER,
     ODOMETRY,
     Labels,
+    escaped,
     log_rows,
     motion_row,
 )
-from edge.scan import ENU, MOTION, WAYPOINT, Motion, Reading, Scan
+from edge.scan import ENU, MOTION, WAYPOINT, Event, Motion, Reading, Scan
 
 _BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have
-_SEARCH_BYTES = 2**16
 
 
 def _csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="surrogateescape")
 
 
 def _filled(row: Sequence[object]) -> str:
@@ -46,6 +58,33 @@ def checked_label(text: str) -> str:
             f"{text!r} cannot be a label: use printable text, not starting with = @ + -"
         )
     return text
+
+
+class Row(NamedTuple):
+    """The cells of a recorded row under COLUMNS, all empty if it is too short, and its bytes."""
+
+    time_s: str
+    scan: str
+    kind: str
+    bssid: str
+    rss_dbm: str
+    range_m: str
+    range_std_m: str
+    freq_mhz: str
+    x_m: str
+    y_m: str
+    building: str
+    floor: str
+    run: str
+    device: str
+    offset: int
+    raw: bytes
+
+    def edited(self, labels: Labels) -> bytes:
+        cells: List[object] = [*next(csv.reader([self.raw.decode(errors="surrogateescape")]))]
+        for name, label in labels.items():
+            cells[COLUMNS.index(name)] = escaped(label) if isinstance(label, str) else label
+        return _csv_bytes([cells])
 
 
 class LogWriter:
@@ -80,6 +119,10 @@ class LogWriter:
     def size_bytes(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
+    @property
+    def has_motion(self) -> bool:
+        return self.header == MOTION_HEADER
+
     def start_run(self) -> None:
         # Runs sort by date, which is how `train` tells the newest.
         self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
@@ -103,12 +146,13 @@ class LogWriter:
         start = max(0, self._file.seek(0, os.SEEK_END) - _BLOCK_BYTES)
         before, newline, last = self._read(start).rpartition(b"\n")
         head = self._read(0, len(MOTION_HEADER))
-        self._header = MOTION_HEADER if head == MOTION_HEADER else HEADER
+        self.header = MOTION_HEADER if head == MOTION_HEADER else HEADER
         if not (head.startswith(HEADER) or MOTION_HEADER.startswith(head)) or (
             start and not newline
         ):
             raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
-        if not newline:
+        self.is_new = not newline
+        if self.is_new:
             self._file.truncate(0)
             self._append(HEADER)
             sync_name(self.path)
@@ -118,35 +162,34 @@ class LogWriter:
             self._file.truncate(start + len(before) + 1)
 
     def _is_whole(self, row: bytes) -> bool:
-        ends_well = self._header == HEADER or row.endswith((b",", ENU.encode()))
-        return row.count(b",") >= self._header.count(b",") and b"\0" not in row and ends_well
+        ends_well = self.header == HEADER or row.endswith((b",", ENU.encode()))
+        return row.count(b",") >= self.header.count(b",") and b"\0" not in row and ends_well
 
     def _first_filled(self) -> Optional[str]:
-        scanned = (cells for cells, _ in self._rows() if cells and cells[2:3] != [MOTION])
-        return next(map(_filled, scanned), None)
+        return next(
+            (_filled(row) for row in self.rows() if row.time_s and row.kind != MOTION), None
+        )
 
-    def _offset_before(self, run: str) -> int:
-        """Of a row above which this run has none. Searching is far quicker than parsing."""
-        name = re.split(r"[^0-9A-Za-z-]", run)[0].encode()  # the rest may be written otherwise
-        with open(self._file.fileno(), "rb", closefd=False) as stream:
-            start = stream.seek(len(self._header))
-            for lines in iter(
-                lambda: stream.read(_SEARCH_BYTES) + stream.readline(_BLOCK_BYTES), b""
-            ):
-                # After an odd number of quotes, a line break is inside a cell.
-                if name in lines or lines.count(b'"') % 2:
-                    break
-                start = stream.tell()
-        return start
+    def rows(self, start: int = 0) -> Iterator[Row]:
+        """From this offset on. Write nothing to the log until they have been read."""
+        offset, lines = max(start, len(self.header)), []
+        missing = [""] * len(COLUMNS)
 
-    def _rows(self, start: Optional[int] = None) -> Iterator[Tuple[List[str], int]]:
-        """Each row's cells, and the offset at which it ends."""
+        def decoded(line: bytes) -> str:
+            lines.append(line)
+            return line.decode(errors="replace")
+
         with open(self._file.fileno(), "rb", closefd=False) as stream:
-            stream.seek(start or len(self._header))
-            lines = iter(lambda: stream.readline(_BLOCK_BYTES).decode(errors="replace"), "")
+            stream.seek(offset)
             try:
-                for cells in csv.reader(lines):
-                    yield cells, stream.tell()
+                for cells in csv.reader(
+                    map(decoded, iter(functools.partial(stream.readline, _BLOCK_BYTES), b""))
+                ):
+                    raw = b"".join(lines)
+                    lines.clear()
+                    whole = cells[: len(COLUMNS)] if len(cells) >= len(COLUMNS) else missing
+                    yield Row._make([*whole, offset, raw])
+                    offset += len(raw)
             except csv.Error as error:
                 raise InputError(f"{self.path}: a row is damaged ({error})") from None
 
@@ -167,30 +210,33 @@ class LogWriter:
         rows = list(log_rows(scan, self.scans, labels, by_time))
         filled = _filled(rows[0])
         self._check_filled(filled)
-        self._append_rows(rows)
+        self._append(self._encoded(rows))
         self._filled = filled
         self.scans += 1
 
-    def write_waypoint(self, time_s: float, labels: Labels) -> None:
-        """It is on the disk when this returns, with all that came before it."""
-        labels = {**labels, "run": self.run, "device": self.device}
+    def waypoint_row(self, time_s: float, labels: Labels) -> bytes:
+        """For `replace_from`. The labels may name another run than the present one."""
+        labels = {"run": self.run, "device": self.device, **labels}
         (row,) = log_rows(Scan(time_s, WAYPOINT, [Reading(time_s, "")]), 0, labels)
-        self._check_filled(_filled(row))
-        self._append_rows([[time_s, None, *row[2:]]], sync=True)
-        self._filled = _filled(row)
+        return self._encoded([[time_s, None, *row[2:]]])
 
-    def write_walked(self, scan: Scan) -> None:
-        """A scan of a run that began with a waypoint. The waypoints give it its labels."""
-        self._append_rows(log_rows(scan, self.scans, {"run": self.run, "device": self.device}))
-        self.scans += 1
+    def write_walked(self, *events: Event) -> None:
+        """Scans and motion of a run that began with a waypoint. The waypoints give them labels."""
+        labels, content = {"run": self.run, "device": self.device}, []
+        if any(isinstance(event, Motion) for event in events):
+            self.add_motion_columns()
+        for event in events:
+            if isinstance(event, Motion):
+                content.append(_csv_bytes([motion_row(event, labels)]))
+            else:
+                content.append(self._encoded(log_rows(event, self.scans, labels)))
+                self.scans += 1
+        if content:
+            self._append(b"".join(content))
 
-    def _append_rows(self, rows: Iterable[Sequence[object]], sync: bool = False) -> None:
-        padding = [None] * len(ODOMETRY) * (self._header == MOTION_HEADER)
-        self._append(_csv_bytes([*row, *padding] for row in rows), sync)
-
-    def rows(self) -> Iterator[Dict[str, str]]:
-        """What the log holds now, as cells under COLUMNS."""
-        return (dict(zip(COLUMNS, cells)) for cells, _ in self._rows() if cells[len(COLUMNS) - 1 :])
+    def _encoded(self, rows: Iterable[Sequence[object]]) -> bytes:
+        padding = [None] * len(ODOMETRY) * self.has_motion
+        return _csv_bytes([*row, *padding] for row in rows)
 
     def check_labels(self, labels: Labels) -> None:
         """Refuses, as `write` would, other labels than those that the log's scans have."""
@@ -204,15 +250,14 @@ class LogWriter:
             )
 
     def write_motion(self, motion: Motion) -> None:
-        self.add_motion_columns()
-        self._append(_csv_bytes([motion_row(motion, {"run": self.run, "device": self.device})]))
+        self.write_walked(motion)
 
     def add_motion_columns(self) -> None:
         """Copies a log that lacks them, atomically, which takes a while if it is long."""
-        if self._header != MOTION_HEADER:
+        if not self.has_motion:
             self._check_in_place()
             self._rewrite(self._widened())
-            self._header = MOTION_HEADER
+            self.header = MOTION_HEADER
 
     def _widened(self) -> Iterator[bytes]:
         yield MOTION_HEADER
@@ -236,41 +281,26 @@ class LogWriter:
             self._file.truncate(size)
             raise DiskError(f"{self.path}: {error.strerror}; earlier scans are safe") from None
 
-    def remove(
-        self,
-        unwanted: Callable[[Dict[str, str]], bool],
-        run: Optional[str] = None,
-        motion: bool = False,
-    ) -> int:
-        """Takes these rows out, atomically, and changes no other. Returns their number of scans.
+    def read_from(self, offset: int) -> bytes:
+        return self._read(offset, max(0, self.size_bytes - offset))
 
-        With `run`, only its rows are among them. Rows of motion are only with `motion`.
-        """
+    def replace_from(self, offset: int, rows: bytes) -> None:
+        """Gives the log another end, in place. It is on the disk when this returns."""
         self._check_in_place()
-        start = self._offset_before(run or "")
-        removed, kept = set(), [[0, start]]
-        for cells, end in self._rows(start):
-            row = dict(zip(COLUMNS, cells))
-            in_run = len(row) == len(COLUMNS) and run in (None, row["run"])
-            if in_run and (motion or row["kind"] != MOTION) and unwanted(row):
-                removed.add((row["run"], row["scan"]))
-            elif kept[-1][1] == start:
-                kept[-1][1] = end
-            else:
-                kept.append([start, end])
-            start = end
-        if len(kept) > 1:
-            self._rewrite(
-                self._read(at, min(_BLOCK_BYTES, end - at))
-                for start, end in kept
-                for at in range(start, end, _BLOCK_BYTES)
-            )
-        elif removed:
-            # The last rows go in place, which works on a full disk and keeps hard links.
-            self._file.truncate(kept[0][1])
-            os.fsync(self._file.fileno())
+        self._file.truncate(offset)
+        self._append(rows, sync=True)
         self._filled = self._first_filled()
-        return len(removed)
+
+    def rewrite(self, rows: Iterable[bytes]) -> None:
+        """Replaces all of its rows, atomically."""
+        self._check_in_place()
+        self._rewrite(itertools.chain([self.header], rows))
+        self._filled = self._first_filled()
+
+    def create_beside(self, path: str, anew: bool = False) -> None:
+        """A file for rows of this log, which is no easier to read than the log is."""
+        mode = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC * anew, mode))
 
     def _rewrite(self, pieces: Iterable[bytes]) -> None:
         with replacing(self.path, locked=True) as new:

@@ -6,10 +6,10 @@ import json
 import math
 import os
 import re
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError, Say
-from edge.files import replacing
+from edge.files import Snapshot, replacing, take_snapshot
 from edge.plans.control_points import fit_georeference
 from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
 from edge.plans.plan import ControlPoint, Occupancy, Plan
@@ -26,6 +26,7 @@ MAX_COORDINATE_M = 1e8
 _MIN_YAW_RAD = 1e-4  # less moves a map's far end by a centimetre in 100 m
 _IMAGE_KEYS = ("image", "m_per_px", "origin_m")
 _KEYS = ("building", "floor", "control_points", "map", "yaw_rad", *_IMAGE_KEYS)
+_STAGED = ".wifiloc-staged"
 
 _AREA_UNITS = {"m": False, "deg": True}
 # Map savers write unknown cells just above this, whatever their threshold.
@@ -41,10 +42,14 @@ class AreasFile(NamedTuple):
 
 
 def read_plans(path: str, say: Optional[Say] = None) -> List[Plan]:
+    return plans_of(path, read_entries(path), say)
+
+
+def plans_of(path: str, entries: List[Entry], say: Optional[Say] = None) -> List[Plan]:
     plans: List[Plan] = []
-    for number, entry in enumerate(_read_entries(path), 1):
+    for number, entry in enumerate(entries, 1):
         with _blaming(f"{path}: entry {number}"):
-            label = _label(entry)
+            label = entry_label(entry)
         if "areas" in entry and not any(key in entry for key in _KEYS[2:]):
             continue  # areas need no picture
         with _blaming(f"{path}: the plan of {label}"):
@@ -66,8 +71,8 @@ def read_plans(path: str, say: Optional[Say] = None) -> List[Plan]:
 def list_areas(path: str) -> List[AreasFile]:
     """The areas files that a plans file names. `read_plans` has checked its labels."""
     found = []
-    for entry in _read_entries(path):
-        with _blaming(f"{path}: the plan of {_label(entry)}"):
+    for entry in read_entries(path):
+        with _blaming(f"{path}: the plan of {entry_label(entry)}"):
             unit = entry.get("areas_unit") or "deg"
             if not isinstance(unit, str) or unit.lower() not in _AREA_UNITS:
                 raise InputError(
@@ -75,32 +80,45 @@ def list_areas(path: str) -> List[AreasFile]:
                 )
             if entry.get("areas") is not None:
                 name = _path(entry, "areas", os.path.dirname(path))
-                found.append(AreasFile(_label(entry), name, _AREA_UNITS[unit.lower()]))
+                found.append(AreasFile(entry_label(entry), name, _AREA_UNITS[unit.lower()]))
     return found
 
 
-def save_plan(path: str, plan: Plan) -> None:
-    """Adds the floor's entry, or replaces it. No image is ever overwritten or deleted."""
-    entries = _read_entries(path) if os.path.exists(path) else []
-    with _blaming(path):
-        labels = [_label(entry) for entry in entries]
-        entry: Entry = {key: text for key, text in plan.label._asdict().items() if text}
-        entry.update(m_per_px=plan.m_per_px, origin_m=list(plan.origin_m))
-        if plan.yaw_rad:
-            entry["yaw_rad"] = plan.yaw_rad
-        if plan.control_points:
-            entry["control_points"] = [dict(point._asdict()) for point in plan.control_points]
-        # Nothing is written that could not be read back.
-        label = _placed(entry, plan.image).label
-    entry["image"] = _store_image(os.path.dirname(path), plan)
-    if label in labels:
-        old = entries[labels.index(label)]
-        entries[labels.index(label)] = dict(entry, **{k: old[k] for k in old if k not in _KEYS})
-    else:
-        entries.append(entry)
+def save_plans(path: str, plans: Iterable[Plan]) -> None:
+    write_entries(path, [stored_entry(path, plan) for plan in plans])
+
+
+def stored_entry(path: str, plan: Plan) -> Entry:
+    """For the plans file at `path`, beside which it stores the image. None is ever overwritten."""
+    entry: Entry = {key: text for key, text in plan.label._asdict().items() if text}
+    entry.update(m_per_px=plan.m_per_px, origin_m=list(plan.origin_m))
+    if plan.yaw_rad:
+        entry["yaw_rad"] = plan.yaw_rad
+    if plan.control_points:
+        entry["control_points"] = [dict(point._asdict()) for point in plan.control_points]
+    return dict(entry, image=_store_image(os.path.dirname(path), plan))
+
+
+def write_entries(path: str, entries: Any) -> None:
     text = json.dumps(entries, indent=1, ensure_ascii=False) + "\n"
     with replacing(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
+
+
+def stage_plans(path: str, entries: List[Entry], log_path: str) -> None:
+    """These entries hold from the moment at which the log is replaced, so both change at once."""
+    folder = os.path.dirname(os.path.abspath(path))
+    log = take_snapshot(log_path)._replace(path=os.path.relpath(log_path, folder))
+    write_entries(path + _STAGED, {"log": log, "entries": entries})
+
+
+def settle_plans(path: str) -> None:
+    """Leaves a plans file, with the entries that hold now, and no staged ones."""
+    if not os.path.exists(path):
+        write_entries(path, [])
+    if os.path.exists(path + _STAGED):
+        write_entries(path, read_entries(path))
+        os.unlink(path + _STAGED)
 
 
 def _store_image(folder: str, plan: Plan) -> str:
@@ -137,14 +155,26 @@ def read_whole(path: str, max_bytes: int) -> bytes:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _read_entries(path: str) -> List[Entry]:
-    try:
-        entries = json.loads(read_whole(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid JSON: {error}") from None
+def read_entries(path: str) -> List[Entry]:
+    entries = _read_json(path)
+    if os.path.exists(path + _STAGED):
+        staged = _read_json(path + _STAGED)
+        try:
+            name, *content = staged["log"]
+            if Snapshot(os.path.join(os.path.dirname(path), name), *content).was_replaced():
+                entries = staged["entries"]
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{path}{_STAGED}: is not one that wifiloc wrote; move it") from None
     if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
         raise InputError(f"{path}: must be a JSON list, with an object for each floor")
     return entries
+
+
+def _read_json(path: str) -> Any:
+    try:
+        return json.loads(read_whole(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON: {error}") from None
 
 
 def _without_repeats(pairs: List[Tuple[str, Any]]) -> Entry:
@@ -197,7 +227,7 @@ def _image(path: str) -> bytes:
 def _placed(entry: Entry, image: bytes) -> Plan:
     x_m, y_m = _numbers(entry, "origin_m", 2)
     return Plan(
-        *_label(entry),
+        *entry_label(entry),
         image,
         *inspect_image(image),
         _number(entry.get("m_per_px"), "m_per_px", *_M_PER_PX),
@@ -207,7 +237,7 @@ def _placed(entry: Entry, image: bytes) -> Plan:
     )
 
 
-def _label(entry: Entry) -> Floor:
+def entry_label(entry: Entry) -> Floor:
     return Floor(*(_label_text(entry.get(key), key) for key in Floor._fields))
 
 

@@ -1,5 +1,6 @@
 """One floor's plan, and how its pixels relate to the survey's metres."""
 
+import hashlib
 import math
 from typing import Any, NamedTuple, Optional, Sequence, Tuple
 
@@ -42,6 +43,15 @@ class Plan(NamedTuple):
     @property
     def label(self) -> Floor:
         return Floor(self.building, self.floor)
+
+    def stamp(self) -> str:
+        """Changes with the picture, and with where it lies."""
+        placing = repr((self.m_per_px, self.origin_m, self.yaw_rad)).encode()
+        return hashlib.sha256(placing + self.image).hexdigest()[:16]
+
+    def holds(self, x_m: float, y_m: float) -> bool:
+        """To within a pixel."""
+        return all(-1 <= px <= side + 1 for px, side in zip(self.to_px(x_m, y_m), self.size_px))
 
     def to_m(self, column_px: Any, row_px: Any) -> Tuple[Any, Any]:
         right_m, up_m = column_px * self.m_per_px, (self.size_px[1] - row_px) * self.m_per_px

@@ -20,12 +20,14 @@ from edge.logs.reader import read_labelled
 from edge.logs.writer import LogWriter
 from edge.site import Place
 from edge.sources.feeds import Capture, Feed, Replay, end_to_end, replay_radios, scans_on_one_clock
+from edge.survey.console import HELP, Console
+from edge.survey.controller import POLL_S, Controller
+from edge.survey.floors import Floors
+from edge.survey.poses import follow_poses, label_recording
 from edge.tools.doctor import device_checks
 from edge.tools.fit_profile import calibrate as fit_offsets
-from edge.tools.survey_console import HELP, SurveySession, label_recording
 from wifiloc import wiring
 from wifiloc.cli import workstation_module
-from wifiloc.page.plan_editor import PlanEditor
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
 from wifiloc.page.surveying import SurveyPage
@@ -51,16 +53,18 @@ def survey(options: Namespace) -> None:
         feed, clock = _open_feed(stack, options)
         log = stack.enter_context(LogWriter(options.output, options.device))
         status = stack.enter_context(StatusLine(sys.stderr))
-        session = SurveySession(feed, clock, log, place, status.say)
         if options.poses:
             # Unbuffered, because a thread that waits in sys.stdin aborts Python at exit.
             raw = io.FileIO(sys.stdin.fileno(), closefd=False)
-            session.follow(_lines(raw), status.update)
-        elif options.at:
+            status.say(follow_poses(feed, clock, _lines(raw), log, place, status.update))
+            return
+        controller = stack.enter_context(Controller(log, feed, clock, None, options.scans))
+        console = Console(controller, feed, clock, place, status.say, status.update)
+        if options.at:
             x_m, y_m = options.at
-            session.record(place._replace(x_m=x_m, y_m=y_m), options.scans, status.update)
+            console.record(place._replace(x_m=x_m, y_m=y_m))
         else:
-            _converse(session, options.scans, status)
+            _converse(console)
 
 
 def _open_feed(stack: contextlib.ExitStack, options: Namespace) -> Tuple[Feed, Clock]:
@@ -75,17 +79,20 @@ def _survey_on_plans(options: Namespace) -> None:
         raise InputError("--plans takes no --fast, --floor or --building; the page names floors")
     if not os.path.exists(options.plans):
         check_output(options.plans, options.output)
-    editor = PlanEditor(options.plans, say)
+    floors = Floors(options.plans, say)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         server = stack.enter_context(PageServer(options.host, options.port))
         feed, clock = _open_feed(stack, options)
         playback = Playback(repeatable=False) if options.replay else None
         clock = PausingClock(clock, playback) if playback else clock
         log = stack.enter_context(LogWriter(options.output, options.device))
-        page = SurveyPage(log, editor, feed, clock, options.scans, playback)
-        editor.create_file()
-        say(f"The survey page is at {server.start(page)}")
-        page.run()
+        controller = stack.enter_context(Controller(log, feed, clock, floors, options.scans))
+        say(f"The survey page is at {server.start(SurveyPage(controller, floors, playback))}")
+        while True:
+            clock.sleep_until(clock.now_s() + POLL_S)
+            controller.listen()
+            if playback and feed.finished:
+                playback.end()
 
 
 def _lines(stream: IO[bytes]) -> Iterator[str]:
@@ -93,7 +100,7 @@ def _lines(stream: IO[bytes]) -> Iterator[str]:
     return iter(lambda: stream.readline(_MAX_LINE_BYTES).decode(errors="replace"), "")
 
 
-def _converse(session: SurveySession, scans: int, status: StatusLine) -> None:
+def _converse(console: Console) -> None:
     """A typing slip gets another try. One in a script stops it: later labels may be off."""
     typed = sys.stdin.isatty()
     if typed:
@@ -102,7 +109,7 @@ def _converse(session: SurveySession, scans: int, status: StatusLine) -> None:
         if line.strip().lower() in ("quit", "q", "exit"):
             return
         try:
-            session.obey(line, scans, status.update)
+            console.obey(line)
         except ValueError as error:
             if not typed:
                 raise InputError(f"standard input, line {number}: {error}") from None

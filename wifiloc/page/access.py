@@ -1,16 +1,19 @@
 """Who may use the page. Any site that a browser visits can send requests to a robot."""
 
+import contextlib
+import fcntl
 import hmac
 import ipaddress
 import os
 import re
 import secrets
 import socket
-from typing import Optional
+from typing import List, Optional
 
 from edge.errors import InputError
 
 TOKEN_VARIABLE = "WIFILOC_TOKEN"
+_SIOCGIFADDR, _IFREQ_BYTES, _IFREQ_ADDRESS = 0x8915, 40, slice(20, 24)  # see netdevice(7)
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([0-9a-z._-]+))(?::[0-9]{1,5})?")
 
 
@@ -23,12 +26,15 @@ class Access:
         self._names = {"localhost", host.lower()}
         if not self._local:
             self._names |= {own_name, own_name.split(".")[0] + ".local"}
-        self._link_host = own_name if listens_on.is_unspecified else host
-        self._prefix = "/" if self._local else f"/{_token()}/"
+        # A phone may not be able to look this device's name up.
+        self._link_hosts = _own_addresses() if listens_on.is_unspecified else [host]
+        guarded = not self._local or os.environ.get(TOKEN_VARIABLE)
+        self.prefix = f"/{_token()}/" if guarded else "/"
 
     def link(self, port: int) -> str:
-        host = f"[{self._link_host}]" if ":" in self._link_host else self._link_host
-        return f"http://{host}:{port}{self._prefix}"
+        """One for each of the device's networks."""
+        hosts = (f"[{host}]" if ":" in host else host for host in self._link_hosts)
+        return " or ".join(f"http://{host}:{port}{self.prefix}" for host in hosts)
 
     def knows(self, host: str, origin: Optional[str]) -> bool:
         """By the request's headers. A stranger's name that resolves to us is DNS rebinding."""
@@ -43,8 +49,20 @@ class Access:
 
     def route(self, path: str) -> Optional[str]:
         """What follows the token, if the path starts with it."""
-        start, rest = path[: len(self._prefix)], path[len(self._prefix) :]
-        return rest if hmac.compare_digest(start.encode(), self._prefix.encode()) else None
+        start, rest = (path + "/")[: len(self.prefix)], path[len(self.prefix) :]
+        return rest if hmac.compare_digest(start.encode(), self.prefix.encode()) else None
+
+
+def _own_addresses() -> List[str]:
+    """IPv4, of each Linux interface that has one, with wireless ones first."""
+    addresses = []
+    names = sorted((name for _, name in socket.if_nameindex()), key=lambda name: name[0] != "w")
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        for name in names:
+            with contextlib.suppress(OSError):
+                reply = fcntl.ioctl(probe, _SIOCGIFADDR, name.encode().ljust(_IFREQ_BYTES, b"\0"))
+                addresses.append(ipaddress.ip_address(reply[_IFREQ_ADDRESS]))
+    return [str(one) for one in addresses if not one.is_loopback] or [socket.gethostname().lower()]
 
 
 def _token() -> str:

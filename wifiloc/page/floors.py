@@ -1,6 +1,6 @@
-"""Floors and shapes as the browser takes them."""
+"""Floors as the browser takes them."""
 
-from typing import Any, Optional, Tuple
+from typing import Optional, Tuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from edge.display.words import floor_words
 from edge.plans.image import orientation
 from edge.plans.plan import Plan
 from edge.site import Floor
-from wifiloc.page.server import Json
+from edge.survey.actions import Json
 
 
 def floor_json(floor: Floor, plan: Optional[Plan]) -> Json:
@@ -16,7 +16,9 @@ def floor_json(floor: Floor, plan: Optional[Plan]) -> Json:
     if plan:
         corner, right, down = (np.array(plan.to_m(*px), float) for px in ((0, 0), (1, 0), (0, 1)))
         m_from_px = np.concatenate([right - corner, down - corner, corner])  # as CSS orders it
-        described["plan"] = dict(image_json(plan.image, plan.size_px), m_from_px=m_from_px.tolist())
+        described["plan"] = dict(
+            image_json(plan.image, plan.size_px), m_from_px=m_from_px.tolist(), stamp=plan.stamp()
+        )
     return described
 
 
@@ -30,8 +32,3 @@ def image_json(image: bytes, size_px: Tuple[int, int]) -> Json:
         "stored_size_px": [height, width] if turn >= 5 else [width, height],
         "px_from_stored": [0, y, x, 0, left, top] if turn >= 5 else [x, 0, 0, y, left, top],
     }
-
-
-def rounded_m(xy_m: Any) -> Any:
-    """To centimetres, as nested lists."""
-    return np.round(np.asarray(xy_m, float), 2).tolist()

@@ -6,15 +6,16 @@ from typing import Deque, Dict, NamedTuple, Optional, Tuple
 
 from edge.bundle.archive import Bundle
 from edge.clock import Clock
-from edge.display.shapes import AREA_RADIUS_M, ellipse_m, surveyed_m, thinned_m
+from edge.display.shapes import AREA_RADIUS_M, ellipse_m, rounded_m, surveyed_m, thinned_m
 from edge.display.words import fix_words, floor_words
 from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped
 from edge.loop.statistics import LoopStatistics
 from edge.scan import RANGE
 from edge.site import Floor
-from wifiloc.page.floors import floor_json, rounded_m
+from edge.survey.actions import Json
+from wifiloc.page.floors import floor_json
 from wifiloc.page.playback import PLAYING, Playback, control
-from wifiloc.page.server import Content, Json, Page, json_content
+from wifiloc.page.server import Content, Page, json_content
 from wifiloc.page.truth import Truth
 
 _TRAIL_S = 60.0

@@ -5,7 +5,7 @@ from typing import Optional
 
 from edge.clock import Clock
 from edge.errors import InputError
-from wifiloc.page.server import Json
+from edge.survey.actions import Json
 
 PLAYING, PAUSED, ENDED = "playing", "paused", "ended"
 

@@ -10,25 +10,25 @@ import threading
 import uuid
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, NamedTuple, Optional
 
+from edge.display.words import sentence
 from edge.errors import InputError
 from edge.plans.image import MAX_IMAGE_BYTES
+from edge.survey.actions import Json, Unavailable
 from wifiloc.page.access import Access
 
-Json = Dict[str, Any]
 UPLOAD = "upload"
 
 _STATIC = os.path.join(os.path.dirname(__file__), "static")
 _TEXT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _MAX_ACTION_BYTES = 4096
-_MAX_NAME = 200
 _MAX_CONNECTIONS = 64
 _IDLE_S = 20.0
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; "
+        "default-src 'self'; img-src 'self' data: blob:; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -42,23 +42,12 @@ class Content(NamedTuple):
     body: bytes
 
 
+_NOTHING = Content("text/plain", b"")
+
+
 def json_content(value: Json) -> Content:
     text = json.dumps(value, allow_nan=False, separators=(",", ":"))
     return Content("application/json", text.encode())
-
-
-def number_in(arguments: Json, name: str) -> float:
-    value = arguments.get(name)
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e15:
-        raise InputError(f"{name} must be a number")
-    return float(value)
-
-
-def text_in(arguments: Json, name: str) -> Optional[str]:
-    value = arguments.get(name)
-    if value is not None and not (isinstance(value, str) and len(value) <= _MAX_NAME):
-        raise InputError(f"{name} must be text, of at most {_MAX_NAME} letters")
-    return value
 
 
 class Page(abc.ABC):
@@ -144,14 +133,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         route, server = self._route(), self.server
-        if route == "state":
-            self._send(json_content(dict(server.page.state(), instance=server.instance)))
-        elif route is not None:
+        if route is None:
+            return
+        if not route and not self.path.partition("?")[0].endswith("/"):
+            # The page's own addresses are relative, so they need the slash after the token.
+            return self._send(_NOTHING, HTTPStatus.FOUND, Location=server.access.prefix)
+        try:
+            if route == "state":
+                return self._send(json_content(dict(server.page.state(), instance=server.instance)))
             content = server.static.get(route) or server.page.content(route)
-            if content:
-                self._send(content)
-            else:
-                self._refuse(HTTPStatus.NOT_FOUND, "there is no such thing here")
+        except Unavailable as error:
+            return self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        if content:
+            self._send(content)
+        else:
+            self._refuse(HTTPStatus.NOT_FOUND, "there is no such thing here")
 
     def do_POST(self) -> None:
         route, length = self._route(), self.headers.get("Content-Length", "")
@@ -170,10 +166,12 @@ class _Handler(BaseHTTPRequestHandler):
             body = self.rfile.read(int(length))
             try:
                 if len(body) < int(length):
-                    raise InputError("the request was cut off")
+                    raise Unavailable("the request was cut off")
                 self._send(json_content(self._act(route, body)))
             except InputError as error:
                 self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+            except Unavailable as error:
+                self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def _act(self, route: str, body: bytes) -> Json:
         if route == UPLOAD:
@@ -198,11 +196,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _refuse(self, status: HTTPStatus, cause: str) -> None:
         self.close_connection = True  # an unread body would be taken for the next request
-        self._send(json_content({"error": cause}), status)
+        if "text/html" in self.headers.get("Accept", ""):  # a person is reading it
+            self._send(Content("text/plain; charset=utf-8", sentence(cause).encode()), status)
+        else:
+            self._send(json_content({"error": cause}), status)
 
-    def _send(self, content: Content, status: HTTPStatus = HTTPStatus.OK) -> None:
+    def _send(self, content: Content, status: HTTPStatus = HTTPStatus.OK, **headers: str) -> None:
         self.send_response_only(status)
-        headers = {"Content-Type": content.media_type, "Content-Length": str(len(content.body))}
+        headers["Content-Type"] = content.media_type
+        headers["Content-Length"] = str(len(content.body))
         if self.close_connection:
             headers["Connection"] = "close"
         for name, value in {**_HEADERS, **headers}.items():

@@ -1,6 +1,5 @@
 """One writer to a log, and rewrites that change nothing else."""
 
-import csv
 import os
 import subprocess
 import sys
@@ -35,7 +34,7 @@ def test_a_second_writer_is_refused_under_any_name(path, link, removed):
         write(log, 3)
         if link:
             link(str(path), other)
-        log.remove(lambda row: row["scan"] == removed)
+        log.rewrite(row.raw for row in log.rows() if row.scan != removed)
         for attempt in LogWriter, check_output:
             with pytest.raises(InputError, match="is recording to it"):
                 attempt(other)
@@ -81,30 +80,11 @@ def test_removing_scans_changes_no_other_byte_nor_the_mode_nor_the_owner(path, u
         os.chown(str(path), 12, 34)
     before = path.stat()
     with LogWriter(str(path)) as log:
-        assert log.remove(lambda row: int(row["scan"]) in unwanted) == len(unwanted)
+        log.rewrite(row.raw for row in log.rows() if int(row.scan) not in unwanted)
     kept = [row for at, row in enumerate(rows) if at // 2 not in unwanted]
     assert path.read_bytes() == b"".join([header, *kept])
     for name in "st_mode", "st_uid", "st_gid":
         assert getattr(path.stat(), name) == getattr(before, name)
-
-
-@pytest.mark.parametrize("name, most_rows", [(b",a,", 2000), (b',"\n\n\n\n",', 30_000)])
-def test_removing_from_one_run_passes_over_those_above_it(path, monkeypatch, name, most_rows):
-    with LogWriter(str(path), sync=False) as log:
-        write(log, 1)
-    header, _, rows = path.read_bytes().partition(b"\n")
-    path.write_bytes(header + b"\n" + rows.replace(b",a,", name) * 10_000)
-    with LogWriter(str(path), sync=False) as log:
-        write(log, 1)
-        before, parsed, reader = path.read_bytes(), [], csv.reader
-        write(log, 1)
-        monkeypatch.setattr(
-            csv, "reader", lambda text: (parsed.append(r) or r for r in reader(text))
-        )
-        assert log.remove(lambda row: row["scan"] == "1", log.run) == 1
-        assert path.read_bytes() == before and len(parsed) < most_rows
-        assert log.remove(lambda row: row["scan"] == "0", log.run) == 1
-    assert path.read_bytes().count(b'"b,c"') == 10_000
 
 
 def test_a_start_reads_only_the_ends_of_a_long_log(path):

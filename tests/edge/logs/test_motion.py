@@ -96,7 +96,7 @@ def test_a_log_gains_the_columns_with_its_first_motion_and_loses_nothing(tmp_pat
     assert path.read_bytes().startswith(wide)
     assert events(path)[-3:] == [sweep(0), EVENTS[1], sweep(1)]
     with LogWriter(str(path)) as resumed:
-        assert resumed.remove(lambda row: row["run"] == log.run) == 2
+        resumed.rewrite(row.raw for row in resumed.rows() if row.run != log.run)
         resumed.write(sweep(5), labels)
     assert list(read_labelled(str(path)))[:-2] == before
 

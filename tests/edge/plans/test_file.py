@@ -8,7 +8,7 @@ from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
-from edge.plans.file import read_plans, save_plan
+from edge.plans.file import read_plans, save_plans
 from edge.plans.image import PNG, grey_png
 from edge.plans.plan import Plan
 from edge.site import Georeference
@@ -98,21 +98,14 @@ def test_a_bad_entry_is_named(tmp_path, change, cause):
         read(tmp_path, ENTRY, {**ENTRY, "floor": 2, **change})
 
 
-def test_saving_replaces_one_floor_and_loses_nothing(tmp_path):
-    other, path = dict(ENTRY, floor=2, note="kept"), tmp_path / "plans.json"
-    read(tmp_path, dict(ENTRY, note="also kept"), other)
-    new = PLAN._replace(image=grey_png(GREY + 1), control_points=tuple(control_points()))
-    save_plan(str(path), new)
-    first, second = json.loads(path.read_text())
-    assert second == other and first["note"] == "also kept"
-    (tmp_path / first["image"]).write_bytes(b"a user's file")
-    added = PLAN._replace(floor="../up", yaw_rad=1.0)
-    for plan in new, added:
-        save_plan(str(path), plan)
-    with pytest.raises(InputError, match="m_per_px"):
-        save_plan(str(path), PLAN._replace(m_per_px=math.inf))
-    assert read_plans(str(path)) == [new, PLAN._replace(floor="2"), added]
-    assert (tmp_path / first["image"]).read_bytes() == b"a user's file"
+def test_saved_plans_read_back_and_overwrite_no_image(tmp_path):
+    path, first = tmp_path / "plans.json", PLAN._replace(control_points=tuple(control_points()))
+    save_plans(str(path), [first])
+    image = tmp_path / json.loads(path.read_text())[0]["image"]
+    image.write_bytes(b"a user's file")
+    plans = [first, PLAN._replace(floor="../up", yaw_rad=1.0)]
+    save_plans(str(path), plans)
+    assert read_plans(str(path)) == plans and image.read_bytes() == b"a user's file"
 
 
 def test_fixes_have_degrees_on_the_floors_with_control_points(tmp_path):

@@ -11,8 +11,10 @@ from edge.logs.writer import LogWriter
 from edge.scan import FULL, RANGING, Reading, Scan
 from edge.site import Place
 from edge.sources.feeds import Replay, ReplayRadio
-from edge.tools.survey_console import SurveySession
-from edge.tools.survey_recorder import PointRecorder, PoseRecorder
+from edge.survey.console import Console
+from edge.survey.controller import Controller
+from edge.survey.labelling import PointRecorder
+from edge.survey.poses import PoseRecorder, follow_poses
 
 
 def sweep(time_s, *times_s):
@@ -61,19 +63,22 @@ def test_poses_are_interpolated_at_each_reading_and_never_across_a_gap(log):
 
 
 def session(log, scans):
-    return SurveySession(Replay(ReplayRadio(scans)), VirtualClock(), log, Place(), print)
+    feed, clock = Replay(ReplayRadio(scans)), VirtualClock()
+    return Console(
+        Controller(log, feed, clock, scans_per_point=1), feed, clock, Place(), print, print
+    )
 
 
 def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
     first = session(log, map(sweep, range(100)))
-    for line in "building North", "1 2 G", "3,5 4,0", "9 9", "undo", "-5, 6 1":
-        first.obey(line, 1, print)
+    for line in "building North", "1 2 G", "3,5 4,0", "9 9", "undo", "undo", "redo", "-5, 6 1":
+        first.obey(line)
     assert [place[:3] for place in places(log)] == [(1, 2, "G"), (3.5, 4, "G"), (-5, 6, "1")]
     log.close()
     with LogWriter(log.path) as resumed:
         second = session(resumed, map(sweep, range(9)))
-        for line in "building North", "drop 3.5 4 G", "7 7 G":
-            second.obey(line, 1, print)
+        for line in "undo", "building North", "drop 3.5 4 G", "undo", "7 7 G":
+            second.obey(line)
     assert [place.x_m for place in places(log)] == [1, -5, 7]
     assert len({run for run, _ in read_scan_log(log.path)}) == 2
 
@@ -83,7 +88,7 @@ def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
 )
 def test_a_slip_records_nothing(log, line):
     with pytest.raises(ValueError):
-        session(log, map(sweep, range(9))).obey(line, 1, print)
+        session(log, map(sweep, range(9))).obey(line)
     assert log.scans == 0
 
 
@@ -91,7 +96,7 @@ def test_a_bad_pose_is_named(log):
     lines = [json.dumps({"time_s": 1, "x_m": 0, "y_m": 0}), '{"time_s": 2}']
     endless = (sweep(time_s) for time_s in range(10**9))
     with pytest.raises(InputError, match="line 2"):
-        session(log, endless).follow(lines, print)
+        follow_poses(Replay(ReplayRadio(endless)), VirtualClock(), lines, log, Place(), print)
 
 
 @given(st.floats(0, 1), st.sampled_from([b"", b"\0" * 40]))

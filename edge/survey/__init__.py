@@ -1,0 +1,1 @@
+"""Recording a survey. The page, the app and the console all act through its `controller`."""
