@@ -43,9 +43,15 @@ class SitePlans:
 
 def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] = ()) -> SitePlans:
     """The floors that are `drawn` have a plan already, and need no other."""
+    pictured, areas_files = read_plans(path, say), list_areas(path)
+    left_out = _unsurveyed(
+        [one.label for one in pictured] + [one.label for one in areas_files], survey
+    )
     plans: dict[Floor, Plan] = {}
     frames: dict[Floor, Georeference] = {}  # of the plans' own metres
-    for plan in read_plans(path, say):
+    for plan in pictured:
+        if plan.label in left_out:
+            continue
         try:
             floor = _floor_of(plan.label, survey.floors)
             if plan.control_points:
@@ -60,7 +66,9 @@ def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] =
             raise InputError(f"{path}: the plan of {plan.label}: {error}") from None
         plans[floor] = plan
     areas: dict[Floor, list[Area]] = {}
-    for listed in list_areas(path):
+    for listed in areas_files:
+        if listed.label in left_out:
+            continue
         try:
             floor = _floor_of(listed.label, survey.floors)
             if floor in areas:
@@ -68,12 +76,20 @@ def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] =
             areas[floor] = _placed_areas(listed, frames.get(floor), survey, floor, say)
         except InputError as error:
             raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
+    if left_out:
+        say(f"{path}: left out the plan of {_listed(left_out)}, which the survey lacks")
     if bare := [floor for floor in survey.floors if floor not in [*plans, *drawn]]:
         say(f"{path}: has no plan for {_listed(bare)}")
     unplaced = [floor for floor, plan in plans.items() if not plan.control_points]
     if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
         say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
     return SitePlans(plans, areas)
+
+
+def _unsurveyed(labels: Sequence[Floor], survey: Survey) -> list[Floor]:
+    """Floors that may be surveyed later. If that is all of them, the labels are probably wrong."""
+    absent = [label for label in labels if not any(map(label.matches, survey.floors))]
+    return list(dict.fromkeys(absent)) if len(absent) < len(labels) else []
 
 
 def _surveyed_m(survey: Survey, floor: Floor) -> np.ndarray:

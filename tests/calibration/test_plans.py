@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from edge.errors import InputError
 from edge.plans.earth import to_degrees
 from edge.plans.file import save_plan
 from edge.site import Floor, Georeference
+from tests.edge.plans.test_areas import feature
 from tests.edge.plans.test_earth import control_points
 
 PLAN = draw_plan(1)
@@ -40,6 +42,21 @@ def matched(folder, survey, plan, say=print):
 def test_a_plan_that_does_not_fit_the_survey_is_refused(tmp_path, survey, change, cause):
     with pytest.raises(InputError, match=cause):
         matched(tmp_path, survey, PLAN._replace(**change))
+
+
+@pytest.mark.parametrize("keys", [("image", "m_per_px", "origin_m"), ("areas", "areas_unit")])
+def test_floors_that_the_survey_lacks_are_left_out_in_one_note(tmp_path, survey, keys):
+    (tmp_path / "a.png").write_bytes(PLAN.image)
+    (tmp_path / "a.json").write_text(json.dumps(feature(walkable=True)))
+    areas = {"areas": "a.json", "areas_unit": "m"}
+    both = areas | {"image": "a.png", "m_per_px": 0.05, "origin_m": [0, 0]}
+    own = {key: both[key] for key in keys}
+    entries = [both | {"floor": "3"}, own | {"floor": "2"}, areas | {"floor": "4"}]
+    (tmp_path / "plans.json").write_text(json.dumps(entries))
+    said = []
+    found = survey_plans(str(tmp_path / "plans.json"), survey, said.append, survey.floors)
+    assert [*found.plans, *found.areas] == [Floor(None, "2")]
+    assert len(said) == 1 and "left out the plan of floor 3; floor 4, which" in said[0]
 
 
 def test_a_maps_yaw_is_told_once_even_if_it_turns_the_plan_off_the_survey(tmp_path, survey):
