@@ -25,6 +25,7 @@ from edge.bundle.archive import (
     check_will_open,
     plain,
 )
+from edge.bundle.areas import pack_areas
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES
@@ -60,8 +61,9 @@ def train_site(
     survey = training.cleaned.survey
     by_floor = [plans.plans.get(floor) for floor in survey.floors]
     ground = pack_ground(lay_ground(survey, plans, say))
+    areas = pack_areas([plans.areas.get(floor, ()) for floor in survey.floors])
     images = [plan.image for plan in by_floor if plan]
-    _check_size(survey, training.plans, sum(map(len, [*images, *ground.values()])))
+    _check_size(survey, training.plans, sum(map(len, [*images, *ground.values(), *areas.values()])))
     easts_rad = east_rad(survey, by_floor, say)
     with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
         drafted, model = training.run(bar.update)
@@ -72,7 +74,7 @@ def train_site(
     if validation:
         say(validation.text())
     bundle = _to_bundle(model, by_floor, easts_rad, ground, recipe, validation)
-    bundle.files.update(array_files(sample_arrays(survey)))
+    bundle.files.update(areas | array_files(sample_arrays(survey)))
     return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
 
 

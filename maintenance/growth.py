@@ -15,6 +15,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, combine
 from calibration.train import plan_gtcn
 from edge.bundle.archive import GTCN, HETEROGNN, Bundle, plain
+from edge.bundle.areas import pack_areas
 from edge.bundle.arrays import array_files
 from edge.bundle.grid_map import read_grid_map
 from edge.bundle.ground import pack_ground
@@ -146,7 +147,7 @@ class Growth:
     def _ground_and_plans(
         self, sample: Survey, places: PlaceLevels | None
     ) -> tuple[dict[str, Any], dict[str, bytes]]:
-        """A floor keeps its plan, its walkable ground and its east, unless it is given new ones."""
+        """A floor keeps its plan, areas, walkable ground and east, unless it is given new ones."""
         old, floors, given = self._old, self._extent.floors, self._extent.plans
         surveyed = set(self._survey.scans["floor"]) if self._survey else set()
         before = {
@@ -157,6 +158,7 @@ class Growth:
         # The sample is too thin to show the old paths, but the places of the level map do.
         laid = lay_ground(sample, given, self._say, places and (places.floor, places.xy_m))
         plans, rasters = [given.plans.get(label) for label in floors], {}
+        areas = [given.areas.get(label, ()) for label in floors]
         known_rad: list[float | None] = [None] * len(floors)
         for floor, (label, was) in enumerate(zip(floors, self._was, strict=True)):
             plan = plans[floor]
@@ -167,10 +169,12 @@ class Growth:
                 rasters[floor] = before.get(floor) or laid[floor]
             if was >= 0:
                 plans[floor] = plan or old.plans[was]
+                areas[floor] = areas[floor] or old.areas(was)
                 # Under a survey in degrees, control points place the picture and not the floor.
                 placing = None if old.georeference else plan
                 known_rad[floor] = carried_east_rad(old.east_rad[was], old.plans[was], placing)
         sample = replace(sample, georeference=old.georeference)
         easts_rad = east_rad(sample, plans, self._say, known_rad)
         entries, images = pack_plans(plans)
-        return {"plans": entries, "east_rad": easts_rad}, images | pack_ground(rasters)
+        files = images | pack_areas(areas) | pack_ground(rasters)
+        return {"plans": entries, "east_rad": easts_rad}, files

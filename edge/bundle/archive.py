@@ -11,6 +11,7 @@ from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Type, TypeVar
 
 import numpy as np
 
+from edge.bundle.areas import unpack_areas
 from edge.bundle.arrays import read_array, view_array
 from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
 from edge.bundle.ground import unpack_ground
@@ -18,6 +19,7 @@ from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
 from edge.errors import InputError
 from edge.files import replacing
+from edge.plans.areas import Area
 from edge.plans.control_points import fit_georeference
 from edge.site import (
     AccessPoint,
@@ -99,6 +101,16 @@ class Bundle:
         """The one floor that the label can mean."""
         found = [index for index, floor in enumerate(self.floors) if floor.matches(label)]
         return found[0] if len(found) == 1 else None
+
+    def areas(self, floor: int) -> List[Area]:
+        """In the floor's metres. They are decoded at each call, as most runs never need them."""
+        try:
+            return unpack_areas(self.files, floor)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"the bundle is damaged: 'areas/{floor}/' does not hold polygons; "
+                "train or update it with --plans"
+            ) from None
 
     def graph(self, network: str, precision: str) -> bytes:
         if precision not in self.precisions:

@@ -11,7 +11,7 @@ from edge.errors import InputError
 
 MANIFEST = "manifest.json"
 MAX_UNPACKED_BYTES = 512 * 2**20
-MAX_ENTRIES = 10_000  # a floor takes 22
+MAX_ENTRIES = 10_000  # a floor takes 26
 MAX_MANIFEST_BYTES = 16 * 2**20
 _MAX_DIRECTORY_BYTES = 200 * MAX_ENTRIES
 _BLOCK_BYTES = 2**19

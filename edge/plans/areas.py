@@ -1,6 +1,7 @@
 """A floor's areas: the polygons of a GeoJSON file. docs/formats.md describes it."""
 
 import json
+import math
 from typing import Any, Iterator, List, NamedTuple, Optional
 
 import numpy as np
@@ -10,6 +11,7 @@ from edge.plans.file import MAX_COORDINATE_M, read_whole
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_POLYGONS, MAX_POINTS = 20_000, 500_000
+MAX_NAME_CHARACTERS = 500  # a bundle repeats the name for each part of a multipolygon
 # A GIS may save a truth value as text or as a number.
 _WALKABLE = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -19,6 +21,7 @@ class Area(NamedTuple):
 
     rings: List[np.ndarray]  # each [point, 2]; the outline, and then its holes
     walkable: Optional[bool]
+    name: Optional[str] = None
 
 
 def read_areas(path: str, in_degrees: bool) -> List[Area]:
@@ -41,7 +44,8 @@ def read_areas(path: str, in_degrees: bool) -> List[Area]:
             name = f" ({properties['name']!r:.40})" if properties.get("name") else ""
             for polygon in _polygons(feature.get("geometry", feature)):
                 rings = [_ring(ring, in_degrees) for ring in polygon]
-                areas.append(Area(rings, _walkable(properties.get("walkable"))))
+                walkable = _walkable(properties.get("walkable"))
+                areas.append(Area(rings, walkable, _name(properties.get("name"))))
                 points += sum(map(len, rings))
                 if len(areas) > MAX_POLYGONS or points > MAX_POINTS:
                     raise InputError(
@@ -101,6 +105,18 @@ def _ring(points: Any, in_degrees: bool) -> np.ndarray:
             'or add "areas_unit": "m" to its plan if they are the floor\'s x and y'
         )
     return ring.astype(float)
+
+
+def _name(value: Any) -> Optional[str]:
+    """Only text or a number is a name. A GIS may save room 12 as 12.0, and no name as NaN."""
+    if isinstance(value, float) and math.isfinite(value):
+        value = f"{value:.15g}"
+    if isinstance(value, bool) or not isinstance(value, (str, int)):
+        return None
+    name = str(value).strip()
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise InputError(f"its name is over {MAX_NAME_CHARACTERS} characters; shorten it")
+    return name.encode(errors="replace").decode() or None  # JSON allows half a surrogate pair
 
 
 def _walkable(value: Any) -> Optional[bool]:

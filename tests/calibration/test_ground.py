@@ -16,6 +16,7 @@ from edge.plans.earth import to_degrees
 from edge.plans.image import grey_png
 from edge.scan import ENU, Motion
 from edge.site import Georeference
+from tests.edge.bundle.test_areas import listed
 from tests.edge.estimator.damage import by_rss, errors_m
 from tests.edge.plans.test_areas import collection, feature
 from tests.support import new_localizer, refusal
@@ -156,15 +157,17 @@ def test_walls_keep_a_walker_in_the_corridor_and_readings_overrule_them(room, su
     assert walked(room, grounds[1], into_a_room_m, lambda s: True)[-8:].max() < wall_m
 
 
-def test_train_puts_the_ground_and_the_promise_in_the_bundle(
+def test_train_puts_the_areas_the_ground_and_the_promise_in_the_bundle(
     trained, planned, survey, tmp_path, capsys
 ):
-    planned(survey, feature([box(30, 0, 40, 9)], walkable=False))
+    planned(survey, feature([box(30, 0, 40, 9)], walkable=False, name=7))
     train = ["train", trained / "room_survey.csv", "--plans", tmp_path / "plans.json", "--steps", 2]
     train += ["--ok-within-m", 1.5, "-o", tmp_path / "site"]
     assert main(list(map(str, train))) == main(["info", str(tmp_path / "site")]) == 0
     assert "ok means within: 1.5 m" in capsys.readouterr().out
-    assert priors(load_bundle(str(tmp_path / "site")).ground.rasters, 35 + 4j, 5 + 5j)[0] == [1, 0]
+    bundle = load_bundle(str(tmp_path / "site"))
+    assert priors(bundle.ground.rasters, 35 + 4j, 5 + 5j)[0] == [1, 0]
+    assert listed(bundle.areas(0)) == [([box(30, 0, 40, 9)], False, "7")]
     (tmp_path / "areas.geojson").write_text(json.dumps(collection(feature(name="a", walkable=3))))
     assert "areas.geojson: feature 1 ('a'): walkable" in refusal(capsys, *train)
 

@@ -1,9 +1,12 @@
 """A bundle that no device would open is refused before the work that would make it."""
 
+import json
+
 import pytest
 
 from edge.bundle import bounded_zip
 from edge.bundle.archive import FP32, Bundle, save_bundle
+from tests.edge.plans.test_areas import SQUARE, feature
 from tests.support import refusal
 from wifiloc.cli import main
 
@@ -24,6 +27,18 @@ def test_train_knows_the_size_beforehand(trained, office, tmp_path, monkeypatch,
     status = main(["train", str(trained / "office_survey.csv"), "-o", str(tmp_path / "site")])
     assert status == (2 if share < 1 else 130)
     assert ("no device opens" in capsys.readouterr().err) == (share < 1)
+
+
+def test_train_counts_the_areas_beforehand(trained, room, tmp_path, monkeypatch, capsys):
+    limit_bytes = size_of(room.files.values())
+    parts = [[SQUARE]] * (limit_bytes // 500)
+    (tmp_path / "a").write_text(json.dumps(feature(parts, "MultiPolygon", name="a" * 500)))
+    (tmp_path / "plans").write_text('[{"areas": "a", "areas_unit": "m"}]')
+    monkeypatch.setattr(bounded_zip, "MAX_UNPACKED_BYTES", limit_bytes)
+    monkeypatch.setattr("calibration.train.SiteTraining.run", lambda *_: pytest.fail("it trains"))
+    train = "train", trained / "room_survey.csv", "--plans", tmp_path / "plans"
+    assert main([*map(str, train), "-o", str(tmp_path / "site")]) == 2
+    assert "no device opens" in capsys.readouterr().err
 
 
 def test_export_leaves_the_bundle_as_it_was(room, tmp_path, monkeypatch, capsys):

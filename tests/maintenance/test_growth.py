@@ -16,6 +16,8 @@ from maintenance.growth import Extent, Growth
 from maintenance.logs import read_logs
 from maintenance.networks import Tuning
 from maintenance.update import update_bundle
+from tests.edge.bundle.test_areas import AREAS, listed, saved, with_areas
+from tests.edge.plans.test_areas import SQUARE, feature
 from tests.maintenance.logs import edited, renamed, scores, without_exports
 from tests.support import refusal
 from wifiloc.cli import main
@@ -41,7 +43,7 @@ def roam(site, floor):
 def upstairs(office, tmp_path_factory):
     """The office, less its first floor."""
     path = tmp_path_factory.mktemp("upstairs") / "site.wifiloc"
-    save_bundle(without_exports(office), str(path))
+    save_bundle(with_areas(without_exports(office), AREAS[:1], AREAS[1:]), str(path))
     assert main(["update", str(path), "--drop-floor", "1", "-o", str(path)]) == 0
     return path
 
@@ -50,10 +52,30 @@ def test_a_dropped_floor_goes_and_the_other_is_as_it_was(office, upstairs):
     site, bundle = DemoSite(2), load_bundle(str(upstairs))
     assert bundle.floors == [Floor(None, "2")] and list(bundle.gtcns) == ["gtcn-0"]
     assert set(bundle.ground.rasters) == {0}
+    assert listed(bundle.areas(0)) == listed(AREAS[1:]) and bundle.areas(1) == []
     test = roam(site, 2)
     before, after = scores(office, test), scores(bundle, test)
     assert after["floor_accuracy"] == 1 and after["mean_m"] <= 1.05 * before["mean_m"]
     assert scores(bundle, roam(site, 1))["ok_share"] < 0.02
+
+
+def test_new_areas_replace_those_of_their_own_floor_alone(office, tmp_path, capsys):
+    site = saved(with_areas(without_exports(office), AREAS[:1], AREAS[1:]), tmp_path)
+    (tmp_path / "a.json").write_text(json.dumps(feature(name="hall")))
+    entries = [{"floor": floor, "areas": "a.json", "areas_unit": "m"} for floor in "23"]
+    (tmp_path / "plans.json").write_text(json.dumps(entries))
+    status, printed = command(
+        capsys, "update", site, "--plans", tmp_path / "plans.json", "-o", site
+    )
+    assert status == 0 and printed.err.count("left out the plan of floor 3") == 1
+    bundle = load_bundle(site)
+    assert listed(bundle.areas(0)) == listed(AREAS[:1])
+    assert listed(bundle.areas(1)) == [([SQUARE], None, "hall")]
+
+
+def test_export_keeps_the_areas(upstairs, tmp_path, capsys):
+    assert command(capsys, "export", upstairs, "--target", "jetson", "-o", tmp_path / "new")[0] == 0
+    assert listed(load_bundle(str(tmp_path / "new")).areas(0)) == listed(AREAS[1:])
 
 
 @pytest.mark.slow
@@ -68,6 +90,7 @@ def test_a_ranging_floor_is_added_below_with_its_plan(office, upstairs, tmp_path
     assert status == 0 and json.loads(printed.out)["added_floors"] == ["floor 1"]
     bundle = load_bundle(str(grown))
     assert bundle.floors == office.floors and [bool(one) for one in bundle.plans] == [True, False]
+    assert bundle.areas(0) == [] and listed(bundle.areas(1)) == listed(AREAS[1:])
     for floor in 1, 2:
         test = roam(site, floor)
         whole, added = scores(office, test), scores(bundle, test)

@@ -53,8 +53,19 @@ def test_a_file_as_a_gis_saves_it_gives_the_same_areas(read, saved, encoding):
 
 
 @pytest.mark.parametrize(
+    "saved, name",
+    [(" Café ", "Café"), (0, "0"), (1234567.0, "1234567"), (2.14, "2.14"), ("a\ud800", "a?")]
+    + [(nameless, None) for nameless in (None, " ", float("nan"), True, ["a"])],
+)
+def test_each_part_of_a_feature_has_its_name_as_text(tmp_path, saved, name):
+    (tmp_path / "a").write_text(json.dumps(feature([[SQUARE]] * 2, "MultiPolygon", Name=saved)))
+    assert [area.name for area in read_areas(str(tmp_path / "a"), False)] == [name, name]
+
+
+@pytest.mark.parametrize(
     "bad, cause",
     [
+        (feature(name="a" * 501), "2 .*: its name is over 500 characters"),
         (feature(name="Bay 3", walkable="maybe"), r"2 \('Bay 3'\): walkable must be true or false"),
         (feature([SQUARE[:2]]), "2: each ring must be a list of three or more points"),
         (feature(SQUARE), "2: each ring must be"),
