@@ -36,6 +36,12 @@ class Fold:
         return self.what.startswith(_WALKS)
 
 
+def near_m(places_m: np.ndarray) -> float:
+    """How far from its places a survey speaks for."""
+    spacing_m = float(np.median(KDTree(places_m).query(places_m, [3])[0]))
+    return max(NEAR_M, _NEAR_SPACINGS * spacing_m)
+
+
 def hold_out(survey: Survey, seed: int) -> list[Fold]:
     """Several folds. Every floor keeps scans to train on."""
     scans, place, rng = survey.scans, scan_places(survey), np.random.default_rng(seed)
@@ -43,17 +49,9 @@ def hold_out(survey: Survey, seed: int) -> list[Fold]:
     ways = [("places", place, np.inf)]
     if survey.has_positions:
         places_m = spots[np.unique(place, return_index=True)[1]]
-        spacing_m = np.median(KDTree(places_m).query(places_m, [3])[0])
         area = np.unique((spots - spots.min(axis=0)) // _AREA_M, axis=0, return_inverse=True)[1]
         if area.max() + 1 >= _MIN_AREAS:
-            ways.insert(
-                0,
-                (
-                    f"areas {_AREA_M:g} m wide",
-                    area.ravel(),
-                    max(NEAR_M, _NEAR_SPACINGS * spacing_m),
-                ),
-            )
+            ways.insert(0, (f"areas {_AREA_M:g} m wide", area.ravel(), near_m(places_m)))
         sequence = scans["sequence"].to_numpy()
         if (pd.Series(place).groupby(sequence).nunique() >= _MIN_WALK_PLACES).sum() >= _MIN_WALKS:
             ways.insert(0, (_WALKS, sequence, NEAR_M))
@@ -62,7 +60,7 @@ def hold_out(survey: Survey, seed: int) -> list[Fold]:
     if device.max() + 1 >= _DEVICE_PARTS:
         device_parts.insert(0, rng.permutation(device.max() + 1)[device] % _DEVICE_PARTS)
 
-    for what, group, near_m in ways:
+    for what, group, within_m in ways:
         part = _parts(group, floor, rng)
         for device_part in device_parts:
             folds = [_fold(part == one, None, floor, what) for one in range(_FOLDS)]
@@ -70,7 +68,7 @@ def hold_out(survey: Survey, seed: int) -> list[Fold]:
                 # Few scans are of both a held-out part and device, so every pair is a fold.
                 pairs = itertools.product(range(_PARTS), range(_DEVICE_PARTS))
                 folds = [_fold(part == a, device_part == b, floor, what) for a, b in pairs]
-            folds = [_within(fold, spots, near_m) for fold in folds]
+            folds = [_within(fold, spots, within_m) for fold in folds]
             if folds[0].tried.sum() >= _MIN_TRIED:
                 return folds
     return folds
@@ -95,6 +93,6 @@ def _fold(held: np.ndarray, devices: np.ndarray | None, floor: np.ndarray, what:
     return Fold(held & keeps_some, tried & keeps_some, what)
 
 
-def _within(fold: Fold, spots: np.ndarray, near_m: float) -> Fold:
+def _within(fold: Fold, spots: np.ndarray, within_m: float) -> Fold:
     apart_m = KDTree(np.unique(spots[~fold.held], axis=0)).query(spots)[0]
-    return Fold(fold.held, fold.tried & (apart_m <= near_m), fold.what)
+    return Fold(fold.held, fold.tried & (apart_m <= within_m), fold.what)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from calibration.evaluation.enough import MIN_POINTS, supported
 from calibration.evaluation.held_out import NEAR_M, Fold
 from calibration.evaluation.scores import fixes_and_truths, score_truths
+from calibration.evaluation.verdict import outcomes
 from calibration.survey.model import XY, Survey, spots_m
 from edge.estimator.localizer import Localizer
 from edge.fix import Fix
@@ -34,6 +36,8 @@ class Validation:
 
     def text(self) -> str:
         scores, found = self.scores, []
+        if scores["points"] < MIN_POINTS:
+            return f"No score from {self.what}. Record a test, and give it to `wifiloc evaluate`."
         if len(scores.get("floors", [])) > 1:
             found.append(f"floor right {scores['floor_accuracy']:.1%}")
         if scores["mean_m"] is not None:
@@ -61,8 +65,10 @@ def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | N
         )
         fixes, truths = [fixes[at] for at in np.flatnonzero(near)], truths[near]
         what = f"{len(fixes):,} waypoints held out as {fold.what}, within {NEAR_M:g} m of the rest"
-    return (
-        Validation(fixes, truths, score_truths(fixes, truths, survey.floors), what)
-        if fixes
-        else None
-    )
+    if not fixes:
+        return None
+    scans = outcomes(fixes, truths, survey.floors)
+    scores = supported(score_truths(fixes, truths, survey.floors), scans, survey.floors)
+    if scores["points"] < MIN_POINTS:
+        what += f", at only {scores['points']} point(s)"
+    return Validation(fixes, truths, scores, what)

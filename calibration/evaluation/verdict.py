@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibration.evaluation.enough import MIN_POINTS, MIN_TAIL_POINTS, count_points
 from calibration.evaluation.scores import squared_mahalanobis
 from calibration.survey.model import XY
 from edge.fix import CHI2_95, NO_FIX, OK, Fix
@@ -36,17 +37,27 @@ def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
     )
 
 
+def point_errors_m(scans: pd.DataFrame) -> pd.DataFrame:
+    """Each true position's `error_m` at the target's share; infinite for a miss of the floor."""
+    errors_m = scans["error_m"].fillna(np.inf).groupby([scans[axis] for axis in XY])
+    return errors_m.quantile(TARGET_SHARE, interpolation="higher").reset_index()
+
+
 def verdict(scans: pd.DataFrame, target_m: float | None) -> dict[str, Any]:
     """Of some `outcomes`. No fix, and a fix on another floor, are beyond any distance."""
     errors_m = scans["error_m"].fillna(np.inf).to_numpy()
     reached_m = float(np.quantile(errors_m, TARGET_SHARE, method="inverted_cdf"))
     far = scans["error_m"] > target_m if target_m else scans["ellipses"] > _WRONG_ELLIPSES
+    wrong = scans["ok"] & (far | ~scans["right_floor"])
+    points = count_points(scans)
+    has_shares, has_tail = points >= MIN_POINTS, points >= MIN_TAIL_POINTS
     return {
         "target_m": target_m,
-        "met": reached_m <= target_m if target_m else None,
-        "within_share": float(np.mean(errors_m <= target_m)) if target_m else None,
-        "reached_m": reached_m if np.isfinite(reached_m) else None,
-        "ok_but_wrong_share": float((scans["ok"] & (far | ~scans["right_floor"])).mean()),
+        "points": points,
+        "met": reached_m <= target_m if target_m and has_tail else None,
+        "within_share": float(np.mean(errors_m <= target_m)) if target_m and has_shares else None,
+        "reached_m": reached_m if np.isfinite(reached_m) and has_tail else None,
+        "ok_but_wrong_share": float(wrong.mean()) if has_shares else None,
     }
 
 
@@ -56,8 +67,13 @@ def share_text(share: float) -> str:
 
 
 def verdict_text(found: dict[str, Any]) -> str:
+    target = f"The target of {found['target_m']:g} m at {TARGET_SHARE:.0%}"
+    if found["met"] is None:
+        return (
+            f"{target} cannot be judged from {found['points']} point(s): "
+            f"score at least {MIN_TAIL_POINTS}."
+        )
     return (
-        f"The target of {found['target_m']:g} m at {TARGET_SHARE:.0%} is "
-        f"{'met' if found['met'] else 'not met'}: {share_text(found['within_share'])} are within "
-        f"it, and {found['ok_but_wrong_share']:.1%} are `ok` but wrong."
+        f"{target} is {'met' if found['met'] else 'not met'}: {share_text(found['within_share'])} "
+        f"are within it, and {found['ok_but_wrong_share']:.1%} are `ok` but wrong."
     )

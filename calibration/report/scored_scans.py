@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from calibration.evaluation.enough import supported
 from calibration.evaluation.scores import score_truths
 from calibration.evaluation.verdict import outcomes
 from calibration.survey.model import Survey
@@ -17,7 +18,7 @@ from edge.site import Floor
 class ScoredScans:
     method: str  # which scans were scored, in a sentence
     scans: pd.DataFrame  # as `outcomes` gives them
-    scores: dict[str, Any]  # as `evaluation.score` gives them
+    scores: dict[str, Any]  # as `evaluation.score` gives them, if they are `supported`
     provisional: bool = False  # they are the survey's own, held out
 
 
@@ -34,4 +35,4 @@ def score_fixes(
     provisional: bool = False,
 ) -> ScoredScans:
     scans, scores = outcomes(fixes, truths, floors), score_truths(fixes, truths, floors)
-    return ScoredScans(method, scans, scores, provisional)
+    return ScoredScans(method, scans, supported(scores, scans, floors), provisional)

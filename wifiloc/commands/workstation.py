@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
+from calibration.evaluation.enough import MIN_TAIL_POINTS
 from calibration.evaluation.scores import fixes_and_truths
 from calibration.evaluation.verdict import FIX_XY, verdict, verdict_text
 from calibration.plans import in_floor_frames, survey_plans
@@ -153,6 +154,12 @@ def evaluate(options: Namespace) -> None:
         method += " Walks are scored at their waypoints."
     scored = score_fixes(fixes, truths, survey.floors, method)
     check_test_scale(truths[XY].to_numpy(), scored.scans[FIX_XY].to_numpy())
+    points = scored.scores["points"]
+    if points < MIN_TAIL_POINTS:
+        notes.append(
+            f"These figures describe only {points} point(s), not the site. "
+            f"Score at least {MIN_TAIL_POINTS} to fill the dashes."
+        )
     say("\n".join(notes))
     scores, text = scored.scores, scores_text(scored.scores)
     if options.target_m:

@@ -10,7 +10,9 @@ FAR = GOOD._replace(x_m=9.0)
 
 
 def judged(fixes, target_m):
-    truths = pd.DataFrame({"floor": [0] * len(fixes), "x_m": 0.0, "y_m": 0.0})
+    """Each fix is moved along y, to a point of its own."""
+    truths = pd.DataFrame({"floor": 0, "x_m": 0.0, "y_m": range(len(fixes))})
+    fixes = [fix._replace(y_m=None if fix.y_m is None else at) for at, fix in enumerate(fixes)]
     return verdict(outcomes(fixes, truths, [Floor(None, "1")]), target_m)
 
 
@@ -28,6 +30,7 @@ def test_one_miss_in_twenty_meets_the_target_and_two_do_not(miss, wrong, reached
     fixes = [GOOD] * 18 + [miss] * 2
     assert judged(fixes, 2.0) == {
         "target_m": 2.0,
+        "points": 20,
         "met": False,
         "within_share": 0.9,
         "reached_m": reached_m,
