@@ -59,6 +59,16 @@ def shares(table: Table, visit: np.ndarray) -> Shares:
     return Shares(len(scans), *[float((one / scans).sum()) / (len(scans) or 1) for one in counts])
 
 
+def changed_text(share: float) -> str:
+    """A few faint APs are not 0%."""
+    return "under 1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def state_text(changed_share: float, ok_share: float) -> str:
+    changes = f"{changed_text(changed_share)} of what should be heard has vanished or moved, and "
+    return changes * bool(changed_share) + f"{ok_share:.0%} of fixes are ok"
+
+
 def judge_floors(table: Table, found: Findings) -> List[FloorHealth]:
     floors = range(len(table.bundle.floors))
     current = [_current(table, found, floor) for floor in floors]
@@ -103,10 +113,7 @@ def _judge(
     unheard = found.of_kind(UNHEARD)
     unheard_share = weight[[one.ap for one in unheard]].sum() / (weight.sum() or 1)
     doubted = weight[[one.ap for one in unheard if not _vouched_for(table, one)]].sum()
-    state = (
-        f"{changed:.0%} of what should be heard has vanished or moved, "
-        f"and {share.ok:.0%} of fixes are ok"
-    )
+    state = state_text(changed, share.ok)
 
     def health(verdict: str, reason: str, next_step: Optional[str] = None) -> FloorHealth:
         return FloorHealth(verdict, reason, next_step, changed, visit)

@@ -22,6 +22,7 @@ from edge.health.floors import (
     FloorHealth,
     judge_floors,
     shares,
+    state_text,
 )
 from edge.report_text import shortened
 
@@ -59,7 +60,7 @@ def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
         or (_MAY_UPDATE if any(one.kind != UNHEARD for one in findings) else None),
         **{kind: [table.names[one.ap] for one in findings if one.kind == kind] for kind in KINDS},
         changed_share=changed_share if findings else 0.0,
-        ok_share=shares(table, current).ok,
+        ok_share=None if verdict == TOO_FEW_PLACES else shares(table, current).ok,
         scans=int(visits.scans.sum()),
         unplaced_scans=int(visits.scans[visits.floor == NOWHERE].sum()),
         places=int(table.place.max(initial=NOWHERE)) + 1,
@@ -98,17 +99,11 @@ def _verdict(
         ),
     )
     if worst.verdict == TOO_FEW_PLACES:
-        reason = (
-            f"The logs cover {site.places} place(s), too few to judge the site. "
-            f"There, {site.ok:.0%} of fixes are ok."
-        )
+        reason = f"The logs cover {site.places} place(s), too few to judge the site."
         return TOO_FEW_PLACES, reason, _MORE_LOGS
     detail = worst.reason
     if not worst.next_step:
-        detail = (
-            f"{changed_share:.0%} of what should be heard has vanished or moved, "
-            f"and {site.ok:.0%} of fixes are ok"
-        )
+        detail = state_text(changed_share, site.ok)
     elif len(floors) > 1:
         labels = dict(zip(table.bundle.floors, floors))
         (label,) = [label for label, floor in labels.items() if floor is worst]
@@ -122,13 +117,14 @@ def _verdict(
 
 def _floor(table: Table, at: int, floor: FloorHealth, site_verdict: str) -> Dict[str, Any]:
     share, elsewhere = shares(table, floor.visits), site_verdict == OTHER_SITE
+    judged = share.places and floor.verdict != TOO_FEW_PLACES
     return dict(
         plain(table.bundle.floors[at]),
         verdict=OTHER_SITE if elsewhere else floor.verdict,
         reason="the logs fit no surveyed place" if elsewhere else floor.reason,
         places=len(set(table.place[table.visits.floor == at].tolist())),
-        ok_share=share.ok if share.places else None,
-        changed_share=floor.changed_share if share.places and not elsewhere else None,
+        ok_share=share.ok if judged else None,
+        changed_share=floor.changed_share if judged and not elsewhere else None,
     )
 
 

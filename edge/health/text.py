@@ -4,7 +4,7 @@ import collections
 from typing import Any, Dict, List, Optional, Sequence
 
 from edge.health.findings import KINDS, UNHEARD
-from edge.health.floors import MIN_OK_SHARE, OTHER_SITE, WORST_LAST
+from edge.health.floors import MIN_OK_SHARE, OTHER_SITE, WORST_LAST, changed_text
 from edge.report_text import number, shortened, table
 from edge.site import Floor
 
@@ -79,7 +79,8 @@ def _floors_text(health: Dict[str, Any]) -> str:
     for floor in worst_first(health["floors"])[:_MAX_FLOORS]:
         shares = [area["ok_share"] for area in health["areas"] if floor_of(area) == floor_of(floor)]
         visited = f"{len(shares) - shares.count(None)} of {len(shares)}" if shares else "-"
-        figures = [number(floor[key], "{:.0%}") for key in ("changed_share", "ok_share")]
+        changed = "-" if floor["changed_share"] is None else changed_text(floor["changed_share"])
+        figures = [changed, number(floor["ok_share"], "{:.0%}")]
         rows.append([floor_of(floor), floor["verdict"], *figures, floor["places"], visited])
     more = len(health["floors"]) - _MAX_FLOORS
     return table(rows) + f"\nand {more:,} more floors ({_ALL})" * (more > 0)

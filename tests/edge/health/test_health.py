@@ -9,7 +9,10 @@ import pytest
 
 from edge.bundle.archive import Bundle
 from edge.evidence import runs
+from edge.health import summary
+from edge.health.floors import judge_floors
 from edge.health.summary import site_health
+from edge.health.text import health_text
 from edge.logs.reader import read_labelled, read_scan_log
 from edge.scan import PARTIAL, RANGING, Motion, Reading, retimed
 from tests.support import new_localizer
@@ -173,3 +176,21 @@ def test_motion_moves_the_fixes_and_is_not_kept(room, walk):
     (run,) = followed(new_localizer(room), [("", event) for event in events])
     assert run.events == scans
     assert run.fixes[-1].motion and run.fixes[-1] == new_localizer(room).update(events, 5.0)
+
+
+def test_a_faint_ap_that_vanished_is_not_0_percent(room, tour):
+    def one_faint_ap_less(table, found):
+        found.weight[:, 0] *= 0.01
+        return judge_floors(table, found)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(summary, "judge_floors", one_faint_ap_less)  # as on a site with hundreds
+        health = check(room, renamed(tour, [room.aps[0].name]))
+    text = health_text(health)
+    assert health["vanished"] and "under 1% of what should be heard" in text and " 0%" not in text
+
+
+def test_too_few_places_give_no_share(room, tour):
+    health = check(room, [scan for _, _, scan in tour[:3]])
+    assert health["verdict"] == "too_few_places" and "%" not in health_text(health)
+    assert health["ok_share"] is None
