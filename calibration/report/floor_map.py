@@ -1,63 +1,65 @@
-"""Draws a floor on its plan, for any report to put its marks on."""
+"""Draws a floor on its plan, for any report to put its marks on.
+
+The picture holds no text, which would shrink with it on a phone. The page lays the text over it.
+"""
 
 import base64
-import contextlib
 import io
-import itertools
-import math
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.transforms import Affine2D, Bbox
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D
 
 from calibration.plans import picture
 from edge.plans.plan import Plan
 
-_DPI = 170
-_WIDTH_IN, _MAX_HEIGHT_IN = 5.2, 5.6
+BLUE, AMBER, RED, PURPLE, GREEN = "#1f6fb5", "#f0a81e", "#c62828", "#6a1b9a", "#1b7a3d"
+_DPI = 220
+_WIDTH_IN = 4.6
+_MIN_ASPECT, _MAX_ASPECT = 0.25, 1.2  # height over width
 _PLAN_ALPHA = 0.55  # so that marks stand out from the plan's own colours and names
 _MIN_VIEW_SHARE = 0.5  # of the plan's side; marks on less of it get a closer view
-_LABEL_PT, _MARK_PT = 7.5, 4
-_LABEL_OFFSETS_PT = (7, 18, 30)
-_LABEL_SIDES = (1, 1), (-1, 1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)
-# AP names come from the air: a dollar sign in one must not start a formula.
-_STYLE: Any = {
-    "text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False,
-    "axes.edgecolor": "0.7", "xtick.color": "0.4", "ytick.color": "0.4", "axes.labelcolor": "0.4",
-}  # fmt: skip
+_PIN_SHARE = 0.085  # of the picture's width on the narrowest phone
+_PIN_SIDES = np.exp(0.25j * np.pi * np.array([1, 3, 7, 5, 0, 4, 2, 6]))
 
 
-@contextlib.contextmanager
-def report_style() -> Iterator[None]:
-    """Make and save figures inside this."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the tables have the names in full
-        yield
+class Pin(NamedTuple):
+    text: str
+    kind: str  # its class on the page
+    left: float  # as shares of the picture
+    bottom: float
+
+
+class Drawn(NamedTuple):
+    uri: str
+    pins: list[Pin]
 
 
 def data_uri(figure: Figure) -> str:
     stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=_DPI, bbox_inches="tight", metadata={"Software": None})
+    figure.savefig(stream, format="png", dpi=_DPI, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
 class FloorMap:
-    """Draw on `axes` in the survey's metres, `label` what needs a name, and then `finish`."""
+    """Draw on `axes` in the survey's metres, `pin` what needs a name, and then `finish`."""
 
     def __init__(self, plan: Plan | None, shown_m: np.ndarray) -> None:
         """The view takes in `shown_m`, which is [point, 2], and never moves after that."""
         low_m, high_m = _view_m(plan, shown_m)
         width_m, height_m = high_m - low_m
-        height_in = float(np.clip(_WIDTH_IN * height_m / width_m, 1.0, _MAX_HEIGHT_IN))
-        self.figure = Figure(figsize=(_WIDTH_IN, height_in), dpi=_DPI)
+        self._size_m = np.array(
+            [max(width_m, height_m / _MAX_ASPECT), max(height_m, width_m * _MIN_ASPECT)]
+        )
+        self._low_m = low_m = (low_m + high_m - self._size_m) / 2
+        high_m = low_m + self._size_m
+        self.figure = Figure(figsize=_WIDTH_IN * self._size_m / self._size_m[0], dpi=_DPI)
         FigureCanvasAgg(self.figure)
-        self.axes = axes = self.figure.add_axes((0, 0, 1, 1), xlabel="x, m", ylabel="y, m")
-        axes.ticklabel_format(useOffset=False, style="plain")
+        self.axes = axes = self.figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
         if plan:
             placed = Affine2D().scale(plan.m_per_px).rotate(plan.yaw_rad).translate(*plan.origin_m)
             axes.imshow(
@@ -66,54 +68,30 @@ class FloorMap:
                 transform=placed + axes.transData,
                 alpha=_PLAN_ALPHA,
             )
-        axes.set(aspect="equal", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]))
-        self._labels: list[tuple[str, float, float, str]] = []
+        axes.set(aspect="auto", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]))
+        self._pins: list[Pin] = []
+        self._taken_m: list[complex] = []
 
-    def label(self, text: str, x_m: float, y_m: float, colour: str = "0.15") -> None:
-        """Earlier labels get the better spots. One that finds no free spot is left out."""
-        self._labels.append((text, x_m, y_m, colour))
-
-    def finish(self) -> Figure:
-        """Places the labels, and a legend of all that was drawn with a `label=`."""
-        axes = self.axes
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(
-                loc="lower left",
-                bbox_to_anchor=(0, 1),
-                ncols=4,
-                frameon=False,
-                handletextpad=0.1,
-                columnspacing=0.8,
-                fontsize=8,
-            )
-        axes.apply_aspect()
-        mark_px = _MARK_PT * _DPI / 72
-        spots_px = [axes.transData.transform((x_m, y_m)) for _, x_m, y_m, _ in self._labels]
-        taken = [Bbox([spot_px - mark_px, spot_px + mark_px]) for spot_px in spots_px]
-        for label in self._labels:
-            self._place(*label, taken)
-        return self.figure
-
-    def _place(self, text: str, x_m: float, y_m: float, colour: str, taken: list[Bbox]) -> None:
-        box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
-        note = self.axes.text(x_m, y_m, text, size=_LABEL_PT, color=colour, bbox=box, zorder=9)
-        spot_px, view = self.axes.transData.transform((x_m, y_m)), self.axes.get_window_extent()
-        for offset_pt, (right, up) in itertools.product(_LABEL_OFFSETS_PT, _LABEL_SIDES):
-            offset_px = np.array([right, up]) * offset_pt * _DPI / 72 / math.hypot(right, up)
-            at_m = self.axes.transData.inverted().transform(spot_px + offset_px)
-            note.set(
-                position=at_m,
-                ha=("right", "center", "left")[right + 1],
-                va=("top", "center", "bottom")[up + 1],
-            )
-            extent = note.get_window_extent().padded(3)
-            inside = view.contains(*extent.min) and view.contains(*extent.max)
-            if inside and not extent.count_overlaps(taken):
-                taken.append(extent)
-                if offset_pt > _LABEL_OFFSETS_PT[0]:
-                    self.axes.plot([x_m, at_m[0]], [y_m, at_m[1]], color=colour, linewidth=0.5)
+    def pin(self, text: str, kind: str, x_m: float, y_m: float, clear_m: float = 0.0) -> None:
+        """A character or two, `clear_m` from the spot. With no free side, it is left out."""
+        side_m = _PIN_SHARE * self._size_m[0]
+        for at_m in x_m + 1j * y_m + max(clear_m, 0.6 * side_m) * _PIN_SIDES:
+            from_low_m = np.array([at_m.real, at_m.imag]) - self._low_m
+            inside = np.minimum(from_low_m, self._size_m - from_low_m).min() > 0
+            if inside and all(abs(at_m - other_m) >= side_m for other_m in self._taken_m):
+                self._taken_m.append(at_m)
+                self._pins.append(Pin(text, kind, *from_low_m / self._size_m))
                 return
-        note.remove()
+
+    def finish(self) -> Drawn:
+        ticks = []
+        for axis, (low_m, size_m) in enumerate(zip(self._low_m, self._size_m, strict=True)):
+            # A projected coordinate has seven digits, and few of those fit across a phone.
+            locator = MaxNLocator(3 if abs(low_m) > 1e4 else 5, steps=[1, 2, 5, 10])
+            for tick_m in locator.tick_values(low_m, low_m + size_m):
+                if 0.02 < (share := (tick_m - low_m) / size_m) < 0.95:
+                    ticks.append(Pin(f"{tick_m:.10g}", "xy"[axis], *np.roll([share, 0], axis)))
+        return Drawn(data_uri(self.figure), self._pins + ticks)
 
 
 def _view_m(plan: Plan | None, shown_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,69 +3,61 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from calibration.report.floor_map import FloorMap, data_uri, report_style
+from calibration.report.floor_map import AMBER, BLUE, GREEN, PURPLE, RED, Drawn, FloorMap
 from calibration.report.page import write_page
 from edge.bundle.archive import Bundle
-from edge.health.floors import MIN_OK_SHARE
+from edge.health.floors import MIN_OK_SHARE, OTHER_SITE, TOO_FEW_PLACES
 from edge.health.text import CHANGE_WORDS, floor_of, order_text, when_text, worst_first
 from edge.plans.plan import Plan
 
 _GOOD_OK_SHARE = 0.8
-_MAX_LABELS = 12  # on one floor; the table has every name
-_BANDS: dict[str, dict[str, Any]] = {
-    f"ok over {_GOOD_OK_SHARE:.0%}": {"fc": "#1f6fb5", "ec": "white"},
-    f"{MIN_OK_SHARE:.0%} to {_GOOD_OK_SHARE:.0%}": {"fc": "#f0a81e", "ec": "white"},
-    f"under {MIN_OK_SHARE:.0%}": {"fc": "#c62828", "ec": "white"},
-    "not visited": {"fc": "none", "ec": "0.35", "hatch": "////", "lw": 0.5},
-}
+_LISTED = 6  # changes that show unfolded; a crowded map numbers only these
+_BANDS: list[dict[str, Any]] = [
+    *({"fc": colour, "ec": "white"} for colour in (BLUE, AMBER, RED)),
+    {"fc": "none", "ec": "0.35", "hatch": "////", "lw": 0.5},
+]
 _MARKS: dict[str, dict[str, Any]] = {
     "vanished": {"marker": "x", "c": "#8e0000", "s": 70},
     "unheard": {"marker": "x", "c": "0.35", "s": 40},
-    "moved": {"marker": "D", "fc": "none", "ec": "#6a1b9a", "s": 90},
-    "new": {"marker": "o", "c": "#1b7a3d", "s": 18},
+    "moved": {"marker": "D", "fc": "none", "ec": PURPLE, "s": 90},
+    "new": {"marker": "o", "c": GREEN, "s": 18},
 }
 
 
 def write_health_report(path: str, name: str, bundle: Bundle, health: dict[str, Any]) -> None:
     """`health` is from `site_health`."""
     floors = []
-    with report_style():
-        for at, (floor, figures) in enumerate(zip(bundle.floors, health["floors"], strict=True)):
-            areas, findings = (
-                [item for item in health[key] if floor_of(item) == floor]
-                for key in ("areas", "findings")
-            )
-            drawn = areas and data_uri(_map(bundle.plans[at], areas, health["area_m"], findings))
-            floors.append(figures | {"name": floor, "map": drawn})
+    numbered = [one | {"number": number} for number, one in enumerate(health["findings"], 1)]
+    for plan, floor, figures in zip(bundle.plans, bundle.floors, health["floors"], strict=True):
+        areas, findings = (
+            [item for item in items if floor_of(item) == floor]
+            for items in (health["areas"], numbered)
+        )
+        judged = bool(findings) or figures["verdict"] not in (TOO_FEW_PLACES, OTHER_SITE)
+        drawn = judged and areas and _map(plan, areas, health["area_m"], findings)
+        floors.append(figures | {"name": floor, "judged": judged, "map": drawn})
     words = {"floor_of": floor_of, "when": when_text, "change_words": CHANGE_WORDS}
     shown = {"health": health, "floors": worst_first(floors), "order": order_text(health)}
-    write_page(path, "health.html.jinja", name=name, **shown, **words)
-
-
-def _band(ok_share: float | None) -> str:
-    at = -1 if ok_share is None else (ok_share <= _GOOD_OK_SHARE) + (ok_share < MIN_OK_SHARE)
-    return list(_BANDS)[at]
+    limits = {"listed": _LISTED, "good_share": _GOOD_OK_SHARE, "poor_share": MIN_OK_SHARE}
+    write_page(path, "health.html.jinja", name=name, findings=numbered, **shown, **words, **limits)
 
 
 def _map(
     plan: Plan | None, areas: list[dict[str, Any]], side_m: float, findings: list[dict[str, Any]]
-) -> Figure:
+) -> Drawn:
     corners_m = np.array([(area["x_m"], area["y_m"]) for area in areas]) - side_m / 2
     drawing = FloorMap(plan, np.vstack([corners_m, corners_m + side_m]))
-    bands = np.array([_band(area["ok_share"]) for area in areas])
-    for band, style in _BANDS.items():
-        for count, (x_m, y_m) in enumerate(corners_m[bands == band]):
-            label = None if count else band
-            square = Rectangle((x_m, y_m), side_m, side_m, alpha=0.35, label=label, **style)
-            drawing.axes.add_patch(square)
+    for corner_m, area in zip(corners_m, areas, strict=True):
+        share = area["ok_share"]
+        band = -1 if share is None else (share <= _GOOD_OK_SHARE) + (share < MIN_OK_SHARE)
+        drawing.axes.add_patch(Rectangle(corner_m, side_m, side_m, alpha=0.35, **_BANDS[band]))
     for change, style in _MARKS.items():
         spots_m = [(one["x_m"], one["y_m"]) for one in findings if one["change"] == change]
         if spots_m:
-            drawing.axes.scatter(*np.transpose(spots_m), label=f"{change} AP", zorder=4, **style)
-    if len(findings) <= _MAX_LABELS:
-        for one in findings:
-            drawing.label(one["name"][:20], one["x_m"], one["y_m"])
+            drawing.axes.scatter(*np.transpose(spots_m), zorder=4, **style)
+    for one in findings:
+        if len(findings) <= _LISTED or one["number"] <= _LISTED:
+            drawing.pin(str(one["number"]), "ap", one["x_m"], one["y_m"])
     return drawing.finish()

@@ -18,15 +18,18 @@ from benchmarks.motion import on_the_mall
 from benchmarks.parts import MOTION, measured, scores
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
+from calibration.evaluation import verdict
 from calibration.evaluation.scores import fixes_and_truths, follow, sequence_events
 from calibration.ground import lay_ground
 from calibration.plans import survey_plans
+from calibration.report.tables import floor_reports
 from calibration.simulated_office import Labelled, simulated_survey
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
-from edge.bundle.archive import Bundle
+from edge.bundle.archive import Bundle, load_bundle
 from edge.bundle.ground import Ground, pack_ground
 from edge.estimator.parameters import DEFAULTS
+from edge.fix import NO_FIX, Fix
 from edge.scan import ENU, FULL, Motion, Reading, Scan, retimed
 from export.pipeline import train_bundle
 from tests.edge.estimator.damage import errors_m
@@ -146,6 +149,18 @@ def test_the_library_s_newest_month_wins(data, capsys, months):
 def test_walks_beyond_the_mall_s_survey_accuse_no_ap(data, capsys):
     health = command(capsys, "check", trained(MALL), *sorted(data.glob("mall/test/F4*")))
     assert health["vanished"] == [] and health["scans"] > 50
+
+
+def test_the_mall_s_rings_lie_in_its_unsurveyed_corridors_and_blame_no_lack_of_aps():
+    survey = MALL.survey.placed()
+    unscored = verdict.outcomes([Fix(0.0, NO_FIX)], survey.scans[:1], survey.floors)[:0]
+    for at, floor in enumerate(floor_reports(load_bundle(str(trained(MALL))), survey, unscored, 5)):
+        scans_m = survey.xy_m[survey.scans["floor"] == at]
+        assert len(floor.rings) >= 3
+        for ring in floor.rings:
+            said_m = float(ring.why.removeprefix("Walkable ground about ").split()[0])
+            assert said_m == round(np.hypot(*(floor.surveyed_m - ring.xy_m).T).min())
+            assert np.hypot(*(scans_m - ring.xy_m).T).min() > 3
 
 
 @pytest.mark.parametrize("odd", [0, 1])

@@ -59,7 +59,7 @@ def test_reports_are_whole_and_names_stay_text(trained, office, tmp_path):
     assert "The target of 30 m at 95% is met" in (tmp_path / "test.html").read_text()
 
     document = in_browser(page, tmp_path)
-    assert "<td>&lt;img src=x onerror" in document and "<title>wifiloc report" in document
+    assert "&lt;img src=x onerror" in document and "<title>wifiloc report" in document
     assert document.count("<img") == document.count('<img src="data:image/png') == 3
     assert "Provisionally, the target of 0.01 m at 95% is not met" in document
     for html in document, (tmp_path / "test.html").read_text():
