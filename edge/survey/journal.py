@@ -112,13 +112,13 @@ class Journal:
 
     def answer(self, identity: str) -> Optional[Answer]:
         fields = self._one("SELECT json FROM answers WHERE id = ?", identity)
-        return fields and Answer(*fields)  # type: ignore[no-any-return]
+        return fields and Answer(*fields)
 
     def keep_answer(self, identity: str, answer: Answer) -> None:
         self._db.execute("REPLACE INTO answers VALUES (?, ?)", (identity, json.dumps(answer)))
 
     def last_undone(self) -> Optional[Json]:
-        return self._one("SELECT json FROM undone ORDER BY number DESC")  # type: ignore[no-any-return]
+        return self._one("SELECT json FROM undone ORDER BY number DESC")
 
     def last_undone_rows(self) -> bytes:
         return bytes(self._db.execute("SELECT rows FROM undone ORDER BY number DESC").fetchone()[0])

@@ -92,7 +92,7 @@ class Recorder:
             end_s = math.inf if visit.end_s is None else visit.end_s
             # Motion from just before the start says where in its own frame the walk began.
             before = [e for e in events if isinstance(e, Motion) and e.time_s <= visit.start_s]
-            events = before[-1:] + [e for e in events if visit.start_s < e.time_s <= end_s]
+            events = [*before[-1:], *(e for e in events if visit.start_s < e.time_s <= end_s)]
             if not self._log.has_motion and any(isinstance(e, Motion) for e in events):
                 self._add_motion_columns()
             self._log.write_walked(*events)

@@ -11,7 +11,7 @@ from edge.bundle.archive import Bundle, load_bundle
 from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
-from edge.plans.file import save_plan
+from edge.plans.file import save_plans
 from edge.site import Floor, Georeference
 from tests.edge.plans.test_areas import feature
 from tests.edge.plans.test_earth import control_points
@@ -27,7 +27,7 @@ def survey():
 
 
 def matched(folder, survey, plan, say=print):
-    save_plan(str(folder / "plans.json"), plan)
+    save_plans(str(folder / "plans.json"), [plan])
     return survey_plans(str(folder / "plans.json"), survey, say).plans
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from calibration.simulated_office import draw_plan
 from edge.bundle.archive import load_bundle
-from edge.plans.file import save_plan
+from edge.plans.file import save_plans
 from tests.calibration.test_plans import COMPASS_EAST
 from tests.edge.plans.test_earth import control_points
 from tests.support import need, run
@@ -35,7 +35,7 @@ def test_reports_are_whole_and_names_stay_text(trained, office, tmp_path):
         tmp_path / "plans.json",
         draw_plan(2)._replace(control_points=(*control_points(),)),
     )
-    save_plan(str(plans), plan)
+    save_plans(str(plans), [plan])
     run(
         "train",
         survey,
