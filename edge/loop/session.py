@@ -10,6 +10,7 @@ from edge.clock import Clock
 from edge.errors import Say
 from edge.estimator.hint import Hint
 from edge.fix import Fix
+from edge.loop.budget import Budget, FixLatency, budget_of, loop_checks
 from edge.loop.overload import Overload
 from edge.loop.statistics import LoopStatistics
 from edge.loop.tick import Tick
@@ -30,8 +31,20 @@ class Session:
         self.statistics = LoopStatistics(budget_ms)
         self._inference, self._rate_hz = site.inference, rate_hz
         self._overload = Overload(rate_hz, budget_ms, say)
+        self._fix_latency = FixLatency()
         self._hints: Deque[Optional[Hint]] = collections.deque(maxlen=1)
         self.after_fix: Optional[Callable[[Fix], None]] = None  # is called between ticks
+
+    def budget(self) -> Optional[Budget]:
+        """So far, or None before the first tick. Any thread may ask."""
+        seen = self.statistics
+        if not seen.tick_to_fix.count:
+            return None
+        p99_ms = max(one.percentile_ms(99) or 0.0 for one in (seen.tick_to_fix, self._fix_latency))
+        overload = self._overload.message
+        return budget_of(
+            loop_checks(p99_ms, seen.budget_ms, seen.dropped_scans, seen.scans, overload)
+        )
 
     def relocate(self, hint: Optional[Hint]) -> None:
         """As the localizer's, but from any thread. It acts at the next tick."""
@@ -55,6 +68,7 @@ class Session:
             # Putting work off hides a slow accelerator from the latency.
             inference.watch(tick.whole_ms > statistics.budget_ms)
             self._overload.watch(tick)
+            self._fix_latency.take(tick.fix)
             if networks is not inference.networks:
                 networks = inference.networks
                 loop.costs.forget()

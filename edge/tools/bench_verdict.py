@@ -2,17 +2,14 @@
 
 import collections
 import math
-from typing import Any, Counter, Dict, List, NamedTuple, Optional
+from typing import Any, Counter, Dict, List, Optional
 
-from edge.fix import FLOOR_UNCERTAIN, POSITION_UNCERTAIN, WRONG_YAW
-from edge.loop.statistics import Histogram
+from edge.loop.budget import Check, FixLatency, loop_checks
 from edge.loop.tick import Tick
 
 MIN_TICKS = 300  # if none of so many is late, then under 1% are, with 95% confidence
 MIN_RUN_S = 10.0  # by default; at a high rate those ticks would see very few scans
 MIN_SCANS = 3  # or at a high rate, one scan would make all of those fixes
-# Another site's APs may have the same names. Its readings then seem faulty, offset or elsewhere.
-_COUNTED_CODES = (None, FLOOR_UNCERTAIN, POSITION_UNCERTAIN, WRONG_YAW)
 _SILENCE_S = 45.0  # a throttled phone scans every 30 s
 _SPARE_S = 120.0  # beyond the time that the ticks need, for a radio that comes and goes
 _ROUNDING_S = 1e-6
@@ -27,7 +24,7 @@ class FixCount:
     """Counts the ticks that made a fix of this site from recent readings."""
 
     def __init__(self, rate_hz: float) -> None:
-        self._rate_hz, self._latency = rate_hz, Histogram()
+        self._rate_hz, self._latency = rate_hz, FixLatency()
         self._scans = 0
         self._newest_s: Optional[float] = None  # on the readings' clock
         self._other_codes: Counter[Optional[str]] = collections.Counter()
@@ -38,8 +35,7 @@ class FixCount:
         fix, (_, scheduled_s, _) = tick.fix, tick.spans[0]
         self._first_s = scheduled_s if self._first_s is None else self._first_s
         self._elapsed_s = scheduled_s - self._first_s + _ROUNDING_S
-        if fix.code in _COUNTED_CODES:
-            self._latency.add(fix.latency_ms or 0.0)
+        if self._latency.take(fix):
             self._scans += fix.time_s != self._newest_s
             self._newest_s, self._fixed_s = fix.time_s, self._elapsed_s
         else:
@@ -65,39 +61,25 @@ class FixCount:
         }
 
 
-class Check(NamedTuple):
-    """One row of the verdict."""
-
-    name: str  # for programs
-    value: float
-    limit: float
-    passed: bool
-    text: str  # for people
-
-
 def _checks(loop: Dict[str, Any], scan_p99_ms: float) -> List[Check]:
     """In the order in which they are blamed."""
     budget_ms, fixed = loop["budget_ms"], loop["ticks_with_fixes"]
     # Idle ticks must not thin out the late ones, nor may skipped ones be left out.
     p99_ms = max(loop["tick_to_fix"]["p99_ms"] or 0.0, fixed["p99_ms"] or 0.0)
     allowed_ms = max(budget_ms, 1000 / loop["rate_hz"])
-    dropped, ticks, scans = loop["dropped_scans"], fixed["samples"], loop["scans_with_fixes"]
-    overload, needed, codes = loop["overload"], _needed(loop["ticks"]), loop["other_codes"]
+    ticks, scans = fixed["samples"], loop["scans_with_fixes"]
+    needed, codes = _needed(loop["ticks"]), loop["other_codes"]
     remedy = "run for longer, or on a longer log"
     if 2 * ticks < loop["ticks"]:
         remedy = (
             f"most others were `{max(codes, key=codes.get)}`: "
             "is the radio working, and is this the bundle's site?"
         )
+    tick_to_fix, *keeping_up = loop_checks(
+        p99_ms, budget_ms, loop["dropped_scans"], loop["scans"], loop["overload"]
+    )
     timings = [
-        Check(
-            "tick_to_fix",
-            p99_ms,
-            budget_ms,
-            p99_ms <= budget_ms,
-            f"p99 of the loop's tick to fix is {p99_ms:.3f} ms, "
-            f"against a budget of {budget_ms:g} ms",
-        ),
+        tick_to_fix,
         Check(
             "scan_to_fix",
             scan_p99_ms,
@@ -106,14 +88,7 @@ def _checks(loop: Dict[str, Any], scan_p99_ms: float) -> List[Check]:
             f"p99 of scan to fix on {loop['backend']} alone is {scan_p99_ms:.3f} ms, "
             f"against the {allowed_ms:g} ms that a scan may take",
         ),
-        Check(
-            "dropped_scans",
-            dropped,
-            0,
-            not dropped,
-            f"{dropped:,} of {loop['scans']:,} scans were dropped, and none may be",
-        ),
-        Check("overload", int(bool(overload)), 0, not overload, overload or "the loop kept up"),
+        *keeping_up,
     ]
     counts = [
         Check(
