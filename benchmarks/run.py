@@ -90,6 +90,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "busy": lambda: _loop("busy", MALL, MALL.test_files),
     "memory": lambda: _loop("memory"),
     "bridge": lambda: _printed("bridge"),
+    "undo": lambda: _printed("undo"),
     "reading": lambda: _printed("reading"),
     "interfaces": lambda: _kept_output("interfaces").strip(),
 }

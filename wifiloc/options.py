@@ -3,14 +3,13 @@
 import argparse
 from typing import Any, Callable
 
-from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
-
 import wifiloc
 from edge.errors import InputError
 from edge.inference.selection import PRECISION_CHOICES
 from edge.logs.headers import parse_chosen
 from edge.logs.writer import checked_label
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
+from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
 from edge.tools.bench_verdict import MIN_TICKS
 
 

@@ -25,8 +25,9 @@ def view(options: Namespace) -> None:
         # Standard input cannot be read a second time.
         playback = Playback(repeatable=not options.odometry) if options.replay else None
         truths = _truths(options.replay) if options.replay else []
-        name, statistics = os.path.basename(options.site), locating.session.statistics
-        page = LiveMap(name, locating.bundle, statistics, options.rate, MonotonicClock(), playback)
+        # On the virtual clock of --fast nothing is timed.
+        name, timed = os.path.basename(options.site), None if options.fast else locating.session
+        page = LiveMap(name, locating.bundle, timed, options.rate, MonotonicClock(), playback)
         say(f"The live map is at {server.start(page)}")
         _follow(locating, page, truths, playback, options)
         while playback:

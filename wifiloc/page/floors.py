@@ -12,7 +12,9 @@ from edge.survey.actions import Json
 
 
 def floor_json(floor: Floor, plan: Optional[Plan]) -> Json:
-    described = dict(floor._asdict(), name=floor_words(floor) or "The site", plan=None)
+    # The floor comes first, since a narrow screen cuts the end off.
+    name = ", ".join(filter(None, [floor_words(Floor(None, floor.floor)), floor.building]))
+    described = dict(floor._asdict(), name=name or "The site", plan=None)
     if plan:
         corner, right, down = (np.array(plan.to_m(*px), float) for px in ((0, 0), (1, 0), (0, 1)))
         m_from_px = np.concatenate([right - corner, down - corner, corner])  # as CSS orders it

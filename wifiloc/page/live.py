@@ -6,10 +6,17 @@ from typing import Deque, Dict, NamedTuple, Optional, Tuple
 
 from edge.bundle.archive import Bundle
 from edge.clock import Clock
-from edge.display.shapes import AREA_RADIUS_M, ellipse_m, rounded_m, surveyed_m, thinned_m
+from edge.display.shapes import (
+    AREA_RADIUS_M,
+    areas_json,
+    ellipse_m,
+    rounded_m,
+    surveyed_m,
+    thinned_m,
+)
 from edge.display.words import fix_words, floor_words
 from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped
-from edge.loop.statistics import LoopStatistics
+from edge.loop.session import Session
 from edge.scan import RANGE
 from edge.site import Floor
 from edge.survey.actions import Json
@@ -36,12 +43,13 @@ class LiveMap(Page):
         self,
         name: str,
         bundle: Bundle,
-        statistics: LoopStatistics,
+        session: Optional[Session],
         rate_hz: float,
         clock: Clock,
         playback: Optional[Playback],
     ) -> None:
-        self._name, self._statistics, self._playback = name, statistics, playback
+        """Without the `session`, nothing is said of latency."""
+        self._name, self._session, self._playback = name, session, playback
         self._floors, self._clock, self._period_s = list(bundle.floors), clock, 1 / rate_hz
         self._contents = _contents(bundle)  # encoded now, since that would hold up a tick
         self._trail: Deque[Fix] = collections.deque(maxlen=round(_TRAIL_S / _TRAIL_STEP_S))
@@ -60,12 +68,14 @@ class LiveMap(Page):
         self._shown = _Shown(fix, self._clock.now_s(), shown, self._shown.truth)
 
     def state(self) -> Json:
+        # First, so that a replay which has ended is shown with its last fix.
+        replay = self._playback.state() if self._playback else None
         fix, clock_s, trail, truth = self._shown
-        running = not self._playback or self._playback.phase == PLAYING
+        running = not replay or replay["phase"] == PLAYING
         idle_s = self._clock.now_s() - max(clock_s, self._pressed_s)
         if running and idle_s > self._period_s + _STALLED_S:
             fix, trail = stopped("the localizer has stalled"), ()
-        statistics, now_s = self._statistics, _tick_s(fix)
+        now_s = _tick_s(fix)
         trail = tuple(
             f for f in trail if now_s - _tick_s(f) <= _TRAIL_S and _floor(f) == _floor(fix)
         )
@@ -73,18 +83,14 @@ class LiveMap(Page):
             "mode": "view",
             "name": self._name,
             "floors_revision": 0,
-            "replay": self._playback.state() if self._playback else None,
+            "replay": replay,
             "fix": fix._asdict(),
             "words": fix_words(fix)._asdict(),
             "floor": None if fix.status == NO_FIX else self._number(_floor(fix)),
             "ellipse_m": rounded_m(ellipse_m(fix.cov_m2)) if fix.cov_m2 else None,
             "trail_m": rounded_m([(f.x_m, f.y_m) for f in trail]),
             "truth": self._truth_json(truth, fix) if truth and fix.time_s is not None else None,
-            "latency": {
-                "budget_ms": statistics.budget_ms,
-                "ticks": statistics.ticks + statistics.skipped_ticks,
-                "late": statistics.missed_deadlines + statistics.skipped_ticks,
-            },
+            "latency": _latency_json(self._session) if self._session else None,
         }
 
     def _truth_json(self, truth: Truth, fix: Fix) -> Optional[Json]:
@@ -108,6 +114,15 @@ class LiveMap(Page):
         return control(self._playback, action)
 
 
+def _latency_json(session: Session) -> Json:
+    statistics, budget = session.statistics, session.budget()
+    return {
+        "budget": budget and budget._asdict(),
+        "ticks": statistics.ticks + statistics.skipped_ticks,
+        "late": statistics.missed_deadlines + statistics.skipped_ticks,
+    }
+
+
 def _floor(fix: Fix) -> Floor:
     return Floor(fix.building, fix.floor)
 
@@ -124,7 +139,9 @@ def _contents(bundle: Bundle) -> Dict[str, Content]:
         floors.append(floor_json(floor, plan))
         places_m = rounded_m(thinned_m(areas_m[floor])) if floor in areas_m else []
         radius_m = _RANGED_RADIUS_M if at in ranged else AREA_RADIUS_M
-        contents[f"area/{at}"] = json_content({"places_m": places_m, "radius_m": radius_m})
+        contents[f"area/{at}"] = json_content(
+            {"places_m": places_m, "radius_m": radius_m, "areas": areas_json(bundle.areas(at))}
+        )
         if plan:
-            contents[f"plan/{at}"] = Content(plan.media_type, plan.image)
+            contents[f"plan/{plan.stamp()}"] = Content(plan.media_type, plan.image)
     return dict(contents, floors=json_content({"floors": floors}))

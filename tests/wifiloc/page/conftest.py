@@ -3,6 +3,7 @@ import json
 import re
 import sys
 import time
+import uuid
 from urllib.parse import urlsplit
 
 import pytest
@@ -54,6 +55,12 @@ class Served:
         headers = {"Content-Type": "application/octet-stream" if body else "application/json"}
         _, answer = self.request("POST", self.path + route, body or json.dumps(arguments), headers)
         return json.loads(answer.decode())
+
+    def act(self, kind, **fields):
+        """One of the survey's actions, whose finger lands now."""
+        state = self.get("state")
+        stamp = {"id": uuid.uuid4().hex, "clock": state["clock"], "time_s": state["now_s"]}
+        return self.post(kind, **{**stamp, **fields})
 
     def state_when(self, condition):
         for _ in range(3000):

@@ -20,4 +20,8 @@ export const circle = (className, [cx, cy], r) => shape("circle", className, { c
 export const lines = (className, linesPx, end = "") =>
   shape("path", className, { d: linesPx.map((line) => `M${line.join("L")}${end}`).join("") });
 
+export const label = (className, [x, y], text) => Object.assign(shape("text", className, { x, y }), { textContent: text });
+
+export const counted = (count, noun) => `${count ? count.toLocaleString() : "no"} ${noun}${count === 1 ? "" : "s"}`;
+
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");

@@ -1,18 +1,20 @@
-// Which floor the map shows. It fetches the list, and that floor's area, when they have changed.
+// Which floor the map shows. Its picture and its area are fetched beside the polling, until they come.
 
-import { get } from "./device.js";
+import { download, get } from "./device.js";
 import { $ } from "./dom.js";
 
 export class Floors {
   constructor(map) {
     this.map = map;
     this.list = [];
-    this.wanted = 0;
-    this.shown = null; // the number of the floor on the map
+    this.shown = 0; // the number of the floor in the picker, which is always the one on the map
     this.area = null;
+    this.borrowed = false; // the map shows a picture that is no floor yet
+    this.pictures = new Map(); // addresses, by their plans' stamps
+    this.fetching = new Set();
     this.onChoose = () => {};
     $("floor").addEventListener("change", () => {
-      this.wanted = $("floor").selectedIndex;
+      this.show($("floor").selectedIndex);
       this.onChoose();
     });
   }
@@ -21,37 +23,65 @@ export class Floors {
     return this.list[this.shown];
   }
 
-  async syncList(state) {
-    const listKey = `${state.instance}-${state.floors_revision}`;
-    if (listKey === this.listKey) return;
-    this.list = (await get("floors")).floors;
-    this.listKey = listKey;
-    $("floor").textContent = "";
-    $("floor").append(...this.list.map((floor) => new Option(floor.name)));
+  /** Whether the floor is all there, to be tapped. */
+  get drawn() {
+    return Boolean(this.current) && (!this.current.plan || this.map.painted);
   }
 
-  async syncMap(state) {
-    const number = Math.min(this.wanted, this.list.length - 1);
-    const planKey = `${this.listKey}-${number}`;
-    const areaKey = `${planKey}-${state.area_revision}`;
-    if (areaKey === this.areaKey && this.shown !== null) return;
-    const area = await get(`area/${number}`);
-    if (document.body.dataset.mode === "plan") return;
-    const floor = this.list[number];
+  async sync(state) {
+    const listKey = `${state.instance}-${state.floors_revision}`;
+    if (listKey !== this.listKey) {
+      const before = this.current;
+      this.list = (await get("floors")).floors;
+      this.listKey = listKey;
+      $("floor").replaceChildren(...this.list.map((floor) => new Option(floor.name)));
+      const same = this.list.findIndex((floor) => before && floor.name === before.name);
+      if (same >= 0) this.shown = same;
+    }
+    this.areaRevision = state.area_revision;
+    this.show(this.shown);
+  }
+
+  show(number) {
+    const { map } = this;
+    $("floor").selectedIndex = this.shown = Math.max(0, Math.min(number, this.list.length - 1));
+    const floor = this.current;
+    $("floor").hidden = !floor || this.borrowed || (this.list.length < 2 && !floor.floor);
+    if (!floor || this.borrowed) return;
     // After a restart with the same plan, the view stays where the user left it.
     const viewKey = JSON.stringify(floor);
-    if (planKey !== this.planKey || this.shown === null) this.map.showPlan(floor.plan, `plan/${number}?${planKey}`);
-    this.map.showArea(area.places_m, area.radius_m);
-    if (viewKey !== this.viewKey || this.shown === null) this.map.fit();
-    Object.assign(this, { area, areaKey, planKey, viewKey, shown: number });
-    $("floor").selectedIndex = Math.min(this.wanted, this.list.length - 1);
-    $("floor").hidden = this.list.length < 2 && !floor.floor;
+    if (viewKey !== this.viewKey) {
+      Object.assign(this, { viewKey, area: null, areaKey: null });
+      map.showPlan(floor.plan);
+      map.showArea(null);
+      map.fit();
+    }
+    const stamp = floor.plan && floor.plan.stamp;
+    if (this.pictures.has(stamp)) map.showPicture(this.pictures.get(stamp));
+    else if (stamp) this.fetch(download, `plan/${stamp}`, (blob) => this.pictures.set(stamp, URL.createObjectURL(blob)));
+    const areaKey = `${this.listKey}-${this.areaRevision}`;
+    if (areaKey === this.areaKey) return;
+    this.fetch(get, `area/${this.shown}`, (area) => {
+      if (viewKey !== this.viewKey) return;
+      const first = !this.area;
+      Object.assign(this, { area, areaKey });
+      map.showArea(area);
+      if (first && (map.untouched || !floor.plan)) map.fit();
+    });
   }
 
-  clear() {
-    this.shown = this.area = null;
-    $("floor").hidden = true;
-    this.map.showPlan(null, null, false);
-    this.map.showArea([], 0);
+  /** One at a time for each route. After a failure, the next poll asks again. */
+  fetch(load, route, take) {
+    if (this.fetching.has(route)) return;
+    this.fetching.add(route);
+    const done = () => this.fetching.delete(route);
+    load(route).then((content) => (done(), take(content), this.show(this.shown)), done);
+  }
+
+  borrow(borrowed) {
+    Object.assign(this, { borrowed, viewKey: null, area: null });
+    this.map.showPlan(null, false);
+    this.map.showArea(null);
+    this.show(this.shown);
   }
 }

@@ -1,10 +1,24 @@
 // Turns the mouse, the wheel and fingers into taps, pans and zooms, in the element's pixels.
 
 const TAP_SLOP_PX = 8;
+const DOUBLE_TAP = { withinMs: 500, withinPx: 20 };
 
 export function watchGestures(element, { tap, pan, zoom }) {
   const pointers = new Map();
   let tapPx = null; // where a touch began, while it may still be a tap
+  let landedMs = 0;
+  let pinching = false; // until the last finger lifts
+  let lastTap = null;
+
+  /** A double tap is one tap. */
+  function lift() {
+    const again = lastTap && landedMs - lastTap.ms < DOUBLE_TAP.withinMs &&
+      Math.hypot(tapPx[0] - lastTap.px[0], tapPx[1] - lastTap.px[1]) < DOUBLE_TAP.withinPx;
+    lastTap = { px: tapPx, ms: landedMs };
+    if (!again) tap(tapPx, landedMs);
+  }
+
+  document.addEventListener("pointerdown", (event) => element.contains(event.target) || (lastTap = null));
 
   function pixel(event) {
     const box = element.getBoundingClientRect();
@@ -21,23 +35,24 @@ export function watchGestures(element, { tap, pan, zoom }) {
     element.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, pixel(event));
     tapPx = pointers.size === 1 ? pixel(event) : null;
+    [landedMs, pinching] = [event.timeStamp, pointers.size > 1];
   });
 
   element.addEventListener("pointermove", (event) => {
     if (!pointers.has(event.pointerId)) return;
     const now = pixel(event);
     if (tapPx && Math.hypot(now[0] - tapPx[0], now[1] - tapPx[1]) < TAP_SLOP_PX) return;
-    tapPx = null;
+    tapPx = lastTap = null;
     const before = grip();
     pointers.set(event.pointerId, now);
     const after = grip();
-    pan(after.centre[0] - before.centre[0], after.centre[1] - before.centre[1]);
+    pan(after.centre[0] - before.centre[0], after.centre[1] - before.centre[1], pinching);
     if (before.span && after.span) zoom(after.span / before.span, after.centre);
   });
 
   for (const type of ["pointerup", "pointercancel"]) {
     element.addEventListener(type, (event) => {
-      if (pointers.delete(event.pointerId) && tapPx && type === "pointerup") tap(tapPx);
+      if (pointers.delete(event.pointerId) && tapPx && type === "pointerup") lift();
       tapPx = null;
     });
   }

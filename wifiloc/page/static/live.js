@@ -4,13 +4,14 @@ import { $, circle, lines, setText } from "./dom.js";
 
 const JUMP_M = 8; // the trail is not drawn across a longer step
 const FOLLOW_MARGIN = 0.12;
+const OLD_MS = 1000;
 
 export class LiveMode {
   constructor(map, floors) {
     Object.assign(this, { map, floors, state: null });
     this.follow(true);
     map.onPan = () => this.follow(false);
-    floors.onChoose = () => this.follow(Boolean(this.state) && floors.wanted === this.state.floor);
+    floors.onChoose = () => this.follow(Boolean(this.state) && floors.shown === this.state.floor);
     $("follow").onclick = () => {
       this.follow(true);
       if (this.dotM()) map.centreOn(this.dotM());
@@ -27,16 +28,28 @@ export class LiveMode {
     return state && state.floor === floors.shown && state.fix.x_m !== null ? [state.fix.x_m, state.fix.y_m] : null;
   }
 
-  async show(state) {
+  hear() {}
+
+  show(state) {
     const { map, floors } = this;
-    if (this.following && state.floor !== null) floors.wanted = state.floor;
-    const [before, zoom] = [floors.shown, map.untouched ? null : map.pxPerM];
-    await floors.syncMap(state);
+    if (this.following && state.floor !== null && state.floor !== floors.shown) {
+      const zoom = map.untouched ? null : map.pxPerM;
+      floors.show(state.floor);
+      if (zoom) map.zoom(zoom / map.pxPerM);
+    }
     this.state = state;
     const dotM = this.following && this.dotM();
-    if (dotM && zoom && before !== floors.shown) map.zoom(zoom / map.pxPerM);
     if (dotM && !map.shows(dotM, map.untouched ? 0 : FOLLOW_MARGIN)) map.centreOn(dotM);
     this.describe(state);
+    this.age(performance.now() - state.askedMs);
+  }
+
+  age(ageMs) {
+    if (!this.state || ageMs < OLD_MS) return;
+    document.body.dataset.status = "stale";
+    setText("status", "Out of date");
+    setText("detail", `This is from ${Math.round(ageMs / 1000)} s ago. The connection to the device is slow.`);
+    setText("next-step", "");
   }
 
   /** A position that is no longer being updated must not stay on the map. */
@@ -44,9 +57,8 @@ export class LiveMode {
     this.state = null;
     document.body.dataset.status = "no_fix";
     setText("status", "Not connected");
-    for (const id of ["where", "detail", "late"]) setText(id, "");
+    for (const id of ["where", "detail", "next-step", "late"]) setText(id, "");
     for (const id of ["position", "degrees", "error", "aps", "latency"]) setText(id, "–");
-    $("budget").value = 0;
   }
 
   describe({ fix, words, truth, latency }) {
@@ -54,6 +66,7 @@ export class LiveMode {
     setText("status", words.status);
     setText("where", words.floor);
     setText("detail", words.detail);
+    setText("next-step", words.next_step);
     setText("position", fix.x_m === null ? "–" : `x ${fix.x_m.toFixed(1)} m, y ${fix.y_m.toFixed(1)} m`);
     const inDegrees = typeof fix.lat_deg === "number";
     setText("degrees", inDegrees ? `${fix.lat_deg.toFixed(6)}, ${fix.lon_deg.toFixed(6)}` : "–");
@@ -64,10 +77,10 @@ export class LiveMode {
     $("degrees-row").hidden = !this.hadDegrees;
     $("truth-row").hidden = $("truth-key").hidden = !this.hadTruth;
     setText("aps", `${fix.aps}`);
-    const tookMs = fix.latency_ms;
-    setText("latency", tookMs === null ? "–" : `${tookMs.toFixed(1)} of ${latency.budget_ms} ms`, tookMs > latency.budget_ms);
-    $("budget").value = tookMs / latency.budget_ms;
-    setText("late", `${latency.late.toLocaleString()} of ${latency.ticks.toLocaleString()} updates were late.`);
+    const budget = latency && latency.budget;
+    $("latency-row").hidden = !latency;
+    setText("latency", budget ? budget.text : "–", Boolean(budget) && !budget.held);
+    setText("late", budget ? `${latency.late.toLocaleString()} of ${latency.ticks.toLocaleString()} updates were late.` : "");
   }
 
   marks() {

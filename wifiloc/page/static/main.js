@@ -1,6 +1,6 @@
 // Asks the device for its state, again and again, and hands it to the mode that the device is in.
 
-import { Refusal, act, get } from "./device.js";
+import { Forbidden, act, get, pause } from "./device.js";
 import { $, setText } from "./dom.js";
 import { Floors } from "./floors.js";
 import { LiveMode } from "./live.js";
@@ -9,6 +9,7 @@ import { SurveyMode } from "./survey.js";
 
 const POLL_MS = 150;
 const RETRY_MS = 1000;
+const AGEING_MS = 250;
 const ZOOM_STEP = 1.6;
 const REPLAY_WORDS = {
   playing: ["Replaying a recording.", "Pause"],
@@ -19,12 +20,14 @@ const REPLAY_WORDS = {
 const map = new FloorMap();
 const floors = new Floors(map);
 let mode = null;
-let modeName = null;
+let shown = null; // the newest state
+let wake = () => {};
 
 map.marks = () => (mode ? mode.marks() : []);
 $("zoom-in").onclick = () => map.zoom(ZOOM_STEP);
 $("zoom-out").onclick = () => map.zoom(1 / ZOOM_STEP);
 $("fit").onclick = () => map.fit();
+$("legend").open = innerWidth > 700 && innerHeight > 500;
 
 function showReplay(replay) {
   $("replay").hidden = !replay;
@@ -36,32 +39,38 @@ function showReplay(replay) {
 }
 
 async function refresh() {
-  const state = { ...(await get("state")), receivedS: performance.now() / 1000 };
+  const askedMs = performance.now();
+  const state = { ...(await get("state")), askedMs };
+  if (shown && state.mode !== shown.mode) return location.reload();
   if (!mode) {
-    document.body.dataset.mode = modeName = state.mode;
-    mode = new (state.mode === "view" ? LiveMode : SurveyMode)(map, floors);
+    document.body.dataset.mode = state.mode;
+    mode = new (state.mode === "view" ? LiveMode : SurveyMode)(map, floors, () => wake());
   }
-  if (state.mode !== modeName) return location.reload();
+  mode.hear(state);
+  await floors.sync(state);
   $("offline").hidden = true;
   setText("name", state.name);
   showReplay(state.replay);
-  await floors.syncList(state);
-  await mode.show(state);
+  mode.show((shown = state));
 }
 
 function disconnect(error) {
   const restarted = "wifiloc has restarted. Open the new link that it printed.";
-  setText("offline", error instanceof Refusal ? restarted : "No connection to the device. Trying again…");
+  setText("offline", error instanceof Forbidden ? restarted : "No connection to the device. Trying again…");
   $("offline").hidden = false;
   $("replay").hidden = true;
   if (mode) mode.disconnect();
 }
 
 async function poll() {
-  const started = performance.now();
-  const waitMs = await refresh().then(() => POLL_MS, (error) => (disconnect(error), RETRY_MS));
-  map.redraw();
-  setTimeout(poll, Math.max(20, waitMs - (performance.now() - started)));
+  for (;;) {
+    const [startedMs, woken] = [performance.now(), new Promise((resolve) => (wake = resolve))];
+    const waitMs = await refresh().then(() => POLL_MS, (error) => (disconnect(error), RETRY_MS));
+    map.redraw();
+    await Promise.race([woken, pause(Math.max(20, waitMs - (performance.now() - startedMs)))]);
+  }
 }
 
+// A request that hangs says nothing, so the state's age is watched apart from the polling.
+setInterval(() => shown && mode.age(performance.now() - shown.askedMs), AGEING_MS);
 poll();

@@ -1,12 +1,13 @@
 // One floor, panned and zoomed: its plan, its surveyed area, and the marks that a mode draws.
 // Metres have y up. Pixels are the map element's, with y down.
 
-import { $ } from "./dom.js";
+import { $, label } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 
 const MARGIN_PX = 16;
-const BUTTONS_PX = 48; // a whole floor is shown below them, so that all of it can be tapped
-const SCALE_BAR_PX = 130;
+const BUTTONS_PX = 44; // a whole floor is shown clear of them, so that all of it can be tapped
+const SCALE_BAR_PX = 90;
+const LETTER_PX = 7; // about the width of one, in an area's name
 const MIN_ZOOM = 0.25; // of the view that shows the whole floor
 const MAX_PX_PER_M = 400;
 
@@ -15,14 +16,14 @@ export class FloorMap {
     this.onTap = () => {};
     this.onPan = () => {};
     this.marks = () => [];
-    this.showPlan(null, null);
-    this.showArea([], 0);
+    this.showPlan(null);
+    this.showArea(null);
     this.fit();
     watchGestures($("map"), {
-      tap: (px) => this.onTap(this.toM(px)),
-      pan: (rightPx, downPx) => {
+      tap: (px, landedMs) => this.onTap(this.toM(px), landedMs),
+      pan: (rightPx, downPx, pinching) => {
         this.centreOn(this.toM([this.sizePx[0] / 2 - rightPx, this.sizePx[1] / 2 - downPx]));
-        this.onPan();
+        if (!pinching) this.onPan();
       },
       zoom: (factor, aboutPx) => this.zoom(factor, aboutPx),
     });
@@ -43,23 +44,45 @@ export class FloorMap {
   }
 
   /** `metric` is false for an image that has no scale yet; its pixels then stand in for metres. */
-  showPlan(plan, address, metric = true) {
-    this.plan = plan;
-    this.metric = metric;
+  showPlan(plan, metric = true) {
+    Object.assign(this, { plan, metric, painted: false, address: null });
     const image = $("plan").cloneNode(); // a reused one would show the last floor while it loads
     image.removeAttribute("src");
     image.hidden = !plan;
-    if (plan) [image.width, image.height, image.src] = [...plan.stored_size_px, address];
+    if (plan) [image.width, image.height] = plan.stored_size_px;
     $("plan").replaceWith(image);
   }
 
-  showArea(placesM, radiusM) {
+  showPicture(address) {
+    const image = $("plan");
+    if (address === this.address) return;
+    image.onload = () => {
+      this.painted = this.painted || image.isConnected;
+      this.redraw();
+    };
+    image.src = this.address = address;
+  }
+
+  /** The places that were surveyed, and the plan's own areas. */
+  showArea(area) {
+    const { places_m: placesM = [], radius_m: radiusM = 0, areas = [] } = area || {};
     // Browsers draw in single precision, which is too little for national grid coordinates.
-    const anchorM = placesM[0] || [0, 0];
-    const steps = placesM.map(([x, y]) => `M${(x - anchorM[0]).toFixed(2)} ${(y - anchorM[1]).toFixed(2)}h0`);
-    for (const path of $("area").children) path.setAttribute("d", steps.join(""));
-    this.area = { placesM, radiusM, anchorM };
+    const anchorM = placesM[0] || (areas.length ? areas[0].box_m[0] : [0, 0]);
+    const near = ([x, y]) => `${(x - anchorM[0]).toFixed(2)} ${(y - anchorM[1]).toFixed(2)}`;
+    for (const path of $("area").children) path.setAttribute("d", placesM.map((xyM) => `M${near(xyM)}h0`).join(""));
+    const outlines = (some) => some.flatMap((one) => one.rings_m).map((ring) => `M${ring.map(near).join("L")}Z`).join("");
+    $("open-areas").setAttribute("d", outlines(areas.filter((one) => one.walkable !== false)));
+    $("shut-areas").setAttribute("d", outlines(areas.filter((one) => one.walkable === false)));
+    $("areas-key").hidden = !areas.length;
+    this.area = { placesM, radiusM, anchorM, areas };
     this.redraw();
+  }
+
+  onPlan([xM, yM]) {
+    if (!this.plan) return false;
+    const [a, b, c, d, e, f] = this.plan.m_from_px;
+    const px = [d * (xM - e) - c * (yM - f), a * (yM - f) - b * (xM - e)].map((product) => product / (a * d - b * c));
+    return px.every((value, axis) => value >= 0 && value <= this.plan.size_px[axis]);
   }
 
   planCornersM() {
@@ -76,9 +99,10 @@ export class FloorMap {
     const [low, high] = [Math.min, Math.max].map((pick) =>
       pointsM.reduce((a, b) => [pick(a[0], b[0]), pick(a[1], b[1])]));
     const [width, height] = this.sizePx;
-    const room = [width, height - BUTTONS_PX].map((px, axis) => Math.max(px - 2 * MARGIN_PX, 1) / (high[axis] - low[axis]));
+    const below = $("fit").getBoundingClientRect().top > height / 2 ? BUTTONS_PX : 0;
+    const room = [width, height - BUTTONS_PX - below].map((px, axis) => Math.max(px - 2 * MARGIN_PX, 1) / (high[axis] - low[axis]));
     this.pxPerM = this.wholePxPerM = Math.min(...room);
-    this.centreOn([(low[0] + high[0]) / 2, (low[1] + high[1]) / 2], [width / 2, (height + BUTTONS_PX) / 2]);
+    this.centreOn([(low[0] + high[0]) / 2, (low[1] + high[1]) / 2], [width / 2, (height + BUTTONS_PX - below) / 2]);
     this.untouched = true;
   }
 
@@ -116,12 +140,22 @@ export class FloorMap {
     }
     const { anchorM, radiusM } = this.area;
     const [edge, inside] = $("area").children;
-    update($("area"), "transform", `matrix(${[scale, 0, 0, -scale, ...this.toPx(anchorM)]})`);
+    for (const id of ["area", "areas"]) update($(id), "transform", `matrix(${[scale, 0, 0, -scale, ...this.toPx(anchorM)]})`);
     update(edge, "stroke-width", 2 * radiusM + 2 / scale);
     update(inside, "stroke-width", 2 * radiusM);
     this.drawScale();
-    $("marks").textContent = "";
-    $("marks").append(...this.marks());
+    $("loading").hidden = !this.plan || this.painted;
+    $("marks").replaceChildren(...this.areaNames(), ...this.marks());
+  }
+
+  /** Those that fit into their areas at this zoom. */
+  areaNames() {
+    return this.area.areas.flatMap(({ name, box_m: [low, high] }) => {
+      const middleM = low.map((m, axis) => (m + high[axis]) / 2);
+      const [widthPx, heightPx] = low.map((m, axis) => (high[axis] - m) * this.pxPerM);
+      const fits = name && widthPx > LETTER_PX * name.length && heightPx > 2 * LETTER_PX && this.shows(middleM, 0);
+      return fits ? [label("area-name", this.toPx(middleM), name)] : [];
+    });
   }
 
   drawScale() {

@@ -1,92 +1,178 @@
-// Adding a floor: an image, two points on it, the length between them, and a name.
+// Adding a floor: a picture, two points on it, the length between them, and a name.
+// Editing one: the same, with the picture that it has, and all of it optional.
 
-import { act, causeOf, upload } from "./device.js";
-import { $, circle, lines, sentence, setText } from "./dom.js";
+import { upload } from "./device.js";
+import { $, circle, counted, lines, sentence, setText } from "./dom.js";
+import { withinLimits } from "./picture.js";
 
-const STEPS = [
-  "Tap one end of something whose length you know. The longer, the better.",
-  "Now tap its other end.",
-  "Type its length and name the floor. A further tap moves the nearer end.",
-];
+const STEPS = {
+  add: [
+    "Tap one end of something whose length you know. The longer, the better.",
+    "Now tap its other end.",
+    "Type its length and name the floor. A further tap moves the nearer end.",
+  ],
+  edit: [
+    "Rename it here. To scale it again, tap one end of something whose length you know.",
+    "Now tap its other end.",
+    "Type its length. Your taps keep their places on the picture.",
+  ],
+};
+
+const typed = (id) => $(id).value.trim();
 
 export class PlanForm {
-  constructor(map, floors) {
-    Object.assign(this, { map, floors, open: false, draft: null, ends: [] });
-    const attempt = (action) => action().catch((error) => setText("step", sentence(causeOf(error)), true));
-    $("image").onchange = () => attempt(() => this.load($("image").files[0]));
-    $("length").oninput = () => this.describe();
+  /** `survey` has the state, and sends the actions. */
+  constructor(map, floors, survey) {
+    Object.assign(this, { map, floors, survey, task: null, ends: [] });
+    $("image").onchange = () => this.attempt(() => this.load());
+    $("plan-form").oninput = () => this.describe();
     $("cancel-plan").onclick = () => this.close();
+    $("remove-floor").onclick = () => this.attempt(() => this.remove());
     $("plan-form").onsubmit = (event) => {
       event.preventDefault();
-      attempt(() => this.save());
+      this.attempt(() => (this.task === "add" ? this.add() : this.edit()));
     };
   }
 
-  start() {
-    Object.assign(this, { open: true, draft: null, ends: [] });
-    document.body.dataset.mode = "plan";
+  /** `task` is "add" or "edit". */
+  start(task) {
+    const floor = this.floors.current || {};
+    Object.assign(this, { task, floor, scans: this.floors.area && this.floors.area.scans, draft: null, ends: [] });
+    Object.assign(document.body.dataset, { mode: "plan", task });
     $("plan-form").reset();
-    $("building-name").value = (this.floors.current || {}).building || "";
+    setText("form-title", task === "add" ? "Add a floor" : floor.name);
+    $("floor-name").value = (task === "edit" && floor.floor) || "";
+    $("building-name").value = floor.building || "";
     $("cancel-plan").hidden = !this.floors.list.length;
-    this.floors.clear();
-    this.describe();
-  }
-
-  close() {
-    this.open = false;
-    document.body.dataset.mode = "survey";
-    this.floors.clear();
-  }
-
-  async load(file) {
-    if (!file) return;
-    if (file.size > this.maxBytes) return setText("step", `That file is over the limit of ${this.maxBytes / 2 ** 20} MiB.`, true);
-    setText("step", "Sending the image…");
-    this.draft = await upload(file);
-    this.ends = [];
-    this.map.showPlan({ ...this.draft, m_from_px: [1, 0, 0, -1, 0, 0] }, `draft/${this.draft.name}`, false);
+    if (task === "add") this.floors.borrow(true);
     this.describe();
     this.map.fit();
   }
 
+  close(floor, building) {
+    Object.assign(this, { task: null, wanted: floor && { floor, building: building || null } });
+    document.body.dataset.mode = "survey";
+    delete document.body.dataset.task;
+    this.floors.borrow(false);
+  }
+
+  async attempt(work) {
+    if (this.busy) return;
+    this.busy = true;
+    try {
+      await work();
+      this.busy = false;
+      if (this.task) this.describe();
+    } catch (error) {
+      this.busy = false;
+      this.describe(sentence(error.message));
+    }
+  }
+
+  async load() {
+    const [file] = $("image").files;
+    if (!file) return;
+    this.describe("Sending the picture…");
+    try {
+      const blob = await withinLimits(file, this.survey.state.image_limits);
+      this.draft = { ...(await upload(blob)), blob, instance: this.survey.state.instance };
+    } catch (error) {
+      $("image").value = ""; // or choosing the same file again would be no change
+      throw new Error(`${error.message}; choose a picture again`);
+    }
+    if (this.task !== "add") return;
+    this.ends = [];
+    this.map.showPlan({ ...this.draft, m_from_px: [1, 0, 0, -1, 0, 0] }, false);
+    this.map.showPicture(URL.createObjectURL(this.draft.blob));
+    this.map.fit();
+  }
+
   tap(place) {
-    if (!this.draft) return;
+    if (!this.map.onPlan(place) || this.busy) return;
     const away = this.ends.map((end) => Math.hypot(end[0] - place[0], end[1] - place[1]));
     this.ends[away.length < 2 ? away.length : Number(away[1] < away[0])] = place;
     this.describe();
     this.map.redraw();
   }
 
-  get lengthPx() {
-    const [a, b] = this.ends;
-    return b ? Math.hypot(a[0] - b[0], a[1] - b[1]) : 0;
+  /** The two lengths, once both are known. */
+  get scale() {
+    const [[a, b], lengthM] = [this.ends, this.lengthM];
+    if (!b || !this.map.plan || !(lengthM > 0)) return null;
+    const mPerPx = Math.hypot(...this.map.plan.m_from_px.slice(0, 2));
+    return { length_px: Math.hypot(a[0] - b[0], a[1] - b[1]) / mPerPx, length_m: lengthM };
   }
 
   get lengthM() {
-    const text = $("length").value.trim();
     // 1,200 may be 1.2 or 1200.
-    return /^[1-9]\d{0,2},\d{3}$/.test(text) ? NaN : Number(text.replace(",", ".").replace(/ *m$/, ""));
+    return /^[1-9]\d{0,2},\d{3}$/.test(typed("length")) ? NaN : Number(typed("length").replace(",", ".").replace(/ *m$/, ""));
   }
 
-  describe() {
-    setText("step", this.draft ? STEPS[this.ends.length] : "Choose a picture of the floor, drawn to scale.");
-    const scaled = this.lengthPx > 0 && this.lengthM > 0;
-    const sizeM = scaled && this.draft.size_px.map((px) => ((px * this.lengthM) / this.lengthPx).toFixed(1));
-    const unread = Number.isNaN(this.lengthM) ? "Write the length like 12.5" : "\u00a0";
-    setText("plan-size", scaled ? `The whole picture is then ${sizeM.join(" by ")} m.` : unread);
-    $("save-plan").disabled = !scaled;
+  /** Either every floor has a building, or none has. */
+  get namesFirstBuilding() {
+    return Boolean(typed("building-name")) && this.floors.list.some((floor) => !floor.building);
   }
 
-  async save() {
-    const saved = await act("plan", {
-      draft: this.draft.name,
-      length_px: this.lengthPx,
-      length_m: this.lengthM,
-      floor: $("floor-name").value,
-      building: $("building-name").value,
-    });
-    await this.floors.syncList({ instance: "saved", floors_revision: this.draft.name });
-    this.floors.wanted = saved.floor;
+  describe(news) {
+    const { task, floor, scale } = this;
+    const step = task === "add" && !this.draft ? "Choose a picture of the floor, drawn to scale." : STEPS[task][this.ends.length];
+    setText("step", news || step, Boolean(news) && !this.busy);
+    const sizeM = scale && this.map.plan.size_px.map((px) => +((px * scale.length_m) / scale.length_px).toPrecision(3));
+    const unread = Number.isNaN(this.lengthM) ? "Write the length like 12.5" : "";
+    setText("plan-size", scale ? `The whole picture is then ${sizeM.join(" by ")} m.` : unread);
+    $("first-building-row").hidden = task !== "add" || !this.namesFirstBuilding;
+    $("first-building").required = !$("first-building-row").hidden;
+    const neighbours = this.floors.list.filter((other) => floor.building && other.building === floor.building);
+    $("whole-row").hidden = task !== "edit" || neighbours.length < 2;
+    setText("whole-words", `Rename or remove all of building ${floor.building}`);
+    const halfScaled = task === "add" || this.ends.length || typed("length");
+    $("save-plan").disabled = this.busy || Boolean(halfScaled && !scale);
+  }
+
+  confirm(question, verb) {
+    setText("question", question);
+    setText("yes", verb);
+    $("confirm").returnValue = "";
+    $("confirm").showModal();
+    return new Promise((resolve) => ($("confirm").onclose = () => resolve($("confirm").returnValue === "yes")));
+  }
+
+  async send(kind, values) {
+    this.describe("Saving…");
+    const answer = await this.survey.send(kind, values, { awaited: true });
+    if (answer.refused) throw new Error(answer.message);
+  }
+
+  async add() {
+    const { draft, floors } = this;
+    const [floor, building] = [typed("floor-name"), typed("building-name")];
+    const before = (other) => other.building || (this.namesFirstBuilding ? typed("first-building") : "");
+    const taken = floors.list.find((other) => other.floor === floor && before(other) === building);
+    const question = taken && `${taken.name} has a plan. Replace its picture and its scale? All else is kept.`;
+    if (taken && !(await this.confirm(question, "Replace"))) return;
+    if (draft.instance !== this.survey.state.instance) await upload(draft.blob);
+    if (this.namesFirstBuilding) {
+      const first = floors.list.find((other) => !other.building);
+      const names = { new_floor: first.floor, new_building: typed("first-building"), whole_building: true };
+      await this.send("edit_floor", { floor: first.floor, ...names });
+    }
+    await this.send("add_floor", { floor, building, draft: draft.name, replace: Boolean(taken), ...this.scale });
+    this.close(floor, building);
+  }
+
+  async edit() {
+    const [{ floor, building }, new_floor, new_building] = [this.floor, typed("floor-name"), typed("building-name")];
+    const whole_building = $("whole").checked || Boolean(building) !== Boolean(new_building);
+    await this.send("edit_floor", { floor, building, new_floor, new_building, whole_building, ...this.scale });
+    this.close(new_floor, new_building);
+  }
+
+  async remove() {
+    const [{ floor, building, name }, whole_building] = [this.floor, $("whole").checked];
+    const scans = whole_building || this.scans === null ? "all its scans" : counted(this.scans, "scan");
+    const what = whole_building ? `every floor of building ${building}` : name;
+    if (!(await this.confirm(`Remove ${what}, with ${scans}? Undo will not bring it back.`, "Remove"))) return;
+    await this.send("remove_floor", { floor, building, whole_building });
     this.close();
   }
 

@@ -1,104 +1,164 @@
-// Surveying: each tap goes to the device, which times it and writes it down.
+// Surveying. The device holds the state; this shows it, with the actions that are still on their way.
 
-import { act, causeOf } from "./device.js";
-import { $, circle, lines, sentence, setText } from "./dom.js";
+import { DeviceClock } from "./clock.js";
+import { $, circle, counted, label, lines, setText } from "./dom.js";
+import { Outbox } from "./outbox.js";
 import { PlanForm } from "./plan_form.js";
 
-const CLOCK_SAMPLES = 25;
-const SILENT_S = 35; // a phone may scan only every 30 s
-const HINTS = {
-  "way-walk": "Tap where you are to start a walk.",
-  "way-stand": "Stand still, and tap where you are.",
-};
+const STEP_KINDS = ["tap", "stand"]; // the actions that Undo takes back
+const SLOW_MS = 1000;
+const MAX_LABELS = 200;
 
 export class SurveyMode {
-  constructor(map, floors) {
-    Object.assign(this, { map, floors, state: null, aheadS: [], queue: Promise.resolve() });
-    this.form = new PlanForm(map, floors);
-    map.onTap = (xyM) => (this.form.open ? this.form.tap(xyM) : this.tap(xyM));
-    floors.onChoose = () => this.endIfBusy();
+  constructor(map, floors, refresh) {
+    Object.assign(this, { map, floors, refresh, state: null, connected: true, notice: null });
+    this.clock = new DeviceClock();
+    this.form = new PlanForm(map, floors, this);
+    map.onTap = (xyM, landedMs) => (this.form.task ? this.form.tap(xyM) : this.tap(xyM, landedMs));
     $("end").onclick = () => this.send("end");
-    $("undo").onclick = () => this.send("undo");
-    $("add-plan").onclick = () => {
-      this.endIfBusy();
-      this.form.start();
-    };
-    for (const [id, hint] of Object.entries(HINTS)) {
-      $(id).onchange = () => this.endIfBusy().then(() => setText("message", hint));
+    $("undo").onclick = () => this.takeStep("undo", this.undoTarget);
+    $("redo").onclick = () => this.takeStep("redo", this.state.redo);
+    $("dismiss").onclick = () => (this.outbox.dismiss(), this.describe());
+    $("add-plan").onclick = () => this.form.start("add");
+    $("edit-plan").onclick = () => this.form.start("edit");
+    $("way-walk").onchange = () => this.send("way", { way: "tap" });
+    $("way-stand").onchange = () => this.send("way", { way: "stand" });
+  }
+
+  send(kind, values, { landedMs = performance.now(), awaited = false } = {}) {
+    const answer = this.outbox.add(kind, { ...values, ...this.clock.stamp(landedMs) }, awaited);
+    this.notice = null;
+    this.describe();
+    return answer;
+  }
+
+  tap(xyM, landedMs) {
+    const floor = this.floors.current;
+    if (!this.floors.drawn) this.notice = "The plan is still loading, so that tap was not taken.";
+    else if (!this.map.onPlan(xyM)) this.notice = "That tap is off the plan, so it was not taken.";
+    else {
+      const place = { building: floor.building, floor: floor.floor, plan: floor.plan.stamp, x_m: xyM[0], y_m: xyM[1] };
+      this.send(this.way, place, { landedMs });
     }
-    setText("message", HINTS["way-walk"]);
+    this.describe();
   }
 
-  endIfBusy() {
-    return this.state && this.state.here ? this.send("end") : this.queue;
+  /** The map goes to the step, so that the user sees it go or come back. */
+  takeStep(kind, step) {
+    this.send(kind, { target: step.name });
+    if (step.floor === null) return;
+    this.floors.show(step.floor);
+    if (step.xy_m && !this.map.shows(step.xy_m, 0)) this.map.centreOn(step.xy_m);
   }
 
-  tap([x_m, y_m]) {
-    if (!this.state || !this.floors.current) return setText("message", "Not connected, so that tap was not saved.", true);
-    const { building, floor } = this.floors.current;
-    // The device refuses a tap that the network has held up for long, by this estimate of its clock.
-    const sent_s = performance.now() / 1000 + Math.max(...this.aheadS);
-    this.send($("way-walk").checked ? "tap" : "stand", { building, floor, x_m, y_m, sent_s });
+  get way() {
+    const chosen = this.outbox.pending.filter((entry) => entry.kind === "way").pop();
+    return chosen ? chosen.values.way : this.state.way;
   }
 
-  /** In order, or an undo could overtake its tap. */
-  send(action, values) {
-    this.queue = this.queue.then(() => act(action, values)).then(
-      (answer) => setText("message", answer.message),
-      (error) => setText("message", sentence(causeOf(error)), true));
-    return this.queue;
+  /** The taps and points on their way, less those that an Undo is following. */
+  get pendingSteps() {
+    const { pending } = this.outbox;
+    const undone = new Set(pending.map((entry) => entry.kind === "undo" && entry.values.target));
+    return pending
+      .filter(({ kind, values }) => STEP_KINDS.includes(kind) && !undone.has(values.id))
+      .map(({ kind, values }) => {
+        const floor = this.floors.list.findIndex((one) => one.floor === values.floor && one.building === values.building);
+        const words = `the ${kind === "tap" ? "tap" : "point"} that is being sent`;
+        return { name: values.id, words, floor: floor < 0 ? null : floor, xy_m: [values.x_m, values.y_m] };
+      });
   }
 
-  async show(state) {
+  /** Whether the state's own last step and last undone one are still the right ones. */
+  get settled() {
+    return this.outbox.pending.every((entry) => ["end", "way"].includes(entry.kind));
+  }
+
+  get undoTarget() {
+    return this.pendingSteps.pop() || (this.settled ? this.state.undo : null);
+  }
+
+  hear(state) {
+    this.clock.observe(state);
+  }
+
+  show(state) {
     const { floors, form } = this;
-    if (this.instance !== state.instance) {
-      if (this.instance) setText("message", "Resumed. Tap where you are to start a new walk.");
-      if (state.last_floor !== null) floors.wanted = state.last_floor;
-      Object.assign(this, { instance: state.instance, aheadS: [] });
+    if (!this.state || state.survey !== this.state.survey) {
+      if (this.outbox) this.outbox.closed = true; // its actions stay stored, for their own survey
+      this.outbox = new Outbox(state.survey, this.refresh);
+      if (state.undo && state.undo.floor !== null) floors.show(state.undo.floor);
     }
-    this.aheadS = [state.now_s - state.receivedS, ...this.aheadS].slice(0, CLOCK_SAMPLES);
-    form.maxBytes = state.max_image_bytes;
-    if (!floors.list.length && !form.open) form.start();
-    if (!form.open) await floors.syncMap(state);
-    this.state = state;
-    this.describe(state);
+    Object.assign(this, { state, connected: true });
+    this.outbox.shownAt(state.askedMs);
+    if (form.wanted && !this.outbox.pending.length) {
+      const saved = floors.list.findIndex((one) => one.floor === form.wanted.floor && one.building === form.wanted.building);
+      floors.show(saved < 0 ? floors.list.length - 1 : saved);
+      form.wanted = null;
+    }
+    if (!floors.list.length && form.task !== "add" && !this.outbox.pending.length) form.start("add");
+    this.describe();
+  }
+
+  age(ageMs) {
+    if (ageMs > SLOW_MS && this.state) this.describe();
   }
 
   disconnect() {
-    this.state = null;
-    setText("doing", "Not connected");
-    setText("radio", "");
+    this.connected = false;
+    if (this.state) this.describe();
   }
 
-  describe({ walk, point, point_done, quiet_s, outage, can_undo }) {
-    const overdue = Boolean(walk) && walk.since_s > 0.75 * walk.most_s;
-    if (point) setText("doing", `Scan ${point.count} of ${point.wanted}`);
-    else if (walk) setText("doing", `${overdue ? "Tap now" : "Walking"}, ${Math.floor(walk.since_s)} s`, overdue);
-    else setText("doing", "Ready");
-    if (this.standing && !point && point_done) setText("message", "The point is recorded. Move on, and tap again.");
-    this.standing = Boolean(point);
-    const area = this.floors.area;
-    setText("covered", area ? `${Math.round(area.area_m2).toLocaleString()} m² covered` : "");
-    setText("end", point ? "Stop" : "End walk");
-    $("end").disabled = !walk && !point;
-    $("undo").disabled = !can_undo;
-    const heard = quiet_s === null ? "No Wi-Fi scan yet." : `Last Wi-Fi scan ${Math.floor(quiet_s)} s ago.`;
-    setText("radio", outage ? sentence(outage) : heard, Boolean(outage) || quiet_s > SILENT_S);
+  describe() {
+    const { state, outbox, floors, undoTarget } = this;
+    const fresh = this.connected && performance.now() - state.askedMs < 3 * SLOW_MS;
+    setText("doing", fresh ? state.headline : "Not connected", state.alarm || !fresh);
+    setText("radio", fresh ? state.radio : "", state.silent);
+    setText("covered", floors.area ? `${Math.round(floors.area.area_m2).toLocaleString()} m² covered` : "");
+    const waiting = outbox.unanswered;
+    if (this.notice) setText("message", this.notice, true);
+    else if (waiting.length && Date.now() - waiting[0].order > SLOW_MS) {
+      setText("message", `${counted(waiting.length, "action")} not saved yet. Carry on: each keeps its time.`);
+    } else if (outbox.pending.length) setText("message", "Saving…");
+    else setText("message", state.refused ? "" : state.message);
+    $("refused").hidden = !outbox.refusals.size;
+    setText("refusals", [...new Set(outbox.refusals.values())].join(" "));
+
+    $(this.way === "tap" ? "way-walk" : "way-stand").checked = true;
+    setText("end", this.way === "tap" ? "End walk" : "Stop");
+    const last = outbox.pending.filter((entry) => entry.kind !== "undo").pop();
+    $("end").disabled = last ? !STEP_KINDS.includes(last.kind) : !state.doing;
+    $("undo").disabled = !undoTarget;
+    $("redo").disabled = !this.settled || !state.redo;
+    setText("undo-target", undoTarget ? `Undo removes ${undoTarget.words}.` : "");
+    $("edit-plan").disabled = !floors.current;
+    this.map.redraw();
   }
 
   marks() {
     const { area, shown } = this.floors;
-    if (this.form.open) return this.form.marks();
-    if (!area) return [];
+    if (this.form.task) return this.form.marks();
+    if (!this.state) return [];
     const toPx = (xyM) => this.map.toPx(xyM);
-    const here = this.state && this.state.here;
-    const endsPx = [...area.legs_m, ...area.missed_m].flat().map(toPx);
+    const placed = (steps) => steps.filter((step) => step && step.xy_m && step.floor === shown).map((step) => toPx(step.xy_m));
     return [
-      lines("leg", area.legs_m.map((leg) => leg.map(toPx))),
-      lines("missed", area.missed_m.map((leg) => leg.map(toPx))),
-      ...endsPx.map((px) => circle("turn", px, 3)),
-      ...area.points_m.map((xyM) => circle("point", toPx(xyM), 5)),
-      ...(here && here.floor === shown ? [circle("here", toPx(here.xy_m), 8)] : []),
+      ...(area ? coverageMarks(area, this.map) : []),
+      ...placed([this.state.doing && this.state.undo]).map((px) => circle("here", px, 8)),
+      ...placed(this.pendingSteps).map((px) => circle("pending", px, 7)),
+      ...placed([this.undoTarget]).map((px) => circle("target", px, 14)),
     ];
   }
+}
+
+function coverageMarks(area, map) {
+  const toPx = (xyM) => map.toPx(xyM);
+  const points = area.points_m.map((xyM, at) => ({ xyM, scans: area.point_scans[at] })).filter(({ xyM }) => map.shows(xyM, 0));
+  const short = points.filter(({ scans }) => scans < area.wanted_scans);
+  return [
+    lines("leg", area.legs_m.map((leg) => leg.map(toPx))),
+    lines("missed", area.missed_m.map((leg) => leg.map(toPx))),
+    ...area.taps_m.filter((xyM) => map.shows(xyM, 0)).map((xyM) => circle("turn", toPx(xyM), 3)),
+    ...points.map(({ xyM, scans }) => circle(scans < area.wanted_scans ? "point short" : "point", toPx(xyM), 5)),
+    ...short.slice(-MAX_LABELS).map(({ xyM, scans }) => label("count", toPx(xyM), `${scans} of ${area.wanted_scans}`)),
+  ];
 }

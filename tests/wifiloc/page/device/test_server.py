@@ -1,5 +1,7 @@
 """The guards of a server that runs on a robot."""
 
+import fcntl
+import re
 import signal
 import socket
 import struct
@@ -38,7 +40,7 @@ def test_only_the_page_s_own_requests_are_answered(serve, survey):
         ({"Origin": "null"}, 403),
     ]:
         assert served.request("GET", "/state", headers=headers)[0] == expected, headers
-        assert served.request("POST", "/undo", "{}", {**JSON, **headers})[0] == expected, headers
+        assert served.request("POST", "/pause", "{}", {**JSON, **headers})[0] == expected, headers
     assert served.request("POST", "/undo", "{}", {"Content-Type": "text/plain"})[0] == 415
     for path in "/../server.py", "/%2e%2e/server.py", "/plan/0", "/area/-1", "/undo":
         assert served.request("GET", path)[0] == 404
@@ -71,6 +73,32 @@ def test_another_address_needs_the_token_in_the_link(serve):
         assert status == 403 and served.path[1:-1].encode() not in body
     assert served.request("POST", "/pause", "{}", JSON)[0] == 403
     assert served.request("GET", served.path, headers={"Host": "rebound.invalid"})[0] == 403
+
+
+def test_a_token_that_is_set_is_required_on_loopback_too(serve, monkeypatch):
+    monkeypatch.setenv("WIFILOC_TOKEN", "a" * 20)
+    served = serve("view", SITE, "--replay", WALK, "--host", "127.0.0.1")
+    assert served.path == f"/{'a' * 20}/" and served.get("state")["mode"] == "view"
+    assert served.request("GET", "/state")[0] == 403
+    page = served.request("GET", "/", headers={"Accept": "text/html"})
+    assert page == (403, b"Open the link that wifiloc printed.")
+
+
+def test_the_link_for_all_addresses_names_those_of_this_device(monkeypatch):
+    def ioctl(probe, request, name):
+        known = {b"lo": "127.0.0.1", b"eth0": "192.0.2.7", b"wlan0": "198.51.100.9"}
+        if name.rstrip(b"\0") not in known:
+            raise OSError
+        return bytes(20) + socket.inet_aton(known[name.rstrip(b"\0")]) + bytes(16)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:  # the kernel's own layout
+        assert (
+            fcntl.ioctl(probe, 0x8915, b"lo".ljust(40, b"\0"))[20:24] == ioctl(0, 0, b"lo")[20:24]
+        )
+    monkeypatch.setattr(fcntl, "ioctl", ioctl)
+    monkeypatch.setattr(socket, "if_nameindex", lambda: enumerate(["lo", "eth0", "down", "wlan0"]))
+    hosts = re.findall(r"http://(.*?):80/", Access("0.0.0.0", "0.0.0.0").link(80))
+    assert hosts == ["198.51.100.9", "192.0.2.7"]
 
 
 def test_the_token_is_new_each_time_unless_one_is_given(monkeypatch):

@@ -18,12 +18,12 @@ def survey(tmp_path):
 def add_plan(served, **changes):
     draft = served.post("upload", IMAGE)["name"]
     arguments = {"draft": draft, "length_px": 100, "length_m": 12, "floor": "G"}
-    return served.post("plan", **{**arguments, **changes})
+    return served.act("add_floor", **{**arguments, **changes})
 
 
 def tap(served, time_s, x_m, action="tap", **more):
     served.set_clock(time_s)
-    return served.post(action, floor="G", x_m=x_m, y_m=1, **more)
+    return served.act(action, floor="G", x_m=x_m, y_m=1, **more)
 
 
 def test_a_turned_ros_map_is_told_once(serve, survey, tmp_path):
@@ -31,7 +31,7 @@ def test_a_turned_ros_map_is_told_once(serve, survey, tmp_path):
     (tmp_path / "map.yaml").write_text("image: map.pgm\nresolution: 1\norigin: [0, 0, 0.3]")
     (tmp_path / "p.json").write_text('[{"floor": "1", "map": "map.yaml"}]')
     served = serve(*survey)
-    assert add_plan(served) == {"floor": 1}
+    assert not add_plan(served)["refused"]
     served.process.kill()
     assert (served.said + served.process.stderr.read()).count("AMCL and") == 1
     served.kill()
@@ -40,54 +40,23 @@ def test_a_turned_ros_map_is_told_once(serve, survey, tmp_path):
 def test_a_kill_loses_no_tap_and_the_survey_resumes(serve, survey, tmp_path):
     served = serve(*survey)
     assert read_plans(str(tmp_path / "p.json")) == []
-    assert add_plan(served) == {"floor": 0}
+    assert add_plan(served)["message"] == "The plan of floor G is 24.0 by 12.0 m."
     for time_s in 0, 2, 4:
-        assert "error" not in tap(served, time_s, time_s)
+        assert not tap(served, time_s, time_s)["refused"]
     served.kill()
 
     served = serve(*survey, "--scans", 3)
     assert served.get("area/0")["legs_m"] == [[[0, 1], [2, 1]], [[2, 1], [4, 1]]]
     tap(served, 5, 20)
-    tap(served, 6, 99)
-    served.post("undo")
+    served.act("undo", target=tap(served, 6, 99)["step"])
     tap(served, 7, 22)
     tap(served, 8, 50, "stand")
     served.set_clock(9)
-    served.state_when(lambda state: state["point_done"])
+    served.state_when(lambda state: not state["doing"])
     served.kill()
     x_m = {round(r.time_s, 1): place.x_m for place, r in read_labelled(str(tmp_path / "s.csv"))}
     assert [x_m[1], x_m[3], x_m[6], x_m[8.6]] == pytest.approx([1, 3, 21, 50])
     assert 4.6 not in x_m and 8.8 not in x_m
-
-
-def test_only_a_leg_that_is_far_from_every_scan_is_marked_as_missed(serve, survey):
-    served = serve(*survey)
-    add_plan(served)
-    for time_s, x_m in (0, 0), (2.01, 10), (2.02, 11), (2.03, 30):
-        tap(served, time_s, x_m)
-    area = served.get("area/0")
-    assert (len(area["legs_m"]), area["missed_m"]) == (2, [[[11, 1], [30, 1]]])
-
-
-def test_what_would_spoil_the_survey_is_refused(serve, survey, tmp_path):
-    served = serve(*survey)
-    assert "no plan" in tap(served, 0, 0)["error"]
-    for changes, cause in [
-        ({"length_px": 3}, "too close"),
-        ({"length_m": -1}, "m_per_px"),
-        ({"floor": " "}, "needs a name"),
-        ({"floor": "=cmd()"}, "cannot be a label"),
-        ({"draft": "older"}, "choose it again"),
-    ]:
-        assert cause in add_plan(served, **changes)["error"]
-    add_plan(served, length_m=99)
-    add_plan(served)
-    assert "every floor" in add_plan(served, floor="1", building="North")["error"]
-    assert "held up" in tap(served, 5, 0, sent_s=1)["error"]
-    assert not served.get("state")["can_undo"]
-    tap(served, 6, 0)
-    assert "already has readings" in add_plan(served, length_m=99)["error"]
-    assert [plan.m_per_px for plan in read_plans(str(tmp_path / "p.json"))] == [0.12]
 
 
 def test_a_damaged_plans_file_is_refused_and_kept(capsys, survey, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import threading
@@ -7,24 +8,26 @@ import pytest
 
 from edge.bundle.archive import load_bundle
 from edge.clock import VirtualClock
-from edge.fix import OK, Fix
-from edge.loop.statistics import LoopStatistics
+from edge.display.words import fix_words
+from edge.fix import NO_FIX, OK, Fix
 from tests.support import run
 from tests.test_released import SITE, WALK
+from tests.trained import ROOT
 from wifiloc.page.live import LiveMap
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.truth import read_truths
 
 
 def test_it_shows_locate_s_fixes_and_exits_0_on_a_signal(serve):
-    located = json.loads(run("locate", SITE, "--replay", WALK, "--fast").splitlines()[-1])
+    lines = run("locate", SITE, "--replay", WALK, "--fast").splitlines()
+    located, ticks = json.loads(lines[-1]), len(lines)
     served = serve("view", SITE, "--replay", WALK, "--fast")
     state = served.state_when(lambda state: state["replay"]["phase"] == "ended")
     assert state["fix"] == located
     assert state["truth"]["error_m"] < 2 and len(state["trail_m"]) > 10
-    ticks = state["latency"]["ticks"]
+    assert state["latency"] is None  # nothing was timed
     served.post("play")
-    served.state_when(lambda state: state["latency"]["ticks"] == 2 * ticks)
+    served.state_when(lambda state: state["replay"]["phase"] == "ended")
     served.process.send_signal(signal.SIGTERM)
     out, err = served.process.communicate()
     assert (served.process.returncode, out) == (0, "") and f"{2 * ticks} ticks" in err
@@ -64,7 +67,7 @@ def test_a_pause_takes_no_time_from_the_replay():
 
 def test_a_loop_that_has_stalled_shows_no_position():
     clock = VirtualClock()
-    page = LiveMap("site", load_bundle(str(SITE)), LoopStatistics(20), 5, clock, Playback(True))
+    page = LiveMap("site", load_bundle(str(SITE)), None, 5, clock, Playback(True))
     page.show(Fix(0.0, OK, x_m=1.0, y_m=2.0, cov_m2=(1.0, 0.0, 1.0), floor="2"))
     for button in "pause", "play":
         page.act(button, {})
@@ -73,6 +76,14 @@ def test_a_loop_that_has_stalled_shows_no_position():
     clock.sleep_until(13)
     state = page.state()
     assert (state["fix"]["x_m"], state["fix"]["code"], state["trail_m"]) == (None, "stopped", [])
+
+
+def test_every_code_has_a_next_step():
+    table = (ROOT / "docs/formats.md").read_text("utf-8").split("### Codes")[1].split("\n## ")[0]
+    codes = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
+    assert len(codes) > 10
+    assert all(fix_words(Fix(None, NO_FIX, code=code)).next_step for code in codes)
+    assert not fix_words(Fix(0.0, OK)).next_step
 
 
 def test_the_truth_of_each_run(tmp_path):
