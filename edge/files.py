@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import glob
 import gzip
 import hashlib
 import os
@@ -89,6 +90,13 @@ def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+def remove_unfinished(path: str) -> None:
+    """What `replacing` was writing, of this log or its removed rows, when it was killed."""
+    name, end = glob.escape(os.path.realpath(path)), f"{'[0-9a-f]' * 8}.tmp"
+    for copy in glob.glob(f"{name}.{end}") + glob.glob(f"{name}.removed-*.{end}"):
+        os.unlink(copy)
 
 
 class Snapshot(NamedTuple):

@@ -36,15 +36,14 @@ class Session:
         self.after_fix: Optional[Callable[[Fix], None]] = None  # is called between ticks
 
     def budget(self) -> Optional[Budget]:
-        """So far, or None before the first tick. Any thread may ask."""
+        """So far, or None while no tick has been late or made a fix. Any thread may ask."""
         seen = self.statistics
-        if not seen.tick_to_fix.count:
-            return None
         p99_ms = max(one.percentile_ms(99) or 0.0 for one in (seen.tick_to_fix, self._fix_latency))
         overload = self._overload.message
-        return budget_of(
+        budget = budget_of(
             loop_checks(p99_ms, seen.budget_ms, seen.dropped_scans, seen.scans, overload)
         )
+        return budget if self._fix_latency.count or not budget.held else None
 
     def relocate(self, hint: Optional[Hint]) -> None:
         """As the localizer's, but from any thread. It acts at the next tick."""

@@ -107,8 +107,8 @@ def write_entries(path: str, entries: Any) -> None:
 
 def stage_plans(path: str, entries: List[Entry], log_path: str) -> None:
     """These entries hold from the moment at which the log is replaced, so both change at once."""
-    folder = os.path.dirname(os.path.abspath(path))
-    log = take_snapshot(log_path)._replace(path=os.path.relpath(log_path, folder))
+    folder = os.path.realpath(os.path.dirname(path))
+    log = take_snapshot(log_path)._replace(path=os.path.relpath(os.path.realpath(log_path), folder))
     write_entries(path + _STAGED, {"log": log, "entries": entries})
 
 

@@ -54,7 +54,7 @@ class Controller:
         self._history = History(log, 0 if floors else log.size_bytes)
         self._recorder = Recorder(log, self._journal, self._history)
         last = self._history.last
-        self._way = actions.STAND if last and not last.taps else actions.TAP
+        self._way = actions.STAND if last and len(last.scans) > 1 and not last.taps else actions.TAP
         self._said = Answer("Resumed. " * bool(last) + _HINTS[self._way])
         self._lock = threading.RLock()
         self._failure: Optional[Exception] = None
@@ -211,6 +211,8 @@ class Controller:
         return self._save(identity, lambda f: f.edit(action, self._history, self._log), when)
 
     def _remove_floor(self, identity: str, action: Json, when: Moment) -> Answer:
+        if self._recorder.has_newer(when):
+            raise InputError("no floor was removed, because more has been surveyed since you asked")
         return self._save(identity, lambda f: f.remove(action, self._history, self._log), when)
 
     def _save(self, identity: str, prepare: Callable[[Floors], FloorEdit], when: Moment) -> Answer:

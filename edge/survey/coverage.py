@@ -1,5 +1,6 @@
 """Where on a floor the survey has scans, and where it was walked without any."""
 
+import collections
 import functools
 from typing import Iterable, List, NamedTuple, Tuple
 
@@ -9,6 +10,8 @@ from edge.display.shapes import AREA_RADIUS_M, area_m2, rounded_m, thinned_m
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
 from edge.survey.actions import Json
 from edge.survey.history import XY, Piece
+
+_DRIVEN_SCANS = 30
 
 Line = Tuple[XY, XY]
 
@@ -26,6 +29,9 @@ def coverage(pieces: Iterable[Piece], wanted_scans: int) -> Json:
     points = [piece for piece in pieces if piece.xy_m]
     points_m = np.reshape([point.xy_m for point in points], (-1, 2))
     places_m = thinned_m(np.vstack([points_m, *(walk.places_m for walk in walks)]))
+    # Where a robot's poses labelled the scans, each has its own place, and nobody stood there.
+    lone = collections.Counter(point.run for point in points if len(point.scans) == 1)
+    points = [point for point in points if lone[point.run] < _DRIVEN_SCANS]
     return {
         "places_m": rounded_m(places_m),
         "radius_m": AREA_RADIUS_M,
@@ -33,7 +39,7 @@ def coverage(pieces: Iterable[Piece], wanted_scans: int) -> Json:
         "legs_m": rounded_m([line for walk in walks for line in walk.legs_m]),
         "missed_m": rounded_m([line for walk in walks for line in walk.missed_m]),
         "taps_m": rounded_m([tap.xy_m for piece in pieces for tap in piece.taps]),
-        "points_m": rounded_m(points_m),
+        "points_m": rounded_m([point.xy_m for point in points]),
         "point_scans": [len(point.scans) for point in points],
         "wanted_scans": wanted_scans,
         "scans": sum(len(piece.scans) for piece in pieces),

@@ -98,7 +98,7 @@ class Floors:
 
     def edit(self, action: Json, history: History, log: LogWriter) -> FloorEdit:
         """Renames a floor, or its whole building, and scales it about its origin."""
-        old, new = self._known(action), _named(floor_in(action, "new_"))
+        old, new = self._known(action, history), _named(floor_in(action, "new_"))
         plan, in_building = self.plans[self.labels.index(old)], _chosen(old, action)
         factor = _scale(action, plan) / plan.m_per_px if "length_m" in action else 1.0
 
@@ -140,7 +140,7 @@ class Floors:
 
     def remove(self, action: Json, history: History, log: LogWriter) -> FloorEdit:
         """Its rows move to a file beside the log, and its picture stays."""
-        floor = self._known(action)
+        floor = self._known(action, history)
         removed, whole = _chosen(floor, action), action.get("whole_building") is True
         entries = [e for e in plans_file.read_entries(self.path) if not removed(_label(e))]
         message = f"Removed {floor._replace(floor=None) if whole else floor}."
@@ -165,10 +165,15 @@ class Floors:
         message += f" Its readings are kept in {os.path.basename(spare)}."
         return FloorEdit(message, entries, kept_rows())
 
-    def _known(self, action: Json) -> Floor:
+    def _known(self, action: Json, history: History) -> Floor:
         floor = floor_in(action)
         if floor not in self.labels:
             raise InputError(f"there is no plan of {floor} any more")
+        if sum(map(floor.matches, _surveyed(history))) > 1:
+            raise InputError(
+                f"the log has several floors that could be {floor}; "
+                "name its floor and building in the plans file"
+            )
         return floor
 
 

@@ -12,7 +12,7 @@ import uuid
 from typing import Any, Iterator, NamedTuple, Optional
 
 from edge.errors import DiskError, InputError
-from edge.files import Snapshot, take_snapshot
+from edge.files import Snapshot, remove_unfinished, take_snapshot
 from edge.logs.writer import LogWriter
 from edge.survey.actions import Answer, Json
 
@@ -98,6 +98,7 @@ class Journal:
                 if Snapshot(*snapshot).was_replaced():
                     self.keep_answer(identity, Answer(*answer))
                 self.set(replacement=None)
+            remove_unfinished(snapshot[0])
 
     def _one(self, query: str, *arguments: object) -> Any:
         row = self._db.execute(query, arguments).fetchone()

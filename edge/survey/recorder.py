@@ -47,6 +47,7 @@ class Recorder:
         self._visit = _visit_from(journal.get("visit"))
         self._empty_point: Optional[Step] = None  # the visit, for as long as it has no scan
         self._taken = 0  # how much of the backlog the visit has been offered
+        self._given_back: List[Row] = []  # from before a restart, which the backlog did not survive
         self._last_number = -1  # that a point was given for its first scan
 
     def _piece(self) -> Optional[Piece]:
@@ -123,13 +124,19 @@ class Recorder:
     def _appended(self, rows: bytes) -> NewEnd:
         return NewEnd(self._log.size_bytes, rows)
 
-    def _without(self, offset: int, unwanted: Callable[[Row], bool]) -> Tuple[NewEnd, bytes]:
+    def _without(self, offset: int, unwanted: Callable[[Row], bool]) -> Tuple[NewEnd, List[Row]]:
         """The log's end without these rows, and those rows."""
-        kept: List[bytes] = []
-        taken: List[bytes] = []
+        kept: List[Row] = []
+        taken: List[Row] = []
         for row in self._log.rows(offset):
-            (taken if unwanted(row) else kept).append(row.raw)
-        return NewEnd(offset, b"".join(kept)), b"".join(taken)
+            (taken if unwanted(row) else kept).append(row)
+        return NewEnd(offset, _bytes(kept)), taken
+
+    def has_newer(self, when: Moment) -> bool:
+        """Whether a tap or a point was made after that."""
+        visit, piece = self._visit, self._piece()
+        times_s = [tap.time_s for tap in piece.taps] if piece else []
+        return bool(visit and when < (visit.start, max([visit.start_s, *times_s])))
 
     def _is_outdated(self, when: Moment) -> bool:
         """Another screen has begun a walk or a point since."""
@@ -157,6 +164,10 @@ class Recorder:
             self._empty_point = None
             message = "Walk straight at a steady pace, and tap where you turn or stop."
         row = self._log.waypoint_row(time_s, {**place._asdict(), "run": visit.run})
+        if when.start != self._journal.start and visit is not self._visit:
+            walked = {**Place()._asdict(), "run": visit.run}
+            row += b"".join(r.edited(walked) for r in self._given_back if float(r.time_s) > time_s)
+            self._given_back = []
         answer = Answer(message, step=tap_name(visit.run, time_s))
         return self._commit(
             identity, answer, visit, self._appended(row), self._journal.clear_undone
@@ -191,7 +202,8 @@ class Recorder:
         late = [scan for scan in piece.scans if scan.time_s > end_s] if piece else []
         if late:
             unwanted = {(visit.run, scan.number) for scan in late}
-            new_end, _ = self._without(late[0].offset, lambda row: (row.run, row.scan) in unwanted)
+            new_end, rows = self._without(late[0].offset, lambda r: (r.run, r.scan) in unwanted)
+            self._given_back = rows if visit.start != self._journal.start else []
         self._commit("", Answer(""), visit._replace(end_s=end_s), new_end)
         self.point, piece = None, self._piece()
         if visit.first_scan is None:
@@ -219,7 +231,11 @@ class Recorder:
             visit = self.point = None
         undone["after"] = before
         return self._commit(
-            identity, answer, visit, new_end, lambda: self._journal.push_undone(undone, rows)
+            identity,
+            answer,
+            visit,
+            new_end,
+            lambda: self._journal.push_undone(undone, _bytes(rows)),
         )
 
     def redo(self, identity: str, target: str) -> Answer:
@@ -245,6 +261,10 @@ class Recorder:
 
 def _visit_from(fields: Optional[List[object]]) -> Optional[Visit]:
     return Visit._make(fields) if fields else None
+
+
+def _bytes(rows: Iterable[Row]) -> bytes:
+    return b"".join(row.raw for row in rows)
 
 
 def _name(step: Optional[Step]) -> str:

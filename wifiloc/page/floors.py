@@ -10,10 +10,14 @@ from edge.plans.plan import Plan
 from edge.site import Floor
 from edge.survey.actions import Json
 
+_MAX_PREFIXED = 10  # a longer name needs the room that the word "Floor" would take
+
 
 def floor_json(floor: Floor, plan: Optional[Plan]) -> Json:
     # The floor comes first, since a narrow screen cuts the end off.
-    name = ", ".join(filter(None, [floor_words(Floor(None, floor.floor)), floor.building]))
+    is_long = len(floor.floor or "") > _MAX_PREFIXED
+    own = floor.floor if is_long else floor_words(Floor(None, floor.floor))
+    name = ", ".join(filter(None, [own, floor.building]))
     described = dict(floor._asdict(), name=name or "The site", plan=None)
     if plan:
         corner, right, down = (np.array(plan.to_m(*px), float) for px in ((0, 0), (1, 0), (0, 1)))

@@ -213,7 +213,7 @@ def test_a_kill_at_any_moment_leaves_the_log_and_the_plans_in_step(kind, fields,
             found.add(on_disk())
             site.restart()
             assert not site.send(action).refused and on_disk() == expected
-            assert not list(folder.glob("*staged"))
+            assert not [*folder.glob("*staged"), *folder.glob("survey*tmp")]
         if not killed:
             break
     assert found == {("G", 1.0), expected}

@@ -52,6 +52,25 @@ def test_a_tap_that_a_restart_held_up_still_ends_its_own_leg(site):
     assert site.survey.state()["doing"] is None and site.placed() == {5: (5, 0, "G")}
 
 
+def test_a_walk_that_a_restart_held_up_gets_the_scans_that_are_on_the_disk(site):
+    site.tap(0, 0), site.hear(1), site.tap(2, 2)
+    held = [site.stamped("end", 3)]
+    for time_s in 4, 6:
+        site.hear(time_s - 0.5)
+        held.append(site.stamped("tap", time_s, x_m=10 * time_s, y_m=0))
+    site.restart()
+    assert not any(site.send(action).refused for action in held)
+    assert site.placed() == {1: (1, 0, "G"), 5.5: (55, 0, "G")}
+
+
+def test_a_robot_s_scans_cover_the_floor_but_are_no_points(site):
+    for x_m in range(40):
+        site.log.write(scan(x_m), {"x_m": x_m, "y_m": 0, "floor": "G"})
+    site.restart()
+    assert (len(site.covered()["places_m"]), site.covered()["points_m"]) == (40, [])
+    assert site.survey.state()["way"] == "tap"
+
+
 def test_a_corner_from_another_screen_goes_between_the_taps_around_it(site):
     site.tap(0, 0), site.hear(5)
     corner = site.stamped("tap", 10, x_m=10, y_m=0)

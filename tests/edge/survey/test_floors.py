@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from edge.logs.reader import read_labelled
-from edge.plans.file import read_plans
+from edge.plans.file import read_plans, save_plans
 from edge.plans.image import grey_png
 from edge.plans.plan import ControlPoint
-from tests.edge.survey.site import IMAGE, Site, plan
+from tests.edge.survey.site import IMAGE, Site, plan, scan
 
 
 def survey_both(site):
@@ -40,6 +40,31 @@ def test_a_floor_is_renamed_and_scaled_with_its_taps_in_their_places_on_the_pict
             assert floor == scaled.floor == "-1"
             assert scaled.to_px(x_m, y_m) == pytest.approx(turned.to_px(*before[time_s][:2]), 1e-4)
         assert site.do("undo").message == "Removed the point with 2 scans on floor -1."
+
+
+def test_the_plans_may_be_in_a_linked_folder(site, tmp_path):
+    survey_both(site)
+    (tmp_path / "far" / "away").mkdir(parents=True)
+    (tmp_path / "maps").symlink_to(tmp_path / "far" / "away")
+    site.plans_path = str(tmp_path / "maps" / "plans.json")
+    save_plans(site.plans_path, site.floors.plans)
+    site.restart()
+    site.do("edit_floor", floor="G", new_floor="H")
+    assert labels(site) == ([(None, "H"), (None, "1")], {(None, "H"), (None, "1")})
+
+
+def test_a_floor_is_not_removed_with_work_that_came_after_the_question(site):
+    site.tap(0, 0)
+    held = site.stamped("remove_floor", 1, floor="G")
+    site.tap(2, 2)
+    assert site.send(held).refused and len(site.taps()) == 2
+
+
+def test_a_plan_that_could_be_of_two_buildings_edits_neither(site):
+    for building in "NS":
+        site.log.write(scan(1), {"x_m": 1, "y_m": 0, "floor": "G", "building": building})
+    site.restart()
+    assert "several floors" in site.do("remove_floor", floor="G").message
 
 
 def test_the_first_building_can_be_named_later_and_then_renamed(site):

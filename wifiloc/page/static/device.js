@@ -2,6 +2,7 @@
 
 const LEAST_PATIENCE_MS = 3000;
 const MOST_PATIENCE_MS = 12000;
+const UPLOAD_PATIENCE_MS = 120000; // an upload shows no progress once it is in the system's buffers
 
 /** The device has answered, and will give the same answer again. */
 export class Refusal extends Error {}
@@ -12,14 +13,13 @@ export class Forbidden extends Error {}
 let patienceMs = LEAST_PATIENCE_MS;
 const setPatience = (ms) => (patienceMs = Math.min(Math.max(ms, LEAST_PATIENCE_MS), MOST_PATIENCE_MS));
 
-/** `fetch` reports no progress of an upload, so it could not tell a slow one from a stalled one. */
-function request(method, route, { type, body, responseType = "json" } = {}) {
+function request(method, route, { type, body, responseType = "json", leastMs = 0 } = {}) {
   return new Promise((resolve, reject) => {
     const [xhr, sentMs] = [new XMLHttpRequest(), performance.now()];
     let timer = null;
     function wait() {
       clearTimeout(timer);
-      timer = setTimeout(() => (setPatience(2 * patienceMs), xhr.abort()), patienceMs);
+      timer = setTimeout(() => (setPatience(2 * patienceMs), xhr.abort()), Math.max(patienceMs, leastMs));
     }
     xhr.onprogress = xhr.upload.onprogress = wait;
     xhr.onloadend = () => {
@@ -41,5 +41,5 @@ function request(method, route, { type, body, responseType = "json" } = {}) {
 export const get = (route) => request("GET", route);
 export const download = (route) => request("GET", route, { responseType: "blob" });
 export const act = (action, values = {}) => request("POST", action, { type: "application/json", body: JSON.stringify(values) });
-export const upload = (body) => request("POST", "upload", { type: "application/octet-stream", body });
+export const upload = (body) => request("POST", "upload", { type: "application/octet-stream", body, leastMs: UPLOAD_PATIENCE_MS });
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -41,11 +41,15 @@ export class LiveMode {
     const dotM = this.following && this.dotM();
     if (dotM && !map.shows(dotM, map.untouched ? 0 : FOLLOW_MARGIN)) map.centreOn(dotM);
     this.describe(state);
-    this.age(performance.now() - state.askedMs);
+    this.age();
   }
 
-  age(ageMs) {
-    if (!this.state || ageMs < OLD_MS) return;
+  /** A steady link that is a little slow must not flicker, so one reply's own delay counts apart. */
+  age() {
+    if (!this.state) return;
+    const { askedMs, receivedMs } = this.state;
+    const ageMs = performance.now() - askedMs;
+    if (Math.max(performance.now() - receivedMs, receivedMs - askedMs) < OLD_MS) return;
     document.body.dataset.status = "stale";
     setText("status", "Out of date");
     setText("detail", `This is from ${Math.round(ageMs / 1000)} s ago. The connection to the device is slow.`);

@@ -40,7 +40,7 @@ function showReplay(replay) {
 
 async function refresh() {
   const askedMs = performance.now();
-  const state = { ...(await get("state")), askedMs };
+  const state = { ...(await get("state")), askedMs, receivedMs: performance.now() };
   if (shown && state.mode !== shown.mode) return location.reload();
   if (!mode) {
     document.body.dataset.mode = state.mode;
@@ -72,5 +72,5 @@ async function poll() {
 }
 
 // A request that hangs says nothing, so the state's age is watched apart from the polling.
-setInterval(() => shown && mode.age(performance.now() - shown.askedMs), AGEING_MS);
+setInterval(() => shown && mode.age(), AGEING_MS);
 poll();

@@ -38,15 +38,22 @@ export class PlanForm {
   start(task) {
     const floor = this.floors.current || {};
     Object.assign(this, { task, floor, scans: this.floors.area && this.floors.area.scans, draft: null, ends: [] });
+    this.isFirst = !this.floors.list.length;
+    this.showFloors();
     Object.assign(document.body.dataset, { mode: "plan", task });
     $("plan-form").reset();
     setText("form-title", task === "add" ? "Add a floor" : floor.name);
     $("floor-name").value = (task === "edit" && floor.floor) || "";
     $("building-name").value = floor.building || "";
-    $("cancel-plan").hidden = !this.floors.list.length;
     if (task === "add") this.floors.borrow(true);
     this.describe();
     this.map.fit();
+  }
+
+  /** Another screen may have added the first floor. */
+  showFloors() {
+    $("cancel-plan").hidden = !this.floors.list.length;
+    if (this.task && this.isFirst && this.floors.list.length && !this.draft && !this.busy) this.close();
   }
 
   close(floor, building) {
@@ -65,7 +72,7 @@ export class PlanForm {
       if (this.task) this.describe();
     } catch (error) {
       this.busy = false;
-      this.describe(sentence(error.message));
+      if (this.task) this.describe(sentence(error.message));
     }
   }
 
@@ -139,7 +146,9 @@ export class PlanForm {
 
   async send(kind, values) {
     this.describe("Saving…");
+    $("cancel-plan").disabled = true; // it is on its way, and cannot be called back
     const answer = await this.survey.send(kind, values, { awaited: true });
+    $("cancel-plan").disabled = false;
     if (answer.refused) throw new Error(answer.message);
   }
 

@@ -7,6 +7,8 @@ import { PlanForm } from "./plan_form.js";
 
 const STEP_KINDS = ["tap", "stand"]; // the actions that Undo takes back
 const SLOW_MS = 1000;
+const SILENT_MS = 4000;
+const SECOND_TRY_MS = 5000; // a tap this soon after one that was not taken is at the same turn
 const MAX_LABELS = 200;
 
 export class SurveyMode {
@@ -27,20 +29,29 @@ export class SurveyMode {
 
   send(kind, values, { landedMs = performance.now(), awaited = false } = {}) {
     const answer = this.outbox.add(kind, { ...values, ...this.clock.stamp(landedMs) }, awaited);
-    this.notice = null;
+    this.notice = this.missedMs = null;
     this.describe();
     return answer;
   }
 
   tap(xyM, landedMs) {
     const floor = this.floors.current;
-    if (!this.floors.drawn) this.notice = "The plan is still loading, so that tap was not taken.";
-    else if (!this.map.onPlan(xyM)) this.notice = "That tap is off the plan, so it was not taken.";
+    if (!this.floors.drawn) this.miss("The plan is still loading, so that tap was not taken.", landedMs);
+    else if (!this.map.onPlan(xyM)) this.miss("That tap is off the plan, so it was not taken.", landedMs);
     else {
+      if (this.missedMs && landedMs - this.missedMs > SECOND_TRY_MS) {
+        this.send("end", {}, { landedMs: this.missedMs });
+        this.outbox.refusals.set("missed", "A turn was not taken, so that walk ended before it. This tap starts a new one.");
+      }
       const place = { building: floor.building, floor: floor.floor, plan: floor.plan.stamp, x_m: xyM[0], y_m: xyM[1] };
       this.send(this.way, place, { landedMs });
     }
     this.describe();
+  }
+
+  miss(notice, landedMs) {
+    this.notice = `${notice} Tap again.`;
+    if (this.way === "tap" && !$("end").disabled) this.missedMs = this.missedMs || landedMs;
   }
 
   /** The map goes to the step, so that the user sees it go or come back. */
@@ -97,11 +108,13 @@ export class SurveyMode {
       form.wanted = null;
     }
     if (!floors.list.length && form.task !== "add" && !this.outbox.pending.length) form.start("add");
+    form.showFloors();
     this.describe();
   }
 
-  age(ageMs) {
-    if (ageMs > SLOW_MS && this.state) this.describe();
+  age() {
+    this.clock.wallS();
+    if (this.state) this.describe();
   }
 
   disconnect() {
@@ -111,7 +124,7 @@ export class SurveyMode {
 
   describe() {
     const { state, outbox, floors, undoTarget } = this;
-    const fresh = this.connected && performance.now() - state.askedMs < 3 * SLOW_MS;
+    const fresh = this.connected && performance.now() - state.receivedMs < SILENT_MS;
     setText("doing", fresh ? state.headline : "Not connected", state.alarm || !fresh);
     setText("radio", fresh ? state.radio : "", state.silent);
     setText("covered", floors.area ? `${Math.round(floors.area.area_m2).toLocaleString()} m² covered` : "");

@@ -62,7 +62,7 @@ def test_taps_land_on_what_is_painted_at_any_zoom(screen, serve, inputs, tmp_pat
     served = serve(*survey_command(tmp_path, inputs))
     screen.page.goto(served.link)
     screen.fill_in_floor(inputs / "photo.jpg", MARKUP)
-    screen.save_floor(f"Floor {MARKUP}")
+    screen.save_floor(MARKUP)
     widths_px = []
     for time_s, factor in enumerate((0.5, 4, 3, 4)):
         screen.drag_and_zoom(MARK_M, (-13, 11), factor)

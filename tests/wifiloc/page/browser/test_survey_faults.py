@@ -140,6 +140,32 @@ def test_a_refused_tap_breaks_the_leg_and_is_shown_until_it_is_dismissed(survey,
     assert survey.runs() == 2
 
 
+def test_a_turn_that_the_page_did_not_take_breaks_the_leg_unless_it_is_tried_again(survey, screen):
+    session, start_s = screen.page.context.new_cdp_session(screen.page), time.time()
+    for after_s, xy_m in (0, (2, 2)), (1, (12, 13)), (2, (12, 11)), (3, (20, 13)), (9, (20, 2)):
+        survey.at(after_s)
+        screen.polled()
+        x, y = screen.at(xy_m)
+        for kind, points in ("Start", [{"x": x, "y": y}]), ("End", []):
+            event = {"type": f"touch{kind}", "touchPoints": points, "timestamp": start_s + after_s}
+            session.send("Input.dispatchTouchEvent", event)
+        survey.saved()
+    expect(screen["#refusals"]).to_contain_text("A turn was not taken")
+    assert (len(survey.taps()), survey.runs()) == (3, 2)
+
+
+def test_a_phone_whose_clock_is_set_back_in_a_stall_keeps_its_taps_apart(survey, screen):
+    survey.walk((30, (2, 2)))
+    mend = screen.spoil()
+    survey.served.set_clock(60)
+    for wall_s, xy_m in (10, (9, 2)), (15, (9, 9)):
+        screen.page.evaluate("s => localStorage.setItem('test_s', s)", wall_s)
+        screen.tap(xy_m)
+    mend()
+    survey.saved()
+    assert survey.taps()[2][0] - survey.taps()[1][0] >= 4  # 5 s, each rounded
+
+
 def test_undo_goes_to_the_floor_of_what_it_takes_and_can_be_redone(survey, screen):
     screen["#floor"].select_option("Floor B")
     survey.walk((0, (2, 2)), (5, (7, 2)), (10, (12, 2)))

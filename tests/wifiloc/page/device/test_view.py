@@ -78,6 +78,12 @@ def test_a_loop_that_has_stalled_shows_no_position():
     assert (state["fix"]["x_m"], state["fix"]["code"], state["trail_m"]) == (None, "stopped", [])
 
 
+def test_the_budget_is_not_called_held_before_any_fix(serve, tmp_path):
+    (tmp_path / "other.csv").write_text("time_s,bssid,rss_dbm\n0,elsewhere,-50\n9,elsewhere,-51\n")
+    served = serve("view", SITE, "--replay", tmp_path / "other.csv")
+    assert served.state_when(lambda state: state["latency"]["ticks"])["latency"]["budget"] is None
+
+
 def test_every_code_has_a_next_step():
     table = (ROOT / "docs/formats.md").read_text("utf-8").split("### Codes")[1].split("\n## ")[0]
     codes = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
