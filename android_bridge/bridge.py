@@ -16,6 +16,7 @@ from edge.errors import InputError
 from edge.estimator.profile import load_profile
 from edge.fix import Fix, stopped
 from edge.inference.selection import AUTO, PRECISION_CHOICES, start_inference
+from edge.loop.budget import Budget
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
 from edge.sources.feeds import Feed
 from edge.tools.bench import BenchPlan, open_bundle, run_bench
@@ -74,6 +75,10 @@ class Bridge:
     @property
     def precision(self) -> str:
         return self.site.precision
+
+    def budget(self) -> Optional[Budget]:
+        """Whether the loop has held it so far. None before the first tick."""
+        return self._session.budget()
 
     def start(self, on_fix: Callable[[Fix], None]) -> None:
         """Calls `on_fix` each tick, on the bridge's thread. Each start is from a reset."""

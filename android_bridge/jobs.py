@@ -1,25 +1,31 @@
-"""What the service does, one job at a time: locate, survey, record a point, check the latency."""
+"""What the service does, one job at a time: locate, survey, or check the latency."""
 
 import contextlib
 import json
+import os
 import queue
 import threading
 import traceback
-from typing import Any, Callable, Dict, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from android_bridge.bridge import Bridge
 from android_bridge.host import Host
-from android_bridge.state import CHECK, LOCATE, RECORD, SURVEY, UNDO, State
+from android_bridge.state import ACT, CHECK, LOCATE, SURVEY, State
 from android_bridge.stopping import StoppableClock, Stopped
-from android_bridge.surveying import NOT_SURVEYING, Surveying
+from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock
 from edge.errors import InputError
-from edge.features.rolling import STEP_S
 from edge.files import replacing
 from edge.fix import stopped
 from edge.logs.writer import LogWriter
-from edge.report_text import bench_text, verdict_text
-from edge.tools.survey_recorder import Place, PointRecorder
+from edge.plans.file import read_entries, read_whole, stored_entry, write_entries
+from edge.plans.image import MAX_IMAGE_BYTES
+from edge.plans.plan import Plan
+from edge.report_text import verdict_text
+from edge.site import Floor
+from edge.survey.actions import Answer, Json, Unavailable
+from edge.survey.controller import POLL_S, Controller
+from edge.survey.floors import Floors
 
 _MAX_FIX_AGE_S = 2.0
 
@@ -34,17 +40,13 @@ class Jobs:
         self._work: Dict[str, Callable[..., None]] = {
             LOCATE: self._locate,
             SURVEY: self._survey,
-            RECORD: self._record,
-            UNDO: self._undo,
             CHECK: self._check,
         }
         self._waiting: "queue.SimpleQueue[Optional[_Job]]" = queue.SimpleQueue()
         self._clock = StoppableClock(host.clock)
         self._lock = threading.Lock()
         self._state, self._updated_s = State(), 0.0
-        self._log: Optional[LogWriter] = None
-        self._point: Optional[PointRecorder] = None
-        self._surveying: Optional[Surveying] = None
+        self._surveying: Optional[Tuple[Controller, str]] = None  # and its log
         self._thread = threading.Thread(target=self._run, name="wifiloc-jobs", daemon=True)
 
     def __enter__(self) -> "Jobs":
@@ -55,8 +57,6 @@ class Jobs:
         self._clock.stop()
         self._waiting.put(None)
         self._thread.join()
-        if self._log:
-            self._log.close()
 
     def submit(self, job: str, arguments: Dict[str, Any]) -> None:
         """Ends the present job, and starts this one."""
@@ -66,17 +66,27 @@ class Jobs:
             self._state, self._surveying = State(job, message="starting"), None
             self._waiting.put((job, arguments, self._clock))
 
-    def act(self, action: str, arguments: Dict[str, Any]) -> Any:
+    def ask(self, question: str, arguments: Json) -> Optional[Json]:
+        """None is no answer, so the screen asks again."""
         surveying = self._surveying
-        if not surveying:
-            raise InputError(NOT_SURVEYING)
-        return surveying.act(action, arguments)
+        with contextlib.suppress(Unavailable):
+            if surveying and question == ACT:
+                answer = _act(surveying[0], **arguments)
+                return {"answer": answer, "survey": self._survey_state(*surveying)}
+            if surveying:
+                return surveying[0].coverage(Floor(**arguments))
+        return None
+
+    def _survey_state(self, survey: Controller, log: str) -> Json:
+        state = survey.state()
+        return dict(state, log=log, ahead_s=survey.now_s() - self._host.clock.now_s())
 
     def state(self) -> State:
+        surveying = self._surveying
+        with contextlib.suppress(Unavailable):  # the job is ending, and will say why
+            if surveying:
+                return State(SURVEY, survey=self._survey_state(*surveying))
         with self._lock:
-            if self._surveying:
-                message, revision = self._surveying.progress()
-                return State(SURVEY, message=message, revision=revision)
             if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
                 return self._state._replace(fix=stopped("the loop has stalled"))
             return self._state
@@ -106,14 +116,14 @@ class Jobs:
         except Exception as error:
             traceback.print_exc()
             self._show(clock, message=f"{job} failed: {error}")
-        self._show(clock, job=None, fix=None)
+        self._show(clock, job=None, fix=None, budget=None)
 
     def _locate(self, clock: Clock, bundle: str, **options: Any) -> None:
         with Bridge(bundle, self._host, **options) as bridge:
             fixes: Any = bridge.fixes(clock)
             with contextlib.closing(fixes):
                 for fix in fixes:
-                    self._show(clock, fix=fix, message=bridge.notes[-1])
+                    self._show(clock, fix=fix, message=bridge.notes[-1], budget=bridge.budget())
         self._show(clock, message="the scans have ended")
 
     def _check(
@@ -130,48 +140,46 @@ class Jobs:
         if save_to:
             with replacing(save_to) as stream:
                 stream.write(json.dumps(record, allow_nan=False).encode() + b"\n")
-        self._show(clock, report=bench_text(record), message=verdict_text(record))
+        self._show(clock, message=verdict_text(record))
 
-    def _survey(self, clock: Clock, log: str) -> None:
-        if self._log:
-            self._log.close()
-        self._log = self._point = None
+    def _survey(self, clock: Clock, log: str, plans: str, plans_from: Optional[str] = None) -> None:
+        """`plans_from` is a bundle, whose plans the survey takes for the floors that have none."""
+        host = self._host
+        os.makedirs(os.path.dirname(plans), exist_ok=True)
         with contextlib.ExitStack() as opened:
-            writer = opened.enter_context(LogWriter(log, self._host.device))
-            feed = opened.enter_context(self._host.feed(None, motion=True))
-            surveying = opened.enter_context(Surveying(writer, feed, self._host.clock))
+            writer = opened.enter_context(LogWriter(log, host.device))
+            floors = Floors(plans, print)
+            if plans_from:  # ADD_FLOOR would lose their origins and control points
+                floors.settle()
+                new = spare_plans(load_bundle(plans_from), floors.plans)
+                write_entries(plans, [*read_entries(plans), *(stored_entry(plans, p) for p in new)])
+            feed = opened.enter_context(host.feed(None, motion=True))
+            survey = opened.enter_context(Controller(writer, feed, host.clock, floors))
             opened.callback(setattr, self, "_surveying", None)
             with self._lock:
-                self._surveying = surveying if clock is self._clock else None
+                self._surveying = (survey, log) if clock is self._clock else None
             while not feed.finished:
-                clock.sleep_until(clock.now_s() + STEP_S)
-                surveying.listen()
+                clock.sleep_until(clock.now_s() + POLL_S)
+                survey.listen()
         self._show(clock, message="the scans have ended")
 
-    def _record(self, clock: Clock, log: str, place: Sequence[Any], scans: int) -> None:
-        if self._log and self._log.path != log:
-            self._log.close()
-            self._log = None
-        self._log = self._log or LogWriter(log, self._host.device)
-        self._point = None
-        with self._host.feed(None, motion=False) as feed:
-            start_s = clock.now_s()
-            now_s, heard = feed.take(0.0, start_s)
-            self._point = point = PointRecorder(self._log, Place(*place), scans, now_s)
-            while True:
-                point.add(heard, now_s, needs_sweep=True)
-                if point.done or feed.finished:
-                    break
-                progress = f"stand still: {point.count} of {scans} scans"
-                waiting = "waiting for a Wi-Fi scan" if point.count >= scans else None
-                reason = feed.outage or waiting
-                self._show(clock, message=f"{progress}; {reason}" if reason else progress)
-                clock.sleep_until(clock.now_s() + STEP_S)
-                tick_s = clock.now_s()
-                now_s, heard = feed.take(tick_s - start_s, tick_s)
-        self._show(clock, message=f"recorded {point.count} scans")
 
-    def _undo(self, clock: Clock) -> None:
-        point, self._point = self._point, None
-        message = f"removed {point.undo()} scans" if point else "there is no point to undo"
-        self._show(clock, message=message)
+def spare_plans(bundle: Bundle, own: List[Plan]) -> List[Plan]:
+    """The bundle's plans that can stand beside a survey's own."""
+    return [
+        plan
+        for plan in filter(None, bundle.plans)
+        if not any(
+            plan.label.matches(other.label) or bool(plan.building) != bool(other.building)
+            for other in own
+        )
+    ]
+
+
+def _act(survey: Controller, kind: str, action: Json) -> Answer:
+    try:
+        if "picture" in action:  # a file, which unlike a draft outlasts the service
+            action["draft"] = survey.upload(read_whole(action["picture"], MAX_IMAGE_BYTES))
+        return survey.act(kind, action)
+    except InputError as error:
+        return Answer(str(error), refused=True)

@@ -1,14 +1,15 @@
 """The screen's handle on the service. It has no thread: call `state` from the screen's timer."""
 
+import contextlib
 import json
 import math
 import os
+import select
 import socket
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Dict, NamedTuple, Optional
 
 from android_bridge.phone import app_context, java_class
-from android_bridge.state import STOP, TIMEOUT_S, Request, State, unpack_state
-from android_bridge.surveying import NOT_SURVEYING
+from android_bridge.state import QUESTIONS, STOP, TIMEOUT_S, Request, State, unpack_state
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
 
@@ -16,18 +17,34 @@ from edge.errors import InputError
 # The pause doubles, since the service may be crashing.
 _FIRST_PAUSE_S = 2.0
 _GIVE_UP_S = 30.0
+_QUESTION_TIMEOUT_S = 10.0  # renaming a floor copies the log
 
 
 class OffScreen(InputError):
     """Android was not asked, so the next try needs no pause."""
 
 
+class _Call(NamedTuple):
+    request: Request
+    connection: socket.socket
+    deadline_s: float
+
+
 class Remote:
     def __init__(
-        self, socket_path: str, launch: Callable[[str], None], clock: Optional[Clock] = None
+        self,
+        socket_path: str,
+        launch: Callable[[str], None],
+        clock: Optional[Clock] = None,
+        wait_s: float = TIMEOUT_S,
     ) -> None:
-        """`launch` starts a service on the socket, unless one runs. Its InputError says why not."""
+        """`launch` starts a service on the socket, unless one runs. Its InputError says why not.
+
+        A call blocks for `wait_s` at most, and a later one takes up a reply that needs longer.
+        """
         self._path, self._launch, self._clock = socket_path, launch, clock or MonotonicClock()
+        self._wait_s = wait_s
+        self._calls: Dict[Optional[str], _Call] = {}  # that await replies, by their questions
         self._request: Optional[Request] = None
         self._sent_s = self._next_launch_s = self._starting_until_s = -math.inf
         self._pause_s = _FIRST_PAUSE_S
@@ -43,35 +60,49 @@ class Remote:
 
     def state(self) -> State:
         try:
-            reply = self._exchange(self._request or Request())
+            reply = self._exchange(self._request or Request(), TIMEOUT_S)
+            if reply is None:
+                return self._state
             self._state, self._request = unpack_state(reply), None
             self._starting_until_s, self._obstacle = -math.inf, ""
         except socket.timeout:
-            # It has the request and will come to it; a second would record a point twice.
+            # It has the request and will come to it; a second would start the job twice.
             job, self._request = self._request.job if self._request else self._state.job, None
             self._state = State(job, message="the service does not answer")
         except (OSError, ValueError):
             self._state = self._without_service()
         return self._state
 
-    def ask(self, action: str, **arguments: Any) -> Any:
-        """One of SURVEY_ACTIONS, done at once and never sent again. A refusal is an InputError."""
-        try:
-            reply = json.loads(self._exchange(Request(action, arguments)))
-        except socket.timeout:
-            raise InputError("the service is busy, and will do that next") from None
-        except (OSError, ValueError):
-            raise InputError(NOT_SURVEYING) from None
-        if "refusal" in reply:
-            raise InputError(reply["refusal"])
-        return reply["answer"]
+    def ask(self, question: str, **arguments: Any) -> Any:
+        """One of QUESTIONS. None if there is no answer yet: ask again."""
+        with contextlib.suppress(OSError, ValueError):
+            reply = self._exchange(Request(question, arguments), _QUESTION_TIMEOUT_S)
+            return json.loads(reply or "null")
+        return None
 
-    def _exchange(self, request: Request) -> bytes:
-        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
-            connection.settimeout(TIMEOUT_S)
-            connection.connect(self._path)
-            connection.sendall(request.pack())
-            return stream.read()
+    def _exchange(self, request: Request, timeout_s: float) -> Optional[bytes]:
+        """None while the reply may yet come."""
+        line = request.job if request.job in QUESTIONS else None
+        call, now_s = self._calls.pop(line, None), self._clock.now_s()
+        with contextlib.ExitStack() as opened:
+            if call:
+                opened.enter_context(call.connection)
+            if not call or call.request != request:
+                connection = opened.enter_context(socket.socket(socket.AF_UNIX))
+                connection.settimeout(TIMEOUT_S)
+                connection.connect(self._path)
+                connection.sendall(request.pack())
+                call = _Call(request, connection, now_s + timeout_s)
+            # After the deadline even a reply is of no use: it may hold an old fix.
+            if (
+                now_s < call.deadline_s
+                and select.select([call.connection], [], [], self._wait_s)[0]
+            ):
+                return opened.enter_context(call.connection.makefile("rb")).read()
+            if self._clock.now_s() >= call.deadline_s:
+                raise socket.timeout
+            self._calls[line] = call._replace(connection=call.connection.dup())
+        return None
 
     def _without_service(self) -> State:
         if not self._request:
@@ -101,7 +132,7 @@ class Remote:
         self._pause_s *= 2
 
 
-def android_remote() -> Remote:
+def android_remote(wait_s: float = TIMEOUT_S) -> Remote:
     """For the service that buildozer.spec names `wifiloc`. Call it on the main thread."""
     context = app_context()
     service = java_class(f"{context.getPackageName()}.ServiceWifiloc")
@@ -118,4 +149,5 @@ def android_remote() -> Remote:
             reason = error.innermessage
             raise InputError(f"Android refuses to start the service: {reason}") from None
 
-    return Remote(os.path.join(context.getFilesDir().getAbsolutePath(), "wifiloc.socket"), launch)
+    socket_path = os.path.join(context.getFilesDir().getAbsolutePath(), "wifiloc.socket")
+    return Remote(socket_path, launch, wait_s=wait_s)

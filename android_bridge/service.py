@@ -8,13 +8,11 @@ import contextlib
 import json
 import os
 import socket
-from typing import Any, Dict
 
 from android_bridge.host import Host
 from android_bridge.jobs import Jobs
 from android_bridge.phone import Phone
-from android_bridge.state import STOP, SURVEY_ACTIONS, TIMEOUT_S, Request, State
-from edge.errors import InputError
+from android_bridge.state import QUESTIONS, STOP, TIMEOUT_S, Request, State
 
 
 def serve(socket_path: str, host: Host) -> None:
@@ -36,20 +34,13 @@ def _answer(connection: socket.socket, jobs: Jobs) -> bool:
     with connection, connection.makefile("rb") as stream, unanswered:
         connection.settimeout(TIMEOUT_S)
         job, arguments = Request(**json.loads(stream.readline()))
-        if job and job in SURVEY_ACTIONS:
-            connection.sendall(json.dumps(_act(jobs, job, arguments)).encode())
+        if job and job in QUESTIONS:
+            connection.sendall(json.dumps(jobs.ask(job, arguments)).encode())
             return True
         if job and job != STOP:
             jobs.submit(job, arguments)
         connection.sendall((State(message="stopped") if job == STOP else jobs.state()).pack())
     return job != STOP
-
-
-def _act(jobs: Jobs, action: str, arguments: Dict[str, Any]) -> Dict[str, Any]:
-    try:
-        return {"answer": jobs.act(action, arguments)}
-    except (InputError, OSError) as error:
-        return {"refusal": str(error)}
 
 
 def main() -> None:

@@ -7,10 +7,11 @@ import json
 from typing import Any, Dict, NamedTuple, Optional
 
 from edge.fix import Fix
+from edge.loop.budget import Budget
 
-LOCATE, RECORD, UNDO, CHECK, SURVEY = "locate", "record", "undo", "check", "survey"
-# These act on the survey that is running, and do not replace the job.
-SURVEY_ACTIONS = TAP, STAND, END, TAKE_BACK, COVERAGE = "tap", "stand", "end", "back", "coverage"
+LOCATE, CHECK, SURVEY = "locate", "check", "survey"
+# These go to the survey that is running, and do not replace the job. With none, the reply is null.
+QUESTIONS = ACT, COVERAGE = "act", "coverage"
 STOP = "stop"  # ends the service
 TIMEOUT_S = 1.0
 
@@ -27,8 +28,9 @@ class State(NamedTuple):
     job: Optional[str] = None  # the one that is running
     fix: Optional[Fix] = None  # the present one; never an old one
     message: str = ""
-    report: str = ""  # of the latency check
-    revision: Optional[str] = None  # of the survey that is running; it changes with the coverage
+    budget: Optional[Budget] = None  # of the loop that is locating
+    # The controller's state, with its `log`, and how far its clock is `ahead_s` of the host's.
+    survey: Optional[Dict[str, Any]] = None
 
     def pack(self) -> bytes:
         return json.dumps(dict(self._asdict(), fix=self.fix and self.fix._asdict())).encode()
@@ -39,4 +41,4 @@ def unpack_state(packed: bytes) -> State:
     fix = Fix(**fields["fix"]) if fields["fix"] else None
     if fix and fix.cov_m2:
         fix = fix._replace(cov_m2=tuple(fix.cov_m2))  # type: ignore[arg-type]
-    return State(**fields)._replace(fix=fix)
+    return State(**fields)._replace(fix=fix, budget=fields["budget"] and Budget(*fields["budget"]))
