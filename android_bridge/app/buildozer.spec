@@ -7,6 +7,7 @@ version = 0.1
 source.dir = .
 source.include_exts = py,kv,wifiloc
 source.exclude_dirs = bin,java
+# python3 brings sqlite3, which the survey's journal needs.
 requirements = python3,kivy,pyjnius,numpy,android
 orientation = portrait
 services = wifiloc:wifiloc_service.py:foreground:foregroundServiceType=location

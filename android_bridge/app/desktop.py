@@ -5,11 +5,8 @@ import shutil
 import threading
 from typing import Callable, Optional
 
-from kivy.metrics import dp
-from kivy.uix.popup import Popup
-from kivy.uix.textinput import TextInput
-
 from android_bridge.app.system import Copy, System
+from android_bridge.app.widgets import prompt
 from android_bridge.host import Host
 from android_bridge.service import serve
 
@@ -35,28 +32,15 @@ def _copy_to_new(destination: str, source: str) -> None:
         shutil.copyfileobj(old, new)
 
 
-def _prompt(title: str, text: str, then: Callable[[str], None]) -> None:
-    field = TextInput(text=text, multiline=False)
-    popup = Popup(title=title, content=field, size_hint=(0.95, None), height=dp(110))
-
-    def accept(_: object) -> None:
-        popup.dismiss(animation=False)
-        then(field.text)
-
-    field.bind(on_text_validate=accept)
-    popup.open(animation=False)
-    field.focus = True
-
-
 class DesktopSystem(System):
     def __init__(self, host: Host) -> None:
         self.clock = host.clock
 
-    def ask_permission(self, then: Callable[[bool], None]) -> None:
+    def ask_permission(self, then: Callable[[bool], object]) -> None:
         then(True)
 
-    def pick_source(self, then: Callable[[Copy], None]) -> None:
-        _prompt("Path to read", "", lambda path: then(functools.partial(shutil.copyfile, path)))
+    def pick_source(self, then: Callable[[Copy], object]) -> None:
+        prompt("Path to read", "", lambda path: then(functools.partial(shutil.copyfile, path)))
 
-    def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
-        _prompt("New file", name, lambda path: then(functools.partial(_copy_to_new, path)))
+    def pick_destination(self, name: str, then: Callable[[Copy], object]) -> None:
+        prompt("New file", name, lambda path: then(functools.partial(_copy_to_new, path)))

@@ -1,22 +1,22 @@
 """Between the screen's text and the bridge's values."""
 
 import math
-from typing import Optional, Sequence, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 from edge.display.words import fix_words
 from edge.errors import InputError
 from edge.fix import MOTION_REJECTED, MOTION_STOPPED, Fix
-from edge.logs.rows import cell_name
-from edge.logs.writer import checked_label
-from edge.plans.plan import Plan
-from edge.site import Place
-from edge.tools.survey_coverage import XY
+from edge.report_text import Section
+from edge.site import Floor, Place
+from edge.survey.actions import Json, as_logged, checked_floor
+from edge.survey.history import XY
 
-_LEAST_SPAN_PX = 20  # below it, one pixel is over 5% of the scale
 _MOTION_NOTES = {
     MOTION_REJECTED: "Steps are left out: Wi-Fi does not bear them out.",
     MOTION_STOPPED: "Steps are left out: the sensors have stopped.",
 }
+# Anticlockwise from x, which the map always draws to the right. Degrees would read as a bearing.
+_SIDES = "right,top right,top,top left,left,bottom left,bottom,bottom right"
 
 
 def _metres(name: str, text: str) -> Optional[float]:
@@ -31,9 +31,13 @@ def _metres(name: str, text: str) -> Optional[float]:
     return value_m
 
 
+def read_floor(floor: str, building: str) -> Floor:
+    return checked_floor(as_logged(Floor(building.strip(), floor.strip())))
+
+
 def read_place(x: str, y: str, floor: str, building: str) -> Place:
     x_m, y_m = _metres("x", x), _metres("y", y)
-    place = Place(x_m, y_m, *(checked_label(label.strip()) or None for label in (floor, building)))
+    place = Place(x_m, y_m, **read_floor(floor, building)._asdict())
     if (x_m is None) != (y_m is None) or (x_m is None and not place.floor):
         raise InputError("a point needs both x and y, or a floor alone")
     return place
@@ -45,27 +49,38 @@ def read_count(text: str) -> int:
     return int(text)
 
 
-def scaled_plan(draft: Plan, ends_px: Sequence[XY], length: str, floor: str, building: str) -> Plan:
+def read_scale(ends_px: Sequence[XY], length: str) -> Json:
     """`length` is the metres between the two ends."""
     if len(ends_px) != 2:
-        raise InputError("tap two points on the plan")
-    (x0_px, y0_px), (x1_px, y1_px) = ends_px
-    span_px, length_m = math.hypot(x1_px - x0_px, y1_px - y0_px), _metres("the length", length)
-    if span_px < _LEAST_SPAN_PX:
-        raise InputError("the two points are too close together; choose a longer length")
+        raise InputError("tap two points on the picture")
+    length_m = _metres("the length", length)
     if length_m is None or length_m <= 0:
         raise InputError("enter the length between the two points, in metres")
-    floor, building = (checked_label(cell_name(label.strip())) for label in (floor, building))
-    if not floor:
-        raise InputError("name the floor")
-    return draft._replace(floor=floor, building=building or None, m_per_px=length_m / span_px)
+    return {"length_px": abs(complex(*ends_px[1]) - complex(*ends_px[0])), "length_m": length_m}
+
+
+def place_text(xy_m: Sequence[float]) -> str:
+    return f"x\xa0{xy_m[0]:.1f}\xa0m, y\xa0{xy_m[1]:.1f}\xa0m"
 
 
 def fix_text(fix: Fix) -> Tuple[str, str]:
-    """A headline, and the detail below it."""
+    """How near it is or what to do about it, and where it is."""
     words = fix_words(fix)
-    where = f"x {fix.x_m:.1f} m, y {fix.y_m:.1f} m" if fix.cov_m2 else ""
-    if where and fix.heading_rad is not None:
-        where += f", heading {round(math.degrees(fix.heading_rad)) % 360}°"
-    lines = words.detail, where, _MOTION_NOTES.get(fix.motion or "")
-    return ": ".join(filter(None, (words.floor, words.status))), "\n".join(filter(None, lines))
+    where = [words.floor, fix.cov_m2 and place_text([fix.x_m or 0, fix.y_m or 0])]
+    if fix.cov_m2 and fix.heading_rad is not None:
+        side = _SIDES.split(",")[round(fix.heading_rad / (math.pi / 4)) % 8]
+        where.append(f"facing the {side} of the map")
+    advice = words.detail, words.next_step, _MOTION_NOTES.get(fix.motion or "")
+    return " ".join(filter(None, advice)), " · ".join(filter(None, where))
+
+
+def section_rows(section: Section) -> List[Tuple[str, str]]:
+    """A name and a text that wraps, for each row of a table too wide for a phone."""
+    if len(section.header) <= 2:
+        rows = [section.header] * bool(section.header) + list(section.rows)
+        return [(str(name), str(text)) for name, text in rows]
+    unit, *columns = section.header
+    return [
+        (f"{name} ({unit})", "   ".join(f"{c}\xa0{cell}" for c, cell in zip(columns, cells)))
+        for name, *cells in section.rows
+    ]

@@ -9,14 +9,15 @@ import sys
 import tempfile
 from typing import Any, Iterator, Optional, Sequence
 
-from android_bridge.app.storage import Storage
+from android_bridge.app.storage import Sites
 from android_bridge.host import ReplayHost
 from android_bridge.phone import app_context
 from android_bridge.remote import Remote, android_remote
 from android_bridge.state import STOP
 from edge.errors import InputError
 
-_PHONE_SIZE_PX = (400, 720)
+_PHONE_SIZE_PX = (390, 760)
+_WAIT_S = 0.02  # a screen that waits for the service cannot tell when a finger landed
 
 
 def run_on_phone() -> None:
@@ -25,7 +26,7 @@ def run_on_phone() -> None:
 
     # Not the folder `app` beside it, which each upgrade replaces.
     folder = os.path.join(app_context().getFilesDir().getAbsolutePath(), "wifiloc")
-    WifilocApp(android_remote(), AndroidSystem(later), Storage(folder)).run()
+    WifilocApp(android_remote(_WAIT_S), AndroidSystem(later), Sites(folder)).run()
 
 
 @contextlib.contextmanager
@@ -34,9 +35,9 @@ def desktop_app(site: str, replay: str) -> Iterator[Any]:
     host = ReplayHost(replay)
     host.feed(None, motion=True)  # refuses a bad log before any window opens
     with tempfile.TemporaryDirectory() as folder:
-        storage = Storage(folder)
+        sites = Sites(folder)
         try:
-            storage.import_bundle(functools.partial(shutil.copyfile, site))
+            sites.chosen.import_bundle(functools.partial(shutil.copyfile, site))
         except InputError as error:
             raise InputError(f"{site}: {error}") from None
         os.environ["KIVY_NO_ARGS"] = "1"
@@ -48,8 +49,8 @@ def desktop_app(site: str, replay: str) -> Iterator[Any]:
         from android_bridge.app.screen import WifilocApp, later
 
         service = ThreadService(host)
-        remote = Remote(os.path.join(folder, "socket"), service.launch)
-        app = WifilocApp(remote, DesktopSystem(host), storage)
+        remote = Remote(os.path.join(folder, "socket"), service.launch, wait_s=_WAIT_S)
+        app = WifilocApp(remote, DesktopSystem(host), sites)
         later(lambda: app.attempt(app.locate))
         try:
             yield app

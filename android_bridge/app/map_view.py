@@ -1,114 +1,108 @@
-"""Draws one floor: its plan, the surveyed area, a survey's legs and marks, and the fix."""
+"""Draws one floor: its plan and areas, what a survey covers, marks, and the fix."""
 
-from typing import Any, List, Optional, Sequence
+from typing import Any, List, NamedTuple, Optional, Sequence
 
 import numpy as np
-from kivy.graphics import Color, Ellipse, Line, Mesh, Quad, Rectangle
+from kivy.graphics import Color, Ellipse, Line, Mesh, Quad, Rectangle, RoundedRectangle
 from kivy.metrics import dp
-from kivy.properties import StringProperty
 
+from android_bridge.app.area_layer import AreaLayer, lettering
+from android_bridge.app.colours import AMBER, BLUE, COVERED, GREEN, GROUND, INK, RED, STATUS, WHITE
 from android_bridge.app.geometry import View, heading_fan
 from android_bridge.app.pan_zoom import PanZoom
 from android_bridge.app.pictures import Picture, area_picture, plan_pictures
 from edge.display.shapes import ellipse_m
-from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
+from edge.fix import Fix
+from edge.plans.areas import Area
 from edge.plans.plan import Plan
-from edge.tools.survey_coverage import XY, Leg
+from edge.survey.actions import Json
+from edge.survey.history import XY
 
-COLOURS = {
-    OK: (0.1, 0.7, 0.4),
-    DEGRADED: (0.95, 0.6, 0.1),
-    STALE: (0.55, 0.55, 0.6),
-    NO_FIX: (0.95, 0.3, 0.3),
-}
-SURVEYED = (0.1, 0.4, 0.85)
-_PAPER, _INK = (0.93, 0.93, 0.95), (0.15, 0.15, 0.2)
 _SCALE_BARS_M = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
-class MapView(PanZoom):
-    legend = StringProperty()
+class Marks(NamedTuple):
+    pending_m: Sequence[XY] = ()
+    last_m: Sequence[XY] = ()  # what Undo would take
+    undone_m: Sequence[XY] = ()
+    ruler_m: Sequence[XY] = ()
 
+
+class MapView(PanZoom):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
         self.plan: Optional[Plan] = None
         self.has_scale = True
+        self.marks = Marks()
         self._tiles: List[Picture] = []
-        self._area: List[Picture] = []
-        self._legs: Sequence[Leg] = ()
-        self._points_m: Sequence[XY] = ()
-        self._marks_m: Sequence[XY] = ()
+        self._covered: List[Picture] = []
+        self._areas: Optional[AreaLayer] = None
+        self._coverage: Json = {}
         self._fix: Optional[Fix] = None
+        super().__init__(**options)
 
-    def set_floor(self, plan: Optional[Plan], area_m: Sequence[XY] = ()) -> None:
-        """Either may be missing. A plan that cannot be decoded raises, and leaves the area."""
-        self.plan, self._tiles, self._fix = None, [], None
-        self.set_survey(area_m)
+    def set_floor(
+        self, plan: Optional[Plan], areas: Sequence[Area] = (), places_m: Sequence[XY] = ()
+    ) -> None:
+        """Any may be missing. A plan that cannot be decoded raises, and leaves the rest."""
+        self.plan, self._tiles, self._fix, self.marks = None, [], None, Marks()
+        self._areas = AreaLayer(areas, bool(plan)) if areas else None
+        self.set_coverage({"places_m": places_m})
         try:
             self.plan, self._tiles = plan, plan_pictures(plan) if plan else []
         finally:
-            shown = [picture.corners_m for picture in self._tiles + self._area]
-            self.extent_m = np.vstack(shown) if shown else None
+            shown: List[Any] = [*self._tiles, *self._covered, *filter(None, [self._areas])]
+            self.extent_m = np.vstack([part.corners_m for part in shown]) if shown else None
             self.show_all()
 
-    def set_survey(
-        self, area_m: Sequence[XY], legs: Sequence[Leg] = (), points_m: Sequence[XY] = ()
-    ) -> None:
-        self._area = [area_picture(np.asarray(area_m))] if len(area_m) else []
-        self._legs, self._points_m = legs, points_m
-        self.mark([])
+    def set_coverage(self, coverage: Json) -> None:
+        """As the survey's controller gives it, or a part of that."""
+        if coverage is not self._coverage and (coverage or self._coverage):
+            places_m, self._coverage = coverage.get("places_m", ()), coverage
+            self._covered = [area_picture(np.asarray(places_m))] if len(places_m) else []
+            self.draw()
 
-    def mark(self, marks_m: Sequence[XY]) -> None:
-        """Rings, with a line between them."""
-        self._marks_m = marks_m
-        self.draw()
+    def mark(self, marks: Marks) -> None:
+        if marks != self.marks:
+            self.marks = marks
+            self.draw()
 
     def show(self, fix: Optional[Fix]) -> None:
         old, self._fix = self._fix, fix if fix and fix.cov_m2 else None
-        if old and self._fix:
-            self.follow(_position_m(old), _position_m(self._fix))
+        if self._fix and self.following:
+            self.bring_into_sight(_position_m(self._fix))
         if old != self._fix:
             self.draw()
 
     def draw(self, *_: object) -> None:
         self.canvas.clear()
-        view, self.legend = self.view, ""
+        view = self.view
         with self.canvas:
-            Color(*_PAPER)
+            Color(*GROUND)
             Rectangle(pos=self.pos, size=self.size)
             if self.extent_m is None:
                 return
-            for colour, pictures in ((1, 1, 1), self._tiles), ((*SURVEYED, 0.2), self._area):
-                Color(*colour)
-                for texture, corners_m in pictures:
-                    Quad(texture=texture, points=_flat(view.to_px(corners_m)))
-            self._draw_survey(view)
+            _draw_pictures(self._tiles, WHITE, view)
+        if self._areas:
+            self.canvas.add(self._areas.placed(view))
+        with self.canvas:
+            _draw_pictures(self._covered, COVERED, view)
+            Color(*INK, 0.75)
+            for texture, middle_px in self._areas.names(view, self.size) if self._areas else ():
+                _letter(texture, middle_px)
+            _draw_survey(self._coverage, view)
+            _draw_marks(self.marks, view)
             if self._fix:
                 _draw_fix(self._fix, view)
             if self.has_scale:
                 self._draw_scale_bar(view)
 
-    def _draw_survey(self, view: View) -> None:
-        for start_m, end_m, scans in self._legs:
-            Color(*(SURVEYED if scans else COLOURS[NO_FIX]))
-            Line(points=_flat(view.to_px(np.array([start_m, end_m]))), width=dp(1.3))
-        Color(*SURVEYED)
-        for xy_m in self._points_m:
-            _disc(view.to_px(np.array(xy_m)), dp(4))
-        marks_px = view.to_px(np.reshape(self._marks_m, (-1, 2)))
-        Color(*COLOURS[DEGRADED])
-        Line(points=_flat(marks_px), width=dp(1.1))
-        for x_px, y_px in marks_px.tolist():
-            Line(circle=(x_px, y_px, dp(8)), width=dp(1.6))
-            _disc(np.array([x_px, y_px]), dp(2))
-
     def _draw_scale_bar(self, view: View) -> None:
-        fitting_m = [m for m in _SCALE_BARS_M if m * view.px_per_m < self.width / 3]
+        fitting_m = [m for m in _SCALE_BARS_M if m * view.px_per_m < self.width / 3.5]
         if fitting_m:
-            self.legend = f"{fitting_m[-1]} m"
-            Color(*_INK)
-            size_px = fitting_m[-1] * view.px_per_m, dp(3)
-            Rectangle(pos=(self.x + dp(8), self.y + dp(8)), size=size_px)
+            left, low, length_px = self.x + dp(12), self.y + dp(12), fitting_m[-1] * view.px_per_m
+            Color(*INK)
+            Rectangle(pos=(left, low), size=(length_px, dp(2)))
+            _letter(lettering(f"{fitting_m[-1]} m"), np.array([left + length_px / 2, low + dp(11)]))
 
 
 def _position_m(fix: Fix) -> np.ndarray:
@@ -119,8 +113,19 @@ def _flat(xy_px: np.ndarray) -> List[float]:
     return xy_px.ravel().tolist()
 
 
-def _disc(centre_px: np.ndarray, radius_px: float) -> None:
-    Ellipse(pos=(centre_px - radius_px).tolist(), size=(2 * radius_px, 2 * radius_px), segments=24)
+def _px(xy_m: Any, view: View) -> np.ndarray:
+    return view.to_px(np.reshape(xy_m, (-1, 2)))
+
+
+def _letter(texture: Any, middle_px: np.ndarray) -> None:
+    corner_px = (middle_px - np.divide(texture.size, 2)).round().tolist()
+    Rectangle(texture=texture, pos=corner_px, size=texture.size)
+
+
+def _discs(centres_px: np.ndarray, colour: Sequence[float], radius_dp: float) -> None:
+    Color(*colour)
+    for corner_px in (np.reshape(centres_px, (-1, 2)) - dp(radius_dp)).tolist():
+        Ellipse(pos=corner_px, size=(2 * dp(radius_dp),) * 2, segments=24)
 
 
 def _fill(outline_px: np.ndarray) -> None:
@@ -128,17 +133,60 @@ def _fill(outline_px: np.ndarray) -> None:
     Mesh(vertices=vertices, indices=list(range(len(outline_px))), mode="triangle_fan")
 
 
+def _draw_pictures(pictures: List[Picture], colour: Sequence[float], view: View) -> None:
+    Color(*colour)
+    for texture, corners_m in pictures:
+        Quad(texture=texture, points=_flat(view.to_px(corners_m)))
+
+
+def _draw_survey(coverage: Json, view: View) -> None:
+    for name, colour, width_dp in ("legs_m", GREEN, 1.5), ("missed_m", RED, 1.5):
+        Color(*colour)
+        for ends_px in _px(coverage.get(name, ()), view).reshape(-1, 4).tolist():
+            Line(points=ends_px, width=dp(width_dp), cap="none")
+    taps_px, points_px = (_px(coverage.get(name, ()), view) for name in ("taps_m", "points_m"))
+    _discs(taps_px, GREEN, 4.5)
+    _discs(taps_px, WHITE, 2.5)
+    for xy_px, scans in zip(points_px, coverage.get("point_scans", ())):
+        short = scans < coverage["wanted_scans"]
+        _discs(xy_px, AMBER if short else GREEN, 5)
+        if short:
+            count = lettering(f"{scans} of {coverage['wanted_scans']}")
+            middle_px, size_px = np.add(xy_px, (0, dp(21))), np.add(count.size, (dp(10), dp(2)))
+            RoundedRectangle(
+                pos=_flat(middle_px - size_px / 2), size=_flat(size_px), radius=[dp(7)]
+            )
+            Color(*WHITE)
+            _letter(count, middle_px)
+
+
+def _draw_marks(marks: Marks, view: View) -> None:
+    pending_px, last_px, undone_px, ruler_px = (_px(xy_m, view) for xy_m in marks)
+    Color(*RED)
+    Line(points=_flat(ruler_px), width=dp(1.1))
+    _discs(ruler_px, RED, 2)
+    for colour, centres_px, radius_dp in (RED, ruler_px, 8), (BLUE, last_px, 10):
+        Color(*colour)
+        for x_px, y_px in centres_px.tolist():
+            Line(circle=(x_px, y_px, dp(radius_dp)), width=dp(1.3))
+    _discs(pending_px, AMBER, 7)
+    _discs(pending_px, WHITE, 4)
+    Color(*INK)
+    for xy_px in undone_px:
+        for arm_px in dp(6) * np.array([(1, 1), (1, -1)]):
+            Line(points=_flat(np.array([xy_px - arm_px, xy_px + arm_px])), width=dp(1.2))
+
+
 def _draw_fix(fix: Fix, view: View) -> None:
     assert fix.cov_m2
-    dot_px = view.to_px(_position_m(fix))
+    dot_px, colour = view.to_px(_position_m(fix)), STATUS[fix.status]
     outline_px = dot_px + view.px_per_m * ellipse_m(fix.cov_m2)
-    Color(*COLOURS[fix.status], 0.25)
+    Color(*colour, 0.16)
     _fill(outline_px)
     if fix.heading_rad is not None and fix.heading_var_rad2 is not None:
-        Color(*COLOURS[fix.status], 0.7)
+        Color(*colour, 0.55)
         _fill(dot_px + dp(32) * heading_fan(fix.heading_rad, fix.heading_var_rad2))
-    Color(*COLOURS[fix.status])
+    Color(*colour)
     Line(points=_flat(outline_px), close=True)
-    for colour, radius_dp in ((1, 1, 1), 8), (COLOURS[fix.status], 6):
-        Color(*colour)
-        _disc(dot_px, dp(radius_dp))
+    _discs(dot_px, WHITE, 9)
+    _discs(dot_px, colour, 6.5)

@@ -4,12 +4,15 @@ from typing import Any, Dict, Optional, Sequence
 
 import numpy as np
 from kivy.metrics import dp
+from kivy.properties import BooleanProperty
 from kivy.uix.stencilview import StencilView
 
 from android_bridge.app.geometry import View, fit
 
 _TAP_SLOP_DP = 12  # a walker's finger slides a little
 _ZOOMS = 0.5, 200.0  # relative to the view that fits everything
+_KEYS_DP = 52  # keys lie over its top and its bottom
+_IN_SIGHT = 0.3  # of the size, from the middle
 _WHEEL = {"scrolldown": 1.25, "scrollup": 0.8}
 
 
@@ -17,13 +20,14 @@ class PanZoom(StencilView):
     """`on_touch` comes when a finger lands, and `on_tap(xy_m)` if it lifts where it landed."""
 
     __events__ = ("on_touch", "on_tap")
+    following = BooleanProperty(True)  # until a finger pans; a pinch does not end it
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.extent_m: Optional[np.ndarray] = None  # [point, 2] that the first view holds
         self._chosen: Optional[View] = None
         self._fingers_px: Dict[int, Sequence[float]] = {}
-        self._may_be_tap = False
+        self._may_be_tap = self._may_be_pan = False
         self.bind(pos=self.draw, size=self.draw)
 
     def draw(self, *_: object) -> None:
@@ -42,17 +46,20 @@ class PanZoom(StencilView):
     @property
     def _whole(self) -> View:
         extent_m = np.zeros((1, 2)) if self.extent_m is None else self.extent_m
-        return fit(extent_m, tuple(self.center), self.size)
+        clear_px = self.width - dp(16), max(self.height - 2 * dp(_KEYS_DP), self.height / 2)
+        return fit(extent_m, tuple(self.center), clear_px)
 
     def show_all(self) -> None:
         self._chosen = None
         self.draw()
 
-    def follow(self, old_m: np.ndarray, new_m: np.ndarray) -> None:
-        """Centres a thing that has just moved out of sight, but not one that was panned away."""
-        was_seen, seen = (self.collide_point(*self.view.to_px(xy_m)) for xy_m in (old_m, new_m))
-        if self._chosen and was_seen and not seen and not self._fingers_px:
-            self._chosen = self._chosen._replace(centre_m=new_m)
+    def bring_into_sight(self, xy_m: np.ndarray) -> None:
+        """Centres a place that is near the edge or beyond it."""
+        off_px = np.abs(self.view.to_px(xy_m) - self.center)
+        reach = _IN_SIGHT if self._chosen else 0.5
+        if (off_px > np.multiply(reach, self.size)).any() and not self._fingers_px:
+            self._chosen = self.view._replace(centre_m=xy_m)
+            self.draw()
 
     def _drag(self, from_px: Sequence[float], to_px: Sequence[float], zoom: float = 1.0) -> None:
         limits = np.multiply(_ZOOMS, self._whole.px_per_m)
@@ -67,7 +74,7 @@ class PanZoom(StencilView):
             self._drag(touch.pos, touch.pos, _WHEEL.get(touch.button, 1.0))
             return True
         touch.grab(self)
-        self._may_be_tap = not self._fingers_px
+        self._may_be_tap = self._may_be_pan = not self._fingers_px
         self._fingers_px[touch.uid] = touch.pos
         self.dispatch("on_touch")
         return True
@@ -79,6 +86,7 @@ class PanZoom(StencilView):
         if self._may_be_tap and np.hypot(*(before_px[0] - touch.pos)) < dp(_TAP_SLOP_DP):
             return True
         self._may_be_tap, self._fingers_px[touch.uid] = False, touch.pos
+        self.following = self.following and not self._may_be_pan
         after_px = np.array(list(self._fingers_px.values()))
         old, new = (max(1.0, np.hypot(*np.ptp(px, axis=0))) for px in (before_px, after_px))
         self._drag(before_px.mean(axis=0), after_px.mean(axis=0), new / old)

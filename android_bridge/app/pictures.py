@@ -1,7 +1,9 @@
 """A floor plan and a surveyed area as textures, each with its corners in metres."""
 
 import io
-from typing import List, NamedTuple
+import math
+import tempfile
+from typing import Callable, List, NamedTuple
 
 import numpy as np
 from kivy.core.image.img_sdl2 import ImageLoaderSDL2
@@ -9,10 +11,11 @@ from kivy.graphics.texture import Texture
 
 from android_bridge.app.geometry import area_mask, corners
 from edge.errors import InputError
-from edge.plans.image import orientation
+from edge.plans.image import MAX_IMAGE_BYTES, MAX_SIDE_PX, inspect_image, orientation
 from edge.plans.plan import Plan
 
 _TILE_PX = 1024  # a plan may be larger than a GPU's largest texture; mipmaps need a power of two
+_MOST_PIXELS = 20_000_000  # of a new plan, whose textures then take about 100 MB
 
 
 class Picture(NamedTuple):
@@ -33,6 +36,40 @@ def upright_pixels(image: bytes) -> np.ndarray:
     if turn >= 5:
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+
+
+def draft_plan(copy_to: Callable[[str], object], folder: str) -> Plan:
+    """The chosen picture, scaled down if need be, with no name and one metre to a pixel."""
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        copy_to(file.name)
+        image = file.read(MAX_IMAGE_BYTES + 1)
+        if len(image) > MAX_IMAGE_BYTES:
+            raise InputError(f"the picture is over {MAX_IMAGE_BYTES >> 20} MiB; save it as a JPEG")
+        orientation(image)  # refuses what is no PNG or JPEG, whatever its size
+        pixels = upright_pixels(image)
+        height, width = pixels.shape[:2]
+        excess = max(math.sqrt(height * width / _MOST_PIXELS), max(height, width) / MAX_SIDE_PX)
+        if 1 < excess <= min(height, width):
+            pixels = _shrunk(pixels, math.ceil(excess))
+            height, width, channels = pixels.shape
+            kind = "jpg" if image.startswith(b"\xff") else "png"
+            layout = "rgba"[:channels]
+            ImageLoaderSDL2.save(file.name, width, height, layout, pixels.tobytes(), False, kind)
+            with open(file.name, "rb") as smaller:
+                image = smaller.read()
+    return Plan(None, None, image, *inspect_image(image), 1.0)
+
+
+def _shrunk(pixels: np.ndarray, factor: int) -> np.ndarray:
+    """Each pixel is the mean of a block, so that thin walls stay."""
+    height, width = (side // factor for side in pixels.shape[:2])
+    # SDL expects rows of whole words.
+    width -= width % 4 * (width > 4)
+    small = np.empty((height, width, pixels.shape[2]), np.uint8)
+    for row in range(height):  # a row at a time, to spare the phone's memory
+        band = pixels[row * factor : (row + 1) * factor, : width * factor].sum(0, np.uint32)
+        small[row] = sum(band[at::factor] for at in range(factor)) // factor**2
+    return small
 
 
 def plan_pictures(plan: Plan) -> List[Picture]:

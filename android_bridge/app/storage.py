@@ -1,27 +1,37 @@
-"""The app's private files: a bundle, a survey log with its plans, and a latency record."""
+"""The app's private files. Each site has a bundle, a survey with plans, and a latency record."""
 
 import contextlib
-import csv
+import glob
 import os
 import tempfile
+import uuid
 import zipfile
-from typing import Callable, List, Set
+from pathlib import Path
+from typing import Callable, List
 
 from edge.bundle.archive import Bundle, load_bundle
 from edge.errors import InputError
-from edge.plans.file import read_plans, save_plan
-from edge.plans.image import MAX_IMAGE_BYTES, inspect_image
+from edge.files import replacing
+from edge.plans.file import read_plans
 from edge.plans.plan import Plan
-from edge.site import Floor
+
+_MAX_NAME = 40
 
 
 class Storage:
+    """One site's."""
+
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
+        self.folder = folder
         self.bundle = os.path.join(folder, "site.wifiloc")
         self.log = os.path.join(folder, "survey.csv")
+        self.plans_file = os.path.join(folder, "plans", "plans.json")
         self.latency_record = os.path.join(folder, "latency.json")
-        self._folder, self._plans = folder, os.path.join(folder, "plans", "plans.json")
+
+    @property
+    def name(self) -> str:
+        return _read(self.folder, "name.txt") or "First site"
 
     def import_bundle(self, copy_to: Callable[[str], object]) -> Bundle:
         """The present bundle is replaced only by one that loads."""
@@ -38,41 +48,69 @@ class Storage:
         return bundle
 
     def plans(self) -> List[Plan]:
-        return read_plans(self._plans) if os.path.exists(self._plans) else []
+        return read_plans(self.plans_file) if os.path.exists(self.plans_file) else []
 
-    def draft_plan(self, copy_to: Callable[[str], object]) -> Plan:
-        """The chosen image, with no name, at one metre to a pixel. Nothing is kept."""
-        with tempfile.NamedTemporaryFile(dir=self._folder) as arriving:
-            copy_to(arriving.name)
-            image = arriving.read(MAX_IMAGE_BYTES + 1)
-        return Plan(None, None, image, *inspect_image(image), 1.0)
-
-    def add_plan(self, plan: Plan) -> None:
-        """Replaces the floor's plan, unless the log has metres that count from another."""
-        if any(plan.label.matches(floor) for floor in self._placed_floors()):
-            raise InputError(
-                f"the log has positions on {plan.label}, which a new plan would not match; "
-                "undo them, or give this floor another name"
-            )
-        if any(bool(plan.building) != bool(other.building) for other in self.plans()):
-            raise InputError("name the building on every plan, or on none")
-        os.makedirs(os.path.dirname(self._plans), exist_ok=True)
-        save_plan(self._plans, plan)
-
-    def _placed_floors(self) -> Set[Floor]:
-        if not os.path.exists(self.log):
-            return set()
-        with open(self.log, encoding="utf-8", errors="replace", newline="") as stream:
-            rows = csv.DictReader(line for line in stream if "\0" not in line)  # a power cut's
-            return {Floor(row["building"], row["floor"]) for row in rows if row.get("x_m")}
+    def share_text(self, text: str, copy_from: Callable[[str], object]) -> None:
+        with tempfile.NamedTemporaryFile(dir=self.folder) as written:
+            Path(written.name).write_bytes(text.encode())
+            copy_from(written.name)
 
     def share_survey(self, copy_from: Callable[[str], object]) -> None:
         """One ZIP file, because the plans file is of no use without its images."""
-        folder = os.path.dirname(self._plans)
-        with tempfile.NamedTemporaryFile(dir=self._folder) as packed:
+        plans, log_name = glob.escape(os.path.dirname(self.plans_file)), glob.escape(self.log)
+        others = glob.glob(os.path.join(plans, "*")) + glob.glob(log_name + ".removed-*")
+        with tempfile.NamedTemporaryFile(dir=self.folder) as packed:
             with zipfile.ZipFile(packed.name, "w", zipfile.ZIP_DEFLATED) as archive:
                 with open(self.log, "rb") as log, archive.open("survey.csv", "w") as copy:
                     copy.writelines(row for row in log if row.endswith(b"\n"))  # it may be growing
-                for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-                    archive.write(os.path.join(folder, name), name)
+                for path in sorted(others):
+                    archive.write(path, os.path.basename(path))
             copy_from(packed.name)
+
+
+class Sites:
+    """The first site is the folder itself, as when the app held only one. Others are below it."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        chosen = _read(folder, "chosen.txt")
+        self.chosen = next((s for s in self.all() if self._key(s) == chosen), Storage(folder))
+
+    def _key(self, site: Storage) -> str:
+        return os.path.relpath(site.folder, self._folder)
+
+    def all(self) -> List[Storage]:
+        others = [Storage(str(path.parent)) for path in Path(self._folder).glob("sites/*/name.txt")]
+        return [Storage(self._folder), *sorted(others, key=lambda site: site.name.casefold())]
+
+    def choose(self, site: Storage) -> None:
+        _write(self._folder, "chosen.txt", self._key(site))
+        self.chosen = site
+
+    def add(self, name: str) -> Storage:
+        name = self._free(name, self.all())
+        site = Storage(os.path.join(self._folder, "sites", uuid.uuid4().hex[:8]))
+        _write(site.folder, "name.txt", name)
+        return site
+
+    def rename(self, name: str) -> None:
+        others = [site for site in self.all() if site.folder != self.chosen.folder]
+        _write(self.chosen.folder, "name.txt", self._free(name, others))
+
+    def _free(self, name: str, others: List[Storage]) -> str:
+        name = name.strip()
+        if not (0 < len(name) <= _MAX_NAME and name.isprintable()):
+            raise InputError(f"give the site a name, of at most {_MAX_NAME} letters")
+        if name.casefold() in (site.name.casefold() for site in others):
+            raise InputError("another site has that name")
+        return name
+
+
+def _read(folder: str, name: str) -> str:
+    path = Path(folder, name)
+    return path.read_text("utf-8", "replace") if path.exists() else ""
+
+
+def _write(folder: str, name: str, text: str) -> None:
+    with replacing(os.path.join(folder, name)) as stream:
+        stream.write(text.encode())

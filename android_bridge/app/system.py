@@ -11,7 +11,7 @@ from edge.errors import InputError
 # Copies between the picked document and the app's own file at this path.
 Copy = Callable[[str], object]
 # Runs a function on the screen's thread.
-Later = Callable[[Callable[[], None]], None]
+Later = Callable[[Callable[[], object]], None]
 
 FINE_LOCATION = "android.permission.ACCESS_FINE_LOCATION"
 # Android 12 ignores a request for fine location without coarse.
@@ -26,7 +26,12 @@ THROTTLED = (
 )
 ALWAYS_THROTTLED = "Before Android 11, Wi-Fi scans come only every 30 s, too few for a walk."
 # The picker adds a suffix to a name that does not suit its type.
-_MEDIA_TYPES = {".csv": "text/csv", ".json": "application/json", ".zip": "application/zip"}
+_MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".json": "application/json",
+    ".txt": "text/plain",
+    ".zip": "application/zip",
+}
 _RESULT_OK = -1
 _OPEN, _CREATE = 7301, 7302
 
@@ -42,15 +47,15 @@ class System(abc.ABC):
         """Whether the screen stays on without being touched."""
 
     @abc.abstractmethod
-    def ask_permission(self, then: Callable[[bool], None]) -> None:
+    def ask_permission(self, then: Callable[[bool], object]) -> None:
         """Tells `then` whether the radio may be used."""
 
     @abc.abstractmethod
-    def pick_source(self, then: Callable[[Copy], None]) -> None:
+    def pick_source(self, then: Callable[[Copy], object]) -> None:
         """`then` is not called if the user cancels."""
 
     @abc.abstractmethod
-    def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
+    def pick_destination(self, name: str, then: Callable[[Copy], object]) -> None:
         """Suggests this file name."""
 
 
@@ -65,7 +70,7 @@ class AndroidSystem(System):
         self._wifi, self.clock = java_class("org.wifiloc.WifiShim")(self._activity), SystemClock()
         self._level = level = java_class("android.os.Build$VERSION").SDK_INT
         self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]
-        self._waiting: Dict[int, Tuple[Any, Callable[[Copy], None]]] = {}
+        self._waiting: Dict[int, Tuple[Any, Callable[[Copy], object]]] = {}
         activity.bind(on_activity_result=self._picked)
 
     def scan_warning(self) -> Optional[str]:
@@ -78,20 +83,21 @@ class AndroidSystem(System):
             self._awake = awake
             self._screen.keepOn(self._activity, awake)
 
-    def ask_permission(self, then: Callable[[bool], None]) -> None:
+    def ask_permission(self, then: Callable[[bool], object]) -> None:
         granted = self._permissions.check_permission
         if all(map(granted, self._needed)):
-            return then(True)
+            then(True)
+            return
         # From Android 14, a location service that starts without the permission crashes.
         self._permissions.request_permissions(
             self._needed, lambda *_: self._later(lambda: then(granted(FINE_LOCATION)))
         )
 
-    def pick_source(self, then: Callable[[Copy], None]) -> None:
+    def pick_source(self, then: Callable[[Copy], object]) -> None:
         self._waiting[_OPEN] = self._documents.read, then
         self._activity.startActivityForResult(self._documents.openIntent(), _OPEN)
 
-    def pick_destination(self, name: str, then: Callable[[Copy], None]) -> None:
+    def pick_destination(self, name: str, then: Callable[[Copy], object]) -> None:
         self._waiting[_CREATE] = self._documents.write, then
         intent = self._documents.createIntent(name, _MEDIA_TYPES[os.path.splitext(name)[1]])
         self._activity.startActivityForResult(intent, _CREATE)

@@ -55,6 +55,7 @@ def test_the_tested_versions_are_the_phones(dist):
     for name, version in environments.PHONE_VERSIONS.items():
         assert built[name].lstrip("v").startswith(version + ".")
     assert environments.BUILDOZER in DOCS
+    assert "sqlite3" in built  # for the survey's journal
 
 
 @pytest.fixture(scope="module")

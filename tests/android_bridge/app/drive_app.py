@@ -1,10 +1,12 @@
-"""Uses the app as a person would, on a display, and prints what the screen said as JSON.
+"""Uses the app as a person would, on a display, and fails if it misbehaves.
 
 python -m tests.android_bridge.app.drive_app SITE LOG FOLDER
+
+FOLDER has plan.jpg, and receives what is shared, and a picture of each screen at each size.
 """
 
+import functools
 import io
-import json
 import sys
 import time
 from pathlib import Path
@@ -12,12 +14,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from android_bridge.app import colours
 from android_bridge.app.launch import desktop_app
 from android_bridge.app.system import THROTTLED
-from edge.fix import OK, Fix
+from android_bridge.jobs import Jobs
+from android_bridge.state import LOCATE, State
+from edge.fix import DEGRADED, FEW_APS, OK, Fix
+from edge.loop.budget import Budget
+from edge.plans.areas import Area
 
 # The plan that the test draws has a spot of this colour here, and is 0.02 m to a pixel.
-SPOT, SPOT_M, SPOT_UNDER_AREA, GREEN = (255, 0, 255), (10.0, 5.0), (209, 20, 247), (26, 178, 102)
+SPOT, SPOT_M = (255, 0, 255), (10.0, 5.0)
+BLUE, AMBER, RED = (255 * np.array(c) for c in (colours.BLUE, colours.AMBER, colours.RED))
+SIZES_PX = (390, 760), (320, 568)
 
 
 def pixels_of(widget):
@@ -35,21 +44,6 @@ def spot_px(widget, colour):
     """The middle of the pixels that have this colour, in the window."""
     at = np.argwhere(np.abs(pixels_of(widget) - colour).max(axis=2) < 12)
     return np.add(widget.pos, at.mean(axis=0)[::-1] + 0.5) if len(at) else None
-
-
-def fix_on_plan(app):
-    """In pixels, from the spot on floor 1's plan to a dot at its metres, and on to the fan."""
-    view = app.root.ids.area.map
-    fix = Fix(0.0, OK, None, *SPOT_M, (0.1, 0.0, 0.1), floor="2", heading_var_rad2=0.04)
-    app.show(fix)
-    without_plan = [spot_px(view, SPOT) is None, spot_px(view, GREEN) is not None]
-    app.show(fix._replace(floor="1", cov_m2=None))
-    spot = spot_px(view, SPOT_UNDER_AREA)
-    app.show(fix._replace(floor="1"))
-    dot, before = spot_px(view, GREEN), pixels_of(view)
-    app.show(fix._replace(floor="1", heading_rad=np.pi / 2))
-    fan = np.argwhere((before != pixels_of(view)).any(axis=2)).mean(axis=0)[::-1] + view.pos
-    return {"no plan": without_plan, "dot": (dot - spot).tolist(), "fan": (fan - dot).tolist()}
 
 
 def misread_images():
@@ -82,161 +76,371 @@ def swipe(*fingers_px):
         touch.touch_up()
 
 
-def script(app, site, folder, seen):
-    """Yields what it waits for."""
+def on_top():
+    """The widgets of the dialog, or else of the screen."""
     from kivy.core.window import Window
-    from kivy.uix.button import Button
 
-    ids = app.root.ids
+    return list(Window.children[0].walk(restrict=True))
 
-    def tap(text):
-        widgets = Window.children[0].walk(restrict=True)
-        button = next(w for w in widgets if isinstance(w, Button) and w.text == text)
-        swipe([button.to_window(*button.center)])
-        yield from frames()
 
-    def frames():
-        end_s = time.monotonic() + 0.25  # two refreshes
-        yield lambda: time.monotonic() > end_s
-        yield lambda: True
+def said():
+    return " ".join(getattr(w, "text", "") for w in on_top()).replace("\xa0", " ")
 
-    def answer_prompt(path):
-        field = Window.children[0].content
-        field.text = str(path)
-        field.dispatch("on_text_validate")
-        yield from frames()
 
-    def note(name, wanted):
-        yield lambda: wanted in ids.message.text
-        seen[name] = ids.message.text
+def check_layout(name):
+    from kivy.core.window import Window
+    from kivy.uix.behaviors import ButtonBehavior
+    from kivy.uix.label import Label
+    from kivy.uix.scrollview import ScrollView
+    from kivy.uix.textinput import TextInput
 
-    def photograph(name):
-        yield from frames()
-        Image.fromarray(pixels_of(app.root)[::-1].astype(np.uint8)).save(folder / f"{name}.png")
+    widgets = on_top()
+    scrolled = {w for s in widgets if isinstance(s, ScrollView) for w in s.walk(restrict=True)}
+    for one in (w for w in widgets if isinstance(w, (Label, TextInput)) and w.text):
+        (x, y), where = one.to_window(*one.pos), (name, Window.size, one.text)
+        assert -1 <= x <= Window.width + 1 - one.width, where
+        assert one in scrolled or -1 <= y <= Window.height + 1 - one.height, where
+        if isinstance(one, Label):
+            assert (np.subtract(one.texture_size, one.size) <= 1).all() and not one.markup, where
+        if isinstance(one, (ButtonBehavior, TextInput)):
+            assert min(one.size) >= 44, where
 
-    def survey():
-        view = ids.survey.ids.area.map
 
-        def tap_at(*xy_m):
-            swipe([view.view.to_px(np.array(xy_m))])
-            yield from frames()
+class User:
+    """Its methods yield what they wait for."""
 
-        yield from tap("Add plan")
-        yield from answer_prompt(__file__)
-        yield from note("bad image", "neither a PNG nor a JPEG")
-        yield from tap("Add plan")
-        yield from answer_prompt(folder / "plan.jpg")
-        form = Window.children[0].ids
-        for xy_px in (100, 500), (1600, 500):
-            swipe([form.area.map.view.to_px(np.array(xy_px))])
-        form.length.text = "30"
-        yield from tap("Save plan")
-        seen["no name"], form.floor.text = form.error.text, "G"
-        yield from photograph("scale")
-        yield from tap("Save plan")
-        yield from note("plan", "The plan is")
-        yield from tap_at(5, 5)
-        yield from note("early tap", "start the survey")
-        yield from tap("Start")
-        yield from note("start", "Tap where you are")
+    def __init__(self, app, folder):
+        self.app, self.folder = app, folder
 
-        swipe([spot_px(view, SPOT)])
-        x_px, y_px = view.center
-        wide = view.view.px_per_m
-        swipe([(x_px - 20, y_px), (x_px - 80, y_px)], [(x_px + 20, y_px), (x_px + 80, y_px)])
-        swipe([(x_px, y_px), np.add(view.center, (x_px, y_px) - view.view.to_px(SPOT_M)) + 30])
-        seen["zoom"] = view.view.px_per_m / wide
-        yield from tap("Undo")
-        yield from note("undo", "Removed the start")
-        yield from photograph("zoomed")
-        swipe([spot_px(view, SPOT)])
-        yield from tap("Fit")
-        for xy_m in (10, 15), (30, 15), (30, 5), (20, 2):
-            yield from frames()
-            yield from tap_at(*xy_m)
-        yield from tap("Undo")
-        yield from tap_at(5, -5)
-        yield from note("off the plan", "off the plan")
-        yield from tap("Stand")
-        yield from tap_at(20, 9)
-        yield lambda: "Stand still" in ids.message.text and " 0 of" not in ids.message.text
-        ids.warning.text = THROTTLED
-        yield from photograph("walked")
-        app.on_resume()
-        yield from tap("End")
-        yield from note("end", "The point has")
-        yield from tap("Share all")
-        yield from answer_prompt(folder / "survey.zip")
-        yield from note("share all", "saved")
+    def frames(self, count=3):
+        self.app.refresh()
+        yield from [lambda: True] * count
 
-    for _ in range(8):
-        yield from frames()
-    yield lambda: ids.headline.text.endswith("Located")
-    seen.update(headline=ids.headline.text, detail=ids.detail.text, backend=ids.message.text)
-    yield from photograph("map")
-    seen.update(fix_on_plan(app))
-    seen["misread images"] = list(misread_images())
+    def key(self, text):
+        from kivy.uix.behaviors import ButtonBehavior
 
-    yield from tap("Import bundle")
-    yield from answer_prompt(__file__)
-    yield from note("bad import", "not a wifiloc bundle")
-    yield from tap("Import bundle")
-    yield from answer_prompt(site)
-    yield from note("import", "imported")
-    yield lambda: ids.headline.text == "Not locating"
-    yield from photograph("stopped")
+        keys = (w for w in on_top() if isinstance(w, ButtonBehavior) and not w.disabled)
+        return next((key for key in keys if key.text == text), None)
 
-    yield from tap("Survey")
-    yield from survey()
+    def press(self, *texts):
+        for text in texts:
+            yield functools.partial(self.key, text)
+            yield from self.frames()
+            key = self.key(text)
+            swipe([key.to_window(*key.center)])
+            yield from self.frames()
 
-    yield from tap("Typed")
+    def answer(self, text):
+        yield lambda: self.key("OK")
+        next(w for w in on_top() if hasattr(w, "caption")).text = str(text)
+        yield from self.press("OK")
+
+    def read(self, words):
+        yield lambda: words in said()
+
+    def tap(self, view, *xy_m):
+        yield from self.frames()
+        swipe([view.view.to_px(np.array(xy_m))])
+        yield from self.frames()
+
+    def look(self, name):
+        from kivy.core.window import Window
+
+        for Window.size in SIZES_PX:
+            yield from self.frames(5)
+            check_layout(name)
+            picture = Image.fromarray(pixels_of(self.app.root)[::-1].astype(np.uint8))
+            picture.save(self.folder / f"{name}-{Window.width}.png", compress_level=1)
+
+
+def fixes_on_the_map(app, user):
+    """Made-up ones, in place of the service's."""
+    page, view = app.pages["Map"], app.pages["Map"].ids.area.map
+    fix = Fix(0.0, OK, None, *SPOT_M, (0.1, 0.0, 0.1), floor="2", heading_var_rad2=0.04)
+
+    def show(budget=None, **changes):
+        app._remote.state = lambda: State(LOCATE, fix._replace(**changes), budget=budget)
+        yield from user.frames()
+
+    yield from show()
+    assert page.floor.floor == "2" and spot_px(view, BLUE) is not None
+    yield from show(floor="1", cov_m2=None)
+    spot_under_area = np.add(0.74 * np.array(SPOT), 0.26 * 255 * np.array(colours.COVERED[:3]))
+    spot = spot_px(view, spot_under_area)
+    yield from show(floor="1")
+    dot, before = spot_px(view, BLUE), pixels_of(view)
+    assert np.hypot(*(dot - spot)) < 1.5
+    yield from show(floor="1", heading_rad=np.pi / 2)
+    fan = np.argwhere((before != pixels_of(view)).any(axis=2)).mean(axis=0)[::-1] + view.pos - dot
+    assert abs(fan[0]) < 2 and fan[1] > 10 and "facing the top of the map" in said()
+
+    x_px, y_px = view.center
+    swipe([(x_px - 20, y_px), (x_px - 80, y_px)], [(x_px + 20, y_px), (x_px + 80, y_px)])
+    yield from show(floor="1", x_m=35.0)
+    assert view.collide_point(*view.view.to_px(np.array([35, 5]))), "a pinch keeps following"
+    swipe([(x_px - 100, y_px), (x_px + 140, y_px)])
+    yield from show(floor="1", x_m=34.0)
+    assert not view.collide_point(*view.view.to_px(np.array([34, 5]))), "a drag ends it"
+    yield from user.press("Floor 1")
+    yield from user.look("floors")
+    yield from user.press("Floor 2")
+    yield from show(floor="1")
+    assert page.floor.floor == "2" and user.key("Follow")
+    missed = Budget(False, "Missed: p99 is 31.0 of 20 ms")
+    yield from show(missed, floor="1", status=DEGRADED, code=FEW_APS)
+    yield from user.look("not-sure")
+    assert "Move towards the surveyed area" in said() and "budget missed: p99 is 31.0" in said()
+    assert spot_px(view, AMBER) is None
+    yield from user.press("Follow", "Legend")
+    yield from user.look("map-legend")
+    yield from user.press("Close")
+    assert page.floor.floor == "1" and spot_px(view, AMBER) is not None
+    del app._remote.state
+
+
+def a_malls_areas(view):
+    """Each has a hole. They cost a frame no instruction of their own."""
+    square = np.array([(0, 0), (8, 0), (8, 8), (0, 8)], float) + 4864900
+    corners = [(10 * (n % 20), 10 * (n // 20)) for n in range(400)]
+    hole = (square - square[0]) / 2 + square[0] + 2
+    view.set_floor(None, [Area([square + at, hole + at], False, "Shop") for at in corners])
+    assert len(view.canvas.children) + view._areas.placed(view.view).length() < 60
+    view.bring_into_sight(square[0])
+    view._drag(view.view.to_px(square[0]), view.center, 8)
+    pixels = pixels_of(view)
+    shop, in_hole, aisle = (
+        pixels[tuple((view.view.to_px(square[0] + at) - view.pos).astype(int)[::-1])].sum()
+        for at in ((1, 1), (2.5, 2.5), (9, 1))
+    )
+    assert shop < in_hole == aisle
+
+
+def a_large_sheet(folder):
+    from android_bridge.app.pictures import draft_plan, upright_pixels
+
+    sheet = Image.new("1", (9933, 7016), 1)  # A1, at 300 dpi
+    sheet.paste(0, (8000, 1000, 8001, 2000))
+    plan = draft_plan(lambda path: sheet.save(path, "PNG"), str(folder))
+    wall_px = np.argwhere(upright_pixels(plan.image)[..., 0] < 200)
+    assert plan.size_px == (4964, 3508) and wall_px[[0, -1]].tolist() == [[500, 4000], [999, 4000]]
+
+
+def locating(app, user, site):
+    yield from user.read("Located")
+    yield from user.read("Time budget")
+    yield from user.look("map")
+    assert "nnapi" not in said().lower()
+    yield from fixes_on_the_map(app, user)
+    yield from user.press("First site")
+    yield from user.look("sites")
+    yield from user.press("Import a bundle…")
+    yield from user.look("replace-bundle")
+    yield from user.press("Choose a file")
+    yield from user.answer(__file__)
+    yield from user.read("The chosen file: not a wifiloc bundle")
+    yield from user.press("First site", "Import a bundle…", "Choose a file")
+    yield from user.answer(site)
+    yield from user.read("Not locating")
+    yield from user.look("stopped")
+    assert "Imported 2 floors" in said()
+    a_malls_areas(app.pages["Map"].ids.area.map)
+
+
+def adding_a_floor(user, floor, building=""):
+    from kivy.core.window import Window
+
+    yield from user.press("Edit", "Add a floor")
+    yield from user.answer(user.folder / "plan.jpg")
+    form = Window.children[0].ids
+    yield from user.tap(form.area.map, 100, 500)
+    yield from user.tap(form.area.map, 1600, 500)
+    form.length.text, form.floor.text, form.building.text = "30", floor, building
+    return form
+
+
+def surveying(app, user):
+    from kivy.core.window import Window
+
+    view = app.pages["Survey"].ids.area.map
+    yield from user.press("Survey")
+    yield from user.look("offer")
+    yield from user.press("Use the bundle's plans")
+    yield from user.read("Tap where you are")
+    yield from user.press("Stop", "Edit")
+    yield from user.look("edit-floors")
+    yield from user.press("Add a floor")
+    yield from user.answer(__file__)
+    yield from user.read("neither a PNG nor a JPEG")
+    form = yield from adding_a_floor(user, "G")
+    form.length.text = "0.01"
+    yield from user.press("Save")
+    yield from user.read("give the real length")
+    yield from user.look("add-floor")
+    form.length.text = "60"  # twice too long, until it is scaled again
+    yield from user.press("Save")
+    yield from user.read("The plan of floor G is 80.0 by 44.0 m")
+    yield lambda: user.key("Floor G")
+
+    x_px, y_px = view.center
+    wide = view.view.px_per_m
+    swipe([(x_px - 20, y_px), (x_px - 80, y_px)], [(x_px + 20, y_px), (x_px + 80, y_px)])
+    assert abs(view.view.px_per_m / wide - 4) < 0.04
+    view.bring_into_sight(2 * np.array(SPOT_M))
+    swipe([spot_px(view, SPOT)])
+    yield from user.press("Fit")
+    yield from user.tap(view, 20, 30)
+    yield lambda: not app.link.pending
+    ask, Jobs.ask = Jobs.ask, lambda *_: None
+    yield from user.tap(view, 60, 30)
+    yield from user.tap(view, 40, 4)
+    yield from user.look("pending")
+    assert "2 actions not saved yet" in said() and spot_px(view, AMBER) is not None
+    yield from user.press("Undo", "Stop")
+    yield from user.look("unsaved")
+    yield from user.press("Cancel")
+    Jobs.ask = ask
+    yield from user.read("Undo takes tap 3 of the walk on floor G, at x 60.0 m, y 30.0 m")
+    yield from user.tap(view, -1, 20)
+    yield from user.look("off-the-plan")
+    assert "off the plan" in said() and not app.link.pending
+
+    yield from user.press("Floor G", "Floor 1")
+    yield lambda: user.key("Floor 1")
+    assert "Walking" in said()
+    yield from user.press("Undo")
+    yield from user.read("Removed tap 3 of the walk on floor G")
+    assert user.key("Floor G") and view.marks.undone_m
+    yield from user.look("undone")
+    yield from user.press("Redo")
+    yield from user.read("Restored tap 3")
+    yield from user.tap(view, 60, 10)
+    yield from user.press("Stand")
+    yield from user.tap(view, 40, 18)
+    yield lambda: (app.link.state["point"] or {}).get("count")
+    yield from user.press("End")
+    yield from user.read("The point has")
+    yield lambda: spot_px(view, AMBER) is not None  # it is short of scans
+    app.scan_warning = THROTTLED
+    yield from user.look("walked")
+    app.scan_warning = ""
+    yield from user.press("Legend")
+    yield from user.look("survey-legend")
+
+    yield from user.press("Close", "Edit", "Rename or scale this floor")
+    form = Window.children[0].ids
+    yield from user.tap(form.area.map, 10, 20)
+    yield from user.tap(form.area.map, 70, 20)
+    form.length.text, form.floor.text = "30", "Ground"
+    yield from user.look("edit-floor")
+    yield from user.press("Save")
+    yield lambda: user.key("Floor Ground")
+    form = yield from adding_a_floor(user, "1")
+    yield from user.press("Save")
+    yield from user.look("replace-plan")
+    yield from user.press("Cancel")
+    form.building.text = "The annex by the north gate"
+    yield from user.press("Save")
+    yield from user.look("name-building")
+    yield from user.answer("Main")
+    yield lambda: user.key("Building The annex by the north gate, floor 1")
+    yield from user.look("long-name")
+    yield from user.press("Edit", "Remove this floor")
+    yield from user.look("remove")
+    yield from user.press("Remove this floor")
+    yield from user.read("Removed building The annex")
+    yield lambda: user.key("Building Main, floor 1")
+    yield from user.press("Edit", "Rename or scale this floor")
+    Window.children[0].ids.building.text = "HQ"
+    yield from user.press("Save")
+    yield from user.look("rename-building")
+    yield from user.press("Rename the building")
+    yield lambda: user.key("Building HQ, floor 1")
+
+    yield from user.press("Typed")
+    ids = app.pages["Typed"].ids
     ids.x.text, ids.y.text, ids.floor.text, ids.scans.text = "four", "2", "[b]1", "3"
-    yield from tap("Record point")
-    yield from note("bad point", "not a number")
-    ids.x.text = "4,5"
-    yield from tap("Record point")
-    yield from note("point", "recorded")
-    yield from tap("Share log")
-    yield from answer_prompt(folder / "shared.csv")
-    yield from note("share", "saved")
-    yield from photograph("typed")
+    yield from user.press("Record point")
+    yield from user.read("not a number")
+    ids.x.text, ids.building.text = "4,5", "HQ"
+    yield from user.press("Record point")
+    yield from user.read("The point is recorded")
+    yield from user.look("typed")
 
-    yield from tap("Latency")
-    yield from tap("Share record")
-    yield from note("no record", "run the check")
-    yield from tap("Run check")
-    yield lambda: ids.report.text
-    seen["report"] = ids.report.text
-    yield from tap("Share record")
-    yield from answer_prompt(folder / "latency.json")
-    yield from note("record", "saved")
-    yield from photograph("latency")
-    yield from tap("Stop")
-    yield from note("stop", "stopped")
+
+def checking_and_sharing(app, user):
+    yield from user.press("Latency")
+    yield from user.look("no-check")
+    yield from user.press("Run the check")
+    yield from user.read("parameters")
+    yield lambda: user.key("Run the check")
+    yield from user.look("latency")
+    scroller = app.pages["Latency"].children[-1]
+    scroller.scroll_y = 0.6
+    yield from user.look("timings")
+    yield from user.press("Share")
+    yield from user.look("share")
+    yield from user.press("Cancel")
+    for text, name in [
+        ("The survey with its plans", "survey.zip"),
+        ("The survey's log alone", "survey.csv"),
+        ("The latency report, as text", "latency.txt"),
+        ("The latency record, as JSON", "latency.json"),
+    ]:
+        yield from user.press("Share", text)
+        yield from user.answer(user.folder / name)
+        yield from user.read(f"Saved a copy of {name}")
+
+
+def another_site(app, user):
+    yield from user.press("Survey", "Start surveying")
+    yield from user.read("Undo takes the point with 3 scans")
+    yield from user.press("First site", "New site…")
+    yield from user.answer("first SITE")
+    yield from user.read("Another site has that name")
+    yield from user.look("new-site")
+    yield from user.answer("[i]Depot")
+    yield from user.read("Add a picture of a floor")
+    yield from user.look("no-plan")
+    assert "Building HQ" not in said()
+    yield from user.press("Map", "Share")
+    yield from user.read("nothing to share")
+    yield from user.look("no-bundle")
+    yield from user.press("[i]Depot", "First site", "Survey", "Start surveying")
+    yield from user.read("Undo takes the point with 3 scans")
+
+
+def script(app, site, folder):
+    user = User(app, folder)
+    assert not list(misread_images())
+    a_large_sheet(folder)
+    yield from locating(app, user, site)
+    yield from surveying(app, user)
+    yield from checking_and_sharing(app, user)
+    yield from another_site(app, user)
 
 
 def main(site, log, folder):
     import edge.tools.bench
 
-    edge.tools.bench._RUNS, seen = 50, {}
+    edge.tools.bench._RUNS = 50
     with desktop_app(site, log) as app:
         from kivy.clock import Clock
 
         app.check_duration_s = 1
-        steps, ready = script(app, site, Path(folder), seen), [lambda: True]
-        end_s = time.monotonic() + 240
+        steps, ready, since_s = script(app, site, Path(folder)), lambda: True, time.monotonic()
 
         def step(_):
-            assert time.monotonic() < end_s, (seen, app.root.ids.message.text)
-            if ready[0]():
-                ready[0] = next(steps, None)
-            if ready[0] is None:
+            nonlocal ready, since_s
+            if ready():
+                ready, since_s = next(steps, None), time.monotonic()
+            if time.monotonic() > since_s + 120:
+                steps.throw(TimeoutError(said()))
+            if ready is None:
                 app.stop()
                 return False
 
-        Clock.schedule_interval(step, 0.02)
+        Clock.schedule_interval(step, 0)
         app.run()
-    print(json.dumps(seen))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,10 +17,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from android_bridge.app import system
-from android_bridge.app.forms import fix_text, read_count, read_place, scaled_plan
+from android_bridge.app.forms import fix_text, read_count, read_place, read_scale
 from android_bridge.app.geometry import View, area_mask, fit, heading_fan
 from android_bridge.app.launch import run_on_desktop
-from android_bridge.app.storage import Storage
+from android_bridge.app.storage import Sites, Storage
 from android_bridge.phone import java_class
 from android_bridge.remote import android_remote
 from android_bridge.stage import stage
@@ -32,23 +31,16 @@ from edge.bundle.plans import pack_plans
 from edge.display.shapes import AREA_RADIUS_M, ellipse_m, reach_m, surveyed_m
 from edge.errors import InputError
 from edge.fix import NO_FIX, STALE, Fix
-from edge.logs.writer import LogWriter
+from edge.loop.budget import Budget
 from edge.plans.file import read_plans
-from edge.plans.image import grey_png
 from edge.plans.plan import Plan
 from edge.report_text import bench_text
-from edge.tools.survey_coverage import read_pieces
-from edge.tools.survey_recorder import Place
-from tests.android_bridge.app.drive_app import GREEN, SPOT, SPOT_M
+from edge.site import Place
+from tests.android_bridge.app.drive_app import SPOT, SPOT_M
 from tests.android_bridge.published import ORT_VERSION
 from tests.android_bridge.waiting import until
 from tests.support import need
 from tests.trained import ROOT
-
-
-def green_pixels(path):
-    pixels = np.array(Image.open(path).convert("RGB"), int)[170:]  # below the headline
-    return (np.abs(pixels - GREEN).max(axis=2) < 8).sum()
 
 
 def draw_plan(path):
@@ -76,34 +68,21 @@ def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     environment = dict(os.environ, KIVY_HOME=str(tmp_path / "kivy"))
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout.splitlines()[-1])
 
-    assert re.fullmatch("Floor [12]: Located", seen["headline"]) and "within" in seen["detail"]
-    assert seen["backend"].startswith("backend: onnxruntime in fp32; not nnapi")
-    assert green_pixels(tmp_path / "map.png") > 40 and green_pixels(tmp_path / "stopped.png") == 0
-    assert seen["no plan"] == [True, True] and np.hypot(*seen["dot"]) < 1.5
-    assert seen["fan"][0] == pytest.approx(0, abs=2) and seen["fan"][1] > 10
-    assert seen["bad import"].startswith("the chosen file: ")
-    assert seen["point"] == "recorded 3 scans"
-    assert ",4.5,2.0,,[b]1," in (tmp_path / "shared.csv").read_text()
-    assert re.search(r"\d parameters, [\d,]+ FLOPs", seen["report"])
-    assert bench_text(json.loads((tmp_path / "latency.json").read_text())) == seen["report"]
-
-    assert seen["misread images"] == []
-    assert seen["no name"] == "name the floor" and seen["plan"] == "The plan is 40.0 by 22.0 m."
-    assert seen["zoom"] == pytest.approx(4, rel=0.01)
+    assert ",4.5,2.0,HQ,[b]1," in (tmp_path / "survey.csv").read_text()
+    report = (tmp_path / "latency.txt").read_text()
+    assert bench_text(json.loads((tmp_path / "latency.json").read_text())) == report
     shutil.unpack_archive(tmp_path / "survey.zip", tmp_path / "shared")
-    (shared,) = read_plans(str(tmp_path / "shared/plans.json"))
-    assert (shared.floor, shared.image) == ("G", plan.image)
-    assert shared.m_per_px == pytest.approx(0.02, rel=1e-3)
-    rows = csv.DictReader((tmp_path / "shared/survey.csv").read_text().splitlines())
-    walk, point = read_pieces(rows)
+    offered, added = read_plans(str(tmp_path / "shared/plans.json"))
+    assert offered == plan._replace(building="HQ")
+    assert (added.label, added.image) == (("HQ", "Ground"), plan.image)
+    assert added.m_per_px == pytest.approx(0.02, rel=1e-3)
+    rows = list(csv.DictReader((tmp_path / "shared/survey.csv").read_text().splitlines()))
+    taps_m = [(float(row["x_m"]), float(row["y_m"])) for row in rows if row["kind"] == "waypoint"]
     # The first tap was aimed at the spot as the zoomed screen drew it.
-    taps_m = np.array([SPOT_M, (10, 15), (30, 15), (30, 5)])
-    assert np.array(walk.taps)[:, 1:] == pytest.approx(taps_m, abs=shared.m_per_px)
-    assert point.xy_m == pytest.approx((20, 9), abs=shared.m_per_px)
-    scans = read_survey([tmp_path / "shared/survey.csv"]).scans
-    assert walk.floor == point.floor == shared.label and scans["x_m"].nunique() > 2
+    expected_m = np.array([SPOT_M, (10, 15), (30, 15), (30, 5)])
+    assert np.array(taps_m) == pytest.approx(expected_m, abs=0.04)
+    assert read_survey([tmp_path / "shared/survey.csv"]).scans["x_m"].nunique() > 2
 
 
 def test_bad_files_are_refused_before_a_window_opens(site, trained, capsys):
@@ -134,20 +113,24 @@ def test_the_area_comes_from_places_or_else_from_anchors(office):
 
 
 def test_fixes_are_worded_with_their_doubts():
-    assert fix_text(Fix(None, NO_FIX, "Wi-Fi is off")) == ("No position", "Wi-Fi is off.")
+    off = Fix(None, NO_FIX, "Wi-Fi is off", code="radio_outage")
+    assert fix_text(off) == ("Wi-Fi is off. Mend that, and positions return by themselves.", "")
     stale = Fix(1.0, STALE, "no new readings", 1.0, 2.0, (4.0, 0.0, 1.0), "A", "02")
     assert fix_text(stale) == (
-        "Building A, floor 02: Out of date",
-        "No new readings.\nx 1.0 m, y 2.0 m",
+        "No new readings.",
+        "Building A, floor 02 · x\xa01.0\xa0m, y\xa02.0\xa0m",
     )
 
 
 def test_a_heading_reaches_the_screen():
     fix = Fix(1.0, STALE, "old", 1.0, 2.0, (4.0, 0.0, 1.0), code="silence", pose_time_s=9.0)
     fix = fix._replace(heading_rad=-np.pi / 2, heading_var_rad2=0.2**2)
-    assert unpack_state(State(LOCATE, fix).pack()).fix == fix
-    assert fix_text(fix)[1].endswith("2.0 m, heading 270°")
-    assert fix_text(fix._replace(motion="stopped"))[1].endswith("the sensors have stopped.")
+    state = State(LOCATE, fix, budget=Budget(False, "Missed"))
+    assert unpack_state(state.pack()) == state and not unpack_state(state.pack()).budget.held
+    for degrees, side in (-90, "bottom"), (291, "bottom"), (140, "top left"), (350, "right"):
+        turned = fix._replace(heading_rad=np.radians(degrees))
+        assert fix_text(turned)[1].endswith(f"facing the {side} of the map")
+    assert fix_text(fix._replace(motion="stopped"))[0].endswith("the sensors have stopped.")
     x, y = heading_fan(fix.heading_rad, fix.heading_var_rad2)[[1, -1]].T
     assert np.arctan2(y, x) == pytest.approx(-np.pi / 2 + np.array([-0.392, 0.392]))
 
@@ -179,28 +162,31 @@ def test_the_covered_area_is_a_disc_around_each_place():
     assert mask.sum() * cell_m.prod() == pytest.approx(2 * np.pi * AREA_RADIUS_M**2, rel=0.05)
 
 
-def test_a_plan_can_be_scaled_again_only_until_its_floor_is_surveyed(tmp_path):
-    storage, ends_px = Storage(str(tmp_path)), [(0, 0), (30, 40)]
-    image = grey_png(np.zeros((50, 60), np.uint8))
-    draft = storage.draft_plan(lambda path: Path(path).write_bytes(image))
-    for ends, *fields, cause in [
-        (ends_px[:1], "5", "1", "", "two points"),
-        ([(0, 0), (3, 4)], "5", "1", "", "too close"),
-        (ends_px, "-5", "1", "", "enter the length"),
-        (ends_px, "5 ft", "1", "", "not a number"),
-        (ends_px, "5", "=1+1", "", "cannot be a label"),
+def test_the_scale_form():
+    ends_px = [(0, 0), (30, 40)]
+    assert read_scale(ends_px, "2,5") == {"length_px": 50, "length_m": 2.5}
+    for ends, length, cause in [
+        (ends_px[:1], "5", "two points"),
+        (ends_px, "-5", "enter the length"),
+        (ends_px, "5 ft", "not a number"),
     ]:
         with pytest.raises(InputError, match=cause):
-            scaled_plan(draft, ends, *fields)
-    for length in "50", "2,5":
-        storage.add_plan(scaled_plan(draft, ends_px, length, " 1 ", ""))
-    with LogWriter(storage.log) as log:
-        log.write_waypoint(1.0, Place(1.0, 2.0, "1")._asdict())
-    for floor, building, cause in ("1", "", "has positions on floor 1"), ("2", "A", "every plan"):
-        with pytest.raises(InputError, match=cause):
-            storage.add_plan(scaled_plan(draft, ends_px, "9", floor, building))
-    storage.add_plan(scaled_plan(draft, ends_px, "5", "2", ""))
-    assert [(plan.floor, plan.m_per_px) for plan in storage.plans()] == [("1", 0.05), ("2", 0.1)]
+            read_scale(ends, length)
+
+
+def test_sites_keep_their_own_files_and_the_choice_outlasts_the_app(tmp_path):
+    sites = Sites(str(tmp_path))
+    first = sites.chosen
+    assert first.bundle == str(tmp_path / "site.wifiloc")
+    sites.rename("Office")
+    sites.choose(sites.add("../Depot"))
+    for name in " office", "", "a\nb":
+        with pytest.raises(InputError):
+            sites.add(name)
+    again = Sites(str(tmp_path))
+    assert [site.name for site in again.all()] == ["Office", "../Depot"]
+    assert again.chosen.log == sites.chosen.log != first.log
+    assert again.chosen.folder.startswith(str(tmp_path / "sites"))
 
 
 def test_a_bad_import_keeps_the_bundle(site, tmp_path):

@@ -1,0 +1,18 @@
+"""The colours of the web page, for the app."""
+
+from typing import Tuple
+
+from edge.fix import DEGRADED, NO_FIX, OK, STALE
+
+Colour = Tuple[float, ...]
+
+
+def _rgb(code: str) -> Colour:
+    return tuple(level / 255 for level in bytes.fromhex(code))
+
+
+INK, FAINT, LINE, GROUND, WHITE = map(_rgb, ("17212b", "5b6876", "d9dfe6", "f3f5f8", "ffffff"))
+BLUE, GREEN, AMBER, RED, GREY = map(_rgb, ("1565d8", "12805c", "b25e00", "c62828", "66717d"))
+PALE_BLUE, PALE_AMBER, PALE_RED = map(_rgb, ("e6effc", "fdf1dc", "fdeaea"))
+COVERED, BLOCKED = (*_rgb("3cc48a"), 0.26), (*GREY, 0.15)
+STATUS = {OK: BLUE, DEGRADED: AMBER, STALE: GREY, NO_FIX: GREY}
