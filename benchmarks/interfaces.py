@@ -19,6 +19,7 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -156,15 +157,20 @@ def _service_survey(inputs: Inputs) -> None:
     path, host = f"{inputs.output}.socket", _Desktop(str(_short_log(inputs)))
     remote, log = Remote(path, lambda _: None), shutil.copy(inputs.walk, inputs.output)
     threading.Thread(target=serve, args=(path, host), daemon=True).start()
-    remote.send(state.SURVEY, log=str(log))
-    while not remote.state().revision:
+    remote.send(state.SURVEY, log=str(log), plans=str(inputs.plans))
+    while not remote.state().survey:
         time.sleep(_POLL_S)
-    for _ in range(_TAPS):
-        remote.ask(state.TAP, place=list(_PLACE.values()), clock_s=host.clock.now_s())
-        remote.ask(state.COVERAGE, floor=[None, _PLACE["floor"]])
-    for _ in range(_TAPS):
-        remote.ask(state.TAKE_BACK)
+    for kind, action in _taps_and_undos(lambda: remote.state().survey):
+        remote.ask(state.ACT, kind=kind, action=action)
+        remote.ask(state.COVERAGE, building=None, floor=_PLACE["floor"])
     remote.send(state.STOP)
+
+
+def _taps_and_undos(get_state: Callable[[], Any]) -> Iterator[tuple[str, dict[str, object]]]:
+    for kind in ["tap"] * _TAPS + ["undo"] * _TAPS:
+        survey = get_state()
+        stamp = {"id": uuid.uuid4().hex, "clock": survey["clock"], "time_s": survey["now_s"]}
+        yield kind, stamp | (_PLACE if kind == "tap" else {"target": survey["undo"]["name"]})
 
 
 def _ros_lines(inputs: Inputs) -> None:
@@ -215,12 +221,9 @@ def _view(inputs: Inputs) -> None:
 
 def _survey_page(inputs: Inputs) -> None:
     def tap(ask: Ask) -> None:
-        for _ in range(_TAPS):
-            ask("tap", _PLACE)
-            ask("state")
+        for kind, action in _taps_and_undos(lambda: ask("state")):
+            ask(kind, action)
             ask("area/0")
-        for _ in range(_TAPS):
-            ask("undo", {})
 
     log, radio = shutil.copy(inputs.walk, inputs.output), _short_log(inputs)
     _with_page(tap, "survey", "-o", log, "--plans", inputs.plans, "--replay", radio)

@@ -109,20 +109,21 @@ def test_from_taps_on_a_plan_to_the_live_map(examples, desk, commands, serve):
     served = serve(*arguments(survey, desk), "--replay", write_field_log(desk / "air.csv", scans))
     plan = draw_plan(1)
     draft = served.post("upload", plan.image)["name"]
-    served.post("plan", draft=draft, length_px=24 / plan.m_per_px, length_m=24, floor="1")
+    served.act("add_floor", draft=draft, length_px=24 / plan.m_per_px, length_m=24, floor="1")
     taps = list(zip(times_s, np.subtract(corners_m, plan.origin_m).tolist()))
     for one_walk in taps[:4], taps[4:8], taps[8:]:
         for time_s, (x_m, y_m) in one_walk:
             served.set_clock(time_s)
-            assert "error" not in served.post("tap", floor="1", x_m=x_m, y_m=y_m)
-        served.post("end")
+            assert not served.act("tap", floor="1", x_m=x_m, y_m=y_m)["refused"]
+        served.act("end")
     press_ctrl_c(served)
 
     commands(train)
     assert "<img" in (desk / "site.html").read_text()
     served = serve(*arguments(view, desk), "--replay", desk / "radio.csv", "--fast")
     assert error_m(last_state(served)["fix"], ROUTE_M[-1] - plan.origin_m) < 3
-    assert served.request("GET", "/plan/0") == (200, plan.image)
+    stamp = served.get("floors")["floors"][0]["plan"]["stamp"]
+    assert served.request("GET", f"/plan/{stamp}") == (200, plan.image)
 
 
 @runs(SURVEYING, "points.csv")
