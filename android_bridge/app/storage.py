@@ -2,20 +2,23 @@
 
 import contextlib
 import glob
+import json
 import os
 import tempfile
 import uuid
 import zipfile
 from pathlib import Path
-from typing import Callable, List
+from typing import Callable, List, Tuple
 
 from edge.bundle.archive import Bundle, load_bundle
 from edge.errors import InputError
 from edge.files import replacing
 from edge.plans.file import read_plans
 from edge.plans.plan import Plan
+from edge.survey.actions import Json
 
 _MAX_NAME = 40
+_PENDING = "pending.json"
 
 
 class Storage:
@@ -49,6 +52,19 @@ class Storage:
 
     def plans(self) -> List[Plan]:
         return read_plans(self.plans_file) if os.path.exists(self.plans_file) else []
+
+    def kept_actions(self) -> List[Tuple[str, Json]]:
+        try:
+            return [(kind, action) for kind, action in json.loads(_read(self.folder, _PENDING))]
+        except ValueError:  # there are none, or the power was cut
+            return []
+
+    def keep_actions(self, actions: List[Tuple[str, Json]]) -> None:
+        """Against a kill only: waiting for the disk would delay the timing of the next tap."""
+        new = Path(self.folder, _PENDING + ".new")
+        with contextlib.suppress(OSError):  # they can still be sent
+            new.write_text(json.dumps(actions))
+            new.replace(Path(self.folder, _PENDING))
 
     def share_text(self, text: str, copy_from: Callable[[str], object]) -> None:
         with tempfile.NamedTemporaryFile(dir=self.folder) as written:

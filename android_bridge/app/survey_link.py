@@ -15,18 +15,19 @@ from edge.display.words import sentence
 from edge.errors import InputError
 from edge.plans.plan import Plan
 from edge.site import Floor, Place
-from edge.survey.actions import REDO, STAND, TAP, UNDO, WAY, Answer, Json, as_logged, counted
+from edge.survey.actions import END, REDO, STAND, TAP, UNDO, WAY, Answer, Json, as_logged, counted
 from edge.survey.history import Step
 
-_DOUBLE_TAP_S = 0.5
+DOUBLE_TAP_S = 0.5
+_SECOND_TRY_S = 5.0
 _RESTART_PAUSE_S = 5.0
 
 
 class Pending(NamedTuple):
     kind: str
     action: Json  # it gains its `clock` and `time_s` once a survey has named its clock
-    landed_s: float  # on the host's clock
-    then: Callable[[Answer], None]
+    landed_s: float = 0.0  # on the host's clock
+    then: Callable[[Answer], None] = lambda _: None
 
 
 class SurveyLink:
@@ -35,13 +36,16 @@ class SurveyLink:
     def __init__(self, remote: Remote, clock: Clock, storage: Storage) -> None:
         self.on = self.running = False
         self.state: Json = {}  # the controller's last, for as long as this is `on`
-        self.pending: List[Pending] = []
+        self._kept = storage.kept_actions()  # what a screen that was killed left unanswered
+        self.pending = [Pending(kind, action) for kind, action in self._kept]
         self.refusal = ""  # until the user acts again
+        self._refused = False  # an answer was, since then; later refusals follow from the first
         self.plans: List[Plan] = []
         self._remote, self._clock, self._storage = remote, clock, storage
         self._trouble, self._left = "", ""  # why it does not run; the clock of a survey let go
         self._next_start_s = -math.inf
         self._last_tap: Tuple[float, Place] = -math.inf, Place()
+        self._missed_s = math.inf  # of the first tap off the plan since the last one on it
         self._plans_seen: object = None
         self._coverage: Tuple[object, Json] = None, {}
 
@@ -70,7 +74,7 @@ class SurveyLink:
             action["picture"] = os.path.join(self._storage.folder, f"{action['id']}.picture")
             with open(action["picture"], "wb") as file:
                 file.write(fields["picture"])
-        self.refusal = ""
+        self.refusal, self._refused = "", False
         self.pending.append(
             Pending(kind, action, self._clock.now_s() if landed_s is None else landed_s, then)
         )
@@ -83,11 +87,18 @@ class SurveyLink:
         if not self.on:
             self.refusal = "That tap is not saved. Start the survey first."
         elif not plan.holds(*xy_m):
-            self.refusal = "That tap is off the plan, and is not saved."
+            self.refusal = "That tap is off the plan, and is not saved. Tap again."
+            self._missed_s = min(self._missed_s, landed_s)
         else:
+            missed_s, self._missed_s = self._missed_s, math.inf
+            broken = self.doing and self.way == TAP and landed_s - missed_s > _SECOND_TRY_S
+            if broken:  # or this tap would draw a leg across the missing turn
+                self.act(END, missed_s)
             place = Place(float(xy_m[0]), float(xy_m[1]), **as_logged(plan.label)._asdict())
             if not self._repeats(place, landed_s, slop_m):
                 self.act(self.way, landed_s, plan=plan.stamp(), **place._asdict())
+            if broken:
+                self.refusal = "A turn was not saved, so that walk ended. This tap starts another."
 
     def stand(self, place: Place, scans: int) -> None:
         """At a typed place."""
@@ -97,7 +108,12 @@ class SurveyLink:
     def _repeats(self, place: Place, landed_s: float, slop_m: float) -> bool:
         (last_s, last), self._last_tap = self._last_tap, (landed_s, place)
         apart_m = math.hypot(*((a or 0) - (b or 0) for a, b in zip(place[:2], last[:2])))
-        return landed_s - last_s < _DOUBLE_TAP_S and place[2:] == last[2:] and apart_m <= slop_m
+        return landed_s - last_s < DOUBLE_TAP_S and place[2:] == last[2:] and apart_m <= slop_m
+
+    @property
+    def doing(self) -> bool:
+        """Whether a walk or a point may be under way."""
+        return self.on and bool(self.state.get("doing") or self.pending_steps())
 
     @property
     def way(self) -> str:
@@ -157,7 +173,10 @@ class SurveyLink:
 
     def _take(self, survey: Json) -> None:
         """Replies to two requests may be read in either order."""
-        if survey["clock"] != self.state.get("clock") or survey["now_s"] >= self.state["now_s"]:
+        restarted = survey["clock"] != self.state.get("clock")
+        if restarted and self.state.get("doing"):
+            self.refusal = self.refusal or "The survey restarted, which ended the walk or point."
+        if restarted or survey["now_s"] >= self.state["now_s"]:
             self.state = survey
         self._stamp()
 
@@ -165,6 +184,14 @@ class SurveyLink:
         for _, action, landed_s, _ in self.pending if self.state else ():
             action.setdefault("clock", self.state["clock"])
             action.setdefault("time_s", landed_s + self.state["ahead_s"])
+        self._keep()
+
+    def _keep(self) -> None:
+        """A walk outlasts the screen, so its turns must. A time with no clock would mislead."""
+        stamped = [(kind, action) for kind, action, *_ in self.pending if "clock" in action]
+        if stamped != self._kept:
+            self._kept = stamped
+            self._storage.keep_actions(stamped)
 
     def _send(self) -> None:
         while self.pending:
@@ -174,12 +201,13 @@ class SurveyLink:
             self._take(reply["survey"])
             answer = Answer(*reply["answer"])
             answer = answer._replace(message=self._plain(answer.message))
-            if answer.refused:
-                self.refusal = self.refusal or answer.message  # later ones follow from the first
+            if answer.refused and not self._refused:
+                self.refusal, self._refused = answer.message, True
             self._pop().then(answer)
 
     def _pop(self) -> Pending:
         done = self.pending.pop(0)
+        self._keep()
         with contextlib.suppress(KeyError, FileNotFoundError):
             os.unlink(done.action["picture"])
         return done

@@ -44,8 +44,8 @@ class LinkedPage(BoxLayout):
         self.headline, self.alarm = link.headline()
         self.message, self.refused = link.message(), bool(link.refusal)
         self.footnote, self.way, self.on = link.footnote(), link.way, link.on
-        self.doing = bool(link.state.get("doing") or link.pending_steps())
-        self.can_undo, self.can_redo = bool(link.target(UNDO)), bool(link.target(REDO))
+        self.doing = link.doing
+        self.can_undo, self.can_redo = (link.on and bool(link.target(k)) for k in (UNDO, REDO))
 
 
 class TypedPage(LinkedPage):

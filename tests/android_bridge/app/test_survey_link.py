@@ -10,7 +10,7 @@ from android_bridge.app.survey_link import SurveyLink
 from android_bridge.jobs import Jobs, spare_plans
 from android_bridge.state import SURVEY, State, unpack_state
 from edge.site import Floor, Place
-from edge.survey.actions import ADD_FLOOR, EDIT_FLOOR, END, REDO, STAND, UNDO, WAY
+from edge.survey.actions import ADD_FLOOR, EDIT_FLOOR, END, REDO, REMOVE_FLOOR, STAND, UNDO, WAY
 from tests.edge.survey.site import IMAGE, Site, plan
 
 G = Floor(None, "G")
@@ -151,10 +151,71 @@ def test_a_refusal_outlasts_later_answers_until_the_user_acts(phone):
     assert phone.link.message() == "The walk ends at your last tap."
 
 
-def test_a_tap_off_the_plan_is_not_sent_and_the_walk_goes_on(phone):
+@pytest.mark.parametrize("stalled", [False, True])
+@pytest.mark.parametrize("next_s, goes_on", [(7, True), (9, False)])
+def test_a_tap_off_the_plan_ends_the_walk_unless_another_follows_soon(
+    phone, stalled, next_s, goes_on
+):
+    phone.stalled = stalled
     phone.tap(1, 0)
-    phone.tap(2, -5)
-    assert "off the plan" in phone.link.message() and phone.link.state["doing"]
+    phone.site.hear(2.5)
+    phone.tap(3, -5)
+    phone.tap(6, -5)
+    assert "off the plan" in phone.link.message()
+    phone.tap(next_s, 10)
+    assert ("that walk ended" in phone.link.message()) != goes_on
+    phone.site.hear(15)
+    phone.tap(20, 20)
+    phone.stalled = False
+    phone.wait_until(20)
+    assert phone.taps() == [(1, 0), (next_s, 10), (20, 20)]
+    assert set(phone.site.placed()) == ({2.5, 15} if goes_on else {15})
+
+
+@pytest.mark.parametrize("fault", ["stalled", "loses_replies"])
+def test_a_turn_outlasts_a_killed_screen_and_is_saved_once(phone, fault):
+    phone.tap(1, 0)
+    setattr(phone, fault, True)
+    phone.tap(3, 10)
+    phone.link = phone.new_screen()
+    assert phone.link.footnote().startswith("1 action not saved yet")
+    setattr(phone, fault, False)
+    phone.tap(9, 10, 10)
+    assert phone.taps() == [(1, 0), (3, 10), (9, 10)] and not phone.new_screen().pending
+
+
+def test_a_kept_remove_waits_for_a_start_and_spares_newer_work(phone):
+    phone.stalled = True
+    phone.do(REMOVE_FLOOR, floor="G")
+    phone.site.tap(5, 10)
+    phone.kill()
+    phone.link, phone.stalled = phone.new_screen(), False
+    phone.wait_until(20)
+    assert phone.starts_s == [0], "only the user's own start has asked for the permission"
+    phone.link.start()
+    phone.wait_until(21)
+    assert "No floor was removed" in phone.link.message() and phone.taps() == [(5, 10)]
+
+
+def test_what_the_user_gave_up_is_not_kept(phone):
+    phone.stalled = True
+    phone.tap(1, 0)
+    phone.link.let_go()
+    assert not phone.new_screen().pending
+
+
+def test_a_restart_says_that_it_ended_the_walk_and_hides_no_refusal(phone):
+    phone.tap(1, 0)
+    phone.kill()
+    phone.wait_until(6)
+    phone.wait_until(7)
+    assert "restarted, which ended the walk" in phone.link.message()
+    phone.tap(8, 0)
+    phone.kill()
+    phone.link.stand(Place(1, 1, "G"), 2)
+    phone.wait_until(12)
+    phone.wait_until(13)
+    assert "stand there again" in phone.link.message()
 
 
 def test_silence_is_the_headline_and_its_stretch_is_not_covered(phone):
