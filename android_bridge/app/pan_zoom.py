@@ -28,6 +28,7 @@ class PanZoom(StencilView):
         self._chosen: Optional[View] = None
         self._fingers_px: Dict[int, Sequence[float]] = {}
         self._may_be_tap = self._may_be_pan = False
+        self._landed_m = np.zeros(2)  # the view may change before the finger lifts
         self.bind(pos=self.draw, size=self.draw)
 
     def draw(self, *_: object) -> None:
@@ -75,7 +76,7 @@ class PanZoom(StencilView):
             return True
         touch.grab(self)
         self._may_be_tap = self._may_be_pan = not self._fingers_px
-        self._fingers_px[touch.uid] = touch.pos
+        self._fingers_px[touch.uid], self._landed_m = touch.pos, self.view.to_m(touch.pos)
         self.dispatch("on_touch")
         return True
 
@@ -96,7 +97,7 @@ class PanZoom(StencilView):
         if touch.grab_current is not self:
             return False
         touch.ungrab(self)
-        landed_px = self._fingers_px.pop(touch.uid)
+        del self._fingers_px[touch.uid]
         if self._may_be_tap:
-            self.dispatch("on_tap", self.view.to_m(landed_px))
+            self.dispatch("on_tap", self._landed_m)
         return True

@@ -67,14 +67,12 @@ class SurveyPage(LinkedPage):
     has_plan, has_offer = BooleanProperty(False), BooleanProperty(False)
 
     def on_kv_post(self, _: object) -> None:
-        self._map, self._landed_s = self.ids.area.map, 0.0
-        self._map.bind(on_touch=self._note_time, on_tap=lambda _, m: self.app.attempt(self._tap, m))
+        self._map = self.ids.area.map
+        self._map.bind(on_touch=self._land, on_tap=lambda _, m: self.app.attempt(self._tap, m))
         self.set_site()
 
     def set_site(self) -> None:
-        self.floor: Optional[Floor] = (
-            None  # the one that is wanted; the map's plan is the one drawn
-        )
+        self.floor: Optional[Floor] = None  # the one wanted; the map's plan is the one drawn
         self._plan: Optional[Plan] = None
         self._map.set_floor(None)
         self.ids.area.floor = ""
@@ -152,13 +150,13 @@ class SurveyPage(LinkedPage):
     def _open_form(self, plan: Plan, is_new: bool) -> None:
         FloorForm(plan, is_new, self.look_at).open(animation=False)
 
-    def _note_time(self, _: object) -> None:
-        self._landed_s = self.app.system.clock.now_s()
+    def _land(self, _: object) -> None:
+        self._landed_s, self._landed_on = self.app.system.clock.now_s(), self._map.plan
 
     def _tap(self, xy_m: np.ndarray) -> None:
-        if self._map.plan:
+        if self._landed_on:
             slop_m = dp(_DOUBLE_TAP_DP) / self._map.view.px_per_m
-            self.app.link.tap(self._map.plan, xy_m, self._landed_s, slop_m)
+            self.app.link.tap(self._landed_on, xy_m, self._landed_s, slop_m)
 
     def step(self, kind: str) -> None:
         """Undoes or redoes, in sight."""

@@ -22,6 +22,7 @@ from android_bridge.state import LOCATE, State
 from edge.fix import DEGRADED, FEW_APS, OK, Fix
 from edge.loop.budget import Budget
 from edge.plans.areas import Area
+from edge.site import Floor
 
 # The plan that the test draws has a spot of this colour here, and is 0.02 m to a pixel.
 SPOT, SPOT_M = (255, 0, 255), (10.0, 5.0)
@@ -62,13 +63,14 @@ def misread_images():
             yield kind
 
 
-def swipe(*fingers_px):
+def swipe(*fingers_px, meanwhile=lambda: None):
     """Each finger lands at its first place, and moves to any others."""
     from kivy.tests.common import UnitTestTouch
 
     touches = [UnitTestTouch(*map(float, path[0])) for path in fingers_px]
     for touch in touches:
         touch.touch_down()
+    meanwhile()
     for touch, path in zip(touches, fingers_px):
         for xy_px in path[1:]:
             touch.touch_move(*map(float, xy_px))
@@ -261,7 +263,7 @@ def adding_a_floor(user, floor, building=""):
 def surveying(app, user):
     from kivy.core.window import Window
 
-    view = app.pages["Survey"].ids.area.map
+    page, view = app.pages["Survey"], app.pages["Survey"].ids.area.map
     yield from user.press("Survey")
     yield from user.look("offer")
     yield from user.press("Use the bundle's plans")
@@ -286,7 +288,10 @@ def surveying(app, user):
     swipe([(x_px - 20, y_px), (x_px - 80, y_px)], [(x_px + 20, y_px), (x_px + 80, y_px)])
     assert abs(view.view.px_per_m / wide - 4) < 0.04
     view.bring_into_sight(2 * np.array(SPOT_M))
-    swipe([spot_px(view, SPOT)])
+    # The tap is on what was drawn when the finger landed.
+    swipe([spot_px(view, SPOT)], meanwhile=lambda: (page.look_at(Floor(None, "1")), app.refresh()))
+    yield from user.press("Floor 1", "Floor G")
+    view.bring_into_sight(np.array([500, 0]))
     yield from user.press("Fit")
     yield from user.tap(view, 20, 30)
     yield lambda: not app.link.pending
