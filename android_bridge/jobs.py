@@ -10,7 +10,7 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from android_bridge.bridge import Bridge
 from android_bridge.host import Host
-from android_bridge.state import ACT, CHECK, LOCATE, SURVEY, State
+from android_bridge.state import ACT, CHECK, LOCATE, SURVEY, State, coverage_key
 from android_bridge.stopping import StoppableClock, Stopped
 from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock
@@ -74,7 +74,9 @@ class Jobs:
                 answer = _act(surveying[0], **arguments)
                 return {"answer": answer, "survey": self._survey_state(*surveying)}
             if surveying:
-                return surveying[0].coverage(Floor(**arguments))
+                floor = Floor(**arguments)
+                key = coverage_key(floor, surveying[0].state())  # first, so that it is never newer
+                return dict(surveying[0].coverage(floor), key=key)
         return None
 
     def _survey_state(self, survey: Controller, log: str) -> Json:

@@ -4,10 +4,11 @@ Fields go by name. java/org/wifiloc/Locator.java speaks this too.
 """
 
 import json
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from edge.fix import Fix
 from edge.loop.budget import Budget
+from edge.site import Floor
 
 LOCATE, CHECK, SURVEY = "locate", "check", "survey"
 # These go to the survey that is running, and do not replace the job. With none, the reply is null.
@@ -34,6 +35,11 @@ class State(NamedTuple):
 
     def pack(self) -> bytes:
         return json.dumps(dict(self._asdict(), fix=self.fix and self.fix._asdict())).encode()
+
+
+def coverage_key(floor: Floor, survey: Dict[str, Any]) -> List[Any]:
+    """A reply to COVERAGE has it, since the survey may have changed by the time that it is read."""
+    return [*floor, survey["clock"], survey["area_revision"]]
 
 
 def unpack_state(packed: bytes) -> State:

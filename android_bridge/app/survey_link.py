@@ -9,7 +9,7 @@ from typing import Any, Callable, List, NamedTuple, Optional, Tuple
 from android_bridge.app.forms import place_text
 from android_bridge.app.storage import Storage
 from android_bridge.remote import Remote
-from android_bridge.state import ACT, COVERAGE, SURVEY, State
+from android_bridge.state import ACT, COVERAGE, SURVEY, State, coverage_key
 from edge.clock import Clock
 from edge.display.words import sentence
 from edge.errors import InputError
@@ -47,7 +47,7 @@ class SurveyLink:
         self._last_tap: Tuple[float, Place] = -math.inf, Place()
         self._missed_s = math.inf  # of the first tap off the plan since the last one on it
         self._plans_seen: object = None
-        self._coverage: Tuple[object, Json] = None, {}
+        self._coverage: Json = {}
 
     def start(self, **options: Any) -> None:
         self.on, self._next_start_s = True, self._clock.now_s() + _RESTART_PAUSE_S
@@ -217,14 +217,9 @@ class SurveyLink:
 
     def coverage(self, floor: Floor) -> Json:
         """The last that is known of this floor. It is the same object until it changes."""
-        wanted = floor, self._plans_seen, self.state.get("area_revision")
-        known, covered = self._coverage
-        if self.running and wanted != known:
-            new = self._remote.ask(COVERAGE, **floor._asdict())
-            if new:
-                self._coverage = wanted, dict(new, label=floor)
-        covered = self._coverage[1]
-        return covered if covered.get("label") == floor else {}
+        if self.running and self._coverage.get("key") != coverage_key(floor, self.state):
+            self._coverage = self._remote.ask(COVERAGE, **floor._asdict()) or self._coverage
+        return self._coverage if self._coverage.get("key", [])[:2] == [*floor] else {}
 
     def headline(self) -> Tuple[str, bool]:
         """And whether it is an alarm."""

@@ -8,7 +8,7 @@ import pytest
 from android_bridge.app.storage import Storage
 from android_bridge.app.survey_link import SurveyLink
 from android_bridge.jobs import Jobs, spare_plans
-from android_bridge.state import SURVEY, State, unpack_state
+from android_bridge.state import COVERAGE, SURVEY, State, unpack_state
 from edge.site import Floor, Place
 from edge.survey.actions import ADD_FLOOR, EDIT_FLOOR, END, REDO, REMOVE_FLOOR, STAND, UNDO, WAY
 from tests.edge.survey.site import IMAGE, Site, plan
@@ -227,6 +227,19 @@ def test_silence_is_the_headline_and_its_stretch_is_not_covered(phone):
     assert phone.link.coverage(G)["missed_m"] == [[[7, 0], [40, 0]]]
     phone.loses_replies = True
     assert not phone.link.coverage(Floor(None, "1")), "no floor shows another's"
+
+
+def test_a_slow_coverage_is_not_taken_for_that_after_an_undo(phone, monkeypatch):
+    phone.tap(1, 0)
+    phone.site.hear(2)
+    phone.tap(3, 2)
+    slow = phone.ask(COVERAGE, **G._asdict())
+    phone.do(UNDO)
+    with monkeypatch.context() as patch:
+        patch.setattr(phone, "ask", lambda *_, **__: slow)
+        assert phone.link.coverage(G)["legs_m"]
+    assert not phone.link.coverage(G)["legs_m"]
+    assert phone.link.coverage(G) is phone.link.coverage(G)
 
 
 def test_a_new_screen_resumes_what_the_service_is_doing(phone):
