@@ -108,7 +108,8 @@ def ask_to_remove(floor: Floor) -> None:
 
     choices = [Choice("Remove this floor", lambda: remove(False), drastic=True)]
     if floor.building and _has_neighbours(floor, [as_logged(p.label) for p in app.link.plans]):
-        choices.append(Choice(f"Remove all of building {floor.building}", lambda: remove(True)))
+        whole = f"Remove all of building {floor.building}"
+        choices.append(Choice(whole, lambda: remove(True), drastic=True))
     text = "Undo cannot bring it back. Its readings are kept in a file, which Share includes."
     choose(f"Remove {floor}?", choices, text)
 

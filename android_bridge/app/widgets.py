@@ -4,6 +4,7 @@ import os
 from typing import Any, Callable, NamedTuple, Sequence
 
 from kivy.app import App
+from kivy.clock import Clock
 from kivy.lang import Builder
 from kivy.properties import BooleanProperty, ColorProperty, StringProperty
 from kivy.uix.behaviors import ButtonBehavior
@@ -12,6 +13,7 @@ from kivy.uix.label import Label
 from kivy.uix.modalview import ModalView
 
 from android_bridge.app.colours import BLUE, INK, RED, WHITE
+from android_bridge.app.survey_link import DOUBLE_TAP_S
 
 
 class Text(Label):
@@ -83,7 +85,10 @@ def choose(title: str, choices: Sequence[Choice], text: str = "") -> None:
             App.get_running_app().attempt(choice.action)
 
         main, accent = choice.main or choice.drastic, RED if choice.drastic else BLUE
-        return Key(text=choice.text, main=main, accent=accent, on_release=chosen)
+        made = Key(text=choice.text, main=main, accent=accent, on_release=chosen)
+        made.disabled = choice.drastic  # it may appear under the second half of a double tap
+        Clock.schedule_once(lambda _: setattr(made, "disabled", False), DOUBLE_TAP_S)
+        return made
 
     sheet.show(*map(key, choices))
 

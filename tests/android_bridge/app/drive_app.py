@@ -414,6 +414,19 @@ def another_site(app, user):
     yield from user.read("Undo takes the point with 3 scans")
 
 
+def removing_a_building(app, user):
+    yield from user.press("Edit")
+    key = user.key("Remove this floor")
+    xy_px = key.to_window(*key.center)
+    swipe([xy_px])
+    yield from user.frames()
+    swipe([xy_px])
+    assert "Remove building HQ" in said() and not app.link.pending, "a double tap confirms nothing"
+    yield from user.press("Remove all of building HQ")
+    yield from user.read("Removed building HQ.")
+    assert not app.link.plans
+
+
 def script(app, site, folder):
     user = User(app, folder)
     assert not list(misread_images())
@@ -422,6 +435,7 @@ def script(app, site, folder):
     yield from surveying(app, user)
     yield from checking_and_sharing(app, user)
     yield from another_site(app, user)
+    yield from removing_a_building(app, user)
 
 
 def main(site, log, folder):
