@@ -50,6 +50,7 @@ class Remote:
         self._pause_s = _FIRST_PAUSE_S
         self._obstacle = ""  # to the last launch
         self._state = State()
+        self.has_service = False  # as `state` last found; one with no job runs on until STOP
 
     def send(self, job: str, **arguments: Any) -> None:
         """Replaces the service's job. If the service must start first, `state` sees to it."""
@@ -59,6 +60,7 @@ class Remote:
         self.state()
 
     def state(self) -> State:
+        self.has_service = True
         try:
             reply = self._exchange(self._request or Request(), TIMEOUT_S)
             if reply is None:
@@ -70,7 +72,7 @@ class Remote:
             job, self._request = self._request.job if self._request else self._state.job, None
             self._state = State(job, message="the service does not answer")
         except (OSError, ValueError):
-            self._state = self._without_service()
+            self._state, self.has_service = self._without_service(), False
         return self._state
 
     def ask(self, question: str, **arguments: Any) -> Any:

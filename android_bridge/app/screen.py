@@ -90,7 +90,7 @@ class WifilocApp(App):
                 page.refresh(state, self._plain(state.message) if own else "")
         except InputError as error:  # a plan that cannot be read
             self.complain(str(error))
-        self.busy = bool(state.job) or self.link.on
+        self.busy = bool(state.job) or self.link.on or self._remote.has_service
         self.system.keep_awake(state.job == SURVEY)  # the next tap may be a long corridor away
 
     def attempt(self, action: Callable[..., object], *arguments: Any) -> bool:

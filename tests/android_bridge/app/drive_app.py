@@ -379,6 +379,8 @@ def checking_and_sharing(app, user):
     yield from user.read("parameters")
     yield lambda: user.key("Run the check")
     yield from user.look("latency")
+    yield from user.press("Stop")  # the service has no job now, but still runs
+    yield lambda: not user.key("Stop")
     scroller = app.pages["Latency"].children[-1]
     scroller.scroll_y = 0.6
     yield from user.look("timings")
