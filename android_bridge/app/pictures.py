@@ -11,11 +11,12 @@ from kivy.graphics.texture import Texture
 
 from android_bridge.app.geometry import area_mask, corners
 from edge.errors import InputError
-from edge.plans.image import MAX_IMAGE_BYTES, MAX_SIDE_PX, inspect_image, orientation
+from edge.plans.image import MAX_IMAGE_BYTES, MAX_SIDE_PX, _headers, inspect_image, orientation
 from edge.plans.plan import Plan
 
 _TILE_PX = 1024  # a plan may be larger than a GPU's largest texture; mipmaps need a power of two
 _MOST_PIXELS = 20_000_000  # of a new plan, whose textures then take about 100 MB
+_MOST_DECODED_PIXELS = 80_000_000  # A1 at 300 dpi has 70 million, which take 280 MB
 
 
 class Picture(NamedTuple):
@@ -45,7 +46,8 @@ def draft_plan(copy_to: Callable[[str], object], folder: str) -> Plan:
         image = file.read(MAX_IMAGE_BYTES + 1)
         if len(image) > MAX_IMAGE_BYTES:
             raise InputError(f"the picture is over {MAX_IMAGE_BYTES >> 20} MiB; save it as a JPEG")
-        orientation(image)  # refuses what is no PNG or JPEG, whatever its size
+        if math.prod(_headers(image)[1]) > _MOST_DECODED_PIXELS:
+            raise InputError("the picture has too many pixels; export it at a lower resolution")
         pixels = upright_pixels(image)
         height, width = pixels.shape[:2]
         excess = max(math.sqrt(height * width / _MOST_PIXELS), max(height, width) / MAX_SIDE_PX)

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image, ImageOps
 
 from android_bridge.app import colours
@@ -19,6 +20,7 @@ from android_bridge.app.launch import desktop_app
 from android_bridge.app.system import THROTTLED
 from android_bridge.jobs import Jobs
 from android_bridge.state import LOCATE, State
+from edge.errors import InputError
 from edge.fix import DEGRADED, FEW_APS, OK, Fix
 from edge.loop.budget import Budget
 from edge.plans.areas import Area
@@ -225,6 +227,8 @@ def a_large_sheet(folder):
     plan = draft_plan(lambda path: sheet.save(path, "PNG"), str(folder))
     wall_px = np.argwhere(upright_pixels(plan.image)[..., 0] < 200)
     assert plan.size_px == (4964, 3508) and wall_px[[0, -1]].tolist() == [[500, 4000], [999, 4000]]
+    with pytest.raises(InputError, match="lower resolution"):
+        draft_plan(lambda path: Image.new("1", (9933, 14043)).save(path, "PNG"), str(folder))
 
 
 def locating(app, user, site):
