@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import uuid
 from typing import Any, Callable, List, NamedTuple, Optional, Tuple
 
@@ -213,6 +214,7 @@ class SurveyLink:
         return done
 
     def _plain(self, message: str) -> str:
+        message = re.sub(r"survey\.csv\.removed-\w+", "a file, which Share includes", message)
         return sentence(message.replace(self._storage.folder + os.sep, ""))
 
     def coverage(self, floor: Floor) -> Json:

@@ -429,7 +429,7 @@ def removing_a_building(app, user):
     swipe([xy_px])
     assert "Remove building HQ" in said() and not app.link.pending, "a double tap confirms nothing"
     yield from user.press("Remove all of building HQ")
-    yield from user.read("Removed building HQ.")
+    yield from user.read("Removed building HQ. Its readings are kept in a file, which Share")
     assert not app.link.plans
 
 
