@@ -6,7 +6,7 @@ from typing import Any, Callable
 import wifiloc
 from edge.errors import InputError
 from edge.inference.selection import PRECISION_CHOICES
-from edge.logs.headers import parse_chosen
+from edge.logs.chosen import Chosen, parse_chosen
 from edge.logs.writer import checked_label
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
 from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
@@ -50,12 +50,21 @@ def _scale(parser: argparse.ArgumentParser) -> None:
     )
 
 
+class _Merge(argparse.Action):
+    """A second --columns adds to the first."""
+
+    def __call__(self, parser: Any, options: Any, chosen: Any, flag: Any = None) -> None:
+        options.columns = Chosen({**(options.columns or {}), **chosen})
+
+
 def _columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--columns",
         type=parse_chosen,
-        metavar="NAME=HEADER,...",
-        help="headers that are not recognised, as in x=East,y=North,floor=Etage; NAME= uses none",
+        action=_Merge,
+        metavar="NAME=COLUMN:UNIT,...",
+        help="columns by header or number, as in x=East,y=2,time=Uptime:ms or lat=A,lon=B; "
+        "NAME= uses none",
     )
 
 

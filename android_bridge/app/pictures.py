@@ -11,7 +11,7 @@ from kivy.graphics.texture import Texture
 
 from android_bridge.app.geometry import area_mask, corners
 from edge.errors import InputError
-from edge.plans.image import MAX_IMAGE_BYTES, MAX_SIDE_PX, _headers, inspect_image, orientation
+from edge.plans.image import MAX_IMAGE_BYTES, MAX_SIDE_PX, inspect_image, orientation, pixel_count
 from edge.plans.plan import Plan
 
 _TILE_PX = 1024  # a plan may be larger than a GPU's largest texture; mipmaps need a power of two
@@ -46,7 +46,7 @@ def draft_plan(copy_to: Callable[[str], object], folder: str) -> Plan:
         image = file.read(MAX_IMAGE_BYTES + 1)
         if len(image) > MAX_IMAGE_BYTES:
             raise InputError(f"the picture is over {MAX_IMAGE_BYTES >> 20} MiB; save it as a JPEG")
-        if math.prod(_headers(image)[1]) > _MOST_DECODED_PIXELS:
+        if pixel_count(image) > _MOST_DECODED_PIXELS:
             raise InputError("the picture has too many pixels; export it at a lower resolution")
         pixels = upright_pixels(image)
         height, width = pixels.shape[:2]

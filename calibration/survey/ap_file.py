@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from calibration.survey.degrees import are_degrees, to_metres
 from calibration.survey.model import XY, Survey
-from calibration.survey.sheets import open_sheets
+from calibration.survey.workbook import sheets_of
 from edge.errors import InputError
+from edge.logs.cells import CellParser
+from edge.logs.chosen import Chosen
+from edge.logs.headers import listed
+from edge.logs.rows import Rows, joined, taken
+from edge.logs.table import by_shape, find_table
 from edge.scan import ap_key, is_address
 from edge.site import Floor
 
@@ -40,48 +44,84 @@ class ApFile:
 
 def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
     _check_size(path)
-    sheet, *others = open_sheets(path, lambda names: bool(_axes(names)), _EXPECTED)
-    if others:
-        raise InputError(f"{path}: has APs on several sheets; put them on one")
-    axes = _axes(sheet.columns)
-    rows = pd.concat(list(sheet.chunks(_LABELS, list(axes))))
-    points = np.column_stack([sheet.numbers(rows, axis) for axis in axes])
-    xy_m = _in_metres(str(path), points, axes != _AXES[0], survey, scale_m)
-    labels = (sheet.labels(rows, column) for column in _LABELS)
+    rows, in_degrees = _read_rows(path)
+    xy_m = _in_metres(
+        str(path), np.column_stack([rows["x"], rows["y"]]), in_degrees, survey, scale_m
+    )
+    labels = (rows[column] for column in _LABELS)
+
+    def error(line: int, cause: str) -> InputError:
+        return InputError(f"{path}, line {line}: {cause}")
+
     surveyed = {ap_key(name) for name in survey.aps}
     spots = survey.scans[["floor", *XY]].drop_duplicates().to_numpy(float)
     result, key_of = ApFile(), dict[str, str]()
-    for line, (x_m, y_m), name, bssid, *where in zip(rows.index, xy_m, *labels, strict=True):
+    for line, (x_m, y_m), name, bssid, *where in zip(rows["line"], xy_m, *labels, strict=True):
         if not name:
-            raise sheet.error(line, "ap is missing")
+            raise error(line, "ap is missing")
         if bssid and not is_address(bssid):
-            raise sheet.error(line, f"bssid {bssid!r} is not a MAC address")
+            raise error(line, f"bssid {bssid!r} is not a MAC address")
         if np.isfinite(x_m) != np.isfinite(y_m) or np.isinf([x_m, y_m]).any():
-            raise sheet.error(line, "x and y need two numbers, or must both be empty")
+            raise error(line, "x and y need two numbers, or must both be empty")
         aliases = {ap_key(name), ap_key(bssid)} - {""}
         if aliases <= surveyed and len(aliases) == 2:
-            raise sheet.error(line, f"the survey has both {name!r} and {bssid!r}; use one name")
+            raise error(line, f"the survey has both {name!r} and {bssid!r}; use one name")
         key = ap_key(bssid) if ap_key(bssid) in surveyed else ap_key(name)
         label, given = Floor(*where), result.xy_m.setdefault(key, {})
         for alias in sorted(aliases):
             if key_of.setdefault(alias, key) != key or any(_meet(label, o, survey) for o in given):
-                raise sheet.error(line, f"{alias!r} is listed twice")
+                raise error(line, f"{alias!r} is listed twice")
         given[label] = (x_m, y_m)
         if key in surveyed and (apart_m := _apart_m(survey, spots, label, x_m, y_m)) > _MAX_APART_M:
             cause = f"{name!r} is {apart_m:,.0f} m from the survey; give it in the survey's frame"
-            raise sheet.error(line, cause)
+            raise error(line, cause)
         if bssid and result.address.setdefault(key, ap_key(bssid)) != ap_key(bssid):
-            raise sheet.error(line, f"{name!r} has two addresses")
+            raise error(line, f"{name!r} has two addresses")
     if not surveyed & set(key_of):
         raise InputError(f"{path}: names none of the survey's APs, such as {survey.aps[0]!r}")
-    listed = {label for given in result.xy_m.values() for label in given}
-    if not any(label.matches(floor) for label in listed for floor in survey.floors):
+    floors = {label for given in result.xy_m.values() for label in given}
+    if not any(label.matches(floor) for label in floors for floor in survey.floors):
         raise InputError(f"{path}: no AP is on a surveyed floor, such as '{survey.floors[0]}'")
     return result
 
 
-def _axes(names: list[str]) -> tuple[str, ...]:
-    return next((axes for axes in _AXES if {"ap", *axes} <= set(names)), ())
+def _read_rows(path: Path) -> tuple[Rows, bool]:
+    """And whether x and y are named as degrees."""
+    sheets = sheets_of(path)
+    found = (find_table(ways, Chosen(), lambda header: bool(_axes(header))) for ways in sheets)
+    tables = [table for table in found if table]
+    if not tables:
+        seen = [
+            listed(way.header) for ways in sheets for way in by_shape(ways())[:1] if way.is_named
+        ]
+        raise InputError(f"{path}: its header has {(seen or ['nothing'])[0]}; expected {_EXPECTED}")
+    table, *others = tables
+    if others:
+        raise InputError(f"{path}: has APs on several sheets; put them on one")
+    lower, axes = [name.lower() for name in table.header], _axes(table.header)
+    names = {
+        **dict(zip("xy", axes, strict=True)),
+        **{name: name for name in _LABELS if name in lower},
+    }
+    for name in (name for name in names.values() if lower.count(name) > 1):
+        raise table.error(f"two columns are named {name!r}")
+    parser, blocks = CellParser(table.name, Chosen()), []
+    for cells in table.blocks({ours: lower.index(name) for ours, name in names.items()}):
+        rows = {name: parser.names(cells, name) for name in _LABELS} | {"line": cells.lines}
+        rows |= {axis: parser.numbers(cells, axis) for axis in "xy"}
+        blocks.append(
+            taken(
+                rows,
+                [any(map(str.strip, row)) for row in zip(*cells.columns.values(), strict=True)],
+            )
+        )
+    if not blocks:
+        raise InputError(f"{path}: no rows below the header")
+    return joined(blocks), axes != _AXES[0]
+
+
+def _axes(header: list[str]) -> tuple[str, ...]:
+    return next((axes for axes in _AXES if {"ap", *axes} <= set(map(str.lower, header))), ())
 
 
 def _in_metres(
@@ -98,7 +138,7 @@ def _in_metres(
 
 
 def _check_size(path: Path) -> None:
-    """It is read whole, so a survey's limits are too wide. `open_sheets` names any damage."""
+    """It is read whole, so a survey's limits are too wide. `sheets_of` names any damage."""
     size = rows = 0
     with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
         if path.suffix.lower() == ".xlsx":

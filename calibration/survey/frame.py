@@ -35,7 +35,10 @@ def in_metres(
             )
         if named:
             say(f"{source}: longitude and latitude are not degrees, so they are taken as x and y")
-        return [part.survey.moved(lambda xy: xy * scale_m) for part in parts], frame
+        surveys = [part.survey for part in parts]
+        return surveys if scale_m == 1 else [
+            s.moved(lambda xy: xy * scale_m) for s in surveys
+        ], frame
     if scale_m != 1:
         raise InputError(f"{source}: is in degrees, to which --scale does not apply")
     if not frame:

@@ -4,18 +4,13 @@ import numpy as np
 
 from calibration.survey.model import XY, Survey
 from edge.errors import InputError
+from edge.logs.limits import check_count
 
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
 MAX_WORKBOOK_CELLS = 30_000_000  # empty ones between the others included
-MAX_COLUMNS = 50_000
 MAX_APS = 20_000
 MAX_FLOORS = 200
 MAX_EXTENT_M = 5000.0  # of one building
-
-
-def check_count(source: object, count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise InputError(f"{source}: has {count:,} {what}; the limit is {limit:,}")
 
 
 def check_survey(survey: Survey, source: str) -> None:

@@ -11,10 +11,10 @@ from calibration.survey import limits
 from calibration.survey.model import MEASUREMENTS, MOTION_COLUMNS, XY, no_motion
 from edge.cached import CacheFilter
 from edge.logs.encoding import ODOMETRY
+from edge.logs.limits import MAX_SCAN_ROWS, check_count
 from edge.logs.motion import without_motion
-from edge.logs.reader import whole_scans
 from edge.logs.rows import Rows, joined, taken
-from edge.logs.scans import ScanTable, group_rows, refuse_reused
+from edge.logs.scans import group_rows, refuse_reused
 from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import MAX_SWEEP_S, RANGE, RSS, ap_key
 from edge.site import Floor
@@ -45,10 +45,7 @@ def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
     _check_one_place_at_a_time(source, rows, scan)
     spelling, spellings = pd.factorize(rows["bssid"])
     key = pd.factorize(np.array([ap_key(name) for name in spellings], object))[0][spelling]
-    if _times_only_advance(table, scan, key):
-        new_rows, new_scans = np.flatnonzero(rows["bssid"] != ""), np.ones(scan[-1] + 1, bool)
-    else:
-        new_rows, new_scans = _without_cached(table)
+    new_rows, new_scans = fresh_rows(rows, table.bounds, table.kinds)
 
     labels = [name for name in _LABELS if name in rows]
     scans = pd.DataFrame({name: rows[name][table.newest_rows[new_scans]] for name in labels})
@@ -81,11 +78,18 @@ def _motion_table(motion: list[Rows], scans: pd.DataFrame) -> pd.DataFrame:
 def _all_rows(source: str, blocks: Iterable[Rows]) -> list[Rows]:
     """Counts as it goes, so that a log over a limit is refused before it fills the memory."""
     kept, aps, floors = [], set[str](), set[tuple[str, str]]()
-    for rows in whole_scans(source, blocks):
+    scan, scan_rows = None, 0
+    for rows in blocks:
+        # `group_rows` will refuse a scan that fills so many blocks.
+        first, last = ((rows["run"][at], rows["scan"][at] or rows["time_s"][at]) for at in (0, -1))
+        scan, scan_rows = last, len(rows["line"]) + scan_rows if scan == first == last else 0
+        if scan_rows > MAX_SCAN_ROWS:
+            return [*kept, rows]
         aps.update(map(ap_key, set(rows["bssid"].tolist()) - {""}))
-        floors.update(zip(rows["building"].tolist(), rows["floor"].tolist(), strict=True))
-        limits.check_count(source, len(aps), limits.MAX_APS, "APs or more")
-        limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors or more")
+        buildings, levels = (rows[name].tolist() for name in Floor._fields)
+        floors.update(zip(buildings, levels, strict=True))
+        check_count(source, len(aps), limits.MAX_APS, "APs or more")
+        check_count(source, len(floors), limits.MAX_FLOORS, "floors or more")
         kept.append(rows)
     return kept
 
@@ -97,27 +101,19 @@ def _check_one_place_at_a_time(source: str, rows: Rows, scan: np.ndarray) -> Non
     refuse_reused(source, taken(rows, later[rows["scan"][later] != ""]))
 
 
-def _times_only_advance(table: ScanTable, scan: np.ndarray, key: np.ndarray) -> bool:
-    """If so, nothing can be cached, and most logs are spared a slow pass over every row."""
-    time_s = table.rows["time_s"]
-    if (time_s[table.newest_rows] - time_s[table.bounds[:-1]] >= MAX_SWEEP_S).any():
-        return False
-    run = pd.factorize(table.rows["run"][table.newest_rows])[0][scan]
-    order = np.argsort(key, kind="stable")
-    same = (np.diff(key[order]) == 0) & (np.diff(run[order]) == 0)
-    return bool((np.diff(time_s[order])[same] > 0).all())
-
-
-def _without_cached(table: ScanTable) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the rows to keep, and for each scan whether it was more than a repeat."""
-    rows, kept, new_scans = table.rows, [], []
+def fresh_rows(
+    rows: Rows, bounds: np.ndarray, kinds: Iterable[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """By a device's rule: the rows to keep, and for each scan whether it was more than a repeat."""
     columns = [rows[name] for name in ("time_s", "bssid", RSS, RANGE)]
+    kept, new_scans = rows["bssid"] != "", []
     last_run, last_s, cache = None, math.inf, CacheFilter()
-    for (start, end), kind in zip(
-        itertools.pairwise(table.bounds.tolist()), table.kinds, strict=True
+    spans = itertools.pairwise(bounds.tolist())
+    for (start, end), kind, run in zip(
+        spans, kinds, rows["run"][bounds[:-1]].tolist(), strict=True
     ):
-        if rows["run"][start] != last_run:
-            last_run, last_s, cache = rows["run"][start], math.inf, CacheFilter()
+        if run != last_run:
+            last_run, last_s, cache = run, math.inf, CacheFilter()
         cells = [column[start:end].tolist() for column in columns]
         end_s = cells[0][-1]
         # A survey's sweep over every channel can be slow, but it began after the last scan.
@@ -125,6 +121,8 @@ def _without_cached(table: ScanTable) -> tuple[np.ndarray, np.ndarray]:
         numbers = range(start, end)
         fresh = cache.fresh(kind, zip(*cells, numbers, numbers, strict=True), earliest_s)
         new_scans.append(fresh.time_s > -math.inf or not fresh.known)
-        if new_scans[-1]:
-            kept += [reading[-1] for reading in fresh.readings if reading[1]]
-    return np.array(kept, int), np.array(new_scans)
+        if len(fresh.readings) < end - start or not new_scans[-1]:
+            named = [reading[-1] for reading in fresh.readings if reading[1] and new_scans[-1]]
+            kept[start:end] = False
+            kept[named] = True
+    return np.flatnonzero(kept), np.array(new_scans, bool)

@@ -10,8 +10,9 @@ import pandas as pd
 from calibration.survey import limits
 from calibration.survey.frame import Part, in_metres
 from calibration.survey.model import TRUTH, XY, Survey, combine
-from calibration.survey.tables import TableReader
+from calibration.survey.tables import NO_LABELS, TableReader
 from edge.errors import InputError, Say
+from edge.logs.limits import check_count
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
 from edge.report_text import shortened
 from edge.scan import RANGE, SANE, WAYPOINT
@@ -25,6 +26,7 @@ def read_survey(
     *,
     frame: Georeference | None = None,
     keep_unplaced: bool = False,
+    needs_labels: bool = True,
 ) -> Survey:
     """`scale_m` is the length of one unit of the files' coordinates. Degrees land in `frame`.
 
@@ -33,9 +35,15 @@ def read_survey(
     """
     source, reader = shortened(paths), reader or TableReader()
     say = reader.say
-    read = [(name, tables) for path in paths for name, tables in reader.read(Path(path))]
+    read = [
+        (name, tables) for path in paths for name, tables in reader.read(Path(path), needs_labels)
+    ]
     reader.check_chosen()
     silent = [name for name, (_, scans, *_) in read if scans.empty]
+    for name in (name for name, (_, scans, *_) in read if len(scans) and _is_unlabelled(scans)):
+        if needs_labels:
+            raise InputError(f"{name}: {NO_LABELS}; record one with wifiloc survey")
+        say(f"{name}: {NO_LABELS}, though it can be replayed")
     parts = [_to_part(name, *tables) for name, tables in read if len(tables[1])]
     del read
     if not parts:
@@ -44,7 +52,9 @@ def read_survey(
         say(f"Left out {len(silent):,} file(s) with no Wi-Fi scan, such as {silent[0]}")
     for name, part, _ in parts:
         if _columns_held(part) != _columns_held(parts[0].survey):
-            held, first = (", ".join(_columns_held(one)) for one in (part, parts[0].survey))
+            held, first = (
+                ", ".join(_columns_held(one)) or "nothing" for one in (part, parts[0].survey)
+            )
             raise InputError(f"{name}: is labelled with {held}, but {parts[0].name} with {first}")
     surveys, frame = in_metres(parts, scale_m, frame, say)
     survey = replace(combine(surveys), georeference=frame)
@@ -107,9 +117,13 @@ def _to_part(
         own = readings.get(axis, of_scan)
         readings[axis] = np.where(np.isfinite(own), own, of_scan)
     lon_lat = "named_degrees" in scans and bool(scans.pop("named_degrees").any())
-    codes, labels = pd.MultiIndex.from_frame(scans[["building", "floor"]]).factorize()
-    floors = tuple(Floor(building or None, floor or None) for building, floor in labels)
-    limits.check_count(source, len(floors), limits.MAX_FLOORS, "floors")
+    (building, buildings), (level, levels) = (pd.factorize(scans[name]) for name in Floor._fields)
+    codes, pairs = pd.factorize(building * len(levels) + level)
+    floors = tuple(
+        Floor(buildings[one] or None, levels[other] or None)
+        for one, other in zip(*np.divmod(pairs, len(levels)), strict=True)
+    )
+    check_count(source, len(floors), limits.MAX_FLOORS, "floors")
     runs = scans["run"].map({run: f"{source} {run}".strip() for run in scans["run"].unique()})
     scans = scans.assign(floor=codes, run=runs, file=source, own_run=scans["run"]).drop(
         columns=["building", "line"]
@@ -119,13 +133,13 @@ def _to_part(
     return Part(source, survey, lon_lat)
 
 
+def _is_unlabelled(scans: pd.DataFrame) -> bool:
+    placed = np.isfinite(scans[XY].to_numpy(float)).any()
+    return not (placed or any((scans[name] != "").any() for name in Floor._fields))
+
+
 def _check_labels(source: str, scans: pd.DataFrame) -> None:
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
-    if missing.all(axis=None):
-        raise InputError(
-            f"{source}: has readings, but no positions or floors, so it is not a survey; "
-            "if it has them under other headers, give --columns x=HEADER,y=HEADER or floor=HEADER"
-        )
     positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
         if absent.any() and (not absent.all() or (positions and name in XY)):

@@ -1,65 +1,90 @@
-"""Reads CSV files and workbooks: scan logs, and tables with one scan per row."""
+"""Reads text files and workbooks: scan logs, and tables with one scan per row."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from calibration.survey.ap_columns import ap_columns, named_aps, suggests_ap
+from calibration.survey.degrees import are_degrees
 from calibration.survey.filler import find_filler
+from calibration.survey.hidden_floors import SpareColumns
 from calibration.survey.log import Tables, log_tables
 from calibration.survey.model import XY, no_motion
-from calibration.survey.sheets import Sheet, open_sheets
 from calibration.survey.untimed import with_times
 from calibration.survey.wide import LABELS, read_wide
+from calibration.survey.workbook import Ways, sheets_of
 from edge.errors import InputError, Say
 from edge.logs import headers
+from edge.logs.advice import guess_columns, unknown_table
+from edge.logs.chosen import Chosen, column_text
 from edge.logs.encoding import COLUMNS, ODOMETRY
-from edge.logs.headers import Chosen, Found, listed
+from edge.logs.headers import listed
 from edge.logs.loggers.read import logger_of
 from edge.logs.reader import read_rows
 from edge.logs.rows import parse_rows
-from edge.logs.text import Cells, csv_cells
-from edge.scan import FULL, RANGE, RSS
+from edge.logs.table import Found, Table, by_shape, find_table, is_number
+from edge.scan import FULL, PARTIAL, RANGE, RSS
 
 _EXPECTED = (
-    "a CSV or xlsx header with x and y or floor, and with either bssid and rssi or a column for "
-    "each AP. Name other headers with --columns (docs/formats.md)"
+    "a header with x and y or floor, and with either bssid and rssi or a column for each AP. "
+    "docs/formats.md says how --columns names others"
 )
-_MAX_FLAT_Z = 1.0  # metres, or floors
 _MIN_ROWS_TO_JUDGE = 10
+NO_LABELS = "has readings, but no positions or floors, so it is not a survey"
 
 
 class TableReader:
     """Reads the files of one command, so that each remark is made once."""
 
     def __init__(self, chosen: Chosen | None = None, say: Say = lambda text: None) -> None:
-        self._chosen, self.say = chosen or {}, say
+        self._chosen, self.say = chosen or Chosen(), say
         self._seen, self._said = {""}, set[object]()
+        self._notes: list[str] = []  # held back, so that a refusal is the only line
 
-    def read(self, path: Path) -> Iterator[tuple[str, Tables]]:
+    def read(self, path: Path, needs_labels: bool = False) -> Iterator[tuple[str, Tables]]:
         """The tables of the file, or of each sheet in it, with a name for messages."""
         if logger_of(str(path)):
             yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
             return
-        for sheet in open_sheets(path, self._is_header, _EXPECTED, self._may_be_header):
-            self._seen.update(sheet.columns)
-            where = f"{sheet.name}, line {sheet.header_line}"
-            found = headers.find_columns(where, sheet.header, self._chosen)
-            is_log = headers.is_log_header(sheet.header, self._chosen)
-            aps, scans, readings, motion = (self._log if is_log else self._wide)(sheet, found)
-            _check_not_dragged(sheet.name, scans)
-            scans["named_degrees"] = headers.named_degrees(
-                {name: sheet.header[at] for name, at in found.items()}
-            )
-            yield sheet.name, (aps, scans, readings, motion)
+        for table, ways in self._tables(path):
+            self._seen.update(map(str.lower, table.header))
+            self._seen.update(str(at + 1) for at in range(len(table.header)))
+            found = headers.find_columns(table, self._chosen)
+            if needs_labels and not _is_placed(found):
+                raise self._unlabelled(table, ways)
+            is_log = headers.is_log_header(table.header, self._chosen)
+            aps, scans, readings, motion = (self._log if is_log else self._wide)(table, found)
+            if len(scans):
+                self._check_labels(table, found, scans)
+            while self._notes:
+                self.say(self._notes.pop(0))
+            yield table.name, (aps, scans, readings, motion)
 
     def check_chosen(self) -> None:
         """Each of several files may lack a chosen header, but not all of them."""
-        for name, header in self._chosen.items():
-            if header.lower() not in self._seen:
-                raise InputError(f"--columns {name}={header}: no file has a column {header!r}")
+        for choice in self._chosen.values():
+            if choice.column.lower() not in self._seen:
+                raise InputError(f"--columns {choice.text}: no file has a column {choice.column!r}")
+
+    def _unlabelled(self, table: Table, ways: Ways) -> InputError:
+        below = [way.header for way in by_shape(ways()) if way.header_line > table.header_line]
+        if guess := guess_columns(table, below, self._chosen):
+            advice = f"give {self._chosen.remedy(guess)} if those are the right columns"
+        else:
+            advice = "add the columns x and y, or floor, or name them with --columns"
+        return InputError(f"{table.name}: {NO_LABELS}; {advice}")
+
+    def _tables(self, path: Path) -> list[tuple[Table, Ways]]:
+        """A sheet of notes may look like a poor table, so those count only if there is no other."""
+        sheets = sheets_of(path)
+        for test in self._is_header, self._may_be_header:
+            tables = [(find_table(ways, self._chosen, test), ways) for ways in sheets]
+            if found := [(table, ways) for table, ways in tables if table]:
+                return found
+        largest = max((list(ways()) for ways in sheets), key=len, default=[])
+        raise unknown_table(str(path), largest, self._chosen, _EXPECTED)
 
     def _is_header(self, names: list[str]) -> bool:
         if headers.is_log_header(names, self._chosen):
@@ -72,112 +97,114 @@ class TableReader:
         claims = headers.candidates(names, self._chosen)
         if {"bssid", RSS} & set(claims):
             return False
-        others = sum(not name.startswith("column ") for name in names) - len(claims)
-        return len(named_aps(names)) > 1 or (_is_placed(claims) and others > 2)
+        if _is_placed(claims):
+            return sum(map(bool, names)) - len(claims) > 2 or set(claims) <= set(self._chosen)
+        return len(named_aps(names)) > 1 and not any(map(is_number, names))
 
-    def _log(self, sheet: Sheet, found: Found) -> Tables:
-        self._name_unused(
-            sheet, [sheet.columns[found[n]] for n in COLUMNS + ODOMETRY if n in found]
-        )
-        if sheet.cells is None:
-            cells = csv_cells(str(sheet.path), self._chosen, needs_time=False)
-        else:
-            cells = sheet.log_cells(found)
-        if self._may_hide_floors(found):
-            cells = _on_one_floor(sheet, found, cells)
+    def _log(self, table: Table, found: Found) -> Tables:
+        used = {name: at for name, at in found.items() if name in COLUMNS + ODOMETRY}
+        spare = self._spare(table, found, used.values())
+        cells = spare.watch(table.blocks(used, spare.found))
         if "time_s" not in found:
-            cells = with_times(sheet.name, cells)
-        aps, scans, readings, motion = log_tables(
-            sheet.name, parse_rows(sheet.name, cells, labels=True)
-        )
+            cells = with_times(table.name, cells)
+        rows = parse_rows(table.name, cells, True, self._chosen)
+        aps, scans, readings, motion = log_tables(table.name, rows)
         if scans.empty:
             return aps, scans, readings, motion
-        ours = "time_s" in found and sheet.columns[found["time_s"]] == "time_s"
         lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()
-        if lone and not ours and not {"scan", RANGE} & set(found):
-            raise InputError(
-                f"{sheet.name}: nearly every row has a time of its own, so its scans cannot be "
-                "told; give --columns scan=HEADER, or --columns time= to go by the rows' order"
-            )
+        if lone and "time_s" in found and not {"scan", RANGE} & set(found):
+            self._settle_lone_rows(table, found["time_s"], scans)
         if len(readings) == len(scans) * len(aps):  # only a filled table lists every AP every time
-            readings = self._without_filler(sheet, readings, unheard=0, rare_too=False)
+            readings = self._without_filler(table, readings, unheard=0, rare_too=False)
+        spare.check(scans, readings, self._chosen)
         return aps, scans, readings, motion
 
-    def _wide(self, sheet: Sheet, found: Found) -> Tables:
-        labels = {ours: sheet.columns[found[ours]] for ours in LABELS if ours in found}
-        channels = ap_columns(sheet, set(labels.values()))
-        if not channels:
-            rest = [name for name in sheet.header if name.lower() not in labels.values()]
-            raise InputError(
-                f"{sheet.name}: no column holds dBm, which is negative; saw {listed(rest)}"
-            )
-        self._name_unused(sheet, {*labels.values(), *(one.column for one in channels)})
-        if self._may_hide_floors(found):
-            z = sheet.columns[found["z"]]
-            _check_flat(sheet, found, [sheet.numbers(chunk, z) for chunk in sheet.chunks()])
-        aps, scans, readings = read_wide(sheet, labels, channels)
-        cells = len(scans) * sum(one.quantity == RSS for one in channels)
-        unheard = cells - int(readings[RSS].count())
-        return (
-            aps,
-            scans,
-            self._without_filler(sheet, readings, unheard, rare_too=True),
-            no_motion(),
+    def _settle_lone_rows(self, table: Table, at: int, scans: pd.DataFrame) -> None:
+        if table.header[at].lower() == "time_s":
+            return
+        if "time_s" in self._chosen:
+            scans["kind"] = PARTIAL  # the other APs were not asked
+            return
+        in_order, apart = (
+            self._chosen.remedy(f"time={c}") for c in ("", column_text(table.header[at], at))
+        )
+        raise InputError(
+            f"{table.name}: nearly every row has a time of its own, so its scans cannot be told; "
+            f"give {in_order} to go by the rows' order, or {apart} if each row is a scan"
         )
 
-    def _may_hide_floors(self, found: Found) -> bool:
-        return "z" in found and "floor" not in found and "floor" not in self._chosen
+    def _wide(self, table: Table, found: Found) -> Tables:
+        labels = {name: at for name, at in found.items() if name in LABELS}
+        channels = ap_columns(table, labels.values(), self._chosen)
+        if not channels:
+            rest = [name for at, name in enumerate(table.header) if at not in labels.values()]
+            raise InputError(
+                f"{table.name}: no column holds dBm, which is negative; saw {listed(rest)}"
+            )
+        grid = [one.at for one in channels]
+        spare = self._spare(table, found, [*labels.values(), *grid])
+        blocks = spare.watch(table.blocks(labels, spare.found, grid))
+        aps, scans, readings = read_wide(table.name, blocks, channels, self._chosen)
+        cells = len(scans) * sum(one.quantity == RSS for one in channels)
+        unheard = cells - int(readings[RSS].count())
+        readings = self._without_filler(table, readings, unheard, rare_too=True)
+        spare.check(scans, readings, self._chosen)
+        return aps, scans, readings, no_motion()
+
+    def _spare(self, table: Table, found: Found, used: Collection[int]) -> SpareColumns:
+        """Names the columns that are not used, once, and watches them if they may hide floors."""
+        unused = sorted(set(range(len(table.header))) - set(used))
+        names = [table.header[at] for at in unused if table.header[at]]
+        if new := [name for name in names if name.lower() not in self._said]:
+            self._said.update(map(str.lower, new))
+            self._notes.append(f"{table.name}: columns not used: {listed(new)}")
+        settled = "floor" in found or "floor" in self._chosen or not set(XY) <= set(found)
+        return SpareColumns(table, [] if settled else unused)
 
     def _without_filler(
-        self, sheet: Sheet, readings: pd.DataFrame, unheard: int, rare_too: bool
+        self, table: Table, readings: pd.DataFrame, unheard: int, rare_too: bool
     ) -> pd.DataFrame:
         filler = find_filler(readings[RSS].dropna().to_numpy(), unheard, rare_too)
         if filler is None:
             return readings
         if filler not in self._said:
             self._said.add(filler)
-            self.say(f'{sheet.name}: {filler:g} is the filler for "not heard"')
+            self._notes.append(f'{table.name}: {filler:g} is the filler for "not heard"')
         filled = readings[RSS] == filler
         readings[RSS] = readings[RSS].mask(filled)
         return readings[~filled | readings[RANGE].notna()].reset_index(drop=True)
 
-    def _name_unused(self, sheet: Sheet, used: Collection[str]) -> None:
-        columns = zip(sheet.columns, sheet.header, strict=True)
-        unused = [
-            n for column, n in columns if n and column not in used and column not in self._said
-        ]
-        self._said.update(map(str.lower, unused))
-        if unused:
-            self.say(f"{sheet.name}: columns not used: {listed(unused)}")
+    def _check_labels(self, table: Table, found: Found, scans: pd.DataFrame) -> None:
+        theirs = {name: table.header[at] for name, at in found.items()}
+        scans["named_degrees"] = headers.named_degrees(theirs, self._chosen)
+        if set(XY) <= set(found) and not all(
+            headers.unit_of(a, theirs[a], self._chosen) for a in XY
+        ):
+            self._check_not_degrees(table, found, scans[XY].drop_duplicates().to_numpy(float))
+        for name in "building", "floor":  # dragging a cell down a spreadsheet counts it up
+            if name in found and len(scans) >= _MIN_ROWS_TO_JUDGE and scans[name].is_unique:
+                raise InputError(
+                    f"{table.name}: the {name} differs on every row "
+                    f"({listed(list(scans[name][:3]))}...), as if a cell was dragged down; mend "
+                    f"it, or give {self._chosen.remedy(f'{name}=')} if there is only one"
+                )
+
+    def _check_not_degrees(self, table: Table, found: Found, places: np.ndarray) -> None:
+        places = places[np.isfinite(places).all(axis=1)]
+        if len(places) < 2 or not are_degrees(places):
+            return
+        x, y = (column_text(table.header[found[axis]], found[axis]) for axis in XY)
+        middle = np.median(places, axis=0)
+        ways = [(f"lon={x},lat={y}", middle[1]), (f"lat={x},lon={y}", middle[0])]
+        # Where either could be the latitude, the one that is nearer to most cities' comes first.
+        ways = sorted((way for way in ways if abs(way[1]) <= 90), key=lambda way: abs(way[1] - 40))
+        remedies = [f"{self._chosen.remedy(way)} if the latitude is {lat:.4g}" for way, lat in ways]
+        remedies.append(f"{self._chosen.remedy(f'x={x}:m,y={y}:m')} if they are not degrees")
+        columns = listed([table.header[found[axis]] for axis in XY])
+        raise InputError(
+            f"{table.name}: {columns} look like degrees; give {', or '.join(remedies)}"
+        )
 
 
 def _is_placed(names: Collection[str]) -> bool:
     return set(XY) <= set(names) or "floor" in names
-
-
-def _on_one_floor(sheet: Sheet, found: Found, blocks: Iterable[Cells]) -> Iterator[Cells]:
-    heights = []
-    for cells in blocks:
-        texts = sheet.plain_numbers(pd.Series(list(set(cells.columns["z"]))).str.strip())
-        heights.append(pd.to_numeric(texts, errors="coerce").to_numpy(float))
-        yield cells
-    _check_flat(sheet, found, heights)
-
-
-def _check_flat(sheet: Sheet, found: Found, heights: Sequence[np.ndarray]) -> None:
-    z, name = pd.Series(np.concatenate([[], *heights])), sheet.header[found["z"]]
-    if z.max() - z.min() >= _MAX_FLAT_Z:
-        raise InputError(
-            f"{sheet.name}: has no floor column, but {name!r} runs from {z.min():g} to "
-            f"{z.max():g}; give --columns 'floor={name}', or --columns floor= if it is one floor"
-        )
-
-
-def _check_not_dragged(source: str, scans: pd.DataFrame) -> None:
-    """Dragging a cell down a spreadsheet counts it up."""
-    for name in "building", "floor":
-        if len(scans) >= _MIN_ROWS_TO_JUDGE and scans[name].is_unique:
-            raise InputError(
-                f"{source}: the {name} differs on every row ({listed(list(scans[name][:3]))}...); "
-                "was a cell dragged down in a spreadsheet?"
-            )

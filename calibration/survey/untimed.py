@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from edge.errors import InputError
 from edge.features.rolling import STEP_S
-from edge.logs.text import Cells
+from edge.logs.table import Cells
 
 _SAME_SCAN = ("run", "device", "building", "floor", "x_m", "y_m")
 _BETWEEN_PLACES_S = 60.0  # long enough for the last place to be forgotten

@@ -34,7 +34,7 @@ def write_scan_log(survey: Survey, path: str) -> None:
         gzip.open(file, "wb") if path.lower().endswith(".gz") else nullcontext(file) as stream,
     ):
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-        writer = csv.writer(text)
+        writer = csv.writer(text, lineterminator="\n")
         columns = COLUMNS + ODOMETRY if len(survey.motion) else COLUMNS
         writer.writerow([renamed.get(name, name) for name in columns])
         writer.writerows(

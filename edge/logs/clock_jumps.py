@@ -6,7 +6,8 @@ from typing import Set, Tuple
 import numpy as np
 
 from edge.errors import InputError
-from edge.logs.rows import Rows, numbered
+from edge.logs.cells import numbered
+from edge.logs.rows import Rows
 from edge.scan import RANGE, RSS
 
 _MIN_TURNS = 5

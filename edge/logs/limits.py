@@ -1,8 +1,11 @@
 """The largest log, table or capture that is read. Each limit is far above real use."""
 
+import contextlib
+import csv
 import gzip
 import os
-from typing import Iterator
+import zlib
+from typing import IO, Iterator
 
 import numpy as np
 
@@ -11,10 +14,33 @@ from edge.errors import InputError
 MAX_ROWS = 20_000_000
 MAX_FILE_BYTES = 4 * 2**30  # unpacked
 MAX_LINE_BYTES = 4 * 2**20  # the header of a table of 20,000 APs fits
+MAX_COLUMNS = 50_000
 MAX_SCAN_ROWS = 100_000
 # Unpacking 4 GiB takes too long for a refusal. Real logs pack about 10 to 1.
 MAX_DENSE_BYTES, MAX_PACKING = 2**29, 100
 _BLOCK_BYTES = 2**18
+
+
+def check_count(source: object, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{source}: has {count:,} {what}; the limit is {limit:,}")
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[IO[str]]:
+    """After `check_text_size`. Bad bytes are refused later, and only in cells that are read."""
+    opener = gzip.open if path.lower().endswith(".gz") else open
+    with _naming(path):  # noqa: SIM117
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as text:
+            yield text
 
 
 def unpacked_blocks(path: str) -> Iterator[bytes]:
@@ -38,6 +64,11 @@ def unpacked_blocks(path: str) -> Iterator[bytes]:
 
 def check_text_size(path: str) -> None:
     """Counts lines, which is some hundred times quicker than parsing them."""
+    with _naming(path):
+        _count_lines(path)
+
+
+def _count_lines(path: str) -> None:
     rows = line_bytes = 0
     for block in unpacked_blocks(path):
         ends = [end for end in b"\n\r" if end in block]

@@ -1,6 +1,6 @@
 """The one reader of scan logs, for training and for devices.
 
-Text becomes cells (`text`), cells become rows (`rows`), and rows become scans (`scans`).
+A file (`text`) is a `table` of `cells`, which become `rows`, and then `scans`.
 """
 
 import itertools
@@ -10,20 +10,27 @@ from typing import Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 import numpy as np
 
 from edge.errors import InputError, NoScansError
+from edge.logs.advice import unknown_table
+from edge.logs.cells import cell_name, numbered
+from edge.logs.chosen import NotOffered
 from edge.logs.encoding import MOTION_HEADER
+from edge.logs.headers import find_columns, is_log_header
 from edge.logs.limits import unpacked_blocks
 from edge.logs.loggers.read import logger_of, logger_rows
 from edge.logs.motion import among_scans, sorted_motion, whole_poses, without_motion
 from edge.logs.order import MotionOrder, ScanOrder, late_scans_in_turn
-from edge.logs.rows import Rows, cell_name, joined, numbered, parse_rows, refuse_rows, slices, taken
+from edge.logs.rows import Rows, joined, parse_rows, refuse_rows, slices, taken
 from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
-from edge.logs.text import csv_cells
+from edge.logs.table import Cells, find_table
+from edge.logs.text import text_ways
 from edge.logs.waypoints import place_rows, without_waypoints
 from edge.scan import Event, Reading
 from edge.site import Place
 
 _MAX_COORDINATE = 1e10
 _SHORT_LOG_BYTES = 2**21
+_CONVERT = "wifiloc convert makes a scan log from any table that it reads"
+_EXPECTED = f"a scan log, with time_s, bssid, and rss_dbm or range_m; {_CONVERT}"
 _ZEROS = bytes(64)
 
 
@@ -32,7 +39,18 @@ def read_rows(path: str, labels: bool) -> Iterator[Rows]:
     logger = logger_of(path)
     if logger:
         return logger_rows(logger, path, labels)
-    return parse_rows(path, csv_cells(path), labels)
+    return parse_rows(path, _log_cells(path), labels, NotOffered())
+
+
+def _log_cells(path: str) -> Iterator[Cells]:
+    ways, chosen = text_ways(path), NotOffered()
+    table = find_table(ways, chosen, lambda header: is_log_header(header, chosen))
+    if not table:
+        raise unknown_table(path, ways(), chosen, _EXPECTED)
+    found = find_columns(table, chosen)
+    if "time_s" not in found:
+        raise table.error(f"its header has no time_s; {_CONVERT}")
+    yield from table.blocks(found)
 
 
 def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
@@ -72,7 +90,7 @@ def is_spoiled(path: str) -> bool:
 def read_devices(path: str) -> Dict[str, str]:
     """The device that each run of a scan log names, if it names one."""
     devices: Dict[str, str] = {}
-    for cells in () if logger_of(path) else csv_cells(path):
+    for cells in () if logger_of(path) else _log_cells(path):
         if "device" not in cells.columns:
             break
         pairs = dict(zip(cells.columns.get("run", itertools.repeat("")), cells.columns["device"]))

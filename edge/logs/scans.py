@@ -6,9 +6,10 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 import numpy as np
 
 from edge.errors import InputError
+from edge.logs.cells import numbered
 from edge.logs.clock_jumps import check_clock
 from edge.logs.limits import MAX_SCAN_ROWS
-from edge.logs.rows import MEASUREMENTS, Rows, numbered, refuse_rows, taken
+from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows, taken
 from edge.scan import FULL, RANGING, RSS, Reading, Scan, ap_key
 
 _SCANS_AT_ONCE = 16

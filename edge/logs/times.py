@@ -42,16 +42,16 @@ def run_start_s(run: str) -> Optional[float]:
     return float(start_s) if EPOCH_S[0] < start_s < EPOCH_S[1] else None
 
 
-def spreadsheet_damage(cell: str, times_s: np.ndarray, said_seconds: bool) -> str:
+def spreadsheet_damage(cell: str, times_s: np.ndarray, may_be_days: bool) -> str:
     """What a spreadsheet did to these times, of which `cell` is one; empty if nothing."""
     if _ROUNDED.fullmatch(cell.strip()) and (times_s > EPOCH_S[0]).any():
         return f"is {cell.strip()}, which has lost its last digits; export it in full"
-    if len(times_s) and _SPREADSHEET_DAYS[0] < times_s[0] < _SPREADSHEET_DAYS[1]:
+    if may_be_days and len(times_s) and _SPREADSHEET_DAYS[0] < times_s[0] < _SPREADSHEET_DAYS[1]:
         days = np.unique(times_s[np.isfinite(times_s)])
         steps, seconds = np.diff(days), days * 86400
         whole = (np.abs(seconds - seconds.round()) < 0.002).all() and (days != days.round(6)).any()
         tiny = len(steps) > 2 and np.median(steps) < 2e-4 and steps.max() < 0.1
-        if (whole and len(steps)) or (tiny and not said_seconds):
+        if (whole and len(steps)) or tiny:
             return "seems to count days, as a spreadsheet does; format it as a date and time"
     return ""
 

@@ -4,7 +4,8 @@ from typing import Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
-from edge.logs.rows import Rows, joined, numbered, refuse_rows, taken
+from edge.logs.cells import numbered
+from edge.logs.rows import Rows, joined, refuse_rows, taken
 from edge.motion.legs import Odometer, Path, walked_positions
 from edge.scan import WAYPOINT
 

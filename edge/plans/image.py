@@ -35,6 +35,12 @@ def inspect_image(data: bytes) -> Tuple[str, Tuple[int, int]]:
     return media_type, (height, width) if turn >= 5 else (width, height)
 
 
+def pixel_count(data: bytes) -> int:
+    """Even of one that is over the limits."""
+    width, height = _headers(data)[1]
+    return width * height
+
+
 def orientation(data: bytes) -> int:
     """EXIF's number, 1 if upright. Whatever draws a plan turns it by this alone."""
     return _headers(data)[2]

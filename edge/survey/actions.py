@@ -7,7 +7,7 @@ Every action has an `id` of the screen's choosing, the `clock` that the survey's
 from typing import Any, Dict, NamedTuple, Optional
 
 from edge.errors import InputError
-from edge.logs.rows import cell_name
+from edge.logs.cells import cell_name
 from edge.logs.writer import checked_label
 from edge.site import Floor
 

@@ -7,7 +7,7 @@ from typing import List, Optional, Set
 
 from edge.clock import Clock
 from edge.errors import InputError, Say
-from edge.logs.rows import whole_label
+from edge.logs.cells import whole_label
 from edge.logs.writer import checked_label
 from edge.site import Place
 from edge.sources.feeds import Feed

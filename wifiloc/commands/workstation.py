@@ -193,7 +193,9 @@ def _write_report(
 
 def convert(options: Namespace) -> None:
     reader = TableReader(options.columns, say)
-    survey = read_survey(options.surveys, options.scale, reader, keep_unplaced=True)
+    survey = read_survey(
+        options.surveys, options.scale, reader, keep_unplaced=True, needs_labels=False
+    )
     check_output(options.output, *options.surveys)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")

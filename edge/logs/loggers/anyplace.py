@@ -3,6 +3,7 @@
 import re
 from typing import Iterator
 
+from edge.logs.cells import whole_label
 from edge.logs.loggers.records import (
     NOWHERE,
     Heard,
@@ -12,7 +13,6 @@ from edge.logs.loggers.records import (
     numbered_lines,
     whole_lines,
 )
-from edge.logs.rows import whole_label
 from edge.scan import ADDRESS_PATTERN
 from edge.site import Place
 

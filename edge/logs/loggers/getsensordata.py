@@ -6,6 +6,7 @@ from typing import Iterator, List, Tuple
 
 import numpy as np
 
+from edge.logs.cells import whole_label
 from edge.logs.loggers.records import (
     Heard,
     Line,
@@ -16,7 +17,6 @@ from edge.logs.loggers.records import (
     whole_lines,
 )
 from edge.logs.loggers.sensors import SensorLines, in_time_order
-from edge.logs.rows import whole_label
 from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR
 from edge.scan import MAX_SWEEP_S
 from edge.site import Place

@@ -1,17 +1,14 @@
 """Tells which logger wrote a file, and gives its recordings as rows."""
 
-import contextlib
-import gzip
 import math
 import operator
-import os
-import zlib
 from types import ModuleType
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
 from edge.logs.encoding import ODOMETRY
+from edge.logs.file_kinds import first_bytes
 from edge.logs.loggers import anyplace, getsensordata, trace
 from edge.logs.loggers.records import Heard, Recording
 from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
@@ -20,17 +17,12 @@ from edge.motion.samples import InertialSample
 from edge.scan import FULL, MOTION, RSS, WAYPOINT, Motion, ap_key
 from edge.site import Place
 
-_HEAD_BYTES = 2**16
-
 
 def logger_of(path: str) -> Optional[ModuleType]:
-    """By the first line that is no comment. Why a file cannot be read is left to its reader."""
-    head = b""
-    opener = gzip.open if path.lower().endswith(".gz") else open
-    if os.path.isfile(path):
-        with contextlib.suppress(OSError, EOFError, zlib.error), opener(path, "rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-    lines = (line.decode("utf-8-sig", "replace").lstrip() for line in head.splitlines())
+    """By the first line that is no comment."""
+    lines = (
+        line.decode("utf-8-sig", "replace").lstrip() for line in first_bytes(path).splitlines()
+    )
     first = next((line for line in lines if line[:1] not in ("", "#", "%")), "")
     loggers = (trace, getsensordata, anyplace)
     return next((logger for logger in loggers if logger.FIRST_LINE.match(first)), None)

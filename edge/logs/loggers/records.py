@@ -6,7 +6,7 @@ import math
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Set, Tuple
 
 from edge.errors import InputError
-from edge.logs.text import opened
+from edge.logs.limits import check_text_size, opened
 from edge.motion.samples import InertialSample
 from edge.site import Place
 
@@ -65,6 +65,7 @@ def _number(text: str) -> float:
 
 
 def numbered_lines(path: str) -> Iterator[Tuple[int, str]]:
+    check_text_size(path)
     with opened(path) as stream:
         yield from enumerate(stream, 1)
 

@@ -74,12 +74,11 @@ def test_logs_read_as_on_the_device(tmp_path, form):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        *FAULTS,
         (TABLE.replace("2.0,1.5", "2.0,"), "line 4: y_m is missing"),
-        (TABLE.replace("-51.0", "weak"), r"line 3: ap1 rss\(dbm\) is 'weak'"),
+        (TABLE.replace("-51.0", "weak"), r"line 3: AP1 RSS\(dBm\) is 'weak'"),
         (TABLE.replace("-5", "5").replace("-7", "7"), "expected dBm"),
         ("time_s,bssid,range_m,x_m,y_m\n1,a,5300,0,0\n", "expected metres"),
-        (TABLE.replace("AP1 RTT(mm)", "AP1 RTT(m)"), "not understood"),
+        (TABLE.replace("AP1 RTT(mm)", "AP1 RTT(ns)"), "not understood"),
         (TABLE + "1.0,0.0,22", "line 5: the file ends"),
         (TABLE.replace(",", ";").replace(".", ",").replace("2500,0", "2.500"), "decimal comma"),
         ("time_s,bssid,rss_dbm,floor\n1,a,-50,G\n2,a,-50,g\n", "letter case"),
@@ -89,6 +88,13 @@ def test_logs_read_as_on_the_device(tmp_path, form):
 def test_faults_are_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("text, cause", FAULTS)
+def test_a_log_s_faults_are_named_as_on_the_device(tmp_path, text, cause):
+    (tmp_path / "log.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_survey([tmp_path / "log.csv"], needs_labels=False)
 
 
 def test_files_keep_their_clocks_and_share_their_aps(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from calibration.survey.read import read_survey
 from calibration.survey.tables import TableReader
 from edge.errors import InputError
-from edge.logs.headers import parse_chosen
+from edge.logs.chosen import parse_chosen
 from wifiloc.cli import main
 
 A, B = "02:00:00:00:00:0a", "02:00:00:00:00:0b"
@@ -152,11 +152,14 @@ def test_heights_are_floors_only_when_asked(tmp_path):
         ("Cid,AP001,AP002\nL4-1-1,-50,-110\n", "has readings, but no positions"),
         (
             '{"t": 1, "l": "hall", "s": {"wifi": {}}}\n',
-            "JSON with the keys 't', 'l', 's'; expected",
+            "JSON with 's' nested",
         ),
-        ('{"pose": {"x": 0, "y": 0}, "aps": []}\n', "JSON with the keys 'pose', 'aps'; expected"),
-        ("-50\t-60\t-70\t1\n", "4 columns of values, with no header to name them; expected"),
-        (f"BSS {A}(on wlan0)\n\tsignal: -50.00 dBm\n", "output of `iw scan`.*; expected"),
+        ('{"pose": {"x": 0, "y": 0}, "aps": []}\n', "JSON with 'pose' nested"),
+        (
+            "-50\t-60\t-70\t1\n",
+            "4 columns of values, with no header to name them; give --columns floor=4",
+        ),
+        (f"BSS {A}(on wlan0)\n\tsignal: -50.00 dBm\n", "output of `iw scan`.*; record with"),
         ("x,y,ssid,rssi\n0,0,Guest,-50\n", "give only rss_dbm, x_m, y_m; expected .* bssid"),
         ("x,y,z,AP1\n0,0,0,-50\n0,0,3.7,-60\n", "'z' runs from 0 to 3.7"),
         ("t,mac,rssi,x,y,z\n1,a,-50,0,0,1\n2,a,-50,0,0,2\n", "'z' runs from 1 to 2"),

@@ -8,7 +8,7 @@ from edge.fix import DEGRADED, ELSEWHERE, FAULTY_AP, OK, Fix
 
 def test_a_fix_in_words():
     fix = Fix(1.0, OK, x_m=0.0, y_m=0.0, cov_m2=(1.0, 0.0, 0.25), floor="2")
-    assert fix_words(fix) == ("Located", "Floor 2", "Probably within 2.4 m.")
+    assert fix_words(fix) == ("Located", "Floor 2", "Probably within 2.4 m.", "")
     assert "outside" in fix_words(fix._replace(status=DEGRADED, code=ELSEWHERE)).detail
     faulty = fix._replace(status=DEGRADED, code=FAULTY_AP, reason="aa:01 was moved?")
     assert fix_words(faulty) == ("Not sure", "Floor 2", "aa:01 was moved?")
