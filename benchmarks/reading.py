@@ -1,23 +1,31 @@
-"""Reading a large simulated log, against a bare `pandas.read_csv` that checks and groups nothing.
+"""Reading 500,000 simulated rows, against release 0.2.0 in the same run.
 
 python -m benchmarks.reading
 """
 
-import collections
+import subprocess
+import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from calibration.survey.read import read_survey
+from benchmarks.release import unpack_release
 from edge.logs.encoding import COLUMNS
-from edge.logs.reader import read_scan_log
 
-_SCANS, _APS, _ROUNDS = 20_000, 25, 3
-_MAX_OVER_PANDAS = 7.5  # what a reader built on pandas needs for the same checks and grouping
+_SCANS, _APS, _ROUNDS = 20_000, 25, 5
+# With -c, it imports the wifiloc of the folder that it runs in.
+_TIMER = """
+import collections, sys, time
+from calibration.survey.read import read_survey
+from edge.logs.reader import read_scan_log
+start_s = time.process_time()
+{}
+print(time.process_time() - start_s)
+"""
+_TRAINING = "read_survey(sys.argv[1:])"
+_DEVICE = "collections.deque(read_scan_log(sys.argv[1]), maxlen=0)"
 
 
 def write_log(path: Path) -> None:
@@ -41,27 +49,41 @@ def write_log(path: Path) -> None:
     pd.DataFrame(columns).reindex(columns=COLUMNS).to_csv(path, index=False)
 
 
-def _processor_s(call: Callable[[], object]) -> float:
-    start_s = time.process_time()
-    call()
-    return time.process_time() - start_s
+def write_table(path: Path) -> None:
+    """Four ranging APs, and 50 scans at each place."""
+    random, row = np.random.default_rng(0), np.arange(_SCANS * _APS)
+    columns = {"x": row // 50 % 100, "y": row // 5000}
+    for ap in range(4):
+        columns[f"AP{ap} RSS(dBm)"] = random.integers(-90, -30, len(row))
+        columns[f"AP{ap} RTT(mm)"] = random.integers(900, 30_000, len(row))
+    pd.DataFrame(columns).to_csv(path, index=False)
+
+
+def _processor_s(checkout: Path, call: str, path: Path) -> float:
+    command = [sys.executable, "-c", _TIMER.format(call), str(path)]
+    return float(subprocess.run(command, cwd=checkout, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "simulated.csv")
-        write_log(path)
-        calls: dict[str, Callable[[], object]] = {
-            "pandas.read_csv": lambda: pd.read_csv(path),
-            "training": lambda: read_survey([path]),
-            "device": lambda: collections.deque(read_scan_log(str(path)), maxlen=0),
-        }
-        best_s = np.min([list(map(_processor_s, calls.values())) for _ in range(_ROUNDS)], axis=0)
-    for name, time_s in zip(calls, best_s, strict=True):
-        print(f"{name:16} {1e6 * time_s / (_SCANS * _APS):5.1f} us a row")
-    ratio = best_s[1] / best_s[0]
-    print(f"training takes {ratio:.1f}x the time of pandas (ceiling: {_MAX_OVER_PANDAS})")
-    return int(ratio > _MAX_OVER_PANDAS)
+    ratios = []
+    with tempfile.TemporaryDirectory() as name:
+        folder, log, table = Path(name), Path(name, "log.csv"), Path(name, "table.csv")
+        unpack_release(folder)
+        write_log(log)
+        write_table(table)
+        for what, call, path in (
+            ("a log, for training", _TRAINING, log),
+            ("a log, on a device", _DEVICE, log),
+            ("a table, for training", _TRAINING, table),
+        ):
+            rounds = [
+                [_processor_s(checkout, call, path) for checkout in (folder, Path.cwd())]
+                for _ in range(_ROUNDS)
+            ]
+            old_s, new_s = np.min(rounds, axis=0)
+            ratios.append(new_s / old_s)
+            print(f"{what:22} {new_s:.2f} s, against {old_s:.2f} s: x{ratios[-1]:.2f} (aim: x1)")
+    return int(max(ratios) > 1)
 
 
 if __name__ == "__main__":

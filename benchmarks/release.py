@@ -21,6 +21,11 @@ _SCAN_AIMS = {ROOMS[1].name: 0.7, MALL.name: 0.33}
 _TRAINING_AIM = 1.25
 
 
+def unpack_release(folder: Path) -> None:
+    archive = subprocess.run(["git", "archive", _RELEASE], stdout=subprocess.PIPE, check=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+
+
 def _runs(site: Site) -> list[list[Scan]]:
     """The mall's walks keep their cached readings."""
     if site is MALL:
@@ -43,8 +48,7 @@ def _measure(site: Site) -> list[dict[str, float]]:
     """The release's figures, and today's."""
     with tempfile.TemporaryDirectory() as name:
         folder, runs = Path(name), Path(name, "runs.json")
-        archive = subprocess.run(["git", "archive", _RELEASE], stdout=subprocess.PIPE, check=True)
-        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        unpack_release(folder)
         options: list[object] = [*map(Path.resolve, site.survey_files), "--scale", site.scale_m]
         options += ["--aps", site.aps_file.resolve()] if site.aps_file else []
         options += ["--plans", site.plans_file.resolve()] if site.plans_file else []

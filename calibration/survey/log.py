@@ -77,7 +77,7 @@ def _motion_table(motion: list[Rows], scans: pd.DataFrame) -> pd.DataFrame:
 
 def _all_rows(source: str, blocks: Iterable[Rows]) -> list[Rows]:
     """Counts as it goes, so that a log over a limit is refused before it fills the memory."""
-    kept, aps, floors = [], set[str](), set[tuple[str, str]]()
+    kept, aps, floors = list[Rows](), set[str](), set[tuple[str, str]]()
     scan, scan_rows = None, 0
     for rows in blocks:
         # `group_rows` will refuse a scan that fills so many blocks.

@@ -39,7 +39,7 @@ def cell_name(cell: str) -> str:
 
 def numbered(texts: Sequence[str]) -> Tuple[np.ndarray, List[str]]:
     """Each text's number, and the different texts, in order of first appearance."""
-    if texts[0] == texts[-1] and texts.count(texts[0]) == len(texts):
+    if len(set(texts[:: 1 + len(texts) // _SAMPLE])) == 1 and texts.count(texts[0]) == len(texts):
         return np.zeros(len(texts), int), [texts[0]]
     numbers: Dict[str, int] = collections.defaultdict(itertools.count().__next__)
     return np.fromiter(map(numbers.__getitem__, texts), int, len(texts)), list(numbers)
@@ -68,14 +68,19 @@ class CellParser:
     def place(self, cells: Cells, name: str, cell: str) -> str:
         return f"{self._source}, line {cells.lines[cells.columns[name].index(cell)]}: {name}"
 
-    def names(self, cells: Cells, name: str) -> np.ndarray:
-        """Empty where there is none, or no such column."""
+    def names(self, cells: Cells, name: str, choices: Sequence[str] = ()) -> np.ndarray:
+        """Empty where there is none, or no such column. `choices` are in lower case."""
         if name not in cells.columns:
             return np.full(len(cells.lines), "", object)
         codes, texts = numbered(cells.columns[name])
         for text in filter(BAD_BYTE.search, texts if BAD_BYTE.search("".join(texts)) else ()):
             raise InputError(f"{self.place(cells, name, text)} is {NOT_UTF8}")
-        return np.array([cell_name(text) for text in texts], object)[codes]
+        names = [cell_name(text).lower() if choices else cell_name(text) for text in texts]
+        for text, word in zip(texts, names) if choices else ():
+            if word and word not in choices:
+                place = self.place(cells, name, text)
+                raise InputError(f"{place} must be one of {', '.join(choices)}, or empty")
+        return np.array(names, object)[codes]
 
     def numbers(self, cells: Cells, name: str, is_whole: bool = False) -> np.ndarray:
         """NaN where there is none. A unit as fine as millimetres `is_whole` in most files."""

@@ -6,7 +6,7 @@ from typing import Dict, Iterable, Iterator, Sequence
 import numpy as np
 
 from edge.errors import InputError, NoScansError
-from edge.logs.cells import CellParser, cell_name
+from edge.logs.cells import CellParser
 from edge.logs.chosen import UNITS, Chosen
 from edge.logs.encoding import ODOMETRY
 from edge.logs.headers import bare, named_degrees
@@ -131,15 +131,7 @@ class _RowParser:
         return stamps_s
 
     def _names(self, cells: Cells, name: str) -> np.ndarray:
-        if name in _CHOICES and name in cells.columns:
-            words = {text: cell_name(text).lower() for text in set(cells.columns[name])}
-            wrong = [text for text, word in words.items() if word and word not in _CHOICES[name]]
-            if wrong:
-                place = self._cells.place(cells, name, min(wrong, key=cells.columns[name].index))
-                raise InputError(f"{place} must be one of {', '.join(_CHOICES[name])}, or empty")
-            if any(text != word for text, word in words.items()):
-                cells = cells._replace(columns={name: [words[t] for t in cells.columns[name]]})
-        return self._cells.names(cells, name)
+        return self._cells.names(cells, name, _CHOICES.get(name, ()))
 
     def _numbers(self, cells: Cells, name: str) -> np.ndarray:
         per_m = 1.0
