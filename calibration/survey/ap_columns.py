@@ -15,19 +15,17 @@ from edge.logs.table import Table
 from edge.logs.units import range_remedies
 from edge.scan import ADDRESS_PATTERN, RANGE, RSS, ap_key
 
+_AP = rf"((?:WAP|MAC|AP)[ _-]?\d+|{ADDRESS_PATTERN})"
+_LENGTH = r"[ _]*(?:[(\[]?(?:[cm]?m|ft)[)\]]?)?"
 _NAMED = (
-    (
-        RANGE,
-        re.compile(
-            r"(.+?)(?:[ _-]*(?:RTT|FTM)|[ _-]+(?:range|dist|distance))[ _]*(?:[(\[]?[cm]?m[)\]]?)?",
-            re.I,
-        ),
-    ),
+    (RANGE, re.compile(rf"(.+?)[ _-]*(?:RTT|FTM){_LENGTH}", re.I)),
+    (RANGE, re.compile(rf"{_AP}[ _-]*(?:range|dist|distance){_LENGTH}", re.I)),
     (RSS, re.compile(r"(.+?)[ _]*RSSI?[ _]*[(\[]dBm[)\]]", re.I)),
-    (RSS, re.compile(rf"((?:WAP|MAC|AP)[ _-]?\d+|{ADDRESS_PATTERN})", re.I)),
+    (RSS, re.compile(_AP, re.I)),
 )
 _ADDRESS = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{2}[:._-]){5}[0-9a-f]{2}(?![:-]?[0-9a-f])", re.I)
 _RSS_WORD = re.compile(r"(?<![a-z])(rssi?|dbm)(?![a-z])", re.I)
+_DISTANCE = re.compile("dist", re.I)
 _RTT_WORD = re.compile(r"(?<![a-z])rtt(?![a-z])", re.I)
 # Other things that a survey records, some of which can look like dBm.
 _NO_AP = re.compile(
@@ -55,16 +53,7 @@ def named_aps(header: list[str]) -> list[ApColumn]:
             if match := pattern.fullmatch(name):
                 found.append(ApColumn(at, name, match[1], quantity))
                 break
-    # Such as "total distance", unless other columns are of the same AP or of the same kind.
-    aps, ranges = [one.ap for one in found], sum(one.quantity == RANGE for one in found)
-    return [
-        one
-        for one in found
-        if one.quantity == RSS
-        or _RTT_WORD.search(one.column)
-        or ranges > 2
-        or aps.count(one.ap) > 1
-    ]
+    return found
 
 
 def suggests_ap(name: str) -> bool:
@@ -80,10 +69,13 @@ def suggests_ap(name: str) -> bool:
 def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[ApColumn]:
     """`labels` are the columns that are known to hold something else."""
     rest = {at: name for at, name in enumerate(table.header) if at not in labels}
-    if not table.is_named:  # so that a file without the labels has the same APs
-        names = {at: f"AP{number}" for number, at in enumerate(rest, 1)}
-        return [ApColumn(at, f"column {at + 1}", names[at], RSS) for at in _in_dbm(table, rest, ())]
-    found = [_with_unit(table, one, chosen) for one in named_aps(table.header) if one.at in rest]
+    if not table.is_named:
+        return _numbered_aps(_tallies(table, rest, ()))
+    named = [one for one in named_aps(table.header) if one.at in rest]
+    if RANGE not in chosen and any(one.quantity == RSS for one in named):
+        # Beside an RSS, a plain distance is more often computed from it than measured.
+        named = [one for one in named if one.quantity == RSS or not _DISTANCE.search(one.column)]
+    found = [_with_unit(table, one, chosen) for one in named]
     for one in found:
         del rest[one.at]
     for name in filter(_RTT_WORD.search, rest.values()):
@@ -94,8 +86,10 @@ def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[Ap
         at for at, n in rest.items() if not _NO_AP.search(n.lower()) and not _RSS_WORD.search(n)
     }
     # Beside named APs, a column of fractions is more likely some other sensor's.
-    in_dbm = _in_dbm(table, hinted | plain, whole=plain - hinted if found or hinted else ())
-    found += [ApColumn(at, rest[at], _ap_name(rest[at]), RSS) for at in in_dbm]
+    tallies = _tallies(table, hinted | plain, whole=plain - hinted if found or hinted else ())
+    found += [
+        ApColumn(at, rest[at], _ap_name(rest[at]), RSS) for at, t in tallies.items() if _is_dbm(t)
+    ]
     seen: dict[tuple[str, str], ApColumn] = {}
     for one in found:
         if BAD_BYTE.search(one.ap):
@@ -113,6 +107,8 @@ def _with_unit(table: Table, one: ApColumn, chosen: Chosen) -> ApColumn:
         values = sorted(
             _numbers(cells.columns[RANGE], cells.decimal_comma).elements() if cells else ()
         )
+        if values and is_level(values[len(values) // 2]):  # a network's name, such as Lab_FTM
+            return one._replace(ap=one.column, quantity=RSS)
         remedies = range_remedies(chosen, "", values[len(values) // 2] if values else 1)
         raise table.error(f"{one.column!r} states no unit; {remedies}")
     return one._replace(per_m=UNITS[RANGE][unit])
@@ -136,13 +132,35 @@ def _numbers(texts: Collection[str], decimal_comma: bool) -> collections.Counter
     return +numbers
 
 
-def _in_dbm(table: Table, columns: Collection[int], whole: Collection[int]) -> list[int]:
-    """Those in which nearly every cell is a level or a filler."""
-    levels, others = dict.fromkeys(columns, 0), dict.fromkeys(columns, 0)
+def _tallies(
+    table: Table, columns: Collection[int], whole: Collection[int]
+) -> dict[int, collections.Counter[str]]:
+    """How many of each column's cells are a level, a zero, another filler, or none of those."""
+    tallies = {at: collections.Counter[str]() for at in sorted(columns)}
     for cells in table.blocks({}, {str(at): at for at in columns}) if columns else ():
-        for at in columns:
+        for at, tally in tallies.items():
             for value, count in _numbers(cells.columns[str(at)], cells.decimal_comma).items():
                 level = is_level(value) and (at not in whole or value.is_integer())
-                levels[at] += count * level
-                others[at] += count * (not level and not is_filler(value))
-    return [at for at in sorted(columns) if levels[at] > 4 * others[at]]
+                other = "zero" if value == 0 else "filler" if is_filler(value) else "other"
+                tally["level" if level else other] += count
+    return tallies
+
+
+def _is_dbm(tally: collections.Counter[str]) -> bool:
+    return tally["level"] > 4 * tally["other"]
+
+
+def _numbered_aps(tallies: dict[int, collections.Counter[str]]) -> list[ApColumn]:
+    """An AP keeps its number in a file that never heard another, or that has other labels."""
+    zero_fills = any(tally["zero"] for tally in tallies.values() if _is_dbm(tally))
+    aps = [
+        at
+        for at, tally in tallies.items()
+        if _is_dbm(tally) or not (tally["other"] or (tally["zero"] and not zero_fills))
+    ]
+    numbered = enumerate(aps, 1)
+    return [
+        ApColumn(at, f"column {at + 1}", f"AP{n}", RSS)
+        for n, at in numbered
+        if _is_dbm(tallies[at])
+    ]

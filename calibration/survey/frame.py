@@ -21,14 +21,17 @@ class Part(NamedTuple):
 
 
 def in_metres(
-    parts: Sequence[Part], scale_m: float, frame: Georeference | None, say: Say
+    parts: Sequence[Part], scale_m: float, frame: Georeference | None, say: Say, is_sure: bool
 ) -> tuple[list[Survey], Georeference | None]:
-    """Degrees land in `frame` if there is one, and else in a new one, which is returned."""
+    """Degrees land in `frame` if there is one, and else in a new one, which is returned.
+
+    Unless the user `is_sure`, columns that are named as degrees may hold something else.
+    """
     named = [part for part in parts if part.lon_lat and part.survey.has_positions]
     source = named[0].name + " and others" * (len(named) > 1) if named else ""
     tables = [table for part in named for table in (part.survey.scans, part.survey.waypoints)]
     points = np.vstack([np.empty((0, 2)), *(table[XY].to_numpy(float) for table in tables)])
-    if not are_degrees(points, frame):
+    if not ((is_sure and named) or are_degrees(points, frame)):
         if named and frame:
             raise InputError(
                 f"{source}: longitude and latitude are not degrees, as the site's were"

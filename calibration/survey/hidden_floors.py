@@ -12,13 +12,28 @@ from calibration.survey import limits
 from calibration.survey.model import XY
 from edge.errors import InputError
 from edge.logs.cells import numbered, plain_number
-from edge.logs.chosen import Chosen, column_text
-from edge.logs.headers import HEIGHT, bare
+from edge.logs.chosen import UNITS, Chosen, column_text
+from edge.logs.headers import bare, stated_unit, words
 from edge.logs.table import Cells, Table
 from edge.scan import RANGE, RSS, rss_from_range_dbm
 
-_FLOOR = re.compile(
-    r"flo*r|stor(e?y|ies)|lvl|level$|deck|[eé]tage|stock|geschoss|piso|planta|andar"
+_FLOORS = {"floor", "floors", "flr", "fl", "f", "storey", "story", "level", "lvl", "deck", "etage"}
+_FLOORS |= {"étage", "niveau", "ebene", "stock", "stockwerk", "geschoss", "piso", "planta", "andar"}
+_NOT_FLOORS = {
+    "battery",
+    "noise",
+    "signal",
+    "light",
+    "sound",
+    "api",
+    "power",
+    "temp",
+    "temperature",
+}
+_HEIGHTS = {"z", "h", "height", "hoehe", "höhe", "alt", "altitude", "elev", "elevation"}
+# The z of an acceleration is no height, so a height's other words must be these.
+_BESIDE_HEIGHTS = re.compile(
+    r"pos(e|ition)?|coord(inate)?|loc(ation)?|rp|ref|true|gt|map|gps|[cm]?m|ft|met(er|re)s"
 )
 _MAX_FLAT = 1.0  # metres, or floors
 _MIN_PLACES = 4
@@ -28,11 +43,30 @@ _UNHEARD_DBM = -100.0
 _MAX_SAME_FLOOR_DB = 7.0
 
 
+def is_height(header: str) -> bool:
+    others = [word for word in words(header) if word not in _HEIGHTS]
+    return len(others) < len(words(header)) and all(map(_BESIDE_HEIGHTS.fullmatch, others))
+
+
+def heights_m(header: str, texts: Iterable[str]) -> np.ndarray:
+    """The different ones, in order. None at all if they are not numbers."""
+    with suppress(ValueError):
+        heights = np.unique([plain_number(text, decimal_comma=True) for text in texts])
+        return heights[~np.isnan(heights)] / UNITS["x_m"][stated_unit("x_m", header) or "m"]
+    return np.empty(0)
+
+
+def are_storeys(heights: np.ndarray) -> bool:
+    """Whether each could name a floor, as heights that were measured for each scan cannot."""
+    return bool((np.diff(heights) >= _MAX_FLAT).all())
+
+
 class SpareColumns:
     """Keeps their values by line, for as long as they are few enough to be floors."""
 
-    def __init__(self, table: Table, columns: Iterable[int]) -> None:
-        self._table = table
+    def __init__(self, table: Table, columns: Iterable[int], earlier: dict[str, set[str]]) -> None:
+        """`earlier` has the values that the command's other tables had, by header."""
+        self._table, self._earlier = table, earlier
         self.found = {f"spare {at}": at for at in columns}
         self._values: dict[str, dict[str, int]] = {name: {} for name in self.found}
         self._codes: dict[str, list[np.ndarray]] = {name: [] for name in self.found}
@@ -40,40 +74,45 @@ class SpareColumns:
 
     def watch(self, blocks: Iterable[Cells]) -> Iterator[Cells]:
         for cells in blocks:
-            self._decimal_comma = cells.decimal_comma
             self._lines.append(cells.lines)
             for name, values in self._values.items():
-                if len(values) <= limits.MAX_FLOORS or self._is_height(name):
+                if len(values) <= limits.MAX_FLOORS or is_height(self._header(name)):
                     codes, texts = numbered(cells.columns[name])
                     known = [values.setdefault(text.strip(), len(values)) for text in texts]
                     self._codes[name].append(np.array(known, np.int32)[codes])
             yield cells
 
-    def _is_height(self, name: str) -> bool:
-        return bool(re.fullmatch(HEIGHT, bare(self._table.header[self.found[name]])))
+    def _header(self, name: str) -> str:
+        return self._table.header[self.found[name]]
 
     def check(self, scans: pd.DataFrame, readings: pd.DataFrame, chosen: Chosen) -> None:
-        for name, at in self.found.items():
-            if sign := self._sign(name, scans, readings):
-                header = self._table.header[at]
+        for name, at in self.found.items() if (scans["floor"] == "").all() else ():
+            header, own = self._header(name), set(self._values[name]) - {""}
+            values = self._earlier[bare(header)] = self._earlier.get(bare(header), set()) | own
+            heights = heights_m(header, values) if is_height(header) else np.empty(0)
+            if len(heights):
+                sign = f"runs from {heights[0]:g} to {heights[-1]:g}" * bool(
+                    np.ptp(heights) >= _MAX_FLAT
+                )
+            elif _FLOORS & set(words(header)) and not _NOT_FLOORS & set(words(header)):
+                sign = f"has {len(values)} values" * (1 < len(values) <= limits.MAX_FLOORS)
+            else:
+                sign = (
+                    self._parts_levels(name, scans, readings)
+                    if 1 < len(own) <= limits.MAX_FLOORS
+                    else ""
+                )
+            if sign:
+                as_floor = (
+                    f"give {chosen.remedy(f'floor={column_text(header, at)}')} if that is the floor"
+                )
+                remedy = as_floor if are_storeys(heights) else "add a column that names the floor"
                 raise InputError(
-                    f"{self._table.name}: has no floor column, but {header!r:.40} {sign}; give "
-                    f"{chosen.remedy(f'floor={column_text(header, at)}')} if that is the floor, "
-                    f"or {chosen.remedy('floor=')} if there is only one"
+                    f"{self._table.name}: has no floors, but {header!r:.40} {sign}; {remedy}, "
+                    f"or give {chosen.remedy('floor=')} if there is only one"
                 )
 
-    def _sign(self, name: str, scans: pd.DataFrame, readings: pd.DataFrame) -> str:
-        """Why the column could be the floor; empty if it could not."""
-        values = [text for text in self._values[name] if text]
-        if self._is_height(name):
-            with suppress(ValueError):
-                heights = pd.Series([plain_number(text, self._decimal_comma) for text in values])
-                low, high = heights.min(), heights.max()
-                return f"runs from {low:g} to {high:g}" * bool(high - low >= _MAX_FLAT)
-        if not 1 < len(values) <= limits.MAX_FLOORS:
-            return ""
-        if _FLOOR.search(bare(self._table.header[self.found[name]])):
-            return f"has {len(values)} values"
+    def _parts_levels(self, name: str, scans: pd.DataFrame, readings: pd.DataFrame) -> str:
         rows = np.searchsorted(np.concatenate(self._lines), scans["line"])
         apart_db = _apart_db(scans, readings, np.concatenate(self._codes[name])[rows])
         sign = f"parts scans from one place whose levels differ by {apart_db:.0f} dB"

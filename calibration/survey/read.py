@@ -36,7 +36,9 @@ def read_survey(
     source, reader = shortened(paths), reader or TableReader()
     say = reader.say
     read = [
-        (name, tables) for path in paths for name, tables in reader.read(Path(path), needs_labels)
+        (name, tables)
+        for path in paths
+        for name, tables in reader.read(Path(path), needs_labels, scale_m)
     ]
     reader.check_chosen()
     silent = [name for name, (_, scans, *_) in read if scans.empty]
@@ -56,7 +58,7 @@ def read_survey(
                 ", ".join(_columns_held(one)) or "nothing" for one in (part, parts[0].survey)
             )
             raise InputError(f"{name}: is labelled with {held}, but {parts[0].name} with {first}")
-    surveys, frame = in_metres(parts, scale_m, frame, say)
+    surveys, frame = in_metres(parts, scale_m, frame, say, reader.says_degrees)
     survey = replace(combine(surveys), georeference=frame)
     _check_spelling(survey)
     if len(survey.waypoints) and survey.scans["x_m"].isna().all():

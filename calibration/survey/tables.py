@@ -1,6 +1,7 @@
 """Reads text files and workbooks: scan logs, and tables with one scan per row."""
 
-from collections.abc import Collection, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,23 +10,23 @@ import pandas as pd
 from calibration.survey.ap_columns import ap_columns, named_aps, suggests_ap
 from calibration.survey.degrees import are_degrees
 from calibration.survey.filler import find_filler
-from calibration.survey.hidden_floors import SpareColumns
+from calibration.survey.hidden_floors import SpareColumns, are_storeys, heights_m, is_height
 from calibration.survey.log import Tables, log_tables
 from calibration.survey.model import XY, no_motion
-from calibration.survey.untimed import with_times
+from calibration.survey.untimed import with_scans
 from calibration.survey.wide import LABELS, read_wide
 from calibration.survey.workbook import Ways, sheets_of
 from edge.errors import InputError, Say
 from edge.logs import headers
 from edge.logs.advice import guess_columns, unknown_table
-from edge.logs.chosen import Chosen, column_text
+from edge.logs.chosen import DEGREES, UNITS, Chosen, column_text
 from edge.logs.encoding import COLUMNS, ODOMETRY
 from edge.logs.headers import listed
 from edge.logs.loggers.read import logger_of
 from edge.logs.reader import read_rows
 from edge.logs.rows import parse_rows
-from edge.logs.table import Found, Table, by_shape, find_table, is_number
-from edge.scan import FULL, PARTIAL, RANGE, RSS
+from edge.logs.table import Cells, Found, Table, by_shape, find_table, is_number
+from edge.scan import FULL, RANGE, RSS
 
 _EXPECTED = (
     "a header with x and y or floor, and with either bssid and rssi or a column for each AP. "
@@ -41,9 +42,13 @@ class TableReader:
     def __init__(self, chosen: Chosen | None = None, say: Say = lambda text: None) -> None:
         self._chosen, self.say = chosen or Chosen(), say
         self._seen, self._said = {""}, set[object]()
+        self._spare_values: dict[str, set[str]] = {}
+        self._places = np.empty((0, 2))  # of the tables that do not say their unit
         self._notes: list[str] = []  # held back, so that a refusal is the only line
 
-    def read(self, path: Path, needs_labels: bool = False) -> Iterator[tuple[str, Tables]]:
+    def read(
+        self, path: Path, needs_labels: bool = False, scale_m: float = 1.0
+    ) -> Iterator[tuple[str, Tables]]:
         """The tables of the file, or of each sheet in it, with a name for messages."""
         if logger_of(str(path)):
             yield str(path), log_tables(str(path), read_rows(str(path), labels=True))
@@ -58,9 +63,15 @@ class TableReader:
             aps, scans, readings, motion = (self._log if is_log else self._wide)(table, found)
             if len(scans):
                 self._check_labels(table, found, scans)
+                self._to_metres(table, found, (scans, readings), scale_m)
             while self._notes:
                 self.say(self._notes.pop(0))
             yield table.name, (aps, scans, readings, motion)
+
+    @property
+    def says_degrees(self) -> bool:
+        """The user does, which settles it."""
+        return any(choice.unit == DEGREES for choice in self._chosen.values())
 
     def check_chosen(self) -> None:
         """Each of several files may lack a chosen header, but not all of them."""
@@ -104,34 +115,33 @@ class TableReader:
     def _log(self, table: Table, found: Found) -> Tables:
         used = {name: at for name, at in found.items() if name in COLUMNS + ODOMETRY}
         spare = self._spare(table, found, used.values())
+
+        def tables(cells: Iterable[Cells]) -> Tables:
+            return log_tables(table.name, parse_rows(table.name, cells, True, self._chosen))
+
         cells = spare.watch(table.blocks(used, spare.found))
-        if "time_s" not in found:
-            cells = with_times(table.name, cells)
-        rows = parse_rows(table.name, cells, True, self._chosen)
-        aps, scans, readings, motion = log_tables(table.name, rows)
+        aps, scans, readings, motion = tables(
+            cells if "time_s" in used else with_scans(table.name, cells)
+        )
         if scans.empty:
             return aps, scans, readings, motion
         lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()
-        if lone and "time_s" in found and not {"scan", RANGE} & set(found):
-            self._settle_lone_rows(table, found["time_s"], scans)
+        foreign = "time_s" in used and table.header[used["time_s"]].lower() != "time_s"
+        if lone and foreign and not {"scan", RANGE} & set(used):
+            self._ask_about_lone_rows(table, used["time_s"])
+            aps, scans, readings, motion = tables(with_scans(table.name, table.blocks(used)))
         if len(readings) == len(scans) * len(aps):  # only a filled table lists every AP every time
             readings = self._without_filler(table, readings, unheard=0, rare_too=False)
         spare.check(scans, readings, self._chosen)
         return aps, scans, readings, motion
 
-    def _settle_lone_rows(self, table: Table, at: int, scans: pd.DataFrame) -> None:
-        if table.header[at].lower() == "time_s":
-            return
-        if "time_s" in self._chosen:
-            scans["kind"] = PARTIAL  # the other APs were not asked
-            return
-        in_order, apart = (
-            self._chosen.remedy(f"time={c}") for c in ("", column_text(table.header[at], at))
-        )
-        raise InputError(
-            f"{table.name}: nearly every row has a time of its own, so its scans cannot be told; "
-            f"give {in_order} to go by the rows' order, or {apart} if each row is a scan"
-        )
+    def _ask_about_lone_rows(self, table: Table, at: int) -> None:
+        seen = f"{table.name}: nearly every row has a time of its own"
+        rule = "a scan ends where the place changes or an AP comes again"
+        if "time_s" not in self._chosen:
+            remedy = self._chosen.remedy(f"time={column_text(table.header[at], at)}")
+            raise InputError(f"{seen}; give {remedy} if {rule}, or add a column named scan")
+        self._notes.append(f"{seen}, so {rule}")
 
     def _wide(self, table: Table, found: Found) -> Tables:
         labels = {name: at for name, at in found.items() if name in LABELS}
@@ -158,8 +168,8 @@ class TableReader:
         if new := [name for name in names if name.lower() not in self._said]:
             self._said.update(map(str.lower, new))
             self._notes.append(f"{table.name}: columns not used: {listed(new)}")
-        settled = "floor" in found or "floor" in self._chosen or not set(XY) <= set(found)
-        return SpareColumns(table, [] if settled else unused)
+        settled = "floor" in self._chosen or not set(XY) <= set(found)
+        return SpareColumns(table, [] if settled else unused, self._spare_values)
 
     def _without_filler(
         self, table: Table, readings: pd.DataFrame, unheard: int, rare_too: bool
@@ -181,6 +191,14 @@ class TableReader:
             headers.unit_of(a, theirs[a], self._chosen) for a in XY
         ):
             self._check_not_degrees(table, found, scans[XY].drop_duplicates().to_numpy(float))
+        if is_height(height := theirs.get("floor", "")) and not are_storeys(
+            heights_m(height, scans["floor"].unique())
+        ):
+            raise InputError(
+                f"{table.name}: the heights in {height!r:.40} are too close together to be floors; "
+                f"add a column that names the floor, or give {self._chosen.remedy('floor=')} if "
+                "there is only one"
+            )
         for name in "building", "floor":  # dragging a cell down a spreadsheet counts it up
             if name in found and len(scans) >= _MIN_ROWS_TO_JUDGE and scans[name].is_unique:
                 raise InputError(
@@ -189,8 +207,18 @@ class TableReader:
                     f"it, or give {self._chosen.remedy(f'{name}=')} if there is only one"
                 )
 
+    def _to_metres(
+        self, table: Table, found: Found, parts: Iterable[pd.DataFrame], scale_m: float
+    ) -> None:
+        """--scale takes the place of a header's unit."""
+        for part, axis in itertools.product(parts, set(XY) & set(found) if scale_m == 1 else ()):
+            unit = headers.unit_of(axis, table.header[found[axis]], self._chosen)
+            if axis in part and unit not in (None, "m", DEGREES):
+                part[axis] /= UNITS[axis][unit]
+
     def _check_not_degrees(self, table: Table, found: Found, places: np.ndarray) -> None:
-        places = places[np.isfinite(places).all(axis=1)]
+        places = np.vstack([self._places, places[np.isfinite(places).all(axis=1)]])
+        self._places = places = np.unique(places, axis=0)
         if len(places) < 2 or not are_degrees(places):
             return
         x, y = (column_text(table.header[found[axis]], found[axis]) for axis in XY)

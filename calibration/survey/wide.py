@@ -14,7 +14,7 @@ from edge import scan
 from edge.errors import NoScansError
 from edge.features.rolling import STEP_S
 from edge.logs.cells import CellParser
-from edge.logs.chosen import Chosen
+from edge.logs.chosen import FINE_PER_M, Chosen
 from edge.logs.limits import check_count
 from edge.logs.rows import Rows, joined, taken
 from edge.logs.table import Cells
@@ -38,11 +38,11 @@ def read_wide(
     channels = sorted(channels)
     quantity, ap = np.array([(c.quantity == RANGE, ap_of[scan.ap_key(c.ap)]) for c in channels]).T
     headers, per_m = [one.column for one in channels], np.array([one.per_m for one in channels])
-    are_whole, columns = (per_m > 1).tolist(), quantity * len(names) + ap
+    are_whole, columns = (per_m >= FINE_PER_M).tolist(), quantity * len(names) + ap
     says_dbm = any("dbm" in header.lower() for header in headers)
     parser, time_unit = (
         CellParser(source, chosen, Dates(gaps_only=True)),
-        TimeUnitCheck(source, chosen, trusts_epochs=True),
+        TimeUnitCheck(source, chosen),
     )
     scan_parts, reading_parts, count = list[Rows](), list[Rows](), 0
     for cells in blocks:

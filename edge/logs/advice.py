@@ -9,9 +9,11 @@ from edge.logs.chosen import NAMES, Chosen, column_text
 from edge.logs.file_kinds import NOT_UTF8
 from edge.logs.headers import candidates, listed, stated_unit
 from edge.logs.table import Table, by_shape, is_number
+from edge.logs.times import is_date
 from edge.scan import RANGE, RSS, is_address
 
 _LOUDEST_DBM, _FAINTEST_DBM = -10, -120
+_MAX_SPREAD_DEG = 0.05
 
 
 def unknown_table(name: str, ways: Iterable[Table], chosen: Chosen, expected: str) -> InputError:
@@ -63,7 +65,7 @@ def guess_columns(table: Table, rows: Sequence[List[str]], chosen: Chosen) -> st
     if "bssid" in known or addresses or (len(levels) + (RSS in known) == 1 and texts):
         clocks = [at for at in others if _is_clock(numbers[at])]
         clocks.sort(key=lambda at: not stated_unit("time_s", table.header[at]))
-        dates = [at for at in texts if re.search(r"\d:\d\d", free[at][0]) and at not in addresses]
+        dates = [at for at in texts if is_date(free[at][0]) and at not in addresses]
         names = addresses or [at for at in texts if at not in dates]
         guess.update(zip(["time"] * ("time_s" not in known), dates + clocks))
         guess.update(zip(["bssid"] * ("bssid" not in known), names))
@@ -83,6 +85,8 @@ def guess_columns(table: Table, rows: Sequence[List[str]], chosen: Chosen) -> st
 
 
 def _are_levels(values: List[float]) -> bool:
+    if max(values) - min(values) < _MAX_SPREAD_DEG and not values[0].is_integer():
+        return False  # a western longitude
     return any(map(is_level, values)) and all(is_level(v) or is_filler(v) for v in values)
 
 

@@ -16,18 +16,21 @@ from edge.logs.encoding import unescaped
 from edge.logs.file_kinds import NOT_UTF8
 from edge.logs.headers import unit_of
 from edge.logs.table import Cells
-from edge.logs.times import Dates, epoch_seconds, spreadsheet_damage
+from edge.logs.times import Dates, epoch_seconds, is_date, spreadsheet_damage
 
 NOT_MEASURED = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 BAD_BYTE = re.compile("[\udc80-\udcff]")
 _SAMPLE = 50  # cells
 _UNIT = re.compile(r"(?<=\d) ?(dbm|mhz)$")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_SCIENTIFIC = re.compile(r"-?\d\.\d+e[+-]0\d", re.IGNORECASE)
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 
 
 def whole_label(text: str) -> str:
-    """Spreadsheets save floor 2 as 2.0."""
+    """Spreadsheets save floor 2 as 2.0, and NumPy as 2.000e+00."""
+    if _SCIENTIFIC.fullmatch(text):
+        text = str(float(text))
     match = _WHOLE.fullmatch(text)
     return match.group(1) if match else text
 
@@ -132,7 +135,7 @@ class CellParser:
 
     def _number(self, cells: Cells, name: str, cell: str) -> float:
         try:
-            if name == "time_s" and re.search(r"\d[-/:]\d", cell):
+            if name == "time_s" and is_date(cell):
                 return self._dates.seconds(cell)
             return plain_number(cell, cells.decimal_comma)
         except ValueError as error:
@@ -145,10 +148,9 @@ class CellParser:
         """In seconds, and NaN where there is none."""
         times, unit = self.numbers(cells, "time_s"), self.unit(cells, "time_s")
         first = next(filter(str.strip, cells.columns.get("time_s", ())), "")
-        is_date = ":" in first
-        per_s = 1.0 if is_date or not unit else UNITS["time_s"][unit]
+        per_s = 1.0 if is_date(first) or not unit else UNITS["time_s"][unit]
         times_s = epoch_seconds(times) if per_s == 1 else times / per_s
-        damage = spreadsheet_damage(first, times_s, may_be_days=not (unit or is_date))
+        damage = spreadsheet_damage(first, times_s, may_be_days=not (unit or is_date(first)))
         if damage:
             raise InputError(f"{self.place(cells, 'time_s', first)} {damage}")
         return times_s

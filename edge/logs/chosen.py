@@ -8,15 +8,16 @@ from edge.logs.encoding import COLUMNS, ODOMETRY
 from edge.scan import RANGE, RSS
 
 DEGREES = "deg"
-_LENGTHS = {"m": 1.0, "cm": 1e2, "mm": 1e3}
+_LENGTHS = {"m": 1.0, "cm": 1e2, "mm": 1e3, "ft": 1 / 0.3048}
 # How many of each make one of ours.
 UNITS = {
     "time_s": {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60},
     RANGE: _LENGTHS,
     "range_std_m": _LENGTHS,
-    "x_m": {"m": 1.0, DEGREES: 1.0},
-    "y_m": {"m": 1.0, DEGREES: 1.0},
+    "x_m": {**_LENGTHS, DEGREES: 1.0},
+    "y_m": {**_LENGTHS, DEGREES: 1.0},
 }
+FINE_PER_M = 100  # a length in so fine a unit is a whole number in most files
 NAMES = (*COLUMNS, "location", *ODOMETRY)
 _SHORT = {"time": "time_s", "x": "x_m", "y": "y_m", "rssi": RSS, "range": RANGE}
 _IN_DEGREES = {"lon": "x_m", "lat": "y_m", "longitude": "x_m", "latitude": "y_m"}
@@ -74,6 +75,10 @@ def parse_chosen(text: str) -> Chosen:
     return chosen
 
 
+def can_name(header: str) -> bool:
+    return bool(header) and header.isprintable() and "," not in header and "  " not in header
+
+
 def column_text(header: str, at: int) -> str:
     """How the option names this column: by its number, if its header would not do."""
-    return header if header and header.isprintable() and "," not in header else str(at + 1)
+    return header if can_name(header) else str(at + 1)

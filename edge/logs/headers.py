@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Dict, List, Mapping, Optional, Sequence
 
-from edge.logs.chosen import DEGREES, UNITS, Chosen, column_text
+from edge.logs.chosen import DEGREES, NAMES, UNITS, Chosen, column_text
 from edge.logs.encoding import ODOMETRY
 from edge.logs.table import Found, Table
 from edge.scan import RANGE, RSS
@@ -12,9 +12,6 @@ from edge.scan import RANGE, RSS
 _AXIS = "{0}m?|(pos|position|coord|coordinate|loc|location|pose|rp|ref|true|gt|map){0}m?|"
 _AXIS += "{0}(pos|position|coord|coordinate|meters|metres)m?"
 LONGITUDE, LATITUDE = "(gps)?(lon|lng|long|longitude)(deg)?", "(gps)?(lat|latitude)(deg)?"
-HEIGHT = (
-    _AXIS.format("z") + "|(gps)?(h|height|hoehe|höhe|alt|altitude|elev|elevation)(m|meters|metres)?"
-)
 _UNIT_WORDS = {
     "s": "s|secs?|seconds",
     "ms": "ms|msecs?|millis|milliseconds",
@@ -24,6 +21,7 @@ _UNIT_WORDS = {
     "m": "m|meters|metres",
     "cm": "cm",
     "mm": "mm",
+    "ft": "ft|feet",
 }
 _TIME_UNIT = f"({'|'.join(_UNIT_WORDS[unit] for unit in UNITS['time_s'])}|utc)?"
 # Patterns for a header's letters and digits, the surest first. Our own name beats them all.
@@ -52,13 +50,20 @@ _PATTERNS = {
 _MUST_BE_SURE = ("bssid", RSS, RANGE, "x_m", "y_m", "building", "floor")
 _DEGREES = {"x_m": LONGITUDE, "y_m": LATITUDE}
 _ANY = re.compile("|".join(pattern for known in _PATTERNS.values() for pattern in known))
+_MICRO = dict.fromkeys([0xB5, 0x3BC], "u")
 _MAX_LISTED = 12
 
 
 @functools.lru_cache(maxsize=4096)
 def bare(header: str) -> str:
     """`Pos_X (m)` becomes `posxm`."""
-    return re.sub(r"[\W_]", "", header.lower().replace("\u00b5", "u"))
+    return re.sub(r"[\W_]", "", header.lower().translate(_MICRO))
+
+
+def words(header: str) -> List[str]:
+    """`posX (m)` has `pos`, `x` and `m`."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.translate(_MICRO))
+    return re.findall(r"[^\W\d_]+", parted.lower())
 
 
 def named_degrees(headers: Mapping[str, str], chosen: Chosen) -> bool:
@@ -69,7 +74,7 @@ def named_degrees(headers: Mapping[str, str], chosen: Chosen) -> bool:
 def candidates(header: Sequence[str], chosen: Chosen) -> Dict[str, List[int]]:
     """For each of our names that the header has, the columns with the best claim to it."""
     given, lower = chosen.columns, [text.strip().lower() for text in header]
-    picked = {name: _picked(lower, column) for name, column in given.items() if column}
+    picked = {name: _picked(lower, name, column) for name, column in given.items() if column}
     taken = {at for columns in picked.values() for at in columns}
     free = {at: bare(text) for at, text in enumerate(lower) if at not in taken}
     known = {at: text for at, text in free.items() if _ANY.fullmatch(text)}
@@ -91,10 +96,13 @@ def candidates(header: Sequence[str], chosen: Chosen) -> Dict[str, List[int]]:
     return {name: columns for name, columns in claims.items() if columns}
 
 
-def _picked(lower: List[str], column: str) -> List[int]:
-    """By its header, or else by its number."""
+def _picked(lower: List[str], name: str, column: str) -> List[int]:
+    """By its header, or else by its number. A number is meant for no other column of our own."""
     named = [at for at, text in enumerate(lower) if text == column]
-    return named or [at for at in range(len(lower)) if str(at + 1) == column]
+    own = set(NAMES) - {name} if "time_s" in lower else ()
+    return named or [
+        at for at, text in enumerate(lower) if str(at + 1) == column and text not in own
+    ]
 
 
 def find_columns(table: Table, chosen: Chosen) -> Found:
@@ -121,9 +129,10 @@ def stated_unit(name: str, header: str) -> Optional[str]:
     """`mm` for `Distance (mm)`, and `deg` for a longitude."""
     if name in _DEGREES and re.fullmatch(_DEGREES[name], bare(header)):
         return DEGREES
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", header.replace("\u00b5", "u"))
-    glued = re.fullmatch(f"time(?:stamp)?{_TIME_UNIT}", bare(header))
-    last = (glued and glued[1]) or "".join(words[-1:]).lower()
+    # The s of `timestamps` is a plural's.
+    glued = re.fullmatch(f"time(?:stamp)?(?!s$){_TIME_UNIT}", bare(header))
+    bracketed = re.search(r"[(\[](\w+)[)\]]\W*$", header)
+    last = bare(bracketed[1]) if bracketed else (glued and glued[1]) or "".join(words(header)[-1:])
     unit = next((unit for unit, word in _UNIT_WORDS.items() if re.fullmatch(word, last)), None)
     return unit if unit in UNITS.get(name, ()) else None
 

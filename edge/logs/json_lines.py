@@ -52,6 +52,7 @@ def _records(path: str) -> Iterator[Tuple[int, Dict[str, Any]]]:
             if not isinstance(record, dict):
                 raise InputError(
                     f"{path}, line {line}: is JSON, but no whole record of JSON Lines; {_FLAT}. "
-                    "`jq -c '.[]'` makes those from a JSON list"
+                    "`jq -c '.[]'` makes those from a list of records, "
+                    "and `jq -r '.[] | @csv'` a table from a list of rows"
                 )
             yield line, record

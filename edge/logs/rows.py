@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.errors import InputError, NoScansError
 from edge.logs.cells import CellParser
-from edge.logs.chosen import UNITS, Chosen
+from edge.logs.chosen import FINE_PER_M, UNITS, Chosen
 from edge.logs.encoding import ODOMETRY
 from edge.logs.headers import bare, named_degrees
 from edge.logs.table import Cells
@@ -138,6 +138,6 @@ class _RowParser:
         if name in (RANGE, "range_std_m"):
             unit = self._cells.unit(cells, name) or self._cells.unit(cells, RANGE)
             per_m = UNITS[name][unit or "m"]
-        values = self._cells.numbers(cells, name, is_whole=per_m != 1)
+        values = self._cells.numbers(cells, name, is_whole=per_m >= FINE_PER_M)
         # Android's loggers write 0 mm for a range that failed.
         return values if per_m == 1 else np.where(values == 0, np.nan, values / per_m)

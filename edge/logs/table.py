@@ -19,6 +19,8 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.logs.chosen import Chosen
+from edge.logs.times import is_date
+from edge.scan import is_address
 
 MAX_TITLE_LINES = 30
 SPACES = " "  # as a delimiter, any number of them
@@ -82,21 +84,26 @@ def by_shape(ways: Iterable[Table]) -> List[Table]:
         widths = collections.Counter(len(way.header) for way in reversed(lines))
         width = max(widths, key=widths.__getitem__)
         if width > 1:
-            return _without_header([way for way in lines if len(way.header) == width])
+            return _headed(lines, width)
     return []
 
 
-def _without_header(lines: List[Table]) -> List[Table]:
-    """If the first holds values, the columns' numbers go above it."""
-    first = lines[0]
-    numbers = [cell for cell in first.header if is_number(cell)]
-    if len(numbers) <= len(first.header) / 2 and not any(cell[0] == "-" for cell in numbers):
-        return lines
-    header = [str(at + 1) for at in range(len(first.header))]
-    return [
-        first._replace(header=header, header_line=first.header_line - 1, is_named=False),
-        *lines,
-    ]
+def _headed(lines: List[Table], width: int) -> List[Table]:
+    """If the first that is so wide holds values, the columns' numbers go above all values."""
+    rows = [way for way in lines if len(way.header) == width]
+    if not _holds_values(rows[0].header):
+        return rows
+    first = next(way for way in lines if _holds_values(way.header))
+    header, above = [str(at + 1) for at in range(width)], first.header_line - 1
+    return [first._replace(header=header, header_line=above, is_named=False), *rows]
+
+
+def _holds_values(cells: List[str]) -> bool:
+    numbers = [cell for cell in cells if is_number(cell)]
+    if not numbers or len(cells) < 2 or cells == [str(at) for at in range(len(cells))]:
+        return False  # the last is the header that pandas makes up
+    values = sum(is_number(cell) or is_date(cell) or is_address(cell) for cell in cells)
+    return values > len(cells) / 2 or any(cell[0] == "-" for cell in numbers)
 
 
 def find_table(

@@ -19,7 +19,12 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _RECORDED_RUN = re.compile(r"(\d{8}T\d{6})Z-[0-9a-f]{8}$")
-_ROUNDED = re.compile(r"\d([.,]\d{0,6})?E\+\d+", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d([.,]\d{0,8})?E\+\d+", re.IGNORECASE)
+
+
+def is_date(cell: str) -> bool:
+    """Or a time of day, rather than a number."""
+    return bool(re.search(r"\d[-/:]\d", cell))
 
 
 def epoch_seconds(values: np.ndarray) -> np.ndarray:

@@ -1,20 +1,27 @@
 """Stops a table whose numbers would be taken in a unit that they are probably not in."""
 
 import math
+import re
 from typing import Dict, List, Optional, Set
 
 import numpy as np
 
 from edge.errors import InputError
 from edge.logs.cells import plain_number
-from edge.logs.chosen import UNITS, Chosen
+from edge.logs.chosen import UNITS, Chosen, can_name
 from edge.logs.headers import unit_of
 from edge.logs.table import Cells
-from edge.logs.times import EPOCH_S, MAX_TIME_S, epoch_seconds
+from edge.logs.times import EPOCH_S, MAX_TIME_S, epoch_seconds, is_date
 from edge.scan import MAX_RANGE_M, RANGE, RSS
 
-# Read as seconds, radios deliver sooner than this. Read as milliseconds, some would be this quick.
-_DOUBTED_INTERVAL, _DOUBTED_EPOCH_INTERVAL = 40.0, 100.0
+# Radios deliver sooner than this many seconds, and some as soon as this many milliseconds.
+_DOUBTED_SWEEP, _DOUBTED_RANGING = 40.0, 5.0
+_USUAL_SHARE = 1 / 20  # of those, in seconds: a sweep every 2 s, and ranges at 4 Hz
+# Few uptimes look like a date, so that takes more to doubt.
+_DOUBTED_EPOCH, _MIN_EPOCH_INTERVALS = 180.0, 10
+_RECENT_S, _SLOWEST_S = (1.3e9, 2.1e9), 3600.0  # 2011 to 2036
+_COMPACT_DATE = re.compile(r"\s*20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d\b")
+_HAS_DIGIT = re.compile(r"\d")
 _PACE_ROWS = 3000
 _DOUBTED_RANGE = 60.0  # indoors, most ranges are shorter than this in metres, and longer in cm
 _MIN_UNIT_EVIDENCE = 10  # different values
@@ -22,35 +29,37 @@ _WRONG = {RANGE: (MAX_RANGE_M, 1000 * MAX_RANGE_M), RSS: (1.0, 120.0)}
 _WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
-def unit_remedy(chosen: Chosen, name: str, header: str, unit: str) -> str:
-    column = header if header.isprintable() and "," not in header else ""
-    return chosen.remedy(f"{name}={column}:{unit}")
+def unit_remedy(chosen: Chosen, word: str, name: str, header: str, unit: str) -> str:
+    """`word` is short for `name`. With no header, it is for every such column."""
+    number = chosen.columns.get(name, "")
+    column = number if number.isdecimal() else header if can_name(header) else ""
+    return chosen.remedy(f"{word}={column}:{unit}")
 
 
 class TimeUnitCheck:
     """Times with no stated unit are seconds or epoch times only if their pace bears that out."""
 
-    def __init__(self, source: str, chosen: Chosen, trusts_epochs: bool = False) -> None:
-        """A table `trusts_epochs`, since its rows at one place may well be hours apart."""
+    def __init__(self, source: str, chosen: Chosen) -> None:
         self._source, self._chosen, self._header = source, chosen, ""
-        self._rows, self._first, self._trusts_epochs = 0, 0.0, trusts_epochs
+        self._rows, self._first, self._limit_s = 0, 0.0, _DOUBTED_SWEEP
         self._last_s: Dict[object, float] = {}
         self._intervals_s: List[float] = []
 
     def watch(self, cells: Cells, times_s: np.ndarray, keys: np.ndarray) -> None:
         """Intervals are between rows with the same key: an AP's readings, or a place's scans."""
-        header = cells.headers.get("time_s", "time_s")
-        if self._rows >= _PACE_ROWS or unit_of("time_s", header, self._chosen):
+        header, timed = cells.headers.get("time_s", "time_s"), np.flatnonzero(~np.isnan(times_s))
+        if self._rows >= _PACE_ROWS or unit_of("time_s", header, self._chosen) or not len(timed):
             return
-        first = next(filter(str.strip, cells.columns["time_s"]), ":")
-        if ":" in first:  # a date
+        first = next(filter(_HAS_DIGIT.search, cells.columns["time_s"]))
+        if is_date(first) or _COMPACT_DATE.match(first):
             return
         self._header, self._rows = header, self._rows + len(keys)
+        self._first = self._first or plain_number(first, cells.decimal_comma)
+        self._limit_s = _DOUBTED_RANGING if RANGE in cells.columns else _DOUBTED_SWEEP
         for key, time_s in zip(keys[:_PACE_ROWS].tolist(), times_s.tolist()):
             interval_s, self._last_s[key] = abs(time_s - self._last_s.get(key, math.nan)), time_s
             self._intervals_s += [interval_s] * (interval_s > 0)
-        self._first = self._first or float(np.nan_to_num(plain_number(first, cells.decimal_comma)))
-        if self._rows >= _PACE_ROWS or np.nanmax(np.r_[0, times_s]) >= MAX_TIME_S:
+        if self._rows >= _PACE_ROWS or times_s[timed].max() >= MAX_TIME_S:
             self.check()
 
     def check(self) -> None:
@@ -59,23 +68,31 @@ class TimeUnitCheck:
             return
         first_s = float(epoch_seconds(np.array([self._first]))[0])
         interval_s = float(np.median(self._intervals_s or [0.0]))
-        is_epoch = EPOCH_S[0] < first_s < EPOCH_S[1]
-        limit_s = _DOUBTED_EPOCH_INTERVAL if is_epoch else _DOUBTED_INTERVAL
-        if (interval_s < limit_s and first_s < MAX_TIME_S) or (is_epoch and self._trusts_epochs):
+        if EPOCH_S[0] < first_s < EPOCH_S[1]:
+            if interval_s < _DOUBTED_EPOCH or len(self._intervals_s) < _MIN_EPOCH_INTERVALS:
+                return
+        elif interval_s < self._limit_s and first_s < MAX_TIME_S:
             return
-        interval = interval_s * (self._first / first_s if is_epoch else 1) or self._first
-        per_s = UNITS["time_s"]
-        likeliest, other = sorted(_WORDS, key=lambda u: abs(math.log(interval / per_s[u])))[:2]
-        assumed = min(_WORDS, key=lambda u: abs(self._first / per_s[u] - first_s))
-        other = assumed if assumed != likeliest and first_s < MAX_TIME_S else other
         remedies = (
-            f"{unit_remedy(self._chosen, 'time', self._header, unit)} if it counts {_WORDS[unit]}"
-            for unit in (likeliest, other)
+            f"{unit_remedy(self._chosen, 'time', 'time_s', self._header, unit)} "
+            f"if it counts {_WORDS[unit]}"
+            for unit in self._likely_units(first_s, interval_s)
         )
         raise InputError(
-            f"{self._source}: {self._header!r:.40} states no unit, and may not count seconds; "
+            f"{self._source}: {self._header!r:.40} states no unit, and its pace is odd; "
             f"give {', or '.join(remedies)}"
         )
+
+    def _likely_units(self, first_s: float, interval_s: float) -> List[str]:
+        """The one that makes an interval nearest to the usual, and the one that was assumed."""
+        per_s = UNITS["time_s"]
+        assumed = min(_WORDS, key=lambda unit: abs(self._first / per_s[unit] - first_s))
+        interval = interval_s * per_s[assumed] or self._first
+        usual_s = _USUAL_SHARE * self._limit_s
+        paced = sorted(_WORDS, key=lambda unit: abs(math.log(interval / per_s[unit] / usual_s)))
+        is_recent = _RECENT_S[0] < first_s < _RECENT_S[1] and interval_s < _SLOWEST_S
+        units = [assumed] * is_recent + paced[:1] + [assumed] * (first_s < MAX_TIME_S) + paced
+        return sorted(set(units), key=units.index)[:2]
 
 
 class MeasurementCheck:
@@ -92,7 +109,8 @@ class MeasurementCheck:
         for name, (low, high) in _WRONG.items():
             if name == RANGE and not unit_of(RANGE, self._header, self._chosen):
                 low = _DOUBTED_RANGE
-            values = rows[name][~np.isnan(rows[name])]
+            # Loggers write 0 or -1 for a range that failed.
+            values = rows[name][rows[name] > 0 if name == RANGE else ~np.isnan(rows[name])]
             wrong = values[(low <= values) & (values < high)]
             self._measured[name] += len(values)
             self._wrong[name] += len(wrong)
@@ -116,6 +134,8 @@ class MeasurementCheck:
 def range_remedies(chosen: Chosen, header: str, typical: float) -> str:
     """The likeliest unit first: the one in which a `typical` range is nearest to 10 m."""
     per_m = UNITS[RANGE]
-    units = sorted(per_m, key=lambda unit: abs(math.log(max(typical, 1) / per_m[unit] / 10)))
+    units = sorted(
+        ("m", "cm", "mm"), key=lambda unit: abs(math.log(max(typical, 1) / per_m[unit] / 10))
+    )
     others = " or ".join(f":{unit}" for unit in units[1:])
-    return f"give {unit_remedy(chosen, 'range', header, units[0])} or the same with {others}"
+    return f"give {unit_remedy(chosen, 'range', RANGE, header, units[0])} or the same with {others}"

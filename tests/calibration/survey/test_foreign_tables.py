@@ -91,6 +91,11 @@ def first_option(message):
 
 
 IN_METRES = RANGED.assign(**{name: RANGED[name] / 1000 for name in RANGES_M})
+FAILING = RANGE_LOG.assign(range_m=RANGE_LOG.range_m.mask(np.arange(len(LOG)) % 3 == 0, -1.0))
+SLOW = LOG.assign(time_s=1711377005 + 150 * (LOG.time_s - 86400))
+STAMPED = LOG.assign(scan=LOG.time_s, time_s=LOG.time_s + np.arange(len(LOG)) % 4 / 8)
+DATED = LOG.assign(t=pd.to_datetime(LOG.time_s, unit="s").astype(str)).drop(columns="time_s")
+WESTERN = DEGREES.assign(x=DEGREES.x - 110, y=DEGREES.y - 20)
 REFUSED = {
     "height": (csv(TOWER, {"floor": "HEIGHT"}), csv(TOWER)),
     "height in a log": (csv(TOWER_LOG, {"floor": "Altitude (m)"}), csv(TOWER_LOG)),
@@ -144,6 +149,30 @@ REFUSED = {
         csv(RANGE_LOG.assign(range_m=100 * RANGE_LOG.range_m), {"range_m": "distance"}),
         csv(RANGE_LOG),
     ),
+    "ranges in cm, many of them failed": (
+        csv(
+            FAILING.assign(range_m=(100 * FAILING.range_m).clip(-100)), {"range_m": "distance"}
+        ).replace("-100.0", "0"),
+        csv(FAILING).replace("-1.0", ""),
+    ),
+    "ms under a plural": (
+        csv(LOG.assign(time_s=LOG.time_s * 1000), {"time_s": "timestamps"}),
+        csv(LOG),
+    ),
+    "ms between quick ranges": (
+        csv(RANGE_LOG.assign(time_s=(RANGE_LOG.time_s - 86400) * 15), {"time_s": "t"}),
+        csv(RANGE_LOG.assign(time_s=(RANGE_LOG.time_s - 86400) * 15 / 1000)),
+    ),
+    "an epoch with slow scans": (csv(SLOW, {"time_s": "t"}), csv(SLOW)),
+    "us, and a time on each row": (
+        csv(STAMPED.drop(columns="scan").assign(time_s=STAMPED.time_s * 10**6), {"time_s": "t"}),
+        csv(STAMPED),
+    ),
+    "a height beside an empty floor": (csv(TOWER.assign(z=TOWER.floor, floor="")), csv(TOWER)),
+    "no header, far to the west": (
+        csv(WESTERN, header=False),
+        csv(WESTERN, {"x": "lon", "y": "lat"}),
+    ),
     "two levels": (csv(LOG.assign(rss=LOG.rss_dbm - 9), {"rss_dbm": "rssi"}), csv(LOG)),
     "bars for a level": (csv(LOG.assign(level=np.arange(len(LOG)) % 4)), csv(LOG)),
 }
@@ -155,6 +184,8 @@ def test_the_option_that_a_refusal_names_gives_the_clean_file_s_result(tmp_path,
     message = converted(tmp_path, capsys, text)
     assert isinstance(message, str)
     result = converted(tmp_path, capsys, text, *first_option(message))
+    if case.startswith("no header, far"):  # first which columns, and then that they are degrees
+        result = converted(tmp_path, capsys, text, *first_option(result))
     assert isinstance(result, bytes) and result == converted(tmp_path, capsys, clean)
 
 
@@ -192,14 +223,73 @@ def test_train_names_the_labels_that_a_table_has_under_other_headers(tmp_path, c
         (TOWER.to_json(orient="records", lines=True), csv(TOWER)),
         (csv(LOG.assign(time_s=LOG.time_s * 1000), {"time_s": "timeMillis"}), csv(LOG)),
         (csv(LOG, {"time_s": "timestamp"}), csv(LOG)),
+        (csv(LOG.assign(time_s=LOG.time_s * 10**6), {"time_s": "Time (\u03bcs)"}), csv(LOG)),
+        (csv(DATED.assign(t=DATED.t.str.replace(":", "-"))), csv(DATED)),
+        (csv(TOWER.astype(float), float_format="%.18e"), csv(TOWER)),
+        (csv(FLAT.assign(total_distance_m=FLAT.index, AP1_distance_m=2.5)), csv(FLAT)),
+        (
+            csv(
+                FLAT.assign(wifiStandard=FLAT.index % 2, battery_level=FLAT.index, acc_z=FLAT.index)
+            ),
+            csv(FLAT),
+        ),
         # These part the scans of one place, but not as floors do.
         (csv(FLAT.assign(facing=FLAT.index % 3, height=1.2 + FLAT.index % 3 / 5)), csv(FLAT)),
         (csv(FLAT.assign(room=FLAT.x // 8)), csv(FLAT)),
     ],
-    ids=range(9),
+    ids=lambda text: text[:30].partition("\n")[0],
 )
 def test_these_need_no_option(tmp_path, capsys, text, clean):
     result = converted(tmp_path, capsys, text)
+    assert isinstance(result, bytes) and result == converted(tmp_path, capsys, clean)
+
+
+def test_floors_and_degrees_show_across_files_that_each_look_plain(tmp_path, capsys):
+    for parts, cause in (
+        (TOWER.assign(z=3.5 * TOWER.floor).groupby("floor"), "'z' runs from 0 to 3.5"),
+        (DEGREES.assign(floor=0).groupby(["x", "y"]), "look like degrees"),
+    ):
+        paths = []
+        for _, part in parts:
+            paths.append(tmp_path / f"{len(paths)}.csv")
+            paths[-1].write_text(csv(part.drop(columns="floor")))
+        assert main(["convert", *map(str, paths), "-o", str(tmp_path / "out.csv")]) == 2
+        assert cause in capsys.readouterr().err
+
+
+def test_measured_heights_are_not_offered_as_floors_nor_taken_for_them(tmp_path, capsys):
+    text = csv(
+        TOWER.assign(floor=350 * TOWER.floor + TOWER.index % 5), {"floor": "pose.position.z_cm"}
+    )
+    assert "add a column that names the floor" in converted(tmp_path, capsys, text)
+    assert "too close" in converted(tmp_path, capsys, text, "--columns", "floor=pose.position.z_cm")
+
+
+@pytest.mark.parametrize(
+    "text, options, clean",
+    [
+        (csv(TOWER[TOWER.floor == 0], header=False), "--columns x=1,y=2", csv(FLAT)),
+        (
+            csv(FLAT.assign(x=100 * FLAT.x, y=100 * FLAT.y), {"x": "x_cm", "y": "y_cm"}),
+            "--columns x=x_cm,y=y_cm",
+            csv(FLAT),
+        ),
+        (
+            csv(FLAT.assign(x=4 * FLAT.x, y=4 * FLAT.y), {"x": "x_cm", "y": "y_cm"}),
+            "--columns x=x_cm,y=y_cm --scale 0.25",
+            csv(FLAT),
+        ),
+        (
+            csv(DATED[["t", "bssid", "rss_dbm"]], header=False),
+            "--columns time=1,bssid=2,rssi=3",
+            csv(DATED[["t", "bssid", "rss_dbm"]]),
+        ),
+        (csv(LOG, {"x": "x_m", "y": "y_m"}), "--columns x=1,y=5", csv(LOG)),
+    ],
+    ids=["a label that is left out", "cm", "cm and --scale", "dates", "our own header"],
+)
+def test_options_that_are_given_unasked(tmp_path, capsys, text, options, clean):
+    result = converted(tmp_path, capsys, text, *options.split())
     assert isinstance(result, bytes) and result == converted(tmp_path, capsys, clean)
 
 
