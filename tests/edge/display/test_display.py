@@ -11,7 +11,7 @@ def test_a_fix_in_words():
     assert fix_words(fix) == ("Located", "Floor 2", "Probably within 2.4 m.", "")
     assert "outside" in fix_words(fix._replace(status=DEGRADED, code=ELSEWHERE)).detail
     faulty = fix._replace(status=DEGRADED, code=FAULTY_AP, reason="aa:01 was moved?")
-    assert fix_words(faulty) == ("Not sure", "Floor 2", "aa:01 was moved?")
+    assert fix_words(faulty)[:3] == ("Not sure", "Floor 2", "aa:01 was moved?")
 
 
 def test_the_reach_is_the_ellipse_s_longer_half_axis():

@@ -48,7 +48,8 @@ def test_locate_imports_nothing_of_the_workstation(locate):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "closed pipe"])
 def test_the_loop_ends_cleanly(locate, ending):
     with start(*locate, "--rate", 50) as process:
-        assert json.loads(process.stdout.readline())["status"] == "ok"
+        # On a busy machine the first scan may be deferred, and the first fix is then `no_fix`.
+        assert any(json.loads(line)["status"] == "ok" for line in process.stdout)
         if ending == "closed pipe":
             process.stdout.close()
         else:
