@@ -17,19 +17,9 @@ from edge.logs.headers import bare, stated_unit, words
 from edge.logs.table import Cells, Table
 from edge.scan import RANGE, RSS, rss_from_range_dbm
 
-_FLOORS = {"floor", "floors", "flr", "fl", "f", "storey", "story", "level", "lvl", "deck", "etage"}
+_FLOORS = {"floor", "floors", "flr", "fl", "storey", "story", "level", "lvl", "deck", "etage"}
 _FLOORS |= {"étage", "niveau", "ebene", "stock", "stockwerk", "geschoss", "piso", "planta", "andar"}
-_NOT_FLOORS = {
-    "battery",
-    "noise",
-    "signal",
-    "light",
-    "sound",
-    "api",
-    "power",
-    "temp",
-    "temperature",
-}
+_NOT_FLOORS = {"battery", "noise", "signal", "light", "sound", "api", "power", "temp"}
 _HEIGHTS = {"z", "h", "height", "hoehe", "höhe", "alt", "altitude", "elev", "elevation"}
 # The z of an acceleration is no height, so a height's other words must be these.
 _BESIDE_HEIGHTS = re.compile(
@@ -46,6 +36,10 @@ _MAX_SAME_FLOOR_DB = 7.0
 def is_height(header: str) -> bool:
     others = [word for word in words(header) if word not in _HEIGHTS]
     return len(others) < len(words(header)) and all(map(_BESIDE_HEIGHTS.fullmatch, others))
+
+
+def _is_named_floor(header: str) -> bool:
+    return bool(_FLOORS & set(words(header))) and not _NOT_FLOORS & set(words(header))
 
 
 def heights_m(header: str, texts: Iterable[str]) -> np.ndarray:
@@ -86,33 +80,35 @@ class SpareColumns:
         return self._table.header[self.found[name]]
 
     def check(self, scans: pd.DataFrame, readings: pd.DataFrame, chosen: Chosen) -> None:
-        for name, at in self.found.items() if (scans["floor"] == "").all() else ():
-            header, own = self._header(name), set(self._values[name]) - {""}
-            values = self._earlier[bare(header)] = self._earlier.get(bare(header), set()) | own
-            heights = heights_m(header, values) if is_height(header) else np.empty(0)
+        if not self.found or (scans["floor"] != "").any():
+            return
+        for name, at in self.found.items():
+            header = self._header(name)
+            values = self._earlier.setdefault(bare(header), set())
+            values.update(filter(None, self._values[name]))
+            heights = heights_m(header, values if is_height(header) else ())
+            if len(heights) and np.ptp(heights) < _MAX_FLAT:
+                continue
             if len(heights):
-                sign = f"runs from {heights[0]:g} to {heights[-1]:g}" * bool(
-                    np.ptp(heights) >= _MAX_FLAT
-                )
-            elif _FLOORS & set(words(header)) and not _NOT_FLOORS & set(words(header)):
-                sign = f"has {len(values)} values" * (1 < len(values) <= limits.MAX_FLOORS)
+                sign = f"runs from {heights[0]:g} to {heights[-1]:g}"
+            elif _is_named_floor(header) and 1 < len(values) <= limits.MAX_FLOORS:
+                sign = f"has {len(values)} values"
             else:
-                sign = (
-                    self._parts_levels(name, scans, readings)
-                    if 1 < len(own) <= limits.MAX_FLOORS
-                    else ""
-                )
+                sign = self._parts_levels(name, scans, readings)
             if sign:
-                as_floor = (
-                    f"give {chosen.remedy(f'floor={column_text(header, at)}')} if that is the floor"
-                )
-                remedy = as_floor if are_storeys(heights) else "add a column that names the floor"
+                option = chosen.remedy(f"floor={column_text(header, at)}")
+                remedy = f"give {option} if that is the floor"
+                if not are_storeys(heights):
+                    remedy = "add a column that names the floor"
                 raise InputError(
                     f"{self._table.name}: has no floors, but {header!r:.40} {sign}; {remedy}, "
                     f"or give {chosen.remedy('floor=')} if there is only one"
                 )
 
     def _parts_levels(self, name: str, scans: pd.DataFrame, readings: pd.DataFrame) -> str:
+        """In words, if the column parts the levels as floors would; otherwise empty."""
+        if not 1 < len(self._values[name]) <= limits.MAX_FLOORS:
+            return ""
         rows = np.searchsorted(np.concatenate(self._lines), scans["line"])
         apart_db = _apart_db(scans, readings, np.concatenate(self._codes[name])[rows])
         sign = f"parts scans from one place whose levels differ by {apart_db:.0f} dB"

@@ -57,7 +57,7 @@ class TableReader:
             self._seen.update(map(str.lower, table.header))
             self._seen.update(str(at + 1) for at in range(len(table.header)))
             found = headers.find_columns(table, self._chosen)
-            if needs_labels and not _is_placed(found):
+            if needs_labels and not (_is_placed(found) or "building" in found):
                 raise self._unlabelled(table, ways)
             is_log = headers.is_log_header(table.header, self._chosen)
             aps, scans, readings, motion = (self._log if is_log else self._wide)(table, found)
@@ -120,9 +120,9 @@ class TableReader:
             return log_tables(table.name, parse_rows(table.name, cells, True, self._chosen))
 
         cells = spare.watch(table.blocks(used, spare.found))
-        aps, scans, readings, motion = tables(
-            cells if "time_s" in used else with_scans(table.name, cells)
-        )
+        if "time_s" not in used:
+            cells = with_scans(table.name, cells)
+        aps, scans, readings, motion = tables(cells)
         if scans.empty:
             return aps, scans, readings, motion
         lone = len(aps) > 2 and len(readings) < 1.2 * len(scans) and (scans["kind"] == FULL).all()

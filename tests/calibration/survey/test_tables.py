@@ -48,8 +48,9 @@ def test_columns_named_after_networks_are_told_from_other_sensors(tmp_path):
     assert said == ["columns not used: 'magZ', 'Room'"]
 
 
-def test_floors_without_locations(tmp_path):
-    survey, _ = read(tmp_path, "AP1,AP2,Floor\n-50,-60,1\n-70,-40,2\n")
+@pytest.mark.parametrize("label", ["Floor", "Building"])
+def test_floors_without_locations(tmp_path, label):
+    survey, _ = read(tmp_path, f"AP1,AP2,{label}\n-50,-60,1\n-70,-40,2\n")
     assert (len(survey.floors), survey.has_positions) == (2, False)
 
 
