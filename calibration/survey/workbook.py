@@ -24,7 +24,7 @@ Ways = Callable[[], Iterable[Table]]
 def sheets_of(path: Path) -> list[Ways]:
     """For each table of a workbook or a text file, the ways in which it may begin."""
     if path.suffix.lower() != ".xlsx":
-        return [text_ways(str(path))]
+        return [text_ways(str(path), block_times=2)]
     try:
         book = _workbook(path)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:

@@ -1,6 +1,7 @@
 """Tables in text files, as people save them: the ways in which one may begin, and its cells."""
 
 import csv
+import functools
 import itertools
 import re
 from typing import IO, Callable, Iterable, Iterator, List, Tuple
@@ -20,8 +21,11 @@ _LOUDER_THAN_REAL = re.compile(r"-1?\d?")  # what is left of -70 or -100
 _JSON = re.compile(r'\s*(\[\s*)*(\{\s*"|\[\s*-?\d[\d.]*\s*,)')
 
 
-def text_ways(path: str) -> Callable[[], Iterable[Table]]:
-    """For `find_table`. Spaces come last, since any title has them."""
+def text_ways(path: str, block_times: int = 1) -> Callable[[], Iterable[Table]]:
+    """For `find_table`. Spaces come last, since any title has them.
+
+    Larger blocks are quicker in all, but a replay must read each one between two ticks.
+    """
     refuse_other_kinds(path)
     check_text_size(path)
     with opened(path) as stream:
@@ -30,6 +34,8 @@ def text_ways(path: str) -> Callable[[], Iterable[Table]]:
         table = json_table(path)
         return lambda: [table]
 
+    read = functools.partial(_read, block_times * _BLOCK_CHARACTERS)
+
     def ways() -> Iterator[Table]:
         for delimiters in ",;\t", SPACES:
             for (line, text), delimiter in itertools.product(enumerate(lines, 1), delimiters):
@@ -37,7 +43,7 @@ def text_ways(path: str) -> Callable[[], Iterable[Table]]:
                 check_count(path, len(header), MAX_COLUMNS, "columns")
                 # NumPy's savetxt writes its header as a comment.
                 header = header[header[:1] == ["#"] and delimiter == SPACES :]
-                yield Table(path, header, line, delimiter, _read)
+                yield Table(path, header, line, delimiter, read)
 
     return ways
 
@@ -51,13 +57,13 @@ def _cells(text: str, delimiter: str) -> List[str]:
         return []
 
 
-def _read(table: Table, names: List[str]) -> Iterator[Block]:
+def _read(block_characters: int, table: Table, names: List[str]) -> Iterator[Block]:
     path, line, delimiter = table.name, table.header_line, table.delimiter
     with opened(path) as stream:
         earlier: List[str] = []
         for _ in range(line):
             stream.readline()
-        for lines in iter(lambda: stream.readlines(_BLOCK_CHARACTERS), []):
+        for lines in iter(lambda: stream.readlines(block_characters), []):
             if lines[-1][-1] not in "\r\n" and _is_torn(earlier + lines, delimiter, names):
                 if delimiter != "," or tuple(names) not in (COLUMNS, COLUMNS + ODOMETRY):
                     raise InputError(f"{path}, line {line + len(lines)}: {CUT_OFF}")
