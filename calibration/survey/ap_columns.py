@@ -10,7 +10,7 @@ from edge.logs.advice import is_filler, is_level
 from edge.logs.cells import BAD_BYTE, plain_number
 from edge.logs.chosen import UNITS, Chosen
 from edge.logs.file_kinds import NOT_UTF8
-from edge.logs.headers import candidates, unit_of
+from edge.logs.headers import bare, candidates, unit_of
 from edge.logs.table import Table
 from edge.logs.units import range_remedies
 from edge.scan import ADDRESS_PATTERN, RANGE, RSS, ap_key
@@ -81,6 +81,7 @@ def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[Ap
     for name in filter(_RTT_WORD.search, rest.values()):
         cause = f"{name!r} is not understood; such columns are 'AP RTT(mm)', or in cm or m"
         raise table.error(cause)
+    ranging = {bare(one.ap): one.ap for one in found if one.quantity == RANGE}
     hinted = {at for at, name in rest.items() if suggests_ap(name)}
     plain = {
         at for at, n in rest.items() if not _NO_AP.search(n.lower()) and not _RSS_WORD.search(n)
@@ -88,7 +89,9 @@ def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[Ap
     # Beside named APs, a column of fractions is more likely some other sensor's.
     tallies = _tallies(table, hinted | plain, whole=plain - hinted if found or hinted else ())
     found += [
-        ApColumn(at, rest[at], _ap_name(rest[at]), RSS) for at, t in tallies.items() if _is_dbm(t)
+        ApColumn(at, rest[at], _ap_name(rest[at], ranging), RSS)
+        for at, t in tallies.items()
+        if _is_dbm(t)
     ]
     seen: dict[tuple[str, str], ApColumn] = {}
     for one in found:
@@ -114,8 +117,10 @@ def _with_unit(table: Table, one: ApColumn, chosen: Chosen) -> ApColumn:
     return one._replace(per_m=UNITS[RANGE][unit])
 
 
-def _ap_name(header: str) -> str:
+def _ap_name(header: str, ranging: dict[str, str]) -> str:
     """An address, where there is one, because that is what a live radio reports."""
+    if ap := ranging.get(re.sub("rssi?|dbm", "", bare(header))):
+        return ap  # however its level's header is spelt
     if match := _ADDRESS.search(header):
         return match[0].replace("_", ":")
     return re.sub(r"(?<=\w)[ _-]+rssi?$", "", header, flags=re.I)

@@ -233,6 +233,10 @@ def test_train_names_the_labels_that_a_table_has_under_other_headers(tmp_path, c
             ),
             csv(FLAT),
         ),
+        (
+            in_unit(RANGED.assign(rss_dbm_AP1=FLAT.AP1), "mm"),
+            in_unit(RANGED.assign(**{"AP1 RSS(dBm)": FLAT.AP1}), "mm"),
+        ),
         # These part the scans of one place, but not as floors do.
         (csv(FLAT.assign(facing=FLAT.index % 3, height=1.2 + FLAT.index % 3 / 5)), csv(FLAT)),
         (csv(FLAT.assign(room=FLAT.x // 8)), csv(FLAT)),
