@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw
-from scipy.ndimage import distance_transform_edt
+from PIL import ImageDraw
 
 from calibration.plans import SitePlans, picture
+from calibration.raster import PLAN_REACH_M, Raster, size_m2
 from calibration.survey.model import XY, Survey
 from edge.bundle.ground import FULL_CODE, OFF_PATH_STEP_M, FloorGround, Ground
 from edge.errors import Say
@@ -17,30 +16,11 @@ from edge.plans.image import MAX_SIDE_PX
 from edge.plans.plan import Plan
 
 _MIN_CELL_M, _MAX_CELLS = 0.25, 250_000
-_MARGIN_M, _PLAN_REACH_M = 8.0, 100.0  # beyond the survey, without and with a plan's ground
+_MARGIN_M = 8.0  # beyond the survey and the plan's ground
 _WALKED_M = 1.0  # so near the survey, the ground is walkable whatever a plan says
 _FULL_DEPTH_M = 2.0  # a plan or a fix may be off by less
 _MAX_BLOCKED_SHARE = 0.5  # of the survey's paths; more suggests that the plan is misplaced
 _MAX_STRIDE_M = 10.0  # between two scans of a run; the way across a longer gap is unknown
-
-
-@dataclass(frozen=True)
-class _Raster:
-    """Arrays are [x, y], as in the bundle."""
-
-    corner_m: np.ndarray  # the centre of cell [0, 0]
-    cell_m: float
-    shape: tuple[int, int]
-
-    def canvas(self, walkable: bool = False) -> Image.Image:
-        return Image.new("1", self.shape[::-1], walkable)
-
-    def pixels(self, xy_m: np.ndarray) -> np.ndarray:
-        """An image's column comes first, and that is y here."""
-        return np.rint((xy_m - self.corner_m)[..., ::-1] / self.cell_m).clip(-1e7, 1e7).astype(int)
-
-    def distances_m(self, to: np.ndarray) -> np.ndarray:
-        return self.cell_m * distance_transform_edt(~to) if to.any() else np.full(to.shape, np.inf)
 
 
 def lay_ground(
@@ -77,11 +57,8 @@ def lay_ground(
 
 def merged_ground(old: FloorGround, new: FloorGround, redrawn: bool) -> FloorGround:
     """A floor's ground with more paths. The old obstacles stay, unless they were `redrawn`."""
-    ends_m = [
-        one.grid_m[:2] + one.grid_m[2] * (np.array(one.codes.shape[:2]) - 1) for one in (old, new)
-    ]
-    raster = _covering(np.array([old.grid_m[:2], new.grid_m[:2], *ends_m]))
-    x_m, y_m = raster.corner_m[:, None, None] + raster.cell_m * np.indices(raster.shape)
+    raster = _covering(np.vstack([Raster.of(one).corners_m() for one in (old, new)]))
+    x_m, y_m = raster.centres_m()
     floor, places_m = np.zeros(x_m.size, int), (x_m + 1j * y_m).ravel()
     (was_blocked, was_off_m), (blocked, off_path_m) = (
         Ground({0: one}, 1).at(floor, places_m) for one in (old, new)
@@ -105,22 +82,17 @@ def _legs_m(survey: Survey, floor: int) -> np.ndarray:
     return np.concatenate(legs_m)
 
 
-def _raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> _Raster:
+def _raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> Raster:
     low_m, high_m = surveyed_m.min(axis=0), surveyed_m.max(axis=0)
-    every_m = np.vstack([surveyed_m, *outlines_m]).clip(
-        low_m - _PLAN_REACH_M, high_m + _PLAN_REACH_M
-    )
+    every_m = np.vstack([surveyed_m, *outlines_m]).clip(low_m - PLAN_REACH_M, high_m + PLAN_REACH_M)
     return _covering(np.array([every_m.min(axis=0) - _MARGIN_M, every_m.max(axis=0) + _MARGIN_M]))
 
 
-def _covering(points_m: np.ndarray) -> _Raster:
-    size_m = np.ptp(points_m, axis=0)
-    cell_m = max(_MIN_CELL_M, math.sqrt(size_m.prod() / _MAX_CELLS))
-    columns, rows = (size_m // cell_m + 2).astype(int).tolist()
-    return _Raster(points_m.min(axis=0), cell_m, (columns, rows))
+def _covering(points_m: np.ndarray) -> Raster:
+    return Raster.covering(points_m, _MIN_CELL_M, _MAX_CELLS)
 
 
-def _off_path_m(raster: _Raster, legs_m: np.ndarray) -> np.ndarray:
+def _off_path_m(raster: Raster, legs_m: np.ndarray) -> np.ndarray:
     canvas = raster.canvas()
     draw = ImageDraw.Draw(canvas)
     for leg in np.unique(raster.pixels(legs_m).reshape(-1, 4), axis=0).tolist():
@@ -128,29 +100,18 @@ def _off_path_m(raster: _Raster, legs_m: np.ndarray) -> np.ndarray:
     return raster.distances_m(np.asarray(canvas))
 
 
-def _walkable(raster: _Raster, areas: Sequence[Area], ros_map: Plan | None) -> np.ndarray:
+def _walkable(raster: Raster, areas: Sequence[Area], ros_map: Plan | None) -> np.ndarray:
     """Where two polygons disagree, the smaller one holds. None erases a ROS map's walls."""
     canvas = raster.canvas(not any(area.walkable for area in areas))
-    for area in sorted(areas, key=lambda area: (-_size_m2(area.rings[0]), not area.walkable)):
-        rings = [raster.pixels(ring) for ring in area.rings]
-        low, high = rings[0].min(axis=0).clip(0), np.minimum(rings[0].max(axis=0) + 1, canvas.size)
-        if (high > low).all():
-            mask = Image.new("1", tuple((high - low).tolist()))
-            for at, ring in enumerate(rings):
-                ImageDraw.Draw(mask).polygon((ring - low).ravel().tolist(), at == 0)
-            canvas.paste(255 * bool(area.walkable), tuple(low.tolist()), mask)
+    for area in sorted(areas, key=lambda area: (-size_m2(area.rings[:1]), not area.walkable)):
+        raster.fill(canvas, area.rings, 255 * bool(area.walkable))
     return np.asarray(canvas) & (_free_cells(raster, ros_map) if ros_map else True)
 
 
-def _size_m2(ring_m: np.ndarray) -> float:
-    x_m, y_m = (ring_m - ring_m[0]).T
-    return abs(x_m @ np.roll(y_m, 1) - y_m @ np.roll(x_m, 1)) / 2
-
-
-def _free_cells(raster: _Raster, plan: Plan) -> np.ndarray:
+def _free_cells(raster: Raster, plan: Plan) -> np.ndarray:
     assert plan.occupancy
     image = picture(plan, MAX_SIDE_PX)
-    x_m, y_m = raster.corner_m[:, None, None] + raster.cell_m * np.indices(raster.shape)
+    x_m, y_m = raster.centres_m()
     column, row = np.floor(plan.to_px(x_m, y_m)).astype(int)
     inside = (column >= 0) & (column < image.width) & (row >= 0) & (row < image.height)
     pixels = np.asarray(image)[row * inside, column * inside]

@@ -127,8 +127,8 @@ def _placed_areas(
             f"{listed.path}: its areas cover {_extent(corners_m)}, but the survey lies at "
             f"{_extent(xy_m)}; check areas_unit, and that longitude comes before latitude"
         )
-    if all(area.walkable is None for area in areas):
-        say(f"{listed.path}: no polygon has the property `walkable`, so none guides the fixes")
+    if all(area.walkable is None and not area.name for area in areas):
+        say(f"{listed.path}: no polygon has the property `name` or `walkable`, so none is used")
     return areas
 
 

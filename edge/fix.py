@@ -64,6 +64,8 @@ class Fix(NamedTuple):
     lat_deg: Optional[float] = None
     lon_deg: Optional[float] = None
     site_floors: Optional[int] = None
+    zone: Optional[str] = None
+    run: Optional[str] = None
 
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self

@@ -17,6 +17,7 @@ from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
 from calibration.train import Recipe, SiteModel, SiteTraining
+from calibration.zones import area_files
 from edge.bundle.archive import (
     FP32,
     GTCN,
@@ -25,7 +26,6 @@ from edge.bundle.archive import (
     check_will_open,
     plain,
 )
-from edge.bundle.areas import pack_areas
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES
@@ -60,8 +60,9 @@ def train_site(
     training = SiteTraining(survey, ap_file, recipe, say)
     survey = training.cleaned.survey
     by_floor = [plans.plans.get(floor) for floor in survey.floors]
-    ground = pack_ground(lay_ground(survey, plans, say))
-    areas = pack_areas([plans.areas.get(floor, ()) for floor in survey.floors])
+    rasters = lay_ground(survey, plans, say)
+    ground = pack_ground(rasters)
+    areas = area_files([plans.areas.get(floor, ()) for floor in survey.floors], rasters)
     images = [plan.image for plan in by_floor if plan]
     _check_size(survey, training.plans, sum(map(len, [*images, *ground.values(), *areas.values()])))
     easts_rad = east_rad(survey, by_floor, say)

@@ -14,8 +14,8 @@ from calibration.radio_map.grid import device_map
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, combine
 from calibration.train import plan_gtcn
+from calibration.zones import area_files
 from edge.bundle.archive import GTCN, HETEROGNN, Bundle, plain
-from edge.bundle.areas import pack_areas
 from edge.bundle.arrays import array_files
 from edge.bundle.grid_map import read_grid_map
 from edge.bundle.ground import pack_ground
@@ -176,5 +176,5 @@ class Growth:
         sample = replace(sample, georeference=old.georeference)
         easts_rad = east_rad(sample, plans, self._say, known_rad)
         entries, images = pack_plans(plans)
-        files = images | pack_areas(areas) | pack_ground(rasters)
+        files = images | area_files(areas, laid | rasters) | pack_ground(rasters)
         return {"plans": entries, "east_rad": easts_rad}, files

@@ -255,8 +255,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = command("train", "workstation", "train on a survey; write a bundle", _scale, _training)
     _columns(sub)
-    sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
-    sub.add_argument("--aps", metavar="FILE", help="AP positions (default: estimated)")
+    surveys = sub.add_argument(
+        "surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables; none with --aps"
+    )
+    surveys.required, surveys.default = False, []
+    sub.add_argument(
+        "--aps",
+        metavar="FILE",
+        help="AP positions (default: estimated); enough alone if they range",
+    )
     sub.add_argument(
         "--plans", metavar="FILE", help="floor plans, areas and control points, as JSON"
     )
@@ -342,7 +349,9 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("locate", "device", "print one JSON fix per tick", _locating)
     sub.add_argument("--json", action="store_true", help="print JSON lines on a terminal too")
     sub.add_argument(
-        "--changes", action="store_true", help="print only lasting changes of status or floor"
+        "--changes",
+        action="store_true",
+        help="print only lasting changes of status or floor, and each zone entered or left",
     )
 
     command("view", "view", "serve a live map of the fixes", _locating, _page)

@@ -17,6 +17,7 @@ from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_li
 from edge.bundle.ground import unpack_ground
 from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
+from edge.bundle.zones import unpack_zones
 from edge.errors import InputError
 from edge.files import replacing
 from edge.plans.areas import Area
@@ -82,6 +83,7 @@ class Bundle:
         self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
         self.ok_within_m: Optional[float] = manifest.get("ok_within_m")  # None for the defaults
         self.ground = unpack_ground(files, len(self.floors))
+        self.zones = [unpack_zones(files, floor) for floor in range(len(self.floors))]
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
 
     @property

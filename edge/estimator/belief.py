@@ -17,6 +17,7 @@ from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.odometry import Odometry, Pose
 from edge.estimator.parameters import Parameters
 from edge.estimator.sensors import Sensors
+from edge.estimator.zone import ZoneDecision
 
 _CALM_PROBABILITY = 0.99  # of being within the promised distance
 _STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
@@ -51,6 +52,7 @@ class Belief:
         self._stood_s = 0.0  # the odometry's, at the last scan
         self.hint: Optional[PendingHint] = None
         self._hint_until_s = math.inf  # the readings so far may still take it
+        self.zone = ZoneDecision(parameters)
 
     def follow_odometry(self, time_s: float) -> None:
         """After each pose. The particles wait for a whole stride, which is quicker."""
@@ -58,6 +60,14 @@ class Belief:
         near = old and new and old.breaks == new.breaks and new.path_m - old.path_m < _STRIDE_M
         if self._filter and not (near and time_s - self.time_s < _STRIDE_S):
             self._move(time_s)
+            if self._fix and self._bundle.zones[self._fix.floor]:
+                self._decide_zone(self.estimate(self.time_s))
+
+    def _decide_zone(self, found: Optional[Estimate]) -> None:
+        """At scans and strides, and not at ticks, whose rate must not change a fix."""
+        assert found
+        zones = self._bundle.zones[found.floor] if self.has_place else None
+        self.zone.add(zones, self.time_s, found.place_m, found.cov_m2)
 
     def observe(self, fresh: Fresh) -> bool:
         """False if it could not be used."""
@@ -102,6 +112,7 @@ class Belief:
         fix = self.estimate(self.time_s)
         assert fix
         self._fix = self._estimate = fix
+        self._decide_zone(fix)
         if check:
             self._checked_s = self.time_s
             residuals = (

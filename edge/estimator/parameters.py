@@ -91,6 +91,9 @@ class Parameters(NamedTuple):
     level_blur_m: float = 1.0  # as for ranges
     level_misfit_blur: float = 1.4  # as a multiple of the map's error on held-out scans
 
+    # Zones.
+    zone_evidence_s: float = 3.0  # log odds times seconds, that it takes to leave a zone
+
     # What is learned from residuals.
     residual_gain: float = 0.4  # of each check, in the running means of fit and misfit
     visit_length_m: float = 6.0  # over which those means are forgotten, and levels show a new place

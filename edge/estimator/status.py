@@ -107,6 +107,7 @@ def read_fix(
         age_s=0.0,
         pose_time_s=belief.time_s if placed else None,
         site_floors=len(bundle.floors),
+        zone=belief.zone.name,
     ).because(reason)
 
 
