@@ -28,10 +28,12 @@ def lay_ground(
     plans: SitePlans,
     say: Say = lambda text: None,
     more: tuple[np.ndarray, np.ndarray] | None = None,
+    walked: bool = True,
 ) -> dict[int, FloorGround]:
     """By floor; none in a survey of floors alone.
 
-    `more` has the floors and positions of other surveyed places.
+    `more` has the floors and positions of other surveyed places. Simulated scans were not
+    `walked`: they show how far the floor reaches, and leave no paths.
     """
     rasters = {}
     for floor in np.unique(survey.scans["floor"]).tolist() if survey.has_positions else []:
@@ -42,9 +44,9 @@ def lay_ground(
         plan = plan if (plan := plans.plans.get(label)) and plan.occupancy else None
         outlines_m = [area.rings[0] for area in areas] + ([plan.corners_m()] if plan else [])
         raster = _raster(legs_m.reshape(-1, 2), outlines_m)
-        off_path_m = _off_path_m(raster, legs_m)
+        off_path_m = _off_path_m(raster, legs_m if walked else legs_m[:0])
         walkable = _walkable(raster, areas, plan)
-        blocked_share = 1 - walkable[off_path_m == 0].mean()
+        blocked_share = 1 - walkable[off_path_m == 0].mean() if walked else 0.0
         if blocked_share > _MAX_BLOCKED_SHARE:
             say(
                 f"{blocked_share:.0%} of the survey of {label} lies on ground "

@@ -1,6 +1,6 @@
 """Works out what a survey supports, trains it in two stages, and says what it chose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,9 @@ _SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and adds littl
 _UPDATES_WORTH_A_PROCESS = 700  # starting one takes seconds
 _QUANTITY_WORDS = {RANGE: "ranges", RSS: "RSS"}
 
+# From a floor's number and a mask of the held-out scans.
+PlanFloor = Callable[[int, np.ndarray], GtcnPlan | None]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -40,19 +43,12 @@ class SiteModel:
 
 
 class SiteTraining:
-    def __init__(self, survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> None:
-        self.cleaned = clean_survey(survey, ap_file, recipe.exclude, say)
-        survey, aps = self.cleaned.survey, self.cleaned.aps
-        say(
-            f"{len(survey.scans):,} scans at {scan_places(survey).max() + 1:,} places on "
-            f"{len(survey.floors)} floor(s); {len(aps):,} BSSIDs of "
-            f"{len({ap.physical_ap for ap in aps}):,} APs"
-        )
+    def __init__(self, cleaned: Cleaned, plan_floor: PlanFloor, recipe: Recipe) -> None:
+        self.cleaned, (survey, aps, *_) = cleaned, cleaned
         folds = hold_out(survey, recipe.seed)
         self.fold, self._seed = folds[0], recipe.seed
         floors = range(len(survey.floors) if survey.has_positions else 0)
-        plans = (plan_gtcn(survey, aps, floor, self.fold.held, ap_file, say) for floor in floors)
-        self.plans = [plan for plan in plans if plan]
+        self.plans = [plan for floor in floors if (plan := plan_floor(floor, self.fold.held))]
         if not self.plans and not survey.has(RSS) and survey.has_positions:
             raise InputError(
                 f"no floor has {MIN_RANGING_APS} ranging APs, and the survey has no RSS"
@@ -73,6 +69,19 @@ class SiteTraining:
         gtcns = [one for one in networks if isinstance(one, TrainedGtcn)]
         rssi = next((one for one in networks if isinstance(one, TrainedHeteroGnn)), None)
         return SiteModel(self.cleaned, gtcns, rssi, self._seed)
+
+
+def survey_training(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> SiteTraining:
+    cleaned = clean_survey(survey, ap_file, recipe.exclude, say)
+    survey, aps = cleaned.survey, cleaned.aps
+    say(
+        f"{len(survey.scans):,} scans at {scan_places(survey).max() + 1:,} places on "
+        f"{len(survey.floors)} floor(s); {len(aps):,} BSSIDs of "
+        f"{len({ap.physical_ap for ap in aps}):,} APs"
+    )
+    return SiteTraining(
+        cleaned, lambda floor, held: plan_gtcn(survey, aps, floor, held, ap_file, say), recipe
+    )
 
 
 def plan_gtcn(

@@ -5,6 +5,8 @@ from typing import Dict, NamedTuple, Optional, Sequence
 from edge.scan import ap_key
 
 FIRST_WEIGHT_POWER = 3.0  # of the HeteroGNN's edges, in bundles of formats 1 and 2
+# What a bundle's maps were made from: a survey; its APs' positions alone; or those and field logs.
+SURVEY, GEOMETRY, FIELD_LOGS = "survey", "geometry", "field_logs"
 
 
 class Floor(NamedTuple):

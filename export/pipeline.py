@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +17,8 @@ from calibration.radio_map.area import surveyed_area
 from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
-from calibration.train import Recipe, SiteModel, SiteTraining
-from calibration.zones import area_files
+from calibration.train import Recipe, SiteModel, SiteTraining, survey_training
+from calibration.unsurveyed import Unsurveyed
 from edge.bundle.archive import (
     FP32,
     GTCN,
@@ -29,11 +30,11 @@ from edge.bundle.archive import (
 from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES
-from edge.bundle.plans import pack_plans
 from edge.errors import Say
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
-from edge.plans.plan import Plan
+from edge.site import GEOMETRY
+from export.layout import Layout, pack_layout
 from export.networks import pack_gtcn, pack_heterognn, with_networks
 from export.self_test import with_known_inputs, with_known_outputs
 from export.survey_sample import sample_arrays
@@ -56,27 +57,47 @@ def train_site(
     say: Say,
     plans: SitePlans | None = None,
 ) -> Trained:
-    plans = plans or SitePlans()
-    training = SiteTraining(survey, ap_file, recipe, say)
+    plans, training = plans or SitePlans(), survey_training(survey, ap_file, recipe, say)
     survey = training.cleaned.survey
-    by_floor = [plans.plans.get(floor) for floor in survey.floors]
-    rasters = lay_ground(survey, plans, say)
-    ground = pack_ground(rasters)
-    areas = area_files([plans.areas.get(floor, ()) for floor in survey.floors], rasters)
-    images = [plan.image for plan in by_floor if plan]
-    _check_size(survey, training.plans, sum(map(len, [*images, *ground.values(), *areas.values()])))
-    easts_rad = east_rad(survey, by_floor, say)
-    with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
-        drafted, model = training.run(bar.update)
+    layout = _layout(survey, plans, say, walked=True)
+    drafted, model = _run(training, layout)
     draft_ground = pack_ground(lay_ground(survey.select(~training.fold.held), plans))
-    draft = _to_bundle(drafted, by_floor, easts_rad, draft_ground, recipe, None)
+    draft = _to_bundle(drafted, layout._replace(files=layout.files | draft_ground), recipe)
     localizer = Localizer(draft, lambda name: OnnxBackend(draft.graph(name, FP32)))
     validation = validate(localizer, survey, training.fold)
     if validation:
         say(validation.text())
-    bundle = _to_bundle(model, by_floor, easts_rad, ground, recipe, validation)
-    bundle.files.update(areas | array_files(sample_arrays(survey)))
-    return Trained(with_known_outputs(with_known_inputs(bundle), FP32), model, validation)
+    facts = {"validation": validation and validation.summary()}
+    return Trained(_finished(model, layout, recipe, facts), model, validation)
+
+
+def train_from_aps(site: Unsurveyed, recipe: Recipe, say: Say, plans: SitePlans | None) -> Bundle:
+    layout = _layout(site.cleaned.survey, plans or SitePlans(), say, walked=False)
+    return train_unscored(SiteTraining(site.cleaned, site.plan, recipe), layout, recipe, GEOMETRY)
+
+
+def train_unscored(training: SiteTraining, layout: Layout, recipe: Recipe, basis: str) -> Bundle:
+    """For scans whose positions nobody measured, so that a score on them would mean nothing."""
+    return _finished(_run(training, layout)[1], layout, recipe, {"basis": basis})
+
+
+def _layout(survey: Survey, plans: SitePlans, say: Say, walked: bool) -> Layout:
+    by_floor = [plans.plans.get(floor) for floor in survey.floors]
+    areas = [plans.areas.get(floor, ()) for floor in survey.floors]
+    ground = lay_ground(survey, plans, say, walked=walked)
+    return pack_layout(by_floor, areas, ground, east_rad(survey, by_floor, say))
+
+
+def _run(training: SiteTraining, layout: Layout) -> tuple[SiteModel, SiteModel]:
+    _check_size(training.cleaned.survey, training.plans, sum(map(len, layout.files.values())))
+    with tqdm(total=training.updates, desc="Training", mininterval=1, disable=None) as bar:
+        return training.run(bar.update)
+
+
+def _finished(model: SiteModel, layout: Layout, recipe: Recipe, facts: dict[str, Any]) -> Bundle:
+    bundle = _to_bundle(model, layout._replace(manifest=layout.manifest | facts), recipe)
+    bundle.files.update(array_files(sample_arrays(model.cleaned.survey)))
+    return with_known_outputs(with_known_inputs(bundle), FP32)
 
 
 def train_bundle(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Bundle:
@@ -96,14 +117,7 @@ def _check_size(survey: Survey, plans: list[GtcnPlan], other_bytes: int) -> None
     check_will_open({"estimate": size})
 
 
-def _to_bundle(
-    model: SiteModel,
-    plans: list[Plan | None],
-    easts_rad: list[float | None],
-    ground: dict[str, bytes],
-    recipe: Recipe,
-    validation: Validation | None,
-) -> Bundle:
+def _to_bundle(model: SiteModel, layout: Layout, recipe: Recipe) -> Bundle:
     """All that a Localizer needs."""
     networks = {
         f"{GTCN}-{one.spec.floor}": pack_gtcn(
@@ -116,16 +130,13 @@ def _to_bundle(
         networks[HETEROGNN] = pack_heterognn(model.rssi.network, model.rssi.spec)
         arrays |= named_arrays(PLACES, model.rssi.levels.places)
         arrays |= named_arrays(LEVEL_MAP, model.rssi.levels.level_map)
-    plan_entries, images = pack_plans(plans)
     manifest = {
         "floors": plain(model.cleaned.survey.floors),
         "aps": plain(model.cleaned.aps),
         "georeference": plain(model.cleaned.survey.georeference),
-        "east_rad": easts_rad,
         "ok_within_m": recipe.ok_within_m,
         "levels": plain(model.rssi.levels.spec) if model.rssi else None,
-        "plans": plan_entries,
-        "validation": validation.summary() if validation else None,
+        "validation": None,
         "provenance": {
             "wifiloc": version("wifiloc"),
             "torch": torch.__version__,
@@ -135,4 +146,4 @@ def _to_bundle(
             "cleaning_notes": model.cleaned.notes,
         },
     }
-    return with_networks(manifest, images | ground | array_files(arrays), networks)
+    return with_networks(manifest | layout.manifest, layout.files | array_files(arrays), networks)

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from calibration.cleaning.clean import MIN_PLACES
 from calibration.gtcn.stages import DEFAULT_UPDATES, FIRST_RATE, GtcnPlan, TrainedGtcn, trained_gtcn
 from calibration.gtcn.training import GtcnTrainer
+from calibration.radio_map.area import surveyed_area
 from calibration.radio_map.fit import RadioMap, fit_radio_map
 from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import scan_places
@@ -49,7 +50,8 @@ def _joined_map(plan: GtcnPlan, steps: Steps, spec: GtcnSpec, grid: GridMap) -> 
     places_m, inside_m = steps.place_xy_m(), grid.xy_m[grid.log_prior > _WELL_INSIDE]
     unsampled_m = inside_m[KDTree(places_m).query(inside_m)[0] > _UNSAMPLED_M]
     spot = group_places(np.zeros(len(unsampled_m)), unsampled_m, _UNSAMPLED_M)
-    found = fit_radio_map(steps, ap_xy_m, more_m=unsampled_m[np.unique(spot, return_index=True)[1]])
+    more_m = unsampled_m[np.unique(spot, return_index=True)[1]]
+    found = fit_radio_map(steps, ap_xy_m, area=surveyed_area(np.vstack([places_m, more_m])))
 
     apart_m, cell = KDTree(grid.xy_m).query(found.area.xy_m)
     (own,), (nodes,) = np.nonzero(apart_m <= grid.grid_m[2]), np.nonzero(was >= 0)

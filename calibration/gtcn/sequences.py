@@ -17,7 +17,6 @@ _MAX_SPEED_M_S = 2.0
 _TURN_RAD_PER_ROOT_S = 0.5
 _JUMP_CHANCE = 0.003  # per step: a lift, a kidnapped robot, a log with a piece cut out
 _SLOW_RADIO_SHARE = 0.15
-_ERROR_LENGTH_M = 0.6  # a place's error is forgotten over this distance
 _DEAD_AP_SHARE = 0.25
 _SPARSE_SHARE = 0.1
 _SPIKY_SHARE = 0.15
@@ -31,14 +30,19 @@ class Sequences:
     xy_m: np.ndarray  # [sequence, step, 2], NaN past the end of a short real sequence
 
 
+def simulate_sequences(
+    radio_map: RadioMap, count: int, length: int, rng: np.random.Generator
+) -> Sequences:
+    time_s = _draw_times_s(count, length, rng)
+    cells = _draw_walks(radio_map.area, time_s, rng)
+    return Sequences(_draw_readings(radio_map, cells, rng), time_s, radio_map.area.xy_m[cells])
+
+
 def draw_sequences(
     radio_map: RadioMap, real: Steps, count: int, length: int, rng: np.random.Generator
 ) -> Sequences:
     """Each starts from a reset."""
-    time_s = _draw_times_s(count, length, rng)
-    cells = _draw_walks(radio_map.area, time_s, rng)
-    drawn = Sequences(_draw_readings(radio_map, cells, rng), time_s, radio_map.area.xy_m[cells])
-
+    drawn = simulate_sequences(radio_map, count, length, rng)
     rows = np.flatnonzero(rng.random(count) < _REAL_SHARE)
     wanted = rng.integers(len(real.values), size=(len(rows), 1)) + np.arange(length)
     index = np.minimum(wanted, len(real.values) - 1)
@@ -106,7 +110,8 @@ def _draw_readings(radio_map: RadioMap, cells: np.ndarray, rng: np.random.Genera
     count, length = cells.shape
     quantities, aps = radio_map.mean.shape[1:]
     xy_m = radio_map.area.xy_m[cells]
-    kept = np.exp(-np.linalg.norm(np.diff(xy_m, axis=1), axis=2) / _ERROR_LENGTH_M)[..., None, None]
+    moves_m = np.linalg.norm(np.diff(xy_m, axis=1), axis=2)
+    kept = np.exp(-moves_m / radio_map.error_length_m)[..., None, None]
     deviate = rng.standard_normal((count, length, quantities, aps), np.float32)
     for step in range(1, length):
         keep = kept[:, step - 1]

@@ -1,7 +1,7 @@
 """From one floor's survey to its GTCN: first without the held-out scans, then with all."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from calibration.cores import Advance
 from calibration.gtcn.network import MAX_APS, Gtcn
 from calibration.gtcn.training import GtcnTrainer
 from calibration.radio_map.fit import RadioMap, fit_radio_map
-from calibration.radio_map.steps import to_steps
+from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import Survey, scan_places
 from edge.constants import MIN_APS
 from edge.errors import InputError
@@ -33,6 +33,7 @@ class GtcnPlan:
     nodes: np.ndarray  # the site's APs
     quantities: Sequence[str]
     given_ap_xy_m: np.ndarray
+    fit_map: Callable[[Steps, np.ndarray, RadioMap | None], RadioMap] = fit_radio_map
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ class GtcnStages:
         """A draft, which has not seen the held-out scans, and the finished network."""
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
-        radio_map = fit_radio_map(kept, self._plan.given_ap_xy_m)
+        radio_map = self._plan.fit_map(kept, self._plan.given_ap_xy_m, None)
         trainer = GtcnTrainer.untrained(steps, radio_map, self._seed)
         trainer.train(kept, radio_map, self._first, FIRST_RATE, advance)
         draft = trained_gtcn(self._plan, trainer, radio_map)
 
-        radio_map = fit_radio_map(steps, self._plan.given_ap_xy_m, radio_map)
+        radio_map = self._plan.fit_map(steps, self._plan.given_ap_xy_m, radio_map)
         trainer.train(steps, radio_map, self.updates - self._first, _SECOND_RATE, advance)
         return draft, trained_gtcn(self._plan, trainer, radio_map)
 

@@ -36,21 +36,22 @@ class RadioMap:
     heard_share: np.ndarray  # [place, quantity, AP]
     errors: tuple[Errors, ...]  # by quantity
     thetas: np.ndarray | None = None  # [quantity, AP, THETAS], of the kernels that were fitted
+    error_length_m: float = 0.6  # a place's error is forgotten over this distance
 
 
 def fit_radio_map(
     steps: Steps,
     given_ap_xy_m: np.ndarray,
     earlier: RadioMap | None = None,
-    more_m: np.ndarray | None = None,
+    area: Area | None = None,
 ) -> RadioMap:
     """APs whose given position is NaN are located from the readings.
 
-    The kernels start from those of an `earlier` map of the same APs. The area also covers the
-    points `more_m`.
+    The kernels start from those of an `earlier` map of the same APs. By default the area is that
+    of the steps.
     """
     places_m = steps.place_xy_m()
-    area = surveyed_area(places_m if more_m is None else np.vstack([places_m, more_m]))
+    area = area or surveyed_area(places_m)
     shape = (len(places_m), *steps.values.shape[1:])
     by_place = pd.DataFrame(steps.values.reshape(len(steps.values), -1)).groupby(steps.place)
     counts, sizes = by_place.count().to_numpy().reshape(shape), np.bincount(steps.place)

@@ -1,23 +1,27 @@
 """The optional file of AP positions and addresses."""
 
 import gzip
+import itertools
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from calibration.survey.degrees import are_degrees, to_metres
-from calibration.survey.model import XY, Survey
+from calibration.survey.frame import Part, in_metres
+from calibration.survey.model import XY, Survey, floor_order
 from calibration.survey.workbook import sheets_of
-from edge.errors import InputError
+from edge.errors import InputError, Say
 from edge.logs.cells import CellParser
 from edge.logs.chosen import Chosen
 from edge.logs.headers import listed
 from edge.logs.rows import Rows, joined, taken
 from edge.logs.table import by_shape, find_table
+from edge.report_text import shortened
 from edge.scan import ap_key, is_address
 from edge.site import Floor
 
@@ -43,8 +47,39 @@ class ApFile:
 
 
 def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
-    _check_size(path)
+    return _checked(path, *_read_rows(path), survey, scale_m)
+
+
+def read_aps_alone(path: Path, scale_m: float, say: Say) -> tuple[Survey, ApFile]:
+    """For a site with no survey. Gives one with the file's floors, and a scan at each AP."""
     rows, in_degrees = _read_rows(path)
+    table = pd.DataFrame({"ap": rows["ap"], "x_m": rows["x"], "y_m": rows["y"]})
+    table = table.replace({"ap": {"": None}})
+    labels = zip(rows["building"], rows["floor"], strict=True)
+    table["label"] = [Floor(building or None, floor or None) for building, floor in labels]
+    placed = table.dropna(subset=["ap", *XY])
+    if placed.empty:
+        raise InputError(
+            f"{path}: gives no AP a name and a position; fill them in, or give a survey"
+        )
+    names = {ap_key(name): name for name in placed["ap"][::-1]}
+    if unplaced := [name for name in table["ap"].dropna().unique() if ap_key(name) not in names]:
+        say(f"{path}: left out {shortened(unplaced)}, for lack of a position")
+    floors = sorted(set(placed["label"]), key=floor_order)
+    for one, other in itertools.combinations(floors, 2):
+        if one.matches(other) or str(one).lower() == str(other).lower():
+            raise InputError(
+                f"{path}: '{one}' and '{other}' may be one floor; give every AP its floor and "
+                "building, spelt alike, or give none"
+            )
+    scans = placed[XY].assign(floor=[floors.index(label) for label in placed["label"]])
+    site = Survey(tuple(names.values())[::-1], tuple(floors), scans, pd.DataFrame(columns=XY))
+    (site,), frame = in_metres([Part(str(path), site, in_degrees)], scale_m, None, say, False)
+    site = replace(site, georeference=frame)
+    return site, _checked(path, rows, in_degrees, site, scale_m)
+
+
+def _checked(path: Path, rows: Rows, in_degrees: bool, survey: Survey, scale_m: float) -> ApFile:
     xy_m = _in_metres(
         str(path), np.column_stack([rows["x"], rows["y"]]), in_degrees, survey, scale_m
     )
@@ -61,7 +96,7 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
             raise error(line, "ap is missing")
         if bssid and not is_address(bssid):
             raise error(line, f"bssid {bssid!r} is not a MAC address")
-        if np.isfinite(x_m) != np.isfinite(y_m) or np.isinf([x_m, y_m]).any():
+        if np.isfinite(x_m) != np.isfinite(y_m):
             raise error(line, "x and y need two numbers, or must both be empty")
         aliases = {ap_key(name), ap_key(bssid)} - {""}
         if aliases <= surveyed and len(aliases) == 2:
@@ -87,6 +122,7 @@ def read_ap_file(path: Path, survey: Survey, scale_m: float = 1.0) -> ApFile:
 
 def _read_rows(path: Path) -> tuple[Rows, bool]:
     """And whether x and y are named as degrees."""
+    _check_size(path)
     sheets = sheets_of(path)
     found = (find_table(ways, Chosen(), lambda header: bool(_axes(header))) for ways in sheets)
     tables = [table for table in found if table]

@@ -23,6 +23,7 @@ from edge.files import replacing
 from edge.plans.areas import Area
 from edge.plans.control_points import fit_georeference
 from edge.site import (
+    SURVEY,
     AccessPoint,
     Floor,
     Georeference,
@@ -82,6 +83,7 @@ class Bundle:
         # For each floor, the direction of east, anticlockwise from its x axis; None if unknown.
         self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
         self.ok_within_m: Optional[float] = manifest.get("ok_within_m")  # None for the defaults
+        self.basis: str = manifest.get("basis", SURVEY)
         self.ground = unpack_ground(files, len(self.floors))
         self.zones = [unpack_zones(files, floor) for floor in range(len(self.floors))]
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
@@ -265,6 +267,8 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
         georeference=plain(bundle.georeference),
         georeferences=plain(bundle.georeferences),
         plans=[bool(plan) for plan in bundle.plans],
+        zones=[zones.names[1:] if zones else [] for zones in bundle.zones],
+        basis=bundle.basis,
         ok_within_m=bundle.ok_within_m,
         precisions=bundle.precisions,
         networks=networks,

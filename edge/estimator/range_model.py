@@ -34,6 +34,7 @@ from edge.estimator.range_residuals import (
     fit_offsets,
     surprise,
     swap_log_ratios,
+    wall_error_m,
 )
 from edge.estimator.scan_pool import POOL_S
 from edge.inference.backend import Backend
@@ -53,7 +54,9 @@ class RangeModel(Evidence):
         backend: Backend,
         grid_map: GridMap,
         physical_aps: np.ndarray,
+        surveyed: bool,
     ) -> None:
+        self._surveyed = surveyed
         self._parameters, self.only_floor = parameters, spec.floor
         self.jump_cost, self.blur_m = parameters.range_jump_cost, parameters.range_blur_m
         self.misfit_blur_m = parameters.range_misfit_blur_m
@@ -76,6 +79,7 @@ class RangeModel(Evidence):
         self._value, self._read_s = np.zeros(channels, np.float32), np.full(channels, -np.inf)
         self._read_at_m, self._reported_s = np.zeros(channels), -math.inf
         self._offset_m = np.zeros(channels)  # that was taken from a range
+        self._wall_square: Optional[float] = None  # a running mean, with no survey
 
     def add(
         self, fresh: Fresh, travel: Travel, offsets: Profile, left_out: AbstractSet[int]
@@ -153,11 +157,21 @@ class RangeModel(Evidence):
         density += (count - circled) / guess.area_m2 * near
         return Draw(np.full(count, self.only_floor), place_m, np.log(density))
 
+    def _allow_for_walls(self, dilution_m: float, square: float) -> None:
+        """With no survey, an AP's error lasts for many metres, so no averaging removes it."""
+        given = self._parameters
+        before = square if self._wall_square is None else self._wall_square
+        self._wall_square = before + given.wall_gain * (square - before)
+        blur_m = given.wall_blur * dilution_m * math.sqrt(self._wall_square)
+        self.blur_m = math.hypot(given.unsurveyed_blur_m, blur_m)
+
     def residuals(self, place_m: complex) -> Optional[Residuals]:
         given, range_map, novelty = self._parameters, self._map, self.novelty
         lag_m2, believed = self._lag_m2(), self._believed
         heard = Readings(self._value, lag_m2, self._heard, range_map.ranges)
-        mean, deviation, log_priors = range_map.expect(np.array([place_m]))
+        mean, deviation, log_priors = expected = range_map.expect(np.array([place_m]))
+        if not self._surveyed:
+            self._allow_for_walls(*wall_error_m(range_map, heard, expected, place_m))
         log_ratios, log_prior = range_map.compare(heard, mean, deviation)[:, 0], log_priors.item()
         log_deviations = np.log(deviation[:, 0] ** 2 + lag_m2) / 2
         shortfalls = (range_map.usual_log_ratios - log_ratios - log_deviations)[believed > 0]
@@ -167,7 +181,10 @@ class RangeModel(Evidence):
         new = self._heard * (self._read_s > self._reported_s) > 0
         self._reported_s, aps = self.seen_s, self._aps.tolist()
         misfits: Dict[Suspect, float] = collections.defaultdict(float)
-        for ap, term in zip(self._aps[new].tolist(), terms[new].tolist()):
+        # With no survey a wall may explain any long range, so only a short one accuses its AP.
+        excused = (not self._surveyed) & (self._value > mean[:, 0])
+        blamed = np.where(excused, np.maximum(terms, 0), terms)
+        for ap, term in zip(self._aps[new].tolist(), blamed[new].tolist()):
             misfits[ap,] -= term
         # The fix may lie beyond the survey. That is unlikely, but a swap often puts it there.
         swaps = swap_log_ratios(range_map, heard, sum(terms.tolist()) + log_prior / 2)
@@ -177,7 +194,8 @@ class RangeModel(Evidence):
         # A swap can pass for an offset, so an offset must fit as well as the best swap does.
         at_fix = float(terms.dot(believed > 0)) + log_prior + max([0.0, *swaps.values()])
         around = expect_around(range_map, self._guess.place_m)
-        offsets = fit_offsets(range_map, heard._replace(powers=believed), around, at_fix)
+        sound = heard._replace(powers=believed)
+        offsets = fit_offsets(range_map, sound, around, at_fix, not self._surveyed)
         (ranged,) = self._heard[: range_map.ranges].nonzero()
         ranges_m = dict(zip(ranged.tolist(), (self._value + self._offset_m)[ranged].tolist()))
         return Residuals(misfits, fit, offsets, _VISIT_M, novelty, ranges_m)

@@ -21,6 +21,8 @@ _SPACING_M = 0.7
 AROUND_M = _SPACING_M * (np.arange(-6, 7) + 1j * np.arange(-6, 7)[:, None]).ravel()
 _OFFSET_SLACK = 2.0  # by which offsets may fit worse than none, as the places here are coarse
 _THREE_RANGES_M = 0.7  # any three fit some place and offset, errors and all
+_REWEIGHTINGS, _SHORT_SHARE = 4, 0.5  # a short range counts as a long one of this share
+_MAX_DILUTION_M, _MAX_SQUARE = 5.0, 16.0
 MAX_SWAPPED_AMONG = 6  # APs; among more, two that changed places fit nowhere
 
 
@@ -33,23 +35,49 @@ def surprise(shortfalls: List[float]) -> float:
     return sum(min(one, BOUND) for one in kept) / math.sqrt(len(kept) or 1)
 
 
+def wall_error_m(
+    range_map: RangeMap, readings: Readings, expected: Expected, place_m: complex
+) -> Tuple[float, float]:
+    """What walls that no map knows may do to the fix: its dilution of precision, and their size.
+
+    The first is its error along its weakest axis, if each range is off by one deviation. The
+    second is the mean square of the ranges' residuals, in those deviations.
+    """
+    (heard,) = readings.powers[: range_map.ranges].nonzero()
+    deviation_m = expected.deviation[heard, 0]
+    bearings = np.exp(1j * np.angle(range_map.ap_m[heard] - place_m))
+    precision = deviation_m**-2.0
+    weakest = float(precision.sum() - abs(precision.dot(bearings**2))) / 2
+    squares = np.square((readings.values[heard] - expected.mean[heard, 0]) / deviation_m)
+    return (
+        1 / math.sqrt(weakest + _MAX_DILUTION_M**-2),
+        float(np.minimum(squares, _MAX_SQUARE).mean()) if len(heard) else 1.0,
+    )
+
+
 def expect_around(range_map: RangeMap, near_m: complex) -> Expected:
     return range_map.blurred(near_m + AROUND_M, _SPACING_M)
 
 
 def fit_offsets(
-    range_map: RangeMap, readings: Readings, around: Expected, at_fix: float
+    range_map: RangeMap, readings: Readings, around: Expected, at_fix: float, walls: bool
 ) -> Tuple[Optional[Offset], Optional[Offset]]:
     """Of ranges and of levels, fitted at each of those places.
 
     None unless the readings then have about their log likelihood `at_fix`, which a moved AP's lack.
+    With `walls` that the map does not know, outliers are weighed down, and long ones most.
     """
     assert readings.lag_m2 is not None
     mean, deviation, log_prior = around
     member = np.float32(range_map.quantity == [[0], [1]]) * (readings.powers > 0)
     weight = 1 / (deviation * deviation + readings.lag_m2[:, None])
-    precision = member.dot(weight) + 1e-6
-    shifts = member.dot(weight * (readings.values[:, None] - mean)) / precision
+    errors, own = readings.values[:, None] - mean, weight
+    for _ in range(_REWEIGHTINGS if walls else 1):
+        precision = member.dot(own) + 1e-6
+        shifts = member.dot(own * errors) / precision
+        if walls:
+            left = errors - shifts[range_map.quantity]
+            own = weight / (1 + weight * np.maximum(left, -_SHORT_SHARE * left) ** 2)
     log_ratios = range_map.compare(readings, mean + shifts[range_map.quantity], deviation)
     fits = product(readings.powers, np.maximum(log_ratios, -BOUND)) + log_prior
     if fits.max() < at_fix - _OFFSET_SLACK:

@@ -18,6 +18,7 @@ from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
 from edge.inference.backend import NetworkLoader
 from edge.scan import PARTIAL
+from edge.site import SURVEY
 
 _REPLACED_GAIN = 0.3  # of each scan, in the running mean of that share
 
@@ -26,9 +27,10 @@ class Sensors:
     def __init__(self, bundle: Bundle, load: NetworkLoader, parameters: Parameters) -> None:
         self._physical_aps = [ap.physical_ap for ap in bundle.aps]
         physical_aps, self._floors = np.array(self._physical_aps), len(bundle.floors)
+        surveyed = bundle.basis == SURVEY
         self._range_models = {
             spec.floor: RangeModel(
-                parameters, spec, load(name), read_grid_map(bundle, name), physical_aps
+                parameters, spec, load(name), read_grid_map(bundle, name), physical_aps, surveyed
             )
             for name, spec in bundle.gtcns.items()
         }

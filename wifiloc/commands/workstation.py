@@ -13,7 +13,7 @@ from calibration.evaluation.scores import fixes_and_truths
 from calibration.evaluation.verdict import FIX_XY, verdict, verdict_text
 from calibration.plans import in_floor_frames, survey_plans
 from calibration.report.scored_scans import ScoredScans, score_fixes
-from calibration.survey.ap_file import ApFile, read_ap_file
+from calibration.survey.ap_file import ApFile, read_ap_file, read_aps_alone
 from calibration.survey.dates import survey_dates
 from calibration.survey.model import XY, Survey
 from calibration.survey.read import read_survey
@@ -33,6 +33,9 @@ from wifiloc.wiring import open_site
 
 
 def train(options: Namespace) -> None:
+    if not options.surveys:
+        _train_from_aps(options)
+        return
     survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     plans = survey_plans(options.plans, survey, say) if options.plans else None
@@ -47,10 +50,7 @@ def train(options: Namespace) -> None:
     recipe = Recipe(options.seed, options.steps, exclude, options.ok_within_m)
     trained = train_site(survey, ap_file, recipe, say, plans)
     trained.bundle.manifest["provenance"]["surveyed"] = survey_dates(survey, options.surveys)
-    if _holds_updates(options.output):
-        _keep_old(options.output)
-    save_bundle(trained.bundle, options.output)
-    say(f"wrote {options.output}")
+    _save_trained(trained.bundle, options.output)
     if options.report or options.target_m:
         held_out, survey = trained.validation, trained.model.cleaned.survey
         if not held_out:
@@ -64,6 +64,39 @@ def train(options: Namespace) -> None:
             _write_report(
                 options.report, options.output, trained.bundle, survey, scored, options.target_m
             )
+
+
+def _train_from_aps(options: Namespace) -> None:
+    if not options.aps:
+        raise InputError("give a survey, or with --aps the positions of APs that range")
+    if options.report or options.target_m:
+        raise InputError(
+            "--report and --target-m need a survey to score on; give labelled scans to `evaluate`"
+        )
+    if options.exclude or options.columns:
+        raise InputError(f"--exclude and --columns are for surveys; edit {options.aps} instead")
+    aps, ap_file = read_aps_alone(Path(options.aps), options.scale, say)
+    check_output(options.output, *filter(None, [options.aps, options.plans]), may_be=BUNDLE)
+
+    from calibration.train import Recipe  # torch takes seconds to import
+    from calibration.unsurveyed import Unsurveyed
+    from export.pipeline import train_from_aps
+
+    site = Unsurveyed(aps, ap_file, options.aps, options.seed, say)
+    plans = survey_plans(options.plans, aps, say) if options.plans else None
+    say(
+        f"No survey: training on scans simulated from the positions of {len(aps.aps):,} APs. "
+        "Only devices that range can use the bundle, until `update` has learned from their logs"
+    )
+    recipe = Recipe(options.seed, options.steps, ok_within_m=options.ok_within_m)
+    _save_trained(train_from_aps(site, recipe, say, plans), options.output)
+
+
+def _save_trained(bundle: Bundle, path: str) -> None:
+    if _holds_updates(path):
+        _keep_old(path)
+    save_bundle(bundle, path)
+    say(f"wrote {path}")
 
 
 def update(options: Namespace) -> int:

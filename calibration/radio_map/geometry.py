@@ -1,0 +1,110 @@
+"""The radio map of a floor that nobody surveyed: what its APs' positions alone say of ranges."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import ConvexHull, KDTree
+
+from calibration.radio_map.ap_positions import distance_m
+from calibration.radio_map.area import Area
+from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_map
+from calibration.radio_map.steps import Steps
+from calibration.raster import Raster
+
+# The likeliest range, and the scale of its error: each at no distance, and for each metre.
+_RANGE_M, _SCALE_M = (-0.6, 1.075), (0.55, 0.025)
+_DEGREES = 5.0  # of Student's t, for that error
+# Walls only lengthen a range. So many are longer, by an exponential with this mean, in scales.
+_BLOCKED_SHARE, _BLOCKED_SCALES = 0.35, 8.0
+_ERROR_LENGTH_M = 4.0  # the same walls are in the way over so far
+_SCAN_NOISE = 0.3  # in those scales
+_ERROR_SAMPLES = 1000
+_HALF_HEARD_M = 50.0
+# A receiver may be so far outside the APs' hull: this share of their spacing, or this much.
+_MARGIN_SPACINGS, _MIN_MARGIN_M = 0.5, 5.0
+_MARGIN_COST = 2.0  # by which the log prior falls across that margin
+_MIN_CELL_M, _MAX_CELLS = 0.2, 20_000
+_LEARNED_REACH_M = 3.0  # from the logs, over which their map gives way to geometry
+
+
+def ap_spacing_m(ap_xy_m: np.ndarray) -> float:
+    """The usual distance to the next AP. Several at one spot count as one."""
+    spots_m = np.unique(ap_xy_m, axis=0)
+    return float(np.median(KDTree(spots_m).query(spots_m, [2])[0]))
+
+
+def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> Area:
+    """The APs' convex hull, with any points `more_m`, and a margin."""
+    spacing_m = ap_spacing_m(ap_xy_m)
+    margin_m = max(_MARGIN_SPACINGS * spacing_m, _MIN_MARGIN_M)
+    angles_rad = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    ring_m = margin_m * np.column_stack([np.cos(angles_rad), np.sin(angles_rad)])
+    points_m = (ap_xy_m[:, None] + ring_m).reshape(-1, 2)
+    points_m = points_m if more_m is None else np.vstack([points_m, more_m])
+    raster = Raster.covering(points_m, _MIN_CELL_M, _MAX_CELLS)
+    xy_m = raster.centres_m().reshape(2, -1).T
+    inside = _beyond_hull_m(points_m, xy_m) <= raster.cell_m
+    cells = np.where(inside, inside.cumsum() - 1, -1).reshape(raster.shape)
+    likely_m = ap_xy_m if more_m is None else np.vstack([ap_xy_m, more_m])
+    beyond = np.maximum(_beyond_hull_m(likely_m, xy_m[inside]), 0) / margin_m
+    weight = np.exp(-_MARGIN_COST * beyond**2)
+    return Area(raster.corner_m, raster.cell_m, cells, xy_m[inside], weight, raster.cell_m)
+
+
+def _beyond_hull_m(points_m: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
+    """Negative within the points' convex hull."""
+    sides = ConvexHull(points_m - points_m[0]).equations
+    return ((xy_m - points_m[0]) @ sides[:, :2].T + sides[:, 2]).max(axis=1)
+
+
+def geometry_map(ap_xy_m: np.ndarray, area: Area) -> RadioMap:
+    """Of ranges alone. Each cell is a place of its own."""
+    apart_m = distance_m(area.xy_m[:, None, None], ap_xy_m)
+    mean, deviation = (np.float32(a + b * apart_m) for a, b in (_RANGE_M, _SCALE_M))
+    heard_share = 1 / (1 + (apart_m / _HALF_HEARD_M) ** 2)
+    place = np.arange(len(area.xy_m))
+    return RadioMap(
+        area,
+        ap_xy_m,
+        mean,
+        deviation,
+        place,
+        heard_share,
+        (_range_errors(),),
+        None,
+        _ERROR_LENGTH_M,
+    )
+
+
+def _range_errors() -> Errors:
+    """Evenly spaced quantiles of the mixture, so that its table is smooth."""
+    rng, draws = np.random.default_rng(0), _ERROR_SAMPLES * 200
+    errors = rng.standard_t(_DEGREES, draws)
+    errors += (rng.random(draws) < _BLOCKED_SHARE) * rng.exponential(_BLOCKED_SCALES, draws)
+    noise = rng.normal(0, _SCAN_NOISE, (_ERROR_SAMPLES, NOISE_STEPS))
+    shares = (np.arange(_ERROR_SAMPLES) + 0.5) / _ERROR_SAMPLES
+    return Errors(np.quantile(errors, shares), noise.astype(np.float32))
+
+
+def unsurveyed_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
+    """Takes what `fit_radio_map` takes, but the steps are simulated, and have nothing to teach."""
+    return earlier or geometry_map(ap_xy_m, open_area(ap_xy_m))
+
+
+def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
+    """As `fit_radio_map` where the steps ranged to an AP, and geometry on the rest of the floor."""
+    area = open_area(ap_xy_m[~np.isnan(ap_xy_m[:, 0])], steps.place_xy_m())
+    fitted = fit_radio_map(steps, ap_xy_m, earlier, area)
+    prior, places_m = geometry_map(fitted.ap_xy_m, area), steps.place_xy_m()
+    for ap, heard in enumerate((fitted.heard_share[:, 0] > 0).T):
+        apart_m = KDTree(places_m[heard]).query(area.xy_m)[0]
+        share = np.exp(-((apart_m / _LEARNED_REACH_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
+        for own, usual in (fitted.mean, prior.mean), (fitted.deviation, prior.deviation):
+            own[:, 0, ap] = share * np.nan_to_num(own[:, 0, ap]) + (1 - share) * usual[:, 0, ap]
+    visited = KDTree(places_m).query(area.xy_m)[0] <= _LEARNED_REACH_M
+    beyond = np.broadcast_to(prior.heard_share, fitted.mean.shape)
+    return replace(
+        fitted,
+        nearest_place=np.where(visited, fitted.nearest_place, len(places_m) + prior.nearest_place),
+        heard_share=np.vstack([fitted.heard_share, beyond]),
+    )

@@ -1,0 +1,29 @@
+"""The parts of a bundle that need no training: plans, areas, zones, walkable ground and east."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from calibration.zones import area_files
+from edge.bundle.ground import FloorGround, pack_ground
+from edge.bundle.plans import pack_plans
+from edge.plans.areas import Area
+from edge.plans.plan import Plan
+
+FOLDERS = ("plans/", "areas/", "zones/", "ground/")
+
+
+class Layout(NamedTuple):
+    manifest: dict[str, Any]
+    files: dict[str, bytes]  # all within FOLDERS
+
+
+def pack_layout(
+    plans: Sequence[Plan | None],
+    areas: Sequence[Sequence[Area]],
+    ground: Mapping[int, FloorGround],
+    easts_rad: Sequence[float | None],
+) -> Layout:
+    """Each is by floor."""
+    entries, images = pack_plans(plans)
+    files = images | area_files(areas, ground) | pack_ground(ground)
+    return Layout({"plans": entries, "east_rad": list(easts_rad)}, files)
