@@ -47,7 +47,7 @@ def area_m2(xy_m: np.ndarray) -> float:
 
 
 def areas_json(areas: Iterable[Area]) -> List[Dict[str, Any]]:
-    """As the screens draw them. The name goes at the middle of the outline's box."""
+    """As the screens draw them."""
     return [
         {
             "rings_m": [rounded_m(ring) for ring in area.rings],

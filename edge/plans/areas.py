@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
 import numpy as np
 
@@ -26,37 +26,58 @@ class Area(NamedTuple):
 
 def read_areas(path: str, in_degrees: bool) -> List[Area]:
     """Points stay as the file has them: x and y, or longitude and latitude."""
+    features = read_collection(path)["features"]
+    areas = [area for parts in feature_areas(path, features, in_degrees) for area in parts]
+    if features and not areas:
+        raise InputError(f"{path}: has no polygon; areas must be polygons, not lines or points")
+    return areas
+
+
+def read_collection(path: str) -> Dict[str, Any]:
+    """The whole file. A lone feature or geometry is put into a collection."""
     try:
         document = json.loads(read_whole(path, MAX_FILE_BYTES))
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not text in UTF-8; save it as GeoJSON in UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not GeoJSON: {error}") from None
-    features = document.get("features", [document]) if isinstance(document, dict) else None
-    if not isinstance(features, list):
+    if isinstance(document, dict) and "features" not in document:
+        bare = {"type": "Feature", "properties": document.get("properties"), "geometry": document}
+        document = {"features": [document if "geometry" in document else bare]}
+    if not isinstance(document, dict) or not isinstance(document["features"], list):
         raise InputError(f"{path}: is not GeoJSON: it must be an object with a list of features")
-    areas: List[Area] = []
-    points = 0
+    return document
+
+
+def feature_areas(path: str, features: List[Any], in_degrees: bool) -> List[List[Area]]:
+    """Each feature's polygons."""
+    areas: List[List[Area]] = []
+    polygons = points = 0
     for number, feature in enumerate(features, 1):
         name = ""
+        areas.append([])
         try:
             properties = _properties(feature)
             name = f" ({properties['name']!r:.40})" if properties.get("name") else ""
             for polygon in _polygons(feature.get("geometry", feature)):
                 rings = [_ring(ring, in_degrees) for ring in polygon]
                 walkable = _walkable(properties.get("walkable"))
-                areas.append(Area(rings, walkable, _name(properties.get("name"))))
-                points += sum(map(len, rings))
-                if len(areas) > MAX_POLYGONS or points > MAX_POINTS:
+                areas[-1].append(Area(rings, walkable, _name(properties.get("name"))))
+                polygons, points = polygons + 1, points + sum(map(len, rings))
+                if polygons > MAX_POLYGONS or points > MAX_POINTS:
                     raise InputError(
                         f"the file is over the limit of {MAX_POLYGONS:,} polygons or "
                         f"{MAX_POINTS:,} points; simplify it"
                     )
         except InputError as error:
             raise InputError(f"{path}: feature {number}{name}: {error}") from None
-    if not areas:
-        raise InputError(f"{path}: has no polygon; areas must be polygons, not lines or points")
     return areas
+
+
+def is_point(value: Any) -> bool:
+    """A list that starts with x and y."""
+    xy = value[:2] if isinstance(value, list) else []
+    return sum(type(one) in (int, float) and abs(one) < MAX_COORDINATE_M for one in xy) == 2
 
 
 def _properties(feature: Any) -> Any:

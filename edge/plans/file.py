@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import math
 import os
@@ -11,7 +12,7 @@ from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tu
 from edge.errors import InputError, Say
 from edge.files import Snapshot, replacing, take_snapshot
 from edge.plans.control_points import fit_georeference
-from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, SUFFIXES, for_browser, inspect_image
+from edge.plans.image import MAX_PIXELS, SUFFIXES, for_browser, inspect_image
 from edge.plans.plan import ControlPoint, Occupancy, Plan
 from edge.plans.ros_map import parse_map_yaml
 from edge.site import Floor
@@ -50,8 +51,8 @@ def plans_of(path: str, entries: List[Entry], say: Optional[Say] = None) -> List
     for number, entry in enumerate(entries, 1):
         with _blaming(f"{path}: entry {number}"):
             label = entry_label(entry)
-        if "areas" in entry and not any(key in entry for key in _KEYS[2:]):
-            continue  # areas need no picture
+        if has_only_areas(entry):
+            continue
         with _blaming(f"{path}: the plan of {label}"):
             if any(label == other.label for other in plans):
                 raise InputError("it is listed twice")
@@ -68,20 +69,27 @@ def plans_of(path: str, entries: List[Entry], say: Optional[Say] = None) -> List
     return plans
 
 
+def has_only_areas(entry: Entry) -> bool:
+    """Areas need no picture."""
+    return "areas" in entry and not any(key in entry for key in _KEYS[2:])
+
+
 def list_areas(path: str) -> List[AreasFile]:
     """The areas files that a plans file names. `read_plans` has checked its labels."""
     found = []
     for entry in read_entries(path):
         with _blaming(f"{path}: the plan of {entry_label(entry)}"):
-            unit = entry.get("areas_unit") or "deg"
-            if not isinstance(unit, str) or unit.lower() not in _AREA_UNITS:
-                raise InputError(
-                    f'areas_unit must be "m", or be left out for degrees, not {unit!r:.40}'
-                )
-            if entry.get("areas") is not None:
-                name = _path(entry, "areas", os.path.dirname(path))
-                found.append(AreasFile(entry_label(entry), name, _AREA_UNITS[unit.lower()]))
-    return found
+            found.append(areas_file(entry, os.path.dirname(path)))
+    return [one for one in found if one]
+
+
+def areas_file(entry: Entry, folder: str) -> Optional[AreasFile]:
+    unit = entry.get("areas_unit") or "deg"
+    if not isinstance(unit, str) or unit.lower() not in _AREA_UNITS:
+        raise InputError(f'areas_unit must be "m", or be left out for degrees, not {unit!r:.40}')
+    if entry.get("areas") is None:
+        return None
+    return AreasFile(entry_label(entry), _path(entry, "areas", folder), _AREA_UNITS[unit.lower()])
 
 
 def save_plans(path: str, plans: Iterable[Plan]) -> None:
@@ -96,7 +104,9 @@ def stored_entry(path: str, plan: Plan) -> Entry:
         entry["yaw_rad"] = plan.yaw_rad
     if plan.control_points:
         entry["control_points"] = [dict(point._asdict()) for point in plan.control_points]
-    return dict(entry, image=_store_image(os.path.dirname(path), plan))
+    stem = f"{file_stem('plan', plan.label)}-{hashlib.sha256(plan.image).hexdigest()[:8]}"
+    suffix = SUFFIXES[inspect_image(plan.image)[0]]
+    return dict(entry, image=store_file(os.path.dirname(path), stem, suffix, plan.image))
 
 
 def write_entries(path: str, entries: Any) -> None:
@@ -121,18 +131,21 @@ def settle_plans(path: str) -> None:
         os.unlink(path + _STAGED)
 
 
-def _store_image(folder: str, plan: Plan) -> str:
-    words = re.findall(r"[A-Za-z0-9]+", " ".join(filter(None, plan.label))[:40])
-    stem = "-".join(["plan", *words, hashlib.sha256(plan.image).hexdigest()[:8]])
-    suffix = SUFFIXES[inspect_image(plan.image)[0]]
-    while os.path.lexists(os.path.join(folder, stem + suffix)):
+def file_stem(kind: str, label: Floor) -> str:
+    return "-".join([kind, *re.findall(r"[A-Za-z0-9]+", " ".join(filter(None, label))[:40])])
+
+
+def store_file(folder: str, stem: str, suffix: str, content: bytes) -> str:
+    """Returns its name, which is numbered if a file with other content has the plain one."""
+    name, numbers = stem + suffix, itertools.count(2)
+    while os.path.lexists(os.path.join(folder, name)):
         with contextlib.suppress(InputError):
-            if read_whole(os.path.join(folder, stem + suffix), MAX_IMAGE_BYTES) == plan.image:
-                return stem + suffix
-        stem += "_"
-    with replacing(os.path.join(folder, stem + suffix)) as stream:
-        stream.write(plan.image)
-    return stem + suffix
+            if read_whole(os.path.join(folder, name), len(content)) == content:
+                return name
+        name = f"{stem}_{next(numbers)}{suffix}"
+    with replacing(os.path.join(folder, name)) as stream:
+        stream.write(content)
+    return name
 
 
 @contextlib.contextmanager

@@ -27,6 +27,10 @@ ADD_FLOOR = "add_floor"
 # A floor, `new_floor` and `new_building`, and optionally `whole_building`, and the two lengths.
 EDIT_FLOOR = "edit_floor"
 REMOVE_FLOOR = "remove_floor"  # a floor, and optionally `whole_building`
+# A floor, its `plan`, `corners_m` as a list of [x, y], and a `name` or `not_walkable` or both.
+ADD_AREA = "add_area"
+EDIT_AREA = "edit_area"  # a floor, the area's `key`, and whichever of those two is to change
+REMOVE_AREA = "remove_area"  # a floor, and the area's `key`
 
 _MAX_NAME = 200
 

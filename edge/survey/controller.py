@@ -4,6 +4,7 @@ A screen sends its actions in order, and sends each again until it is answered. 
 them. An action whose id was answered before gets the same answer, and does nothing more.
 """
 
+import functools
 import os
 import threading
 from typing import Callable, Dict, Optional, Tuple
@@ -11,6 +12,7 @@ from typing import Callable, Dict, Optional, Tuple
 from edge.clock import Clock
 from edge.display.words import sentence
 from edge.errors import DiskError, InputError
+from edge.files import replacing
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
 from edge.logs.writer import LogWriter, Row
 from edge.plans.file import MAX_COORDINATE_M, plans_of, stage_plans, write_entries
@@ -18,6 +20,7 @@ from edge.site import Floor, Place
 from edge.sources.feeds import Feed
 from edge.survey import actions
 from edge.survey.actions import Answer, Json, Moment, Unavailable, number_in, text_in
+from edge.survey.areas import FloorAreas
 from edge.survey.coverage import coverage
 from edge.survey.floors import FloorEdit, Floors
 from edge.survey.history import History, Step, floor_of, position_m
@@ -72,6 +75,9 @@ class Controller:
             actions.ADD_FLOOR: self._add_floor,
             actions.EDIT_FLOOR: self._edit_floor,
             actions.REMOVE_FLOOR: self._remove_floor,
+            actions.ADD_AREA: functools.partial(self._edit_areas, FloorAreas.add),
+            actions.EDIT_AREA: functools.partial(self._edit_areas, FloorAreas.edit),
+            actions.REMOVE_AREA: functools.partial(self._edit_areas, FloorAreas.remove),
         }
         self.listen()
 
@@ -215,13 +221,22 @@ class Controller:
             raise InputError("no floor was removed, because more has been surveyed since you asked")
         return self._save(identity, lambda f: f.remove(action, self._history, self._log), when)
 
+    def _edit_areas(
+        self, change: Callable[[FloorAreas, Json], str], identity: str, action: Json, when: Moment
+    ) -> Answer:
+        return self._save(identity, lambda floors: floors.edit_areas(action, change), when)
+
     def _save(self, identity: str, prepare: Callable[[Floors], FloorEdit], when: Moment) -> Answer:
         floors, log = self._planned(), self._log
         try:
             edit = prepare(floors)
             plans_of(floors.path, edit.entries)  # nothing is written that could not be read back
             answer = Answer(edit.message)
-            if edit.rows is None:
+            if edit.areas:
+                path, content = edit.areas
+                with self._journal.replacing(path, identity, answer), replacing(path) as stream:
+                    stream.write(content)
+            elif edit.rows is None:
                 with self._journal.replacing(floors.path, identity, answer):
                     write_entries(floors.path, edit.entries)
             else:

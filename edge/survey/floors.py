@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from datetime import datetime, timezone
-from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Set
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from edge.errors import InputError, Say
 from edge.files import replacing
@@ -16,6 +16,7 @@ from edge.plans.plan import Plan
 from edge.scan import WAYPOINT
 from edge.site import Floor
 from edge.survey.actions import Json, as_logged, checked_floor, floor_in, number_in, text_in
+from edge.survey.areas import FloorAreas
 from edge.survey.history import XY, History, floor_of, position_m
 
 _MIN_LENGTH_PX = 20  # one pixel off is then 5% at worst
@@ -28,6 +29,7 @@ class FloorEdit(NamedTuple):
     message: str
     entries: List[Entry]  # of the plans file
     rows: Optional[Iterator[bytes]] = None  # of the log, if it changes
+    areas: Optional[Tuple[str, bytes]] = None  # a file and its content, if nothing else changes
 
 
 class Floors:
@@ -86,7 +88,7 @@ class Floors:
             raise InputError(f"{floor} already has a plan, which was not replaced")
         new = plans_file.stored_entry(self.path, plan)
         entries = plans_file.read_entries(self.path)
-        old = next((entry for entry in entries if _label(entry) == floor), None)
+        old = _entry_of(floor, entries)
         if old is None:
             entries.append(new)
         else:
@@ -99,7 +101,7 @@ class Floors:
     def edit(self, action: Json, history: History, log: LogWriter) -> FloorEdit:
         """Renames a floor, or its whole building, and scales it about its origin."""
         old, new = self._known(action, history), _named(floor_in(action, "new_"))
-        plan, in_building = self.plans[self.labels.index(old)], _chosen(old, action)
+        plan, in_building = self._plan(old), _chosen(old, action)
         factor = _scale(action, plan) / plan.m_per_px if "length_m" in action else 1.0
 
         def renamed(label: Floor) -> Floor:
@@ -108,16 +110,16 @@ class Floors:
                 new.floor if new.floor != old.floor and old.matches(label) else label[1],
             )
 
-        def scaled(xy_m: XY) -> Dict[str, float]:
-            moved_m = (start + factor * (m - start) for m, start in zip(xy_m, plan.origin_m))
-            return {name: round(m, 4) for name, m in zip(("x_m", "y_m"), moved_m)}
+        def scaled(xy_m: XY) -> XY:
+            x_m, y_m = (start + factor * (m - start) for m, start in zip(xy_m, plan.origin_m))
+            return round(x_m, 4), round(y_m, 4)
 
         def edited(row: Row) -> bytes:
             label, xy_m, cells = floor_of(row), position_m(row), {}
             if (xy_m or any(label)) and renamed(label) != label:
                 cells.update(renamed(label)._asdict())
             if xy_m and factor != 1 and old.matches(label):
-                cells.update(scaled(xy_m))
+                cells.update(zip(("x_m", "y_m"), scaled(xy_m)))
             return row.edited(cells) if cells else row.raw
 
         surveyed = _surveyed(history)
@@ -126,20 +128,49 @@ class Floors:
             if _alike(renamed(one), renamed(other)) and not _alike(one, other):
                 raise InputError(f"there is already a {renamed(one)}; use another name")
         entries, message = plans_file.read_entries(self.path), f"Saved {new}."
+        if factor != 1:
+            message = self._scale_entries(entries, plan, factor, scaled)
         for entry in entries:
             label = _label(entry)
-            if label == old and factor != 1:
-                message = _scale_entry(
-                    entry, plan._replace(m_per_px=factor * plan.m_per_px), scaled
-                )
             for key, before, after in zip(Floor._fields, label, renamed(label)):
                 if before != after:
                     entry[key] = after
         changes = any(renamed(f) != f or (factor != 1 and old.matches(f)) for f in surveyed)
         return FloorEdit(message, entries, map(edited, log.rows()) if changes else None)
 
+    def _scale_entries(
+        self, entries: List[Entry], plan: Plan, factor: float, scaled: Callable[[XY], XY]
+    ) -> str:
+        """Control points and areas keep their places on the picture, as taps do."""
+        entry = _entry_of(as_logged(plan.label), entries) or {}
+        if "map" in entry:
+            raise InputError("this floor is a robot's map, whose own file gives its scale")
+        areas = FloorAreas(self.path, entries, plan)
+        entry["m_per_px"] = factor * plan.m_per_px
+        for written, point in zip(entry.get("control_points") or [], plan.control_points):
+            written["x_m"], written["y_m"] = scaled((point.x_m, point.y_m))
+        size = _size_words(plan._replace(m_per_px=entry["m_per_px"]))
+        what = "taps and areas" if areas.path else "taps"
+        message = f"The plan is now {size}, and its {what} kept their places on it."
+        if areas.path and not areas.in_degrees:  # degrees follow the control points
+            areas.move(scaled)
+            # A new file changes together with the plans file and the log.
+            message += f" {areas.store_anew()}"
+        return message
+
+    def areas(self, plan: Plan) -> FloorAreas:
+        """As the disk has them now."""
+        return FloorAreas(self.path, plans_file.read_entries(self.path), plan)
+
+    def edit_areas(self, action: Json, change: Callable[[FloorAreas, Json], str]) -> FloorEdit:
+        areas = self.areas(self._plan(floor_in(action)))
+        message, replacement = change(areas, action), areas.replacement()
+        if not replacement:
+            message += f" {areas.store_anew()}"
+        return FloorEdit(message, areas.entries, areas=replacement)
+
     def remove(self, action: Json, history: History, log: LogWriter) -> FloorEdit:
-        """Its rows move to a file beside the log, and its picture stays."""
+        """Its rows move to a file beside the log, and its picture and its areas file stay."""
         floor = self._known(action, history)
         removed, whole = _chosen(floor, action), action.get("whole_building") is True
         entries = [e for e in plans_file.read_entries(self.path) if not removed(_label(e))]
@@ -165,10 +196,13 @@ class Floors:
         message += f" Its readings are kept in {os.path.basename(spare)}."
         return FloorEdit(message, entries, kept_rows())
 
-    def _known(self, action: Json, history: History) -> Floor:
-        floor = floor_in(action)
+    def _plan(self, floor: Floor) -> Plan:
         if floor not in self.labels:
             raise InputError(f"there is no plan of {floor} any more")
+        return self.plans[self.labels.index(floor)]
+
+    def _known(self, action: Json, history: History) -> Floor:
+        floor = as_logged(self._plan(floor_in(action)).label)
         if sum(map(floor.matches, _surveyed(history))) > 1:
             raise InputError(
                 f"the log has several floors that could be {floor}; "
@@ -179,6 +213,12 @@ class Floors:
 
 def _label(entry: Entry) -> Floor:
     return as_logged(entry_label(entry))
+
+
+def _entry_of(floor: Floor, entries: List[Entry]) -> Optional[Entry]:
+    """The one with its picture, or else one with its areas alone."""
+    own = (entry for entry in entries if _label(entry) == floor)
+    return min(own, key=plans_file.has_only_areas, default=None)
 
 
 def _surveyed(history: History) -> Set[Floor]:
@@ -221,17 +261,6 @@ def _scale(action: Json, plan: Plan) -> float:
             "give the real length in the building, in metres"
         )
     return plan.m_per_px
-
-
-def _scale_entry(entry: Entry, plan: Plan, scaled: Callable[[XY], Dict[str, float]]) -> str:
-    """`plan` has the new scale. Control points keep their places on the picture, as taps do."""
-    if "map" in entry:
-        raise InputError("this floor is a robot's map, whose own file gives its scale")
-    entry["m_per_px"] = plan.m_per_px
-    for written, point in zip(entry.get("control_points") or [], plan.control_points):
-        written.update(scaled((point.x_m, point.y_m)))
-    note = " Its areas file is unchanged." * ("areas" in entry)
-    return f"The plan is now {_size_words(plan)}, and its taps kept their places on it.{note}"
 
 
 def _size_words(plan: Plan) -> str:

@@ -139,9 +139,8 @@ def _contents(bundle: Bundle) -> Dict[str, Content]:
         floors.append(floor_json(floor, plan))
         places_m = rounded_m(thinned_m(areas_m[floor])) if floor in areas_m else []
         radius_m = _RANGED_RADIUS_M if at in ranged else AREA_RADIUS_M
-        contents[f"area/{at}"] = json_content(
-            {"places_m": places_m, "radius_m": radius_m, "areas": areas_json(bundle.areas(at))}
-        )
+        contents[f"area/{at}"] = json_content({"places_m": places_m, "radius_m": radius_m})
+        contents[f"outlines/{at}"] = json_content({"areas": areas_json(bundle.areas(at))})
         if plan:
             contents[f"plan/{plan.stamp()}"] = Content(plan.media_type, plan.image)
     return dict(contents, floors=json_content({"floors": floors}))

@@ -59,7 +59,7 @@ class Page(abc.ABC):
 
     @abc.abstractmethod
     def content(self, route: str) -> Optional[Content]:
-        """The floors, and each one's image and area."""
+        """The floors, and each one's image, surveyed area and areas' outlines."""
 
     @abc.abstractmethod
     def act(self, action: str, arguments: Json) -> Json:

@@ -2,10 +2,13 @@
 
 from typing import Optional
 
+from edge.display.words import sentence
+from edge.errors import InputError
 from edge.plans.image import MAX_IMAGE_BYTES, MAX_PIXELS, MAX_SIDE_PX, inspect_image
 from edge.survey.actions import Json
 from edge.survey.controller import Controller
 from edge.survey.floors import Floors
+from edge.survey.outline import MAX_CORNERS
 from wifiloc.page.floors import floor_json, image_json
 from wifiloc.page.playback import Playback, control
 from wifiloc.page.server import Content, Page, json_content
@@ -33,6 +36,7 @@ class SurveyPage(Page):
             name=self._survey.name,
             replay=self._playback.state() if self._playback else None,
             image_limits=_IMAGE_LIMITS,
+            max_corners=MAX_CORNERS,
         )
 
     def content(self, route: str) -> Optional[Content]:
@@ -44,4 +48,9 @@ class SurveyPage(Page):
             stamped = dict(zip(self._floors.stamps, plans)).get(key)
             return stamped and Content(stamped.media_type, stamped.image)
         plan = {str(number): plan for number, plan in enumerate(plans)}.get(key)
+        if kind == "outlines" and plan:
+            try:
+                return json_content({"areas": self._floors.areas(plan).shown()})
+            except InputError as error:  # a bad areas file is no reason to stop surveying
+                return json_content({"areas": [], "problem": sentence(str(error))})
         return json_content(self._survey.coverage(plan.label)) if kind == "area" and plan else None

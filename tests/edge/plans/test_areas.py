@@ -119,3 +119,7 @@ def test_any_json_gives_areas_or_one_line(read, document, coordinates):
 def test_a_file_that_is_not_utf_8_gets_a_remedy(read):
     with pytest.raises(InputError, match="save it as GeoJSON in UTF-8"):
         read('{"name": "café"}', encoding="cp1252")
+
+
+def test_a_collection_with_no_features_has_no_areas(read):
+    assert read(collection()) == []

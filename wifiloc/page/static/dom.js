@@ -25,3 +25,23 @@ export const label = (className, [x, y], text) => Object.assign(shape("text", cl
 export const counted = (count, noun) => `${count ? count.toLocaleString() : "no"} ${noun}${count === 1 ? "" : "s"}`;
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
+const MAX_LETTERS = 30;
+export const shortened = (text) => ([...text].length > MAX_LETTERS ? `${[...text].slice(0, MAX_LETTERS - 1).join("")}…` : text);
+
+export function confirm(question, verb) {
+  setText("question", question);
+  setText("yes", verb);
+  $("confirm").returnValue = "";
+  $("confirm").showModal();
+  return new Promise((resolve) => ($("confirm").onclose = () => resolve($("confirm").returnValue === "yes")));
+}
+
+/** A browser that is set to store nothing throws. All then lives in this tab's memory alone. */
+export function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}

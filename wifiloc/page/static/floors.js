@@ -1,4 +1,4 @@
-// Which floor the map shows. Its picture and its area are fetched beside the polling, until they come.
+// Which floor the map shows. Its picture, its surveyed area and its outlines are fetched beside the polling, until they come.
 
 import { download, get } from "./device.js";
 import { $ } from "./dom.js";
@@ -9,6 +9,7 @@ export class Floors {
     this.list = [];
     this.shown = 0; // the number of the floor in the picker, which is always the one on the map
     this.area = null;
+    this.outlines = null;
     this.borrowed = false; // the map shows a picture that is no floor yet
     this.pictures = new Map(); // addresses, by their plans' stamps
     this.fetching = new Set();
@@ -51,15 +52,24 @@ export class Floors {
     // After a restart with the same plan, the view stays where the user left it.
     const viewKey = JSON.stringify(floor);
     if (viewKey !== this.viewKey) {
-      Object.assign(this, { viewKey, area: null, areaKey: null });
+      Object.assign(this, { viewKey, area: null, areaKey: null, outlines: null, outlinesKey: null });
       map.showPlan(floor.plan);
       map.showArea(null);
+      map.showOutlines([]);
       map.fit();
     }
     const stamp = floor.plan && floor.plan.stamp;
     if (this.pictures.has(stamp)) map.showPicture(this.pictures.get(stamp));
     else if (stamp) this.fetch(download, `plan/${stamp}`, (blob) => this.pictures.set(stamp, URL.createObjectURL(blob)));
-    const areaKey = `${this.listKey}-${this.areaRevision}`;
+    const { listKey } = this;
+    if (listKey !== this.outlinesKey) {
+      this.fetch(get, `outlines/${this.shown}`, (outlines) => {
+        if (viewKey !== this.viewKey) return;
+        Object.assign(this, { outlines, outlinesKey: listKey });
+        map.showOutlines(outlines.areas);
+      });
+    }
+    const areaKey = `${listKey}-${this.areaRevision}`;
     if (areaKey === this.areaKey) return;
     this.fetch(get, `area/${this.shown}`, (area) => {
       if (viewKey !== this.viewKey) return;
@@ -82,6 +92,7 @@ export class Floors {
     Object.assign(this, { borrowed, viewKey: null, area: null });
     this.map.showPlan(null, false);
     this.map.showArea(null);
+    this.map.showOutlines([]);
     this.show(this.shown);
   }
 }

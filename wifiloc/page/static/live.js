@@ -40,6 +40,7 @@ export class LiveMode {
     this.state = state;
     const dotM = this.following && this.dotM();
     if (dotM && !map.shows(dotM, map.untouched ? 0 : FOLLOW_MARGIN)) map.centreOn(dotM);
+    map.outlines.mark(state.floor === floors.shown ? state.fix.zone : null);
     this.describe(state);
     this.age();
   }
@@ -59,10 +60,11 @@ export class LiveMode {
   /** A position that is no longer being updated must not stay on the map. */
   disconnect() {
     this.state = null;
+    this.map.outlines.mark(null);
     document.body.dataset.status = "no_fix";
     setText("status", "Not connected");
     for (const id of ["where", "detail", "next-step", "late"]) setText(id, "");
-    for (const id of ["position", "degrees", "error", "aps", "latency"]) setText(id, "–");
+    for (const id of ["zone", "position", "degrees", "error", "aps", "latency"]) setText(id, "–");
   }
 
   describe({ fix, words, truth, latency }) {
@@ -71,12 +73,18 @@ export class LiveMode {
     setText("where", words.floor);
     setText("detail", words.detail);
     setText("next-step", words.next_step);
+    setText("zone", fix.zone || "–");
+    $("zone").title = fix.zone || "";
+    setText("run", fix.run || "");
+    $("run-row").hidden = !fix.run;
     setText("position", fix.x_m === null ? "–" : `x ${fix.x_m.toFixed(1)} m, y ${fix.y_m.toFixed(1)} m`);
     const inDegrees = typeof fix.lat_deg === "number";
     setText("degrees", inDegrees ? `${fix.lat_deg.toFixed(6)}, ${fix.lon_deg.toFixed(6)}` : "–");
     setText("error", errorText(truth, fix));
     // A row that has once had a value stays, so that the panel does not jump.
     this.hadDegrees = this.hadDegrees || inDegrees;
+    this.hadZone = this.hadZone || Boolean(fix.zone) || this.map.outlines.areas.some((area) => area.name);
+    $("zone-row").hidden = $("zone-key").hidden = !this.hadZone;
     this.hadTruth = this.hadTruth || Boolean(truth);
     $("degrees-row").hidden = !this.hadDegrees;
     $("truth-row").hidden = $("truth-key").hidden = !this.hadTruth;

@@ -1,13 +1,13 @@
-// One floor, panned and zoomed: its plan, its surveyed area, and the marks that a mode draws.
+// One floor, panned and zoomed: its plan, its surveyed area, its areas, and the marks that a mode draws.
 // Metres have y up. Pixels are the map element's, with y down.
 
-import { $, label } from "./dom.js";
+import { $ } from "./dom.js";
 import { watchGestures } from "./gestures.js";
+import { Outlines } from "./outlines.js";
 
 const MARGIN_PX = 16;
 const BUTTONS_PX = 44; // a whole floor is shown clear of them, so that all of it can be tapped
 const SCALE_BAR_PX = 90;
-const LETTER_PX = 7; // about the width of one, in an area's name
 const MIN_ZOOM = 0.25; // of the view that shows the whole floor
 const MAX_PX_PER_M = 400;
 
@@ -18,6 +18,7 @@ export class FloorMap {
     this.marks = () => [];
     this.showPlan(null);
     this.showArea(null);
+    this.showOutlines([]);
     this.fit();
     watchGestures($("map"), {
       tap: (px, landedMs) => this.onTap(this.toM(px), landedMs),
@@ -63,32 +64,45 @@ export class FloorMap {
     image.src = this.address = address;
   }
 
-  /** The places that were surveyed, and the plan's own areas. */
+  /** The places that were surveyed. */
   showArea(area) {
-    const { places_m: placesM = [], radius_m: radiusM = 0, areas = [] } = area || {};
+    const { places_m: placesM = [], radius_m: radiusM = 0 } = area || {};
     // Browsers draw in single precision, which is too little for national grid coordinates.
-    const anchorM = placesM[0] || (areas.length ? areas[0].box_m[0] : [0, 0]);
+    const anchorM = placesM[0] || [0, 0];
     const near = ([x, y]) => `${(x - anchorM[0]).toFixed(2)} ${(y - anchorM[1]).toFixed(2)}`;
     for (const path of $("area").children) path.setAttribute("d", placesM.map((xyM) => `M${near(xyM)}h0`).join(""));
-    const outlines = (some) => some.flatMap((one) => one.rings_m).map((ring) => `M${ring.map(near).join("L")}Z`).join("");
-    $("open-areas").setAttribute("d", outlines(areas.filter((one) => one.walkable !== false)));
-    $("shut-areas").setAttribute("d", outlines(areas.filter((one) => one.walkable === false)));
-    $("areas-key").hidden = !areas.length;
-    this.area = { placesM, radiusM, anchorM, areas };
+    this.area = { placesM, radiusM, anchorM };
     this.redraw();
   }
 
-  onPlan([xM, yM]) {
-    if (!this.plan) return false;
+  showOutlines(areas) {
+    this.outlines = new Outlines(areas);
+    this.redraw();
+  }
+
+  toPlanPx([xM, yM]) {
     const [a, b, c, d, e, f] = this.plan.m_from_px;
-    const px = [d * (xM - e) - c * (yM - f), a * (yM - f) - b * (xM - e)].map((product) => product / (a * d - b * c));
-    return px.every((value, axis) => value >= 0 && value <= this.plan.size_px[axis]);
+    return [d * (xM - e) - c * (yM - f), a * (yM - f) - b * (xM - e)].map((product) => product / (a * d - b * c));
+  }
+
+  fromPlanPx([u, v]) {
+    const [a, b, c, d, e, f] = this.plan.m_from_px;
+    return [a * u + c * v + e, b * u + d * v + f];
+  }
+
+  onPlan(xyM) {
+    return Boolean(this.plan) && this.toPlanPx(xyM).every((px, axis) => px >= 0 && px <= this.plan.size_px[axis]);
+  }
+
+  /** The nearest place on it. */
+  ontoPlan(xyM) {
+    return this.fromPlanPx(this.toPlanPx(xyM).map((px, axis) => Math.min(Math.max(px, 0), this.plan.size_px[axis])));
   }
 
   planCornersM() {
     if (!this.plan) return [];
-    const [[a, b, c, d, e, f], [w, h]] = [this.plan.m_from_px, this.plan.size_px];
-    return [[0, 0], [w, 0], [0, h], [w, h]].map(([u, v]) => [a * u + c * v + e, b * u + d * v + f]);
+    const [w, h] = this.plan.size_px;
+    return [[0, 0], [w, 0], [0, h], [w, h]].map((px) => this.fromPlanPx(px));
   }
 
   fit() {
@@ -140,22 +154,14 @@ export class FloorMap {
     }
     const { anchorM, radiusM } = this.area;
     const [edge, inside] = $("area").children;
-    for (const id of ["area", "areas"]) update($(id), "transform", `matrix(${[scale, 0, 0, -scale, ...this.toPx(anchorM)]})`);
+    const about = (xyM) => `matrix(${[scale, 0, 0, -scale, ...this.toPx(xyM)]})`;
+    update($("area"), "transform", about(anchorM));
+    update($("areas"), "transform", about(this.outlines.anchorM));
     update(edge, "stroke-width", 2 * radiusM + 2 / scale);
     update(inside, "stroke-width", 2 * radiusM);
     this.drawScale();
     $("loading").hidden = !this.plan || this.painted;
-    $("marks").replaceChildren(...this.areaNames(), ...this.marks());
-  }
-
-  /** Those that fit into their areas at this zoom. */
-  areaNames() {
-    return this.area.areas.flatMap(({ name, box_m: [low, high] }) => {
-      const middleM = low.map((m, axis) => (m + high[axis]) / 2);
-      const [widthPx, heightPx] = low.map((m, axis) => (high[axis] - m) * this.pxPerM);
-      const fits = name && widthPx > LETTER_PX * name.length && heightPx > 2 * LETTER_PX && this.shows(middleM, 0);
-      return fits ? [label("area-name", this.toPx(middleM), name)] : [];
-    });
+    $("marks").replaceChildren(...this.outlines.names(this), ...this.marks());
   }
 
   drawScale() {

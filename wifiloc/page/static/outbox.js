@@ -2,18 +2,9 @@
 // and each again and again. They wait in the browser's storage, so a reload or another tab takes over.
 
 import { Refusal, act, pause } from "./device.js";
-import { sentence } from "./dom.js";
+import { sentence, withStorage } from "./dom.js";
 
 const RETRY_MS = 500;
-
-/** A browser that is set to store nothing throws. The actions then live in this tab alone. */
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
 
 export class Outbox {
   constructor(survey, onChange) {

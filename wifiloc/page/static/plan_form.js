@@ -2,7 +2,7 @@
 // Editing one: the same, with the picture that it has, and all of it optional.
 
 import { upload } from "./device.js";
-import { $, circle, counted, lines, sentence, setText } from "./dom.js";
+import { $, circle, confirm, counted, lines, sentence, setText } from "./dom.js";
 import { withinLimits } from "./picture.js";
 
 const STEPS = {
@@ -14,7 +14,7 @@ const STEPS = {
   edit: [
     "Rename it here. To scale it again, tap one end of something whose length you know.",
     "Now tap its other end.",
-    "Type its length. Your taps keep their places on the picture.",
+    "Type its length. Your taps and areas keep their places on the picture.",
   ],
 };
 
@@ -136,14 +136,6 @@ export class PlanForm {
     $("save-plan").disabled = this.busy || Boolean(halfScaled && !scale);
   }
 
-  confirm(question, verb) {
-    setText("question", question);
-    setText("yes", verb);
-    $("confirm").returnValue = "";
-    $("confirm").showModal();
-    return new Promise((resolve) => ($("confirm").onclose = () => resolve($("confirm").returnValue === "yes")));
-  }
-
   async send(kind, values) {
     this.describe("Saving…");
     $("cancel-plan").disabled = true; // it is on its way, and cannot be called back
@@ -158,7 +150,7 @@ export class PlanForm {
     const before = (other) => other.building || (this.namesFirstBuilding ? typed("first-building") : "");
     const taken = floors.list.find((other) => other.floor === floor && before(other) === building);
     const question = taken && `${taken.name} has a plan. Replace its picture and its scale? All else is kept.`;
-    if (taken && !(await this.confirm(question, "Replace"))) return;
+    if (taken && !(await confirm(question, "Replace"))) return;
     if (draft.instance !== this.survey.state.instance) await upload(draft.blob);
     if (this.namesFirstBuilding) {
       const first = floors.list.find((other) => !other.building);
@@ -180,7 +172,7 @@ export class PlanForm {
     const [{ floor, building, name }, whole_building] = [this.floor, $("whole").checked];
     const scans = whole_building || this.scans === null ? "all its scans" : counted(this.scans, "scan");
     const what = whole_building ? `every floor of building ${building}` : name;
-    if (!(await this.confirm(`Remove ${what}, with ${scans}? Undo will not bring it back.`, "Remove"))) return;
+    if (!(await confirm(`Remove ${what}, with ${scans}? Undo will not bring it back.`, "Remove"))) return;
     await this.send("remove_floor", { floor, building, whole_building });
     this.close();
   }

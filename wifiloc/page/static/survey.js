@@ -1,5 +1,6 @@
 // Surveying. The device holds the state; this shows it, with the actions that are still on their way.
 
+import { AreaForm } from "./area_form.js";
 import { DeviceClock } from "./clock.js";
 import { $, circle, counted, label, lines, setText } from "./dom.js";
 import { Outbox } from "./outbox.js";
@@ -16,7 +17,8 @@ export class SurveyMode {
     Object.assign(this, { map, floors, refresh, state: null, connected: true, notice: null });
     this.clock = new DeviceClock();
     this.form = new PlanForm(map, floors, this);
-    map.onTap = (xyM, landedMs) => (this.form.task ? this.form.tap(xyM) : this.tap(xyM, landedMs));
+    this.areaForm = new AreaForm(map, floors, this);
+    map.onTap = (xyM, landedMs) => (this.form.task ? this.form : this.areaForm.open ? this.areaForm : this).tap(xyM, landedMs);
     $("end").onclick = () => this.send("end");
     $("undo").onclick = () => this.takeStep("undo", this.undoTarget);
     $("redo").onclick = () => this.takeStep("redo", this.state.redo);
@@ -95,6 +97,7 @@ export class SurveyMode {
 
   show(state) {
     const { floors, form } = this;
+    const isFirst = !this.state;
     if (!this.state || state.survey !== this.state.survey) {
       if (this.outbox) this.outbox.closed = true; // its actions stay stored, for their own survey
       this.outbox = new Outbox(state.survey, this.refresh);
@@ -102,6 +105,8 @@ export class SurveyMode {
     }
     Object.assign(this, { state, connected: true });
     this.outbox.shownAt(state.askedMs);
+    if (isFirst) this.areaForm.restore();
+    this.areaForm.describe();
     if (form.wanted && !this.outbox.pending.length) {
       const saved = floors.list.findIndex((one) => one.floor === form.wanted.floor && one.building === form.wanted.building);
       floors.show(saved < 0 ? floors.list.length - 1 : saved);
@@ -144,7 +149,7 @@ export class SurveyMode {
     $("undo").disabled = !undoTarget;
     $("redo").disabled = !this.settled || !state.redo;
     setText("undo-target", undoTarget ? `Undo removes ${undoTarget.words}.` : "");
-    $("edit-plan").disabled = !floors.current;
+    $("edit-plan").disabled = $("edit-areas").disabled = !floors.current;
     this.map.redraw();
   }
 
@@ -152,6 +157,7 @@ export class SurveyMode {
     const { area, shown } = this.floors;
     if (this.form.task) return this.form.marks();
     if (!this.state) return [];
+    if (this.areaForm.open) return this.areaForm.marks();
     const toPx = (xyM) => this.map.toPx(xyM);
     const placed = (steps) => steps.filter((step) => step && step.xy_m && step.floor === shown).map((step) => toPx(step.xy_m));
     return [

@@ -59,10 +59,30 @@ def test_the_budget_the_floor_the_name_and_the_legend_show_at_every_size(screen,
 @on_a_phone
 def test_it_draws_the_plan_s_areas_with_their_names_as_text(screen, serve, site):
     screen.page.goto(serve("view", site, "--replay", WALK).link)
-    expect(screen[".area-name"]).to_have_text([MARKUP, "Store"])
+    expect(screen[".area-name"]).to_have_text(["Store", MARKUP])
     for selector, middle_m in ("#open-areas", (12, 3)), ("#shut-areas", (11, 9)):
         assert np.abs(screen.at(middle_m) - screen.centre(selector)).max() < 1
     assert screen["img"].count() == 1
+
+
+@on_a_phone
+def test_it_names_and_marks_the_zone_until_the_connection_goes(screen, serve, site):
+    def in_zone(route):
+        state = route.fetch().json()
+        route.fulfill(json=dict(state, fix=dict(state["fix"], zone=MARKUP, run="Monday")))
+
+    served = serve("view", site, "--replay", WALK)
+    screen.page.goto(served.link)
+    served.tick_to(2)
+    expect(screen["#zone"]).to_be_visible()
+    expect(screen["#zone"]).to_have_text("\N{EN DASH}")
+    screen.spoil("**/state", in_zone)
+    for selector, text in ("#zone", MARKUP), (".marked", MARKUP), ("#run", "Monday"):
+        expect(screen[selector]).to_have_text(text)
+    assert np.abs(screen.at((12, 3)) - screen.centre("#marked-areas")).max() < 1
+    screen.spoil("**/state", lambda route: route.abort())
+    expect(screen["#zone"]).to_have_text("\N{EN DASH}")
+    expect(screen[".marked"]).to_have_count(0)
 
 
 @on_a_phone
