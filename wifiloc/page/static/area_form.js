@@ -30,6 +30,7 @@ export class AreaForm {
     this.open = open;
     document.body.dataset.mode = open ? "areas" : "survey";
     if (open && !this.busy) this.take(null, null);
+    if (this.map.untouched) this.map.fit(); // the panel has another height
     this.store();
   }
 

@@ -13,7 +13,7 @@ export class Outlines {
     // Browsers draw in single precision, which is too little for national grid coordinates.
     this.anchorM = areas.length ? areas[0].box_m[0] : [0, 0];
     this.areas = areas.map(measured).sort((a, b) => a.sizeM2 - b.sizeM2);
-    this.marked = [];
+    this.marked = new Set();
     this.draw("open-areas", areas.filter((area) => area.walkable !== false));
     this.draw("shut-areas", areas.filter((area) => area.walkable === false));
     this.draw("marked-areas", []);
@@ -31,8 +31,8 @@ export class Outlines {
   mark(value, field = "name") {
     if (value === this.markedValue) return;
     this.markedValue = value;
-    this.marked = value ? this.areas.filter((area) => area[field] === value) : [];
-    this.draw("marked-areas", this.marked);
+    this.marked = new Set(value ? this.areas.filter((area) => area[field] === value) : []);
+    this.draw("marked-areas", [...this.marked]);
   }
 
   /** Those around the place, smallest first. */
@@ -40,17 +40,18 @@ export class Outlines {
     return this.areas.filter((area) => area.rings_m.flatMap((ring) => crossingsM(ring, y)).filter((xM) => xM < x).length % 2);
   }
 
-  /** Those that fit into their areas at this zoom, and cover no other. */
+  /** The marked ones, and those that fit into their areas at this zoom. None covers another. */
   names(map) {
     const [[width, height], taken] = [map.sizePx, []];
     for (const area of new Set([...this.marked, ...this.areas])) {
       const { text, textPx, roomM, middleM } = area;
-      if (!text || roomM[0] * map.pxPerM < textPx || roomM[1] * map.pxPerM < NAME_HEIGHT_PX) continue;
+      const fits = roomM[0] * map.pxPerM > textPx && roomM[1] * map.pxPerM > NAME_HEIGHT_PX;
+      if (!text || !(fits || this.marked.has(area))) continue;
       const [x, y] = map.toPx(middleM);
       const covers = (other) => Math.abs(other.y - y) < NAME_HEIGHT_PX && 2 * Math.abs(other.x - x) < other.textPx + textPx;
       if (x > 0 && x < width && y > 0 && y < height && !taken.some(covers)) taken.push({ x, y, text, textPx, area });
     }
-    return taken.map(({ x, y, text, area }) => label(this.marked.includes(area) ? "area-name marked" : "area-name", [x, y], text));
+    return taken.map(({ x, y, text, area }) => label(this.marked.has(area) ? "area-name marked" : "area-name", [x, y], text));
   }
 }
 
