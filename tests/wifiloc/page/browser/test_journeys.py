@@ -37,6 +37,12 @@ def test_from_an_empty_folder_to_a_dot_that_follows_a_walk(screen, serve, inputs
         screen.tap_and_wait(xy_m)
     expect(screen["#message"]).to_have_text("20.0 m, with 100 scans.")
     expect(screen[".turn"]).to_have_count(6)
+    screen["#edit-areas"].click(), screen["#new-area"].click()
+    for corner_m in (0.1, 0.1), (23.9, 0.1), (23.9, 11.9), (0.1, 11.9):
+        screen.tap(corner_m)
+    screen["#area-name"].fill("Hall")
+    screen["#save-area"].click()
+    expect(screen["#area-count"]).to_have_text("1 area")
     served.kill()
     expect(screen["#offline"]).to_be_visible()
     assert np.abs(tapped_m(tmp_path) - CORNERS_M).max() < M_PER_PX
@@ -56,6 +62,7 @@ def test_from_an_empty_folder_to_a_dot_that_follows_a_walk(screen, serve, inputs
             assert np.abs(screen.at(xy_m) - screen.centre(selector)).max() < 0.5
         errors_m.append(np.hypot(*np.subtract(fix_m, truth_m)))
     assert np.mean(errors_m) < 2.5
+    expect(screen["#zone"]).to_have_text("Hall")
 
 
 def test_taps_land_on_what_is_painted_at_any_zoom(screen, serve, inputs, tmp_path):
