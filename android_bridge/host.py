@@ -7,8 +7,7 @@ from android_bridge.inference.ort_backend import CpuRuntime, NnapiRuntime
 from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock
 from edge.inference.backend import Runtime
-from edge.scan import Motion, Scan
-from edge.sources.feeds import Feed, Replay, ReplayRadio, end_to_end, replay_radios
+from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios, without_motion
 
 
 class Host(abc.ABC):
@@ -37,9 +36,8 @@ class ReplayHost(Host):
         self._path, self.source, self.clock = path, f"a replay of {path}", MonotonicClock()
 
     def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
-        events = end_to_end(replay_radios(self._path)).scans()
-        wanted = (e for e in events if isinstance(e, Scan) or (motion and isinstance(e, Motion)))
-        return Replay(ReplayRadio(wanted))
+        radios = replay_radios(self._path)
+        return Replay(end_to_end(radios if motion else map(without_motion, radios)))
 
     def leave_thread(self) -> None:
         """There is no JVM to leave."""

@@ -250,6 +250,10 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command("check", "field", "judge a site by its logs", _site, _inference, _json, _report)
     sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, as from locate --record")
 
+    sub = command("track", "track", "write each run's best path", _site, _inference, _profile)
+    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, as from locate --record")
+    _output(sub, "FILE", "the track to write: a .csv or a .geojson")
+
     sub = command("doctor", "field", "say what this device can do", _interface, _json)
     sub.add_argument("site", nargs="?", metavar="SITE", help="a bundle to check against")
 

@@ -11,7 +11,7 @@ from edge.cached import Fresh
 from edge.constants import DRIFT_M_S, MIN_APS, OK_PROBABILITY, OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.evidence import Evidence, Travel
-from edge.estimator.filter import Estimate, ParticleFilter
+from edge.estimator.filter import Cloud, Estimate, ParticleFilter
 from edge.estimator.hint import PendingHint
 from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.odometry import Odometry, Pose
@@ -20,7 +20,7 @@ from edge.estimator.sensors import Sensors
 from edge.estimator.zone import ZoneDecision
 
 _CALM_PROBABILITY = 0.99  # of being within the promised distance
-_STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
+STARTING_S = 1.2  # for so long, the belief starts again as each new AP comes in
 _HINT_S = 3.5  # of readings, among which some must agree with a hint
 _STRIDE_M, _STRIDE_S = 1.0, 1.0  # between scans, the particles follow the odometry in such steps
 
@@ -75,7 +75,7 @@ class Belief:
         if not sensors.hear(fresh) and self._filter:
             return False
         self._move(time_s)
-        starting = self.time_s - self._started_s < _STARTING_S
+        starting = self.time_s - self._started_s < STARTING_S
         check = not self._filter or self._check_is_due(time_s)
         seen = sensors.see(fresh, self._fix, check, self._travel, diagnosis)
         if not seen:
@@ -173,6 +173,12 @@ class Belief:
         blur_m = math.hypot(blur_m, self._parameters.off_path_blur * self._unmapped_m)
         still_s = max(self._odometry.stood_s(now_s) - self._stood_s, 0.0)
         return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
+
+    def cloud(self, time_s: float) -> Cloud:
+        """For the smoother. `time_s` is within a second or so of the particles' own."""
+        assert self._filter
+        step_m = self._odometry.place_at_m(time_s) - self._pose.place_m if self._pose else None
+        return self._filter.cloud(Control(time_s - self.time_s, step_m))
 
     def _start(self, evidence: Evidence) -> ParticleFilter:
         self._diagnosis.reset()

@@ -28,11 +28,12 @@ from edge.estimator.particles import (
     squared,
 )
 
+JUMPED = -1  # the parent of a candidate that was drawn anew
 _MIN_EFFECTIVE_SHARE = 0.5
 _MIN_JITTERED = 12  # fewer particles have no covariance to speak of
 _NEW_FLOOR_ODDS = 0.5  # enough to make the fix `degraded`, and too little to change its floor
 _MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
-_MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
+MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
 _PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
 # Where the readings agree best. It leaves them more of the belief than `ok` may ignore.
 _HINT_ODDS = 3.0
@@ -50,6 +51,20 @@ class Estimate(NamedTuple):
     probability: float  # of being on that floor, and within the distance that was asked
     # From the odometry's frame to the floor's, and its variance; None unless that is believed.
     rotation_rad: Optional[Tuple[float, float]]
+    blur_m2: float = 0.0  # what the covariance has beyond the particles', on each axis
+    doubt_m: float = 0.0  # and the deviation that the probability allows for beyond them
+
+
+class Cloud(NamedTuple):
+    """The particles at one instant, and how they descend from those of the cloud before."""
+
+    floor: np.ndarray
+    place_m: np.ndarray
+    weight: np.ndarray
+    # An index into that cloud, or JUMPED. None if the filter has started anew since then.
+    parent: Optional[np.ndarray]
+    candidates: slice
+    jump_chance: float  # before the last check's readings, of a jump since the check before it
 
 
 class ParticleFilter:
@@ -72,6 +87,18 @@ class ParticleFilter:
         self._possible_since_s = dict.fromkeys(self._possible_floors(), -math.inf)
         self._blur = self._noise.normal(len(self.weight))
         self._trial: Optional[HeadingTrial] = None
+        self._parent: Optional[np.ndarray] = None  # is kept only once a cloud has been asked for
+        self._check_gap_s = 0.0
+
+    def cloud(self, when: Control) -> Cloud:
+        parent, self._parent = self._parent, np.arange(len(self.weight))
+        chance = -math.expm1(-self._parameters.jumps_per_s * self._check_gap_s)
+        places_m, candidates = self._places_m(self.particles, when), slice(self._kept.stop, None)
+        return Cloud(self.particles.floor, places_m, self.weight.copy(), parent, candidates, chance)
+
+    def _descend(self, chosen: np.ndarray) -> None:
+        if self._parent is not None:
+            self._parent[: len(chosen)] = self._parent[chosen]
 
     def restart_odometry(self, compass: bool, broken: bool) -> None:
         """Its frame is a new one."""
@@ -135,6 +162,8 @@ class ParticleFilter:
         weight = _updated(weight, new[:count], kept.floor, evidence)
         self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
         self.weight = np.concatenate([weight, odds * drawn_weight + _TINY]) / (1 + odds)
+        if self._parent is not None:
+            self._parent[count:], self._check_gap_s = JUMPED, gap_s
         if evidence.only_floor is None:
             self._doubt_a_new_floor(evidence)
         if self.weight[count:].sum() > 0.5:
@@ -168,6 +197,7 @@ class ParticleFilter:
         started = self._started(drawn.floor[jumped], drawn.place_m[jumped], when, True)
         candidates = self.particles.take(slice(count, None))
         self.particles = self.particles.take(stayed).join(started).join(candidates)
+        self._descend(chosen)
         self.weight[:count], self.weight[count:] = 1 / count, _TINY
 
     def take_hint(self, hints: Sequence[Hint], blur_m: float, yaw_rad: Optional[float]) -> bool:
@@ -193,6 +223,7 @@ class ParticleFilter:
         index[:moved] = self._noise.choose(own, moved)
         index[moved:count] = self._noise.choose(self.weight, count - moved)
         self.particles = particles = particles.take(index)
+        self._descend(index)
         self.weight[:count], self.weight[count:] = 1 / count, _TINY
         # An ensemble Kalman update, so that readings finer than the hint keep their place.
         hinted_m = hint.place_m + hint.deviation_m * self._noise.normal(moved)
@@ -216,6 +247,7 @@ class ParticleFilter:
         index = np.arange(len(self.weight))
         index[:count] = self._noise.choose(weight, count)
         self.particles, weight[:] = self.particles.take(index), total / count
+        self._descend(index)
         if not around:
             return
         # Wheels add too little noise to part the copies. Only the fix's own cluster is shaken.
@@ -233,7 +265,7 @@ class ParticleFilter:
         sure = by_floor.item(floor) / sum(by_floor.tolist())
         weight = self.weight if sure == 1 else self.weight * (particles.floor == floor) / sure
         places_m = self._places_m(particles, Control(0.0, ahead.step_m))
-        place_m = centre_m(weight, places_m, _MEDIAN_SOFTNESS * within_m)
+        place_m = centre_m(weight, places_m, MEDIAN_SOFTNESS * within_m)
         offsets_m = places_m - place_m
         xx_m2, xy_m2, yy_m2 = covariance_m2(weight, offsets_m)
         more_m2 = blur_m**2 + (1 - aided) * (DRIFT_M_S * ahead.gap_s) ** 2
@@ -245,10 +277,11 @@ class ParticleFilter:
         strayed_m = self._parameters.stray_m_s * unmeasured_s
         if self._trial:
             strayed_m += self._trial.blind_m(ahead.step_m or 0j, within_m)
-        offsets_m += math.hypot(blur_m, strayed_m) * self._blur
+        doubt_m = math.hypot(blur_m, strayed_m)
+        offsets_m += doubt_m * self._blur
         within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
         cov_m2 = xx_m2 + more_m2, xy_m2, yy_m2 + more_m2
-        return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad)
+        return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad, more_m2, doubt_m)
 
     def _rotation_rad(self, weight: np.ndarray) -> Tuple[float, float]:
         vectors = self.particles.site_from_odometry

@@ -63,6 +63,10 @@ class Localizer:
         self._belief.hint = hint and PendingHint(hint, self._odometry)
 
     @property
+    def belief(self) -> Belief:
+        return self._belief
+
+    @property
     def newest_motion(self) -> Optional[Motion]:
         return self._odometry.newest
 

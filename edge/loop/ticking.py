@@ -132,6 +132,8 @@ class Loop:
         starting = fix.status == NO_FIX or fix.time_s is None
         if self._feed.outage and (starting or fix.status == STALE):
             fix = fix.because(Reason(RADIO_OUTAGE, self._feed.outage))
+        if self._feed.run is not None:
+            fix = fix._replace(run=self._feed.run)
         end_s = self._clock.now_s()
         costs.fix.add(end_s - start_s)
         costs.starting = starting

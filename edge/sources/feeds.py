@@ -4,6 +4,7 @@ import abc
 import collections
 import itertools
 import math
+import os
 import threading
 from typing import Deque, Iterable, Iterator, List, Optional, Tuple
 
@@ -23,6 +24,7 @@ class Feed(abc.ABC):
 
     finished = False  # nothing more will come
     outage: Optional[str] = None
+    run: Optional[str] = None  # in a replay, that of the newest event that was taken
     lost_scans = 0  # so far, because too many were waiting to be taken
 
     def __enter__(self) -> "Feed":
@@ -105,35 +107,36 @@ class Replay(Feed):
     """
 
     def __init__(self, radio: Radio) -> None:
-        self._events = _events(radio)
+        self._events = ((event.time_s, event, radio.run) for event in _events(radio))
         self._read = collections.deque(itertools.islice(self._events, 1))  # empty only at the end
-        self._start_s = self._read[0].time_s if self._read else 0.0
+        self._start_s, self.run = self._read[0][0] if self._read else 0.0, radio.run
 
     def read_ahead(self, elapsed_s: float) -> None:
         read, until_s = self._read, self._start_s + elapsed_s + _ROUNDING_S
-        if read and read[-1].time_s <= until_s:
-            for event in self._events:
-                read.append(event)
-                if event.time_s > until_s:
+        if read and read[-1][0] <= until_s:
+            for item in self._events:
+                read.append(item)
+                if item[0] > until_s:
                     break
 
     def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
         self.read_ahead(elapsed_s)
         read, now_s, events = self._read, self._start_s + elapsed_s, []
-        while read and read[0].time_s <= now_s + _ROUNDING_S:
-            events.append(read.popleft())
+        while read and read[0][0] <= now_s + _ROUNDING_S:
+            _, event, self.run = read.popleft()
+            events.append(event)
         self.finished = not read
         return now_s, events
 
     def quiet_until_s(self) -> float:
-        return self._read[0].time_s - self._start_s - _ROUNDING_S if self._read else 0.0
+        return self._read[0][0] - self._start_s - _ROUNDING_S if self._read else 0.0
 
 
 class ReplayRadio(Radio):
     """Yields one run's events at once; `feeds.Replay` gives them their pace."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
-        self._events = events
+    def __init__(self, events: Iterable[Event], run: Optional[str] = None) -> None:
+        self._events, self.run = events, run
         self._open = True
 
     def scans(self) -> Iterator[Event]:
@@ -144,9 +147,17 @@ class ReplayRadio(Radio):
 
 
 def replay_radios(path: str) -> Iterator[Radio]:
-    """A radio for each run of a scan log. Finish one before taking the next."""
+    """A radio for each run of a scan log. Finish one before taking the next.
+
+    A run with no name of its own takes the file's.
+    """
     runs = itertools.groupby(read_scan_log(path), key=lambda item: item[0])
-    return (ReplayRadio(event for _, event in run) for _, run in runs)
+    unnamed = os.path.basename(path)
+    return (ReplayRadio((event for _, event in run), name or unnamed) for name, run in runs)
+
+
+def without_motion(radio: Radio) -> Radio:
+    return ReplayRadio((event for event in radio.scans() if isinstance(event, Scan)), radio.run)
 
 
 def end_to_end(radios: Iterable[Radio]) -> Radio:
@@ -155,7 +166,7 @@ def end_to_end(radios: Iterable[Radio]) -> Radio:
     def events() -> Iterator[Event]:
         end_s = None
         for radio in radios:
-            shift_s = 0.0 if end_s is None else None
+            shift_s, joined.run = 0.0 if end_s is None else None, radio.run
             for event in _events(radio):
                 heard = event.readings if isinstance(event, Scan) else []
                 if shift_s is None:
@@ -168,7 +179,8 @@ def end_to_end(radios: Iterable[Radio]) -> Radio:
                     event = event._replace(readings=readings)
                 yield event._replace(time_s=end_s)
 
-    return ReplayRadio(events())
+    joined = ReplayRadio(events())
+    return joined
 
 
 def scans_on_one_clock(path: str) -> Iterator[Scan]:

@@ -197,7 +197,7 @@ class WithOdometry(Feed):
     def __init__(
         self, feed: Feed, odometry: ReplayedOdometry, record: Callable[[Motion], None]
     ) -> None:
-        self._feed, self._odometry, self._record = feed, odometry, record
+        self._feed, self._odometry, self._record, self.run = feed, odometry, record, feed.run
 
     def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
         now_s, scans = self._feed.take(elapsed_s, clock_s)

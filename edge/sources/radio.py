@@ -1,7 +1,7 @@
 """The seam behind which Wi-Fi hardware differs."""
 
 import abc
-from typing import Iterator, Union
+from typing import Iterator, Optional, Union
 
 from edge.scan import Event
 
@@ -11,6 +11,8 @@ class Outage(str):
 
 
 class Radio(abc.ABC):
+    run: Optional[str] = None  # in a replay, that of the newest event
+
     @abc.abstractmethod
     def scans(self) -> Iterator[Union[Event, Outage]]:
         """Whole scans, oldest first, and any motion. May block for seconds, on its own thread.

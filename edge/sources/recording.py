@@ -104,7 +104,7 @@ class Recorder:
 
 class RecordedRadio(Radio):
     def __init__(self, radio: Radio, recorder: Recorder) -> None:
-        self._radio, self._recorder = radio, recorder
+        self._radio, self._recorder, self.run = radio, recorder, radio.run
 
     def scans(self) -> Iterator[Union[Event, Outage]]:
         for event in self._radio.scans():

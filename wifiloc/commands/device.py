@@ -18,8 +18,8 @@ from edge.logs.writer import LogWriter
 from edge.loop.resume import ResumeFile
 from edge.loop.session import Session
 from edge.report_text import loop_text
-from edge.scan import Motion, Scan
-from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio
+from edge.scan import Motion
+from edge.sources.feeds import Capture, Feed, Replay, without_motion
 from edge.sources.odometry import (
     ReplayedOdometry,
     WithOdometry,
@@ -136,7 +136,7 @@ def open_feed(
 ) -> Tuple[Feed, Clock]:
     odometry = locating.odometry
     if odometry:  # in place of the log's own motion, whose frame is another
-        radio = ReplayRadio(event for event in radio.scans() if isinstance(event, Scan))
+        radio = without_motion(radio)
     recorder = None
     if options.record:
         open_log = functools.partial(_open_log, options.record, options.record_limit_mb)

@@ -1,0 +1,111 @@
+"""`wifiloc track`. It runs on a device, like the commands of `device`."""
+
+import os
+import sys
+from argparse import Namespace
+from typing import Dict, Iterator, List, Sequence, Set
+
+from edge.api.site import Site
+from edge.bundle.archive import load_bundle
+from edge.clock import Clock, MonotonicClock
+from edge.errors import InputError
+from edge.estimator.parameters import HINDSIGHT
+from edge.estimator.profile import load_profile
+from edge.estimator.smoother import smooth
+from edge.evidence.runs import Skipped
+from edge.fix import OK
+from edge.report_text import shortened
+from edge.scan import Event
+from edge.sources.radio import Outage, Radio
+from edge.track.files import check_track_output, write_track
+from edge.track.rows import Row, track_rows
+from wifiloc.printing import StatusLine, say
+from wifiloc.wiring import open_replay, open_site
+
+_QUIET_S = 2.0  # a shorter job shows no progress
+_TERMINAL_INTERVAL_S, _PIPE_INTERVAL_S = 0.5, 15.0
+
+
+def track(options: Namespace) -> None:
+    bundle = load_bundle(options.site, for_device=True)
+    profile = load_profile(options.profile) if options.profile else None
+    check_track_output(options.output, bundle, [options.site, options.profile or "", *options.logs])
+    logs: Dict[str, str] = {}  # a file that is named twice counts once
+    for path in options.logs:
+        os.stat(path)  # so that a slip in the last name does not wait for the work on the others
+        logs.setdefault(os.path.realpath(path), path)
+    notes: List[str] = []  # held back, so that a refusal is the only line printed
+    with open_site(
+        bundle, options.backend, options.precision, profile, notes.append, repeatable=True
+    ) as site, StatusLine(sys.stderr) as status:
+        progress = Progress(status, MonotonicClock())
+        write_track(options.output, _rows(site, list(logs.values()), progress, notes), notes.append)
+    say("\n".join([*notes, f"wrote {options.output}: {progress.summary()}"]))
+
+
+class Progress:
+    """A terminal's line is rewritten. Anywhere else there is a new one now and then."""
+
+    def __init__(self, status: StatusLine, clock: Clock) -> None:
+        self._status, self._clock, self._due_s = status, clock, clock.now_s() + _QUIET_S
+        self.rows = self._ok = self.runs = 0
+
+    def count(self, row: Row) -> None:
+        self.rows, self._ok = self.rows + 1, self._ok + (row.fix.status == OK)
+
+    def summary(self) -> str:
+        return f"{self.runs:,} run(s), {self.rows:,} point(s), of which {self._ok:,} are ok"
+
+    def events(self, radio: Radio, log: str) -> Iterator[Event]:
+        """One run's, while it tells how far they have come."""
+        start_s = None
+        for event in radio.scans():
+            assert not isinstance(event, Outage)
+            start_s = event.time_s if start_s is None else start_s
+            if self._clock.now_s() >= self._due_s:
+                self._show(f"{log}: {(event.time_s - start_s) / 60:,.0f} min into run {radio.run}")
+            yield event
+
+    def _show(self, text: str) -> None:
+        rewritten = sys.stderr.isatty()
+        (self._status.update if rewritten else self._status.say)(text)
+        self._due_s = self._clock.now_s() + (
+            _TERMINAL_INTERVAL_S if rewritten else _PIPE_INTERVAL_S
+        )
+
+
+def _rows(site: Site, paths: Sequence[str], progress: Progress, notes: List[str]) -> Iterator[Row]:
+    bundle, localizer, skipped = site.bundle, site.localizer(HINDSIGHT), Skipped()
+    names: Set[str] = set()
+    unplaced = []
+    for number, path in enumerate(paths, 1):
+        localizer.start_over()  # it may be another device's
+        with skipped.if_unusable(path):
+            for radio in open_replay(bundle, path):
+                run, before = _unique(radio.run or "", names), progress.rows
+                events = progress.events(radio, f"log {number:,} of {len(paths):,}, {path}")
+                for row in track_rows(bundle, smooth(localizer, bundle, events), path, run):
+                    progress.count(row)
+                    yield row
+                if progress.rows == before:
+                    unplaced.append(run)
+                else:
+                    progress.runs += 1
+    skipped.note(paths, 0, notes.append)
+    if not progress.rows:
+        raise InputError(
+            f"{shortened(paths)}: no scan gives a fix, so there is no track; is this their site? "
+            "`wifiloc check` says which APs they heard"
+        )
+    if unplaced:
+        notes.append(f"{len(unplaced):,} run(s) had no fix, and no track: {shortened(unplaced)}")
+
+
+def _unique(name: str, taken: Set[str]) -> str:
+    """A second `walk` becomes `walk (2)`."""
+    unique, count = name, 1
+    while unique in taken:
+        count += 1
+        unique = f"{name} ({count})"
+    taken.add(unique)
+    return unique
