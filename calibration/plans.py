@@ -73,7 +73,9 @@ def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] =
             floor = _floor_of(listed.label, survey.floors)
             if floor in areas:
                 raise InputError(f"{floor} already has areas")
-            areas[floor] = _placed_areas(listed, frames.get(floor), survey, floor, say)
+            areas[floor] = _placed_areas(
+                listed, plans.get(floor), frames.get(floor), survey, floor, say
+            )
         except InputError as error:
             raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
     if left_out:
@@ -97,7 +99,12 @@ def _surveyed_m(survey: Survey, floor: Floor) -> np.ndarray:
 
 
 def _placed_areas(
-    listed: AreasFile, own: Georeference | None, survey: Survey, floor: Floor, say: Say
+    listed: AreasFile,
+    plan: Plan | None,
+    own: Georeference | None,
+    survey: Survey,
+    floor: Floor,
+    say: Say,
 ) -> list[Area]:
     """`own` is the frame that the plan's control points give its metres."""
     frame = survey.georeference or own
@@ -119,12 +126,15 @@ def _placed_areas(
         area._replace(rings=[placed(ring) for ring in area.rings])
         for area in read_areas(listed.path, listed.in_degrees)
     ]
-    xy_m = _surveyed_m(survey, floor)
+    if not areas:
+        return []
+    # An area may be drawn where the survey has yet to go.
+    xy_m = np.vstack([_surveyed_m(survey, floor), *([plan.corners_m()] if plan else [])])
     corners_m = np.vstack([area.rings[0] for area in areas])
     gaps_m = corners_m.min(axis=0) - xy_m.max(axis=0), xy_m.min(axis=0) - corners_m.max(axis=0)
     if np.max(gaps_m) > _AREAS_REACH_M or np.ptp(corners_m, axis=0).max() < _MIN_AREAS_M:
         raise InputError(
-            f"{listed.path}: its areas cover {_extent(corners_m)}, but the survey lies at "
+            f"{listed.path}: its areas cover {_extent(corners_m)}, but the floor lies at "
             f"{_extent(xy_m)}; check areas_unit, and that longitude comes before latitude"
         )
     if all(area.walkable is None and not area.name for area in areas):

@@ -14,6 +14,7 @@ from calibration.gtcn.stages import GtcnPlan
 from calibration.north import east_rad
 from calibration.plans import SitePlans
 from calibration.radio_map.area import surveyed_area
+from calibration.radio_map.geometry import MAP_ERROR_M
 from calibration.radio_map.grid import device_map, map_bytes
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
@@ -73,12 +74,15 @@ def train_site(
 
 def train_from_aps(site: Unsurveyed, recipe: Recipe, say: Say, plans: SitePlans | None) -> Bundle:
     layout = _layout(site.cleaned.survey, plans or SitePlans(), say, walked=False)
-    return train_unscored(SiteTraining(site.cleaned, site.plan, recipe), layout, recipe, GEOMETRY)
+    facts = {"basis": GEOMETRY, "map_error_m": MAP_ERROR_M}
+    return train_unscored(SiteTraining(site.cleaned, site.plan, recipe), layout, recipe, facts)
 
 
-def train_unscored(training: SiteTraining, layout: Layout, recipe: Recipe, basis: str) -> Bundle:
+def train_unscored(
+    training: SiteTraining, layout: Layout, recipe: Recipe, facts: dict[str, Any]
+) -> Bundle:
     """For scans whose positions nobody measured, so that a score on them would mean nothing."""
-    return _finished(_run(training, layout)[1], layout, recipe, {"basis": basis})
+    return _finished(_run(training, layout)[1], layout, recipe, facts)
 
 
 def _layout(survey: Survey, plans: SitePlans, say: Say, walked: bool) -> Layout:

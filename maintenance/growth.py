@@ -1,60 +1,37 @@
 """Gives a site the floors and wings of a labelled survey, and takes floors away."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from calibration.evaluation.held_out import hold_out
-from calibration.ground import lay_ground, merged_ground
 from calibration.heterognn.stages import HeteroGnnStages
-from calibration.north import carried_east_rad, east_rad
-from calibration.plans import SitePlans
 from calibration.radio_map.grid import device_map
-from calibration.survey.ap_file import ApFile
-from calibration.survey.model import Survey, combine
+from calibration.survey.model import Survey
 from calibration.train import plan_gtcn
-from calibration.zones import area_files
 from edge.bundle.archive import GTCN, HETEROGNN, Bundle, plain
 from edge.bundle.arrays import array_files
 from edge.bundle.grid_map import read_grid_map
-from edge.bundle.ground import pack_ground
 from edge.bundle.level_map import LEVEL_MAP, PLACES, LevelMap, PlaceLevels
-from edge.bundle.plans import pack_plans
 from edge.errors import InputError, Say
 from edge.scan import RANGE
-from edge.site import AccessPoint, Floor, LevelMapSpec
+from edge.site import AccessPoint, LevelMapSpec
 from export.networks import Network, pack_gtcn, pack_heterognn, stored_network, with_networks
 from export.survey_sample import sample_arrays
+from maintenance.extent import Extent
 from maintenance.labelled import joining_survey
+from maintenance.layout import carried_layout
 from maintenance.levels import level_arrays
 from maintenance.networks import Tuning, carried_heterognn, tune_heterognn
 from maintenance.new_ground import covering_cells, joined_places, renumbered_places
-from maintenance.sample import filled, on_floors, stored_sample
+from maintenance.sample import filled, stored_sample
 from maintenance.wings import grown_gtcn, has_grown
-
-
-@dataclass(frozen=True)
-class Extent:
-    """What the site is to be."""
-
-    floors: list[Floor]
-    kept: list[Floor]  # those that carry over; another of the same name is surveyed anew
-    survey: Survey | None = None  # the labelled logs, on `floors`
-    ap_file: ApFile = field(default_factory=ApFile)
-    plans: SitePlans = field(default_factory=SitePlans)
-
-    def with_sample(self, sample: Survey, survey: Survey | None) -> Survey:
-        """What is kept of a bundle's sample, and then the survey, on `floors`."""
-        sample = on_floors(on_floors(sample, self.kept), self.floors)
-        return combine([part for part in (sample, survey) if part and len(part.scans)])
 
 
 class Growth:
     def __init__(self, old: Bundle, extent: Extent, tuning: Tuning, say: Say) -> None:
         self._old, self._extent, self._tuning, self._say = old, extent, tuning, say
-        # For each floor, the number that it had, or -1.
-        self._was = [old.floors.index(one) if one in extent.kept else -1 for one in extent.floors]
+        self._was = extent.old_numbers(old)
         self._aps: list[AccessPoint] = list(old.aps)
         self._survey = None
         if extent.survey:
@@ -87,7 +64,9 @@ class Growth:
             networks[HETEROGNN] = self._heterognn(places, level_map, sample)
         if not networks:
             raise InputError("the floors that would be left have too few readings to locate by")
-        manifest, files = self._ground_and_plans(sample, places)
+        manifest, files = carried_layout(
+            old, replace(extent, survey=survey), sample, places, self._say
+        )
         manifest |= {"floors": plain(extent.floors), "aps": plain(self._aps)}
         manifest |= {"retired": sorted(retired), "levels": plain(levels)}
         return with_networks(old.manifest | manifest, files | array_files(arrays), networks)
@@ -143,38 +122,3 @@ class Growth:
             afresh = -1 in cells or -1 in aps
             tune_heterognn(trainer, places, level_map, self._tuning, afresh)
         return pack_heterognn(trainer.network, spec)
-
-    def _ground_and_plans(
-        self, sample: Survey, places: PlaceLevels | None
-    ) -> tuple[dict[str, Any], dict[str, bytes]]:
-        """A floor keeps its plan, areas, walkable ground and east, unless it is given new ones."""
-        old, floors, given = self._old, self._extent.floors, self._extent.plans
-        surveyed = set(self._survey.scans["floor"]) if self._survey else set()
-        before = {
-            at: old.ground.rasters[was]
-            for at, was in enumerate(self._was)
-            if was in old.ground.rasters
-        }
-        # The sample is too thin to show the old paths, but the places of the level map do.
-        laid = lay_ground(sample, given, self._say, places and (places.floor, places.xy_m))
-        plans, rasters = [given.plans.get(label) for label in floors], {}
-        areas = [given.areas.get(label, ()) for label in floors]
-        known_rad: list[float | None] = [None] * len(floors)
-        for floor, (label, was) in enumerate(zip(floors, self._was, strict=True)):
-            plan = plans[floor]
-            redrawn = label in given.areas or bool(plan and plan.occupancy)
-            if floor in before and (redrawn or floor in surveyed):
-                rasters[floor] = merged_ground(before[floor], laid[floor], redrawn)
-            elif floor in before or was < 0 or redrawn:
-                rasters[floor] = before.get(floor) or laid[floor]
-            if was >= 0:
-                plans[floor] = plan or old.plans[was]
-                areas[floor] = areas[floor] or old.areas(was)
-                # Under a survey in degrees, control points place the picture and not the floor.
-                placing = None if old.georeference else plan
-                known_rad[floor] = carried_east_rad(old.east_rad[was], old.plans[was], placing)
-        sample = replace(sample, georeference=old.georeference)
-        easts_rad = east_rad(sample, plans, self._say, known_rad)
-        entries, images = pack_plans(plans)
-        files = images | area_files(areas, laid | rasters) | pack_ground(rasters)
-        return {"plans": entries, "east_rad": easts_rad}, files

@@ -17,7 +17,7 @@ from edge.errors import InputError, NoScansError
 from edge.evidence.runs import Run, Skipped, Splitter, labelled_fix
 from edge.report_text import shortened
 from edge.site import Floor
-from maintenance.growth import Extent
+from maintenance.extent import Extent
 
 
 def read_logs(

@@ -8,25 +8,32 @@ import numpy as np
 from tqdm import tqdm
 
 from calibration.cores import one_thread
+from calibration.train import Recipe
 from edge.bundle.archive import FP32, Bundle
 from edge.errors import InputError, Say
 from edge.evidence.runs import Run, Source
 from edge.evidence.table import Table
+from edge.fix import OK
 from edge.health.findings import UNHEARD, Findings
 from edge.scan import ap_key
+from edge.site import FIELD_LOGS, GEOMETRY, ap_index
 from export.gate import add_variant, run_trials
 from export.self_test import with_known_inputs, with_known_outputs
 from export.targets import TARGETS
 from maintenance.changes import Changes, Decision
 from maintenance.comparison import Figure, on_held_out, on_logs, on_sample, wrong_labels
-from maintenance.growth import Extent, Growth
+from maintenance.extent import Extent
+from maintenance.growth import Growth
 from maintenance.hindsight import place_runs
+from maintenance.layout import with_new_plans
+from maintenance.learning import learned_bundle, learned_floors, tracked_survey, with_tracks
 from maintenance.mending import mended, with_maps
 from maintenance.networks import Tuning
 from maintenance.sample import filled, on_floors, stored_sample, without_aps
 from maintenance.spots import pool_spots
 
 _PARTS = 5  # of the logs, one of which is held out
+_FATES = ("retired", "replaced", "moved", "new", "waiting", "unheard")
 
 
 @dataclass
@@ -34,14 +41,16 @@ class Update:
     bundle: Bundle | None  # None if it would be worse
     scans: int
     placed: int
-    aps: dict[str, list[str]] = field(default_factory=dict)  # names, by what became of them
+    learned: bool = False  # new ground, from the logs of a site that has no survey
+    # Names, by what became of them.
+    aps: dict[str, list[str]] = field(default_factory=lambda: {fate: [] for fate in _FATES})
     floors: dict[str, list[str]] = field(default_factory=dict)  # likewise
     figures: list[Figure] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         figures = [asdict(figure) | {"worse": figure.worse} for figure in self.figures]
-        counts = {"scans": self.scans, "placed_scans": self.placed}
+        counts = {"scans": self.scans, "placed_scans": self.placed, "learned": self.learned}
         return counts | self.aps | self.floors | {"comparison": figures, "failures": self.failures}
 
     def compare(self, figures: list[Figure]) -> None:
@@ -68,33 +77,73 @@ def update_bundle(
     say: Say = lambda text: None,
 ) -> Update:
     """`updates` is the number of optimiser updates for each network that is tuned."""
-    with one_thread(), tqdm(desc="Tuning", mininterval=1, disable=None, delay=1) as bar:
-        table = Table(old, place_runs(old, runs))
-        found = Findings(table)
-        changes, figures = _decided(table, found)
-        visits, survey = table.visits, extent.survey
-        new_floors = [at for at, floor in enumerate(extent.floors) if floor not in extent.kept]
-        upstairs = int(survey.scans["floor"].isin(new_floors).sum()) if survey else 0
-        scans = sum(len(run.scans) for run in runs) + upstairs
-        result = Update(old, scans, int(visits.scans[visits.well_placed].sum()) + upstairs)
-        if survey and (cause := wrong_labels(old, survey, extent.kept)):
-            result.failures.append(cause)
-        result.compare(figures)
-        new = old
-        if not result.failures:
-            runs = _since_the_changes(table, found, runs)
-            new = _changed(
-                old, changes, extent, runs, Tuning(updates, seed, bar.update), say, result
-            )
-    result.aps = _ap_names(
-        old, new, changes, [table.names[one.ap] for one in found.of_kind(UNHEARD)]
-    )
+    result = Update(old, sum(len(run.scans) for run in runs), 0)
     result.floors = {
-        "added_floors": [str(extent.floors[at]) for at in new_floors],
+        "added_floors": [str(floor) for floor in extent.floors if floor not in extent.kept],
         "dropped_floors": [str(floor) for floor in old.floors if floor not in extent.kept],
     }
+    if extent.survey:  # the scans of a new floor are in no run
+        is_new = np.array([floor not in extent.kept for floor in extent.floors])
+        result.placed = int(is_new[extent.survey.scans["floor"]].sum())
+        result.scans += result.placed
+    with one_thread():
+        if not (runs or extent.survey) and extent.floors == old.floors:
+            new = _dated(old, with_new_plans(old, extent, say))
+        elif old.basis == GEOMETRY and (runs or extent.survey):
+            new = _learned(
+                old, runs, extent, Recipe(seed, updates, (), old.ok_within_m), say, result
+            )
+        else:
+            with tqdm(desc="Tuning", mininterval=1, disable=None, delay=1) as bar:
+                new = _maintained(old, runs, extent, Tuning(updates, seed, bar.update), say, result)
     result.bundle = None if result.failures else new
     return result
+
+
+def _learned(
+    old: Bundle, runs: list[Run], extent: Extent, recipe: Recipe, say: Say, result: Update
+) -> Bundle:
+    """The first update of a site with no survey. What it finds is added to `result`."""
+    placed = place_runs(old, [run for run in runs if not run.fixes])
+    result.placed += sum(fix.status == OK for run in placed for fix in run.fixes)
+    result.placed += sum(len(run.fixes) for run in runs)
+    if extent.survey and (cause := wrong_labels(old, extent.survey, extent.kept)):
+        result.failures.append(cause)
+        return old
+    new = learned_bundle(old, with_tracks(extent, tracked_survey(old, placed)), recipe, say)
+    known = ap_index(old.aps)
+    result.aps["new"] = [ap.name for ap in new.aps if ap_key(ap.name) not in known]
+    result.learned = True
+    if runs and extent.kept == old.floors:
+        result.compare(on_logs(old, new, runs, True))
+    return _dated(old, _with_precisions(old, new, result))
+
+
+def _maintained(
+    old: Bundle, runs: list[Run], extent: Extent, tuning: Tuning, say: Say, result: Update
+) -> Bundle:
+    """What it finds is added to `result`."""
+    placed = place_runs(old, runs)
+    table = Table(old, placed)
+    found = Findings(table)
+    changes, figures = _decided(table, found)
+    result.placed += int(table.visits.scans[table.visits.well_placed].sum())
+    if extent.survey and (cause := wrong_labels(old, extent.survey, extent.kept)):
+        result.failures.append(cause)
+    result.compare(figures)
+    if old.basis == FIELD_LOGS:
+        tracked = tracked_survey(
+            old, [new for new, run in zip(placed, runs, strict=True) if not run.fixes]
+        )
+        if learned_floors(tracked):
+            extent, result.learned = with_tracks(extent, tracked), True
+    new = old
+    if not result.failures:
+        runs = _since_the_changes(table, found, runs)
+        new = _changed(old, changes, extent, runs, tuning, say, result)
+    unheard = [table.names[one.ap] for one in found.of_kind(UNHEARD)]
+    result.aps = _ap_names(old, new, changes, unheard)
+    return new
 
 
 def _decided(table: Table, found: Findings) -> tuple[Changes, list[Figure]]:
@@ -169,14 +218,23 @@ def _changed(
         )
     if runs and extent.kept == old.floors:
         result.compare(on_logs(old, new, runs, grown))
+    return _dated(old, _with_precisions(old, new, result))
+
+
+def _with_precisions(old: Bundle, new: Bundle, result: Update) -> Bundle:
+    """Those that the old one had. Each must pass its test again."""
     for target in TARGETS.values():
         if target.precision in old.precisions and not result.failures:
             new = add_variant(new, target)
             causes = [one.failure(target.precision) for one in run_trials(new, target.precision)]
             result.failures += [f"{target.precision} is refused: {one}" for one in causes if one]
-    provenance = old.manifest["provenance"]
-    dates = [*provenance.get("updated", []), datetime.date.today().isoformat()]
-    return Bundle(new.manifest | {"provenance": provenance | {"updated": dates}}, new.files)
+    return new
+
+
+def _dated(old: Bundle, new: Bundle) -> Bundle:
+    dates = [*old.manifest["provenance"].get("updated", []), datetime.date.today().isoformat()]
+    provenance = new.manifest["provenance"] | {"updated": dates}
+    return Bundle(new.manifest | {"provenance": provenance}, new.files)
 
 
 def _ap_names(

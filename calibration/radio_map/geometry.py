@@ -11,6 +11,7 @@ from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_m
 from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
 
+MAP_ERROR_M = 0.3  # of a fix on each axis, from the APs' given positions and own offsets
 # The likeliest range, and the scale of its error: each at no distance, and for each metre.
 _RANGE_M, _SCALE_M = (-0.6, 1.075), (0.55, 0.025)
 _DEGREES = 5.0  # of Student's t, for that error
@@ -60,7 +61,7 @@ def _beyond_hull_m(points_m: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
 def geometry_map(ap_xy_m: np.ndarray, area: Area) -> RadioMap:
     """Of ranges alone. Each cell is a place of its own."""
     apart_m = distance_m(area.xy_m[:, None, None], ap_xy_m)
-    mean, deviation = (np.float32(a + b * apart_m) for a, b in (_RANGE_M, _SCALE_M))
+    mean, deviation = ((a + b * apart_m).astype(np.float32) for a, b in (_RANGE_M, _SCALE_M))
     heard_share = 1 / (1 + (apart_m / _HALF_HEARD_M) ** 2)
     place = np.arange(len(area.xy_m))
     return RadioMap(
@@ -93,9 +94,12 @@ def unsurveyed_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None =
 
 def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
     """As `fit_radio_map` where the steps ranged to an AP, and geometry on the rest of the floor."""
-    area = open_area(ap_xy_m[~np.isnan(ap_xy_m[:, 0])], steps.place_xy_m())
+    area = open_area(ap_xy_m, steps.place_xy_m())
     fitted = fit_radio_map(steps, ap_xy_m, earlier, area)
     prior, places_m = geometry_map(fitted.ap_xy_m, area), steps.place_xy_m()
+    # All ranges are now to read as this device's do.
+    usual_m = prior.mean[KDTree(area.xy_m).query(steps.xy_m)[1], 0]
+    prior.mean[...] += np.nanmedian(steps.values[:, 0] - usual_m)
     for ap, heard in enumerate((fitted.heard_share[:, 0] > 0).T):
         apart_m = KDTree(places_m[heard]).query(area.xy_m)[0]
         share = np.exp(-((apart_m / _LEARNED_REACH_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
@@ -107,4 +111,5 @@ def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = No
         fitted,
         nearest_place=np.where(visited, fitted.nearest_place, len(places_m) + prior.nearest_place),
         heard_share=np.vstack([fitted.heard_share, beyond]),
+        errors=(*prior.errors, *fitted.errors[1:]),
     )

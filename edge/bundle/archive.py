@@ -84,6 +84,7 @@ class Bundle:
         self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
         self.ok_within_m: Optional[float] = manifest.get("ok_within_m")  # None for the defaults
         self.basis: str = manifest.get("basis", SURVEY)
+        self.map_error_m = float(manifest.get("map_error_m", 0.0))  # on each axis, with no survey
         self.ground = unpack_ground(files, len(self.floors))
         self.zones = [unpack_zones(files, floor) for floor in range(len(self.floors))]
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None

@@ -171,6 +171,7 @@ class Belief:
             sensor.blur_m + self._diagnosis.misfit_share * sensor.misfit_blur_m if sensor else 0.0
         )
         blur_m = math.hypot(blur_m, self._parameters.off_path_blur * self._unmapped_m)
+        blur_m = math.hypot(blur_m, self._bundle.map_error_m)
         still_s = max(self._odometry.stood_s(now_s) - self._stood_s, 0.0)
         return self._filter.estimate(ahead, blur_m, still_s, self.within_m)
 

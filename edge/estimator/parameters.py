@@ -67,8 +67,7 @@ class Parameters(NamedTuple):
     map_reach_m: float = 3.0  # beyond the survey, over which the map gives way to geometry
     range_blur_m: float = 0.2  # the error that no reading reveals
     range_misfit_blur_m: float = 1.5  # and more of it, where readings fit badly
-    unsurveyed_blur_m: float = 0.35  # in place of `range_blur_m`, with no survey
-    wall_blur: float = 0.33  # and the share of the ranges' residuals that no travel averages out
+    wall_blur: float = 0.33  # with no survey, the share of residuals that travel cannot average
     wall_gain: float = 0.1  # of each check, in the running mean of that error
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
 

@@ -163,7 +163,7 @@ class RangeModel(Evidence):
         before = square if self._wall_square is None else self._wall_square
         self._wall_square = before + given.wall_gain * (square - before)
         blur_m = given.wall_blur * dilution_m * math.sqrt(self._wall_square)
-        self.blur_m = math.hypot(given.unsurveyed_blur_m, blur_m)
+        self.blur_m = math.hypot(given.range_blur_m, blur_m)
 
     def residuals(self, place_m: complex) -> Optional[Residuals]:
         given, range_map, novelty = self._parameters, self._map, self.novelty

@@ -12,7 +12,8 @@ from edge.bundle.plans import pack_plans
 from edge.plans.earth import to_degrees
 from edge.plans.plan import ControlPoint
 from edge.site import Floor, Georeference
-from maintenance.growth import Extent, Growth
+from maintenance.extent import Extent
+from maintenance.growth import Growth
 from maintenance.logs import read_logs
 from maintenance.networks import Tuning
 from maintenance.update import update_bundle

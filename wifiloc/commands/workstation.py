@@ -110,7 +110,8 @@ def update(options: Namespace) -> int:
     from maintenance.sample import stored_sample
     from maintenance.update import check_updatable, update_bundle
 
-    check_updatable(bundle, options.site)
+    if options.logs or options.drop_floor:
+        check_updatable(bundle, options.site)
     reader = TableReader(options.columns, say)
     runs, extent = read_logs(bundle, options.logs, options.scale, reader, options.drop_floor)
     site = extent.with_sample(stored_sample(bundle), extent.survey)

@@ -1,0 +1,154 @@
+"""Learns a site that has no survey from its own logs. Their best tracks stand in for labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibration.cleaning.clean import MIN_PLACES, Cleaned, clean_survey
+from calibration.gtcn.stages import GtcnPlan, usable_aps
+from calibration.radio_map.geometry import learned_map
+from calibration.survey.ap_file import ApFile
+from calibration.survey.model import MEASUREMENTS, XY, Survey, combine, scan_places
+from calibration.train import Recipe, SiteTraining, plan_gtcn
+from edge.bundle.archive import Bundle
+from edge.errors import InputError, Say
+from edge.evidence.runs import Run
+from edge.scan import RANGE, RSS, Reading, ap_key
+from edge.site import FIELD_LOGS, Floor, ap_index
+from export.pipeline import train_unscored
+from maintenance.extent import Extent
+from maintenance.layout import carried_layout
+from maintenance.sample import on_floors
+
+_MAX_DEVIATION_M = 1.5  # on each axis; a vaguer fix would only blur the maps
+_SPOT_M, _SCANS_AT_A_SPOT = 0.5, 20  # of each kind; so a week at the dock counts for little
+_PLACE_M = 2.0  # a fix that stands still wanders within this
+_LEARNED_M = 3.0  # from the earlier logs' paths
+
+
+def tracked_survey(old: Bundle, runs: Sequence[Run]) -> Survey | None:
+    """The scans that ranges have placed on ground that is still to learn, labelled by their fixes.
+
+    `runs` are placed. The scans also have `deviation_m`. None if there are no such scans.
+    """
+    parts = [survey for run in runs if (survey := _labelled(old, run))]
+    if not parts:
+        return None
+    survey = combine(parts)
+    scans = survey.scans
+    _, off_path_m = old.ground.at(scans["floor"].to_numpy(), survey.xy_m @ [1, 1j])
+    repeats = scans.groupby([scan_places(survey, _SPOT_M), "kind", "device"]).cumcount()
+    keep = (off_path_m > _LEARNED_M) & (repeats.to_numpy() < _SCANS_AT_A_SPOT)
+    return survey.select(keep) if keep.any() else None
+
+
+def _labelled(old: Bundle, run: Run) -> Survey | None:
+    if not any(r.range_m is not None for scan in run.scans for r in scan.readings):
+        return None  # levels would only teach the map its own errors
+    rows = [
+        (scan, old.floors.index(Floor(fix.building, fix.floor)), fix.x_m, fix.y_m, deviation_m)
+        for scan, fix in zip(run.scans, run.fixes, strict=True)
+        if fix.cov_m2
+        and (deviation_m := np.sqrt((fix.cov_m2[0] + fix.cov_m2[2]) / 2)) <= _MAX_DEVIATION_M
+    ]
+    if not rows:
+        return None
+    source, own = run.source, [row[0] for row in rows]
+    scans = pd.DataFrame([row[1:] for row in rows], columns=["floor", *XY, "deviation_m"]).assign(
+        time_s=[scan.time_s for scan in own],
+        kind=[scan.kind for scan in own],
+        sequence=0,
+        location="",
+        device=source.device,
+        run=f"{source.log} {source.run}",
+    )
+    readings = pd.DataFrame([r for scan in own for r in scan.readings], columns=Reading._fields)
+    # An AP is known by its name and by its address.
+    known = {key: old.aps[ap].name for key, ap in ap_index(old.aps).items()}
+    names = {name: known.get(ap_key(name), ap_key(name)) for name in readings["bssid"].unique()}
+    ap, aps = pd.factorize(readings["bssid"].map(names))
+    readings = readings[["time_s", *MEASUREMENTS]].astype(float)
+    readings = readings.assign(
+        scan=np.repeat(np.arange(len(own)), [len(scan.readings) for scan in own]),
+        ap=ap,
+        **{axis: np.interp(readings["time_s"], scans["time_s"], scans[axis]) for axis in XY},
+    )
+    return Survey(tuple(aps), tuple(old.floors), scans, readings, georeference=old.georeference)
+
+
+def with_tracks(extent: Extent, tracked: Survey | None) -> Extent:
+    """Its survey gains them."""
+    tracked = tracked and on_floors(on_floors(tracked, extent.kept), extent.floors)
+    parts = [part for part in (tracked, extent.survey) if part and len(part.scans)]
+    return replace(extent, survey=combine(parts)) if parts else extent
+
+
+def learned_floors(survey: Survey | None) -> list[Floor]:
+    """Those on which it has enough places to learn from."""
+    if not survey:
+        return []
+    floors = survey.scans["floor"].groupby(scan_places(survey, _PLACE_M)).first()
+    return [survey.floors[at] for at, count in floors.value_counts().items() if count >= MIN_PLACES]
+
+
+def learned_bundle(old: Bundle, extent: Extent, recipe: Recipe, say: Say) -> Bundle:
+    """Trains anew on the extent's survey. Where that did not go, geometry stays the map."""
+    for floor in sorted(set(extent.floors) - set(learned_floors(extent.survey)), key=str):
+        raise InputError(
+            f"ranges place the logs at under {MIN_PLACES} places on {floor}, which is too few to "
+            "learn from; record a device that ranges as it goes round"
+            + ", or give --drop-floor"
+            * (len(extent.floors) > 1)
+        )
+    assert extent.survey
+    ap_file = _given_aps(old, extent)
+    cleaned = _with_unheard(clean_survey(extent.survey, ap_file, (), say), old)
+    survey, numbers = cleaned.survey, ap_index(cleaned.aps)
+    specs = {old.floors[spec.floor]: spec for spec in old.gtcns.values()}
+
+    def plan_floor(floor: int, held: np.ndarray) -> GtcnPlan | None:
+        plan = plan_gtcn(survey, cleaned.aps, floor, held, ap_file, lambda text: None)
+        if survey.floors[floor] not in extent.kept:
+            return plan
+        if not plan or plan.quantities[0] != RANGE:
+            raise InputError(f"the logs hold too few ranges on {survey.floors[floor]} to learn it")
+        spec = specs[survey.floors[floor]]
+        nodes = np.array([numbers[ap_key(old.aps[ap].name)] for ap in spec.aps])
+        with_rss = np.isin(nodes, usable_aps(plan.survey, RSS)).any()
+        quantities = [RANGE, RSS] if with_rss else [RANGE]
+        return GtcnPlan(
+            plan.survey, plan.held, nodes, quantities, np.array(spec.ap_xy_m), learned_map
+        )
+
+    layout = carried_layout(old, extent, survey, None, say)
+    # The maps are only as well placed as the tracks were. Labels count as exact.
+    deviations_m = survey.scans.reindex(columns=["deviation_m"])["deviation_m"].fillna(0)
+    facts = {"basis": FIELD_LOGS, "map_error_m": max(float(deviations_m.median()), old.map_error_m)}
+    cleaned = cleaned._replace(survey=replace(survey, georeference=old.georeference))
+    return train_unscored(SiteTraining(cleaned, plan_floor, recipe), layout, recipe, facts)
+
+
+def _given_aps(old: Bundle, extent: Extent) -> ApFile:
+    """The AP file that the bundle was trained on, and any that came with the update."""
+    given = ApFile(address={ap_key(ap.name): ap.address for ap in old.aps if ap.address})
+    for spec in old.gtcns.values():
+        for ap, (x_m, y_m) in zip(spec.aps, spec.ap_xy_m, strict=True):
+            given.xy_m.setdefault(ap_key(old.aps[ap].name), {})[old.floors[spec.floor]] = x_m, y_m
+    return ApFile(extent.ap_file.xy_m | given.xy_m, given.address | extent.ap_file.address)
+
+
+def _with_unheard(cleaned: Cleaned, old: Bundle) -> Cleaned:
+    """The site's ranging APs stay, and still range, wherever the logs went."""
+    before, heard = ap_index(old.aps), ap_index(cleaned.aps)
+    aps = [ap._replace(ranging=ap.ranging or ap_key(ap.name) in before) for ap in cleaned.aps]
+    for ap in old.aps:
+        if ap_key(ap.name) not in heard:
+            aps.append(ap._replace(physical_ap=len(aps)))
+    dropped = {
+        reason: [name for name in names if ap_key(name) not in before]
+        for reason, names in cleaned.dropped.items()
+    }
+    survey = replace(cleaned.survey, aps=tuple(ap.name for ap in aps))
+    return Cleaned(survey, aps, {why: own for why, own in dropped.items() if own}, cleaned.notes)
