@@ -8,6 +8,7 @@ import pandas as pd
 from calibration.survey.model import Survey
 from edge.features.rolling import STEP_S
 from edge.scan import RANGE, RSS
+from edge.site import Floor
 
 _THROTTLED_S = 30.0
 _ODOMETRY_S, _TOO_LONG, _WANDER_RAD_PER_ROOT_M = 0.1, 1.02, 0.02
@@ -89,3 +90,10 @@ def with_wheels(test: Survey) -> Survey:
         }
         tables.append(pd.DataFrame({"sequence": sequence, "time_s": times_s, **poses, "frame": ""}))
     return replace(test, motion=pd.concat(tables, ignore_index=True))
+
+
+def unlabelled(survey: Survey) -> Survey:
+    """As a device would have recorded it."""
+    scans, readings = (t.assign(x_m=np.nan, y_m=np.nan) for t in (survey.scans, survey.readings))
+    floors = (Floor(None, None),)
+    return replace(survey, floors=floors, scans=scans.assign(floor=0), readings=readings)
