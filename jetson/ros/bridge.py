@@ -258,10 +258,18 @@ class Bridge(object):
 
     def floor(self, now_s):
         # type: (float) -> str
+        return self._latched("floor_probability", now_s)
+
+    def zone(self, now_s):
+        # type: (float) -> str
+        return self._latched("zone", now_s)
+
+    def _latched(self, field, now_s):
+        # type: (str, float) -> str
         """JSON. It turns to nulls when the fix is lost, since a latched message looks current."""
         fix = {} if self._silent(now_s) else self._fix
-        fields = {name: fix.get(name) for name in ("building", "floor", "floor_probability")}
-        if fields["floor_probability"] is not None:
+        fields = {name: fix.get(name) for name in ("building", "floor", field)}
+        if fields.get("floor_probability") is not None:
             fields["floor_probability"] = round(fix["floor_probability"], 2)
         return json.dumps(dict(fields, status=fix.get("status", "no_fix")), sort_keys=True)
 

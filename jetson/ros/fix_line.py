@@ -9,7 +9,7 @@ if MYPY:
     from typing import Any, Dict  # noqa: F401
 
 _STATUSES = ["ok", "degraded", "stale", "no_fix"]
-_LABELS = ("building", "floor", "reason", "code", "motion")
+_LABELS = ("building", "floor", "zone", "reason", "code", "motion")
 _NUMBERS = (
     "time_s",
     "pose_time_s",

@@ -15,7 +15,7 @@ from .wheels import Wheels
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
-    from typing import Any, Deque, Optional, Tuple  # noqa: F401
+    from typing import Any, Deque, Dict, Optional, Tuple  # noqa: F401
 
     from .bridge import Pose  # noqa: F401
     from .localizer import Localizer  # noqa: F401
@@ -36,7 +36,8 @@ class Relay(object):
         self._bridge = settings.bridge
         self._wheels = Wheels(settings.antenna_m, settings.max_age_s)
         self._lock = threading.Lock()
-        self._floor, self._report_due_s = "", 0.0
+        self._latched = {}  # type: Dict[Any, str]
+        self._report_due_s = 0.0
         self._worked = self._failed = False  # of the localizer
         self._bad_label = ""
         self._known = None, 0.0  # type: Tuple[Any, float]
@@ -50,6 +51,7 @@ class Relay(object):
         self._wifi_poses = ros.publisher("~/wifi_pose", pose_type)
         self._seeds = ros.publisher("initialpose", pose_type)
         self._floors = ros.publisher("~/floor", self._string_type, latch=True)
+        self._zones = ros.publisher("~/zone", self._string_type, latch=True)
         self._reports = ros.publisher("/diagnostics", self._diagnostic.DiagnosticArray)
         self._sensor = ros.optional_module("sensor_msgs.msg")
         self._places = self._sensor and ros.publisher("~/fix", self._sensor.NavSatFix)
@@ -225,10 +227,11 @@ class Relay(object):
     def _publish_state(self):
         # type: () -> None
         now_s = boot_time_s()
-        floor = self._bridge.floor(now_s)
-        if floor != self._floor:
-            self._floor = floor
-            self._floors.publish(self._string_type(data=floor))
+        floor, zone = self._bridge.floor(now_s), self._bridge.zone(now_s)
+        for publisher, text in (self._floors, floor), (self._zones, zone):
+            if text != self._latched.get(publisher):
+                self._latched[publisher] = text
+                publisher.publish(self._string_type(data=text))
         if now_s < self._report_due_s:
             return
         self._report_due_s = now_s + _DIAGNOSTICS_PERIOD_S

@@ -47,6 +47,11 @@ class Process:
                 return fields
         pytest.fail(f"never heard {wanted}")
 
+    def latched(self, poke, topic):
+        """The first line of a topic, even if it came while another was awaited."""
+        earlier = (fields for fields in self.heard if fields["topic"] == topic)
+        return next(earlier, None) or self.hear(poke, topic=topic)
+
     def tell(self, *order):
         self.popen.stdin.write(json.dumps(order).encode() + b"\n")
         self.popen.stdin.flush()

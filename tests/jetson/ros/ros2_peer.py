@@ -131,5 +131,8 @@ latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 node.create_subscription(
     String, "/wifiloc/floor", lambda m: tell(topic="floor", **json.loads(m.data)), latched
 )
+node.create_subscription(
+    String, "/wifiloc/zone", lambda m: tell(topic="zone", **json.loads(m.data)), latched
+)
 threading.Thread(target=obey, daemon=True).start()
 rclpy.spin(node)

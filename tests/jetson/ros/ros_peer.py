@@ -109,6 +109,7 @@ else:
         "/wifiloc/fix", NavSatFix, lambda m: tell(topic="fix", place=[m.latitude, m.longitude])
     )
     rospy.Subscriber("/wifiloc/floor", String, lambda m: tell(topic="floor", **json.loads(m.data)))
+    rospy.Subscriber("/wifiloc/zone", String, lambda m: tell(topic="zone", **json.loads(m.data)))
     rospy.Subscriber("/diagnostics", DiagnosticArray, on_report)
     if sys.argv[2:]:
         wheels = rospy.Publisher("/odom", Odometry, queue_size=10)

@@ -268,14 +268,17 @@ def test_ros2_piped_fixes_are_stamped_in_simulated_time(start, peer, package):
     def send():
         peer.tell("clock", 500)
         fix = Fix(SystemClock().now_s() - 2, "ok", None, 1.0, 2.0, (4.0, 0.5, 1.0), age_s=0.0)
-        node.stdin.write(fix._replace(floor="\xc9tage 2").to_json().encode() + b"\n")
+        node.stdin.write(fix._replace(floor="\xc9tage 2", zone="仓库").to_json().encode() + b"\n")
         node.stdin.flush()
 
     pose = peer.hear(send, topic="/wifiloc/wifi_pose", place=[1, 2, 0])
     assert 500 - 5 <= pose["stamp_s"] <= 500 - 2
-    assert start(ROS2 / "python", PEER).hear(send, topic="floor")["floor"] == "\xc9tage 2"
+    newcomer = start(ROS2 / "python", PEER)
+    assert newcomer.latched(send, "floor")["floor"] == "\xc9tage 2"
+    assert newcomer.latched(send, "zone")["zone"] == "仓库"
     node.stdin.close()
     peer.hear(level=2, text="the localizer has ended")
+    newcomer.hear(topic="zone", zone=None, status="no_fix")
     assert node.wait(PATIENCE_S) == 0
 
 

@@ -88,6 +88,16 @@ def test_the_floor_is_withdrawn_when_the_localizer_falls_silent():
     assert bridge.health(106) == (ERROR, "the localizer is silent")
 
 
+def test_being_in_no_zone_differs_from_having_no_fix():
+    bridge, known = Bridge(), {"building": None, "floor": "2", "zone": "Bay", "status": "ok"}
+    lost = dict(dict.fromkeys(known), status="no_fix")
+    assert json.loads(bridge.zone(100)) == lost
+    bridge.accept(line(zone="Bay"), 100)
+    assert [json.loads(bridge.zone(now_s)) for now_s in (101, 106)] == [known, lost]
+    bridge.accept(line(), 107)
+    assert json.loads(bridge.zone(107)) == dict(known, zone=None)
+
+
 @pytest.mark.parametrize(
     "bad",
     [
@@ -116,7 +126,7 @@ def test_no_field_stops_the_bridge_or_gives_an_unsound_pose(changes):
     bridge = Bridge()
     pose = bridge.accept(line(**changes), 100)
     assert pose is None or np.isfinite([*pose[:3], *pose.covariance]).all()
-    assert json.loads(bridge.floor(100))["status"] and bridge.facts()
+    assert json.loads(bridge.floor(100))["status"] and bridge.zone(100) and bridge.facts()
 
 
 def test_a_floors_file(tmp_path):

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.slow
 
 ROS_PYTHON = "/usr/bin/python3"
 ROS_PACKAGES = Path("/usr/lib/python3/dist-packages")
+ZONE = 'Entrep\xf4t "\u4ed3\u5e93" \U0001f69a'
 PYTHON27 = os.environ.get("WIFILOC_PYTHON27", str(ROOT / ".venv27" / "bin" / "python"))
 MORE_MESSAGES = ("actionlib_msgs", "nav_msgs", "sensor_msgs", "std_srvs")
 PEER = str(Path(__file__).with_name("ros_peer.py"))
@@ -86,7 +87,7 @@ def start_node(request, start, tmp_path):
     return lambda *arguments: start(PYTHON27, "-m", "jetson.ros.node", *arguments, **env)
 
 
-def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node, tmp_path):
+def test_a_subscriber_gets_the_pose_the_floor_the_zone_and_diagnostics(start, start_node, tmp_path):
     floors = tmp_path / "floors.json"
     floors.write_text('[{"floor": "\\u00c9tage 2", "x_m": 10, "y_m": 20, "yaw_deg": 90}]')
     node, listener = start_node("--floors", floors).popen, start(ROS_PYTHON, PEER, "listen")
@@ -96,7 +97,7 @@ def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node,
         # x names the fix. It claims to be new, but has spent two seconds in the pipe.
         times_s.append(SystemClock().now_s() - 2)
         place = (len(times_s) - 1, 2.0, (4.0, 0.5, 1.0), None, "\xc9tage 2", 0.9)
-        fix = Fix(times_s[-1], status, reason, *place, 6, 0.0, 1.0)
+        fix = Fix(times_s[-1], status, reason, *place, 6, 0.0, 1.0, zone=ZONE)
         node.stdin.write(b"not a fix\n" * (len(times_s) == 1) + fix.to_json().encode() + b"\n")
         node.stdin.flush()
 
@@ -108,11 +109,14 @@ def test_a_subscriber_gets_the_pose_the_floor_and_diagnostics(start, start_node,
     listener.hear(send, topic="wifi_pose")
     assert listener.hear(send, topic="diagnostics", level=0)["values"]["aps"] == "6"
 
-    # The floor does not change from here on, so only a latched message can reach a newcomer.
-    assert start(ROS_PYTHON, PEER, "listen").hear(send, topic="floor")["floor"] == "\xc9tage 2"
+    # The floor and zone do not change from here on, so only a latched message can reach a newcomer.
+    newcomer = start(ROS_PYTHON, PEER, "listen")
+    assert newcomer.latched(send, "floor")["floor"] == "\xc9tage 2"
+    assert newcomer.latched(send, "zone")["zone"] == ZONE
     listener.hear(lambda: send("degraded", "few APs"), level=1, text="few APs")
     node.stdin.close()
     listener.hear(level=2, text="the localizer has ended")
+    newcomer.hear(topic="zone", zone=None, status="no_fix")
     assert node.wait(PATIENCE_S) == 0
 
 
