@@ -171,7 +171,7 @@ def test_every_field_arrives_under_its_name(jvm, status):
     full = Fix(*(at + 0.25 for at in range(len(Fix._fields))))._replace(
         status=status, cov_m2=[1.0, -0.5, 2], aps=7, site_floors=3, building="Süd", floor="02"
     )
-    full = full._replace(reason='a "b"\n', code="null", motion="used")
+    full = full._replace(reason='a "b"\n', code="null", motion="used", zone="null", run="仓库 🚚")
     for fix in full, Fix(None, status):
         typed = java_class("org.wifiloc.FixReader").read(fix.to_json())
         assert typed.status.name() == status.upper()

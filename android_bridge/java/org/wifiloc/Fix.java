@@ -10,7 +10,7 @@ public final class Fix {
     public enum Status { OK, DEGRADED, STALE, NO_FIX }
 
     public final Status status;
-    public final String code, reason, building, floor, motion;
+    public final String code, reason, building, floor, zone, motion, run;
     public final Double timeS, poseTimeS, ageS, latencyMs, floorProbability;
     public final Double xM, yM, latDeg, lonDeg, headingRad, headingVarRad2;
     /** xx, xy and yy. */
@@ -26,7 +26,9 @@ public final class Fix {
         reason = text(fields, "reason");
         building = text(fields, "building");
         floor = text(fields, "floor");
+        zone = text(fields, "zone");
         motion = text(fields, "motion");
+        run = text(fields, "run");
         timeS = number(fields, "time_s");
         poseTimeS = number(fields, "pose_time_s");
         ageS = number(fields, "age_s");
