@@ -1,7 +1,7 @@
 """A floor's polygons. They go to the GPU once, so that a mall pans as quickly as a room."""
 
 import functools
-from typing import Any, List, Sequence
+from typing import Any, List, Optional, Sequence
 
 import numpy as np
 from kivy.core.text import Label
@@ -9,7 +9,7 @@ from kivy.graphics import Color, InstructionGroup, Mesh, PopMatrix, PushMatrix, 
 from kivy.graphics.tesselator import Tesselator
 from kivy.metrics import sp
 
-from android_bridge.app.colours import BLOCKED, GREY, WHITE
+from android_bridge.app.colours import BLOCKED, GREY, WHITE, ZONE
 from android_bridge.app.geometry import View
 from edge.plans.areas import Area
 
@@ -20,6 +20,7 @@ _LAST_LETTER = "\u052f"  # Kivy's font has Latin, Greek and Cyrillic; the rest w
 
 class AreaLayer:
     def __init__(self, areas: Sequence[Area], over_picture: bool) -> None:
+        self._areas = areas
         boxes_m = np.array([(a.rings[0].min(axis=0), a.rings[0].max(axis=0)) for a in areas])
         self.corners_m = boxes_m.reshape(-1, 2)
         self._origin_m = self.corners_m[0]  # a GPU's floats are too coarse for a national grid
@@ -33,18 +34,21 @@ class AreaLayer:
         shapes = [[ring - self._origin_m for ring in area.rings] for area in areas]
         for walkable, colour in [(True, WHITE)] * (not over_picture) + [(False, BLOCKED)]:
             chosen = (rings for rings, area in zip(shapes, areas) if area.walkable is walkable)
-            self._add(colour, "triangles", [*map(_triangles, chosen)])
-        edges = [np.roll(ring.repeat(2, axis=0), -1, axis=0) for rings in shapes for ring in rings]
-        self._add((*GREY, 0.6), "lines", edges)
+            _add(self._group, colour, "triangles", [*map(_triangles, chosen)])
+        _add(self._group, (*GREY, 0.6), "lines", [*map(_edges, shapes)])
+        self._zone: Optional[str] = None
+        self._zone_group = InstructionGroup()
+        self._group.add(self._zone_group)
         self._group.add(PopMatrix())
 
-    def _add(self, colour: Sequence[float], mode: str, parts_m: List[np.ndarray]) -> None:
-        self._group.add(Color(*colour))
-        vertices = np.pad(np.vstack([np.empty((0, 2)), *parts_m]), ((0, 0), (0, 2)))  # x, y, u, v
-        for start in range(0, len(vertices), _MESH_POINTS):
-            part = vertices[start : start + _MESH_POINTS]
-            indices = list(range(len(part)))
-            self._group.add(Mesh(vertices=part.ravel().tolist(), indices=indices, mode=mode))
+    def mark_zone(self, zone: Optional[str]) -> None:
+        if zone != self._zone:
+            self._zone = zone
+            areas = [area for area in self._areas if zone and area.name == zone]
+            shapes = [[ring - self._origin_m for ring in area.rings] for area in areas]
+            self._zone_group.clear()
+            _add(self._zone_group, ZONE, "triangles", [*map(_triangles, shapes)])
+            _add(self._zone_group, ZONE[:3], "lines", [*map(_edges, shapes)])
 
     def placed(self, view: View) -> InstructionGroup:
         self._shift.xy = view.to_px(self._origin_m).tolist()
@@ -76,6 +80,20 @@ def _label(text: str) -> Label:
 def lettering(text: str) -> Any:
     """A white texture. Its label is kept, which paints it again after the app was paused."""
     return _label(text).texture
+
+
+def _add(
+    group: InstructionGroup, colour: Sequence[float], mode: str, parts_m: List[np.ndarray]
+) -> None:
+    group.add(Color(*colour))
+    vertices = np.pad(np.vstack([np.empty((0, 2)), *parts_m]), ((0, 0), (0, 2)))  # x, y, u, v
+    for start in range(0, len(vertices), _MESH_POINTS):
+        part = vertices[start : start + _MESH_POINTS]
+        group.add(Mesh(vertices=part.ravel().tolist(), indices=list(range(len(part))), mode=mode))
+
+
+def _edges(rings_m: List[np.ndarray]) -> np.ndarray:
+    return np.vstack([np.roll(ring_m.repeat(2, axis=0), -1, axis=0) for ring_m in rings_m])
 
 
 def _triangles(rings_m: List[np.ndarray]) -> np.ndarray:

@@ -15,4 +15,5 @@ INK, FAINT, LINE, GROUND, WHITE = map(_rgb, ("17212b", "5b6876", "d9dfe6", "f3f5
 BLUE, GREEN, AMBER, RED, GREY = map(_rgb, ("1565d8", "12805c", "b25e00", "c62828", "66717d"))
 PALE_BLUE, PALE_AMBER, PALE_RED = map(_rgb, ("e6effc", "fdf1dc", "fdeaea"))
 COVERED, BLOCKED = (*_rgb("3cc48a"), 0.26), (*GREY, 0.15)
+ZONE = (*_rgb("7b3fc4"), 0.16)
 STATUS = {OK: BLUE, DEGRADED: AMBER, STALE: GREY, NO_FIX: GREY}

@@ -1,11 +1,13 @@
 """Between the screen's text and the bridge's values."""
 
 import math
+import os
+import re
 from typing import List, Optional, Sequence, Tuple
 
 from edge.display.words import fix_words
 from edge.errors import InputError
-from edge.fix import MOTION_REJECTED, MOTION_STOPPED, Fix
+from edge.fix import MOTION_REJECTED, MOTION_STOPPED, OK, STALE, Fix
 from edge.report_text import Section
 from edge.site import Floor, Place
 from edge.survey.actions import Json, as_logged, checked_floor
@@ -17,6 +19,9 @@ _MOTION_NOTES = {
 }
 # Anticlockwise from x, which the map always draws to the right. Degrees would read as a bearing.
 _SIDES = "right,top right,top,top left,left,bottom left,bottom,bottom right"
+_ZONE_WORDS = {OK: "In", STALE: "Last in"}
+# Kivy's own font lacks Chinese, Japanese and Korean. Android has this one.
+_CJK_FONT, _CJK = "/system/fonts/NotoSansCJK-Regular.ttc", re.compile("[\u2e80-\ud7af]")
 
 
 def _metres(name: str, text: str) -> Optional[float]:
@@ -72,6 +77,16 @@ def fix_text(fix: Fix) -> Tuple[str, str]:
         where.append(f"facing the {side} of the map")
     advice = words.detail, words.next_step, _MOTION_NOTES.get(fix.motion or "")
     return " ".join(filter(None, advice)), " · ".join(filter(None, where))
+
+
+def zone_text(fix: Fix) -> str:
+    """On one line, and no surer than the fix."""
+    name = "".join(c if c.isprintable() else " " for c in fix.zone or "")
+    return name and f"{_ZONE_WORDS.get(fix.status, 'Perhaps in')} {name}"
+
+
+def font_for(text: str) -> str:
+    return _CJK_FONT if _CJK.search(text) and os.path.exists(_CJK_FONT) else "Roboto"
 
 
 def section_rows(section: Section) -> List[Tuple[str, str]]:

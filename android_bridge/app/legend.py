@@ -3,7 +3,7 @@
 from kivy.properties import ColorProperty, ListProperty, NumericProperty, StringProperty
 from kivy.uix.boxlayout import BoxLayout
 
-from android_bridge.app.colours import AMBER, BLOCKED, BLUE, COVERED, GREEN, GREY, RED
+from android_bridge.app.colours import AMBER, BLOCKED, BLUE, COVERED, GREEN, GREY, RED, ZONE
 from android_bridge.app.widgets import Sheet
 
 _PATCH_DP, _LINE_DP, _POINT_DP = (26, 16), (26, 3), (10, 10)
@@ -22,6 +22,7 @@ def map_legend() -> None:
         Symbol(text="You, when the position is not sure", colour=AMBER),
         Symbol(text="The last position, now out of date", colour=GREY),
         Symbol(text="Where you probably are", colour=(*BLUE, 0.25), size_dp=_PATCH_DP),
+        Symbol(text="The zone that you are in", colour=ZONE, size_dp=_PATCH_DP),
         Symbol(text="Surveyed", colour=COVERED, size_dp=_PATCH_DP),
         Symbol(text="Not walkable", colour=BLOCKED, size_dp=_PATCH_DP),
     )

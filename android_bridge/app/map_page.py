@@ -4,10 +4,11 @@ import functools
 from typing import Any, Dict, Optional
 
 from kivy.app import App
+from kivy.properties import BooleanProperty
 from kivy.uix.boxlayout import BoxLayout
 
 from android_bridge.app.colours import FAINT, GREY, RED, STATUS
-from android_bridge.app.forms import fix_text
+from android_bridge.app.forms import fix_text, font_for, zone_text
 from android_bridge.app.widgets import Choice, choose
 from android_bridge.state import LOCATE, State
 from edge.bundle.archive import Bundle
@@ -19,9 +20,12 @@ from edge.site import Floor
 
 
 class MapPage(BoxLayout):
+    has_zones = BooleanProperty(False)
+
     def set_site(self, bundle: Optional[Bundle]) -> None:
         self._bundle, self._map = bundle, self.ids.area.map
         self._places_m: Dict[Floor, Any] = surveyed_m(bundle) if bundle else {}
+        self.has_zones = bool(bundle and any(bundle.zones))
         self.floor: Optional[Floor] = None
         self._map.set_floor(None)
         self._map.following, self.ids.area.floor = True, ""
@@ -59,6 +63,8 @@ class MapPage(BoxLayout):
             STATUS_WORDS[fix.status if fix else NO_FIX] if locating else "Not locating"
         )
         ids.status.color = STATUS[fix.status] if fix else GREY
+        ids.zone.text = zone_text(fix) if fix else ""
+        ids.zone.font_name = font_for(ids.zone.text)
         # While there are fixes, the message is a note on the backends, for the Latency tab.
         ids.advice.text, ids.where.text = fix_text(fix) if fix else (sentence(message) or idle, "")
         budget = state.budget if fix else None

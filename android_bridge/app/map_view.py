@@ -83,6 +83,7 @@ class MapView(PanZoom):
                 return
             _draw_pictures(self._tiles, WHITE, view)
         if self._areas:
+            self._areas.mark_zone(self._fix.zone if self._fix else None)
             self.canvas.add(self._areas.placed(view))
         with self.canvas:
             _draw_pictures(self._covered, COVERED, view)

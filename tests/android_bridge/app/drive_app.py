@@ -202,6 +202,27 @@ def fixes_on_the_map(app, user):
     del app._remote.state
 
 
+def zones_on_the_map(app, user):
+    view, long_name = app.pages["Map"].ids.area.map, "[b]Bay[/b] &bl;\n" + "W" * 484
+    square = np.array([(0, 0), (8, 0), (8, 8), (0, 8)], float)
+    areas = [Area([square], None, "Hall"), Area([np.add(square, (10, 0))], None, long_name)]
+    view.set_floor(None, areas)
+    fix, sizes = Fix(0.0, OK, None, 9.0, 4.0, (0.1, 0.0, 0.1), floor="1"), set()
+    fix, held = fix._replace(heading_rad=1.0), Budget(True, "Held")
+    for zone, marked in (None, [0, 0]), ("Hall", [1, 0]), (long_name, [0, 1]), (None, [0, 0]):
+        app._remote.state = functools.partial(State, LOCATE, fix._replace(zone=zone), budget=held)
+        yield from user.frames()
+        at_px = (view.view.to_px(np.array([(2, 6), (16, 6)])) - view.pos).astype(int)
+        red, green, _ = pixels_of(view)[at_px[:, 1], at_px[:, 0]].T
+        assert list(red > green) == marked and ("In Hall" in said()) == (zone == "Hall")
+        sizes.add(tuple(view.size))
+        if zone == long_name:
+            yield from user.look("zone")
+            assert "In [b]Bay[/b] &bl; WWW" in said()
+    assert len(sizes) == 1, "the map keeps still"
+    del app._remote.state
+
+
 def a_malls_areas(view):
     """Each has a hole. They cost a frame no instruction of their own."""
     square = np.array([(0, 0), (8, 0), (8, 8), (0, 8)], float) + 4864900
@@ -237,6 +258,7 @@ def locating(app, user, site):
     yield from user.look("map")
     assert "nnapi" not in said().lower()
     yield from fixes_on_the_map(app, user)
+    yield from zones_on_the_map(app, user)
     yield from user.press("First site")
     yield from user.look("sites")
     yield from user.press("Import a bundle…")

@@ -16,8 +16,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from android_bridge.app import system
-from android_bridge.app.forms import fix_text, read_count, read_place, read_scale
+from android_bridge.app import forms, system
+from android_bridge.app.forms import (
+    fix_text,
+    font_for,
+    read_count,
+    read_place,
+    read_scale,
+    zone_text,
+)
 from android_bridge.app.geometry import View, area_mask, fit, heading_fan
 from android_bridge.app.launch import run_on_desktop
 from android_bridge.app.storage import Sites, Storage
@@ -26,12 +33,14 @@ from android_bridge.remote import android_remote
 from android_bridge.stage import stage
 from android_bridge.state import LOCATE, State, unpack_state
 from calibration.survey.read import read_survey
+from calibration.zones import area_files
 from edge.bundle.archive import HETEROGNN, Bundle, save_bundle
 from edge.bundle.plans import pack_plans
 from edge.display.shapes import AREA_RADIUS_M, ellipse_m, reach_m, surveyed_m
 from edge.errors import InputError
-from edge.fix import NO_FIX, STALE, Fix
+from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
 from edge.loop.budget import Budget
+from edge.plans.areas import Area
 from edge.plans.file import read_plans
 from edge.plans.plan import Plan
 from edge.report_text import bench_text
@@ -62,7 +71,9 @@ def test_the_app_runs_from_a_replay(trained, office, tmp_path):
     need(shutil.which("xvfb-run") and importlib.util.find_spec("kivy"), "Xvfb and Kivy")
     plan, site = draw_plan(tmp_path / "plan.jpg"), tmp_path / "site.wifiloc"
     plans, images = pack_plans([plan if floor == plan.label else None for floor in office.floors])
-    save_bundle(Bundle(dict(office.manifest, plans=plans), {**office.files, **images}), str(site))
+    hall = Area([np.array([(0, 0), (8, 0), (8, 8)], float)], None, "Hall")
+    files = office.files | images | area_files([[], [hall]], office.ground.rasters)
+    save_bundle(Bundle(dict(office.manifest, plans=plans), files), str(site))
     command = ["xvfb-run", "-a", "-s", "-screen 0 800x800x24", sys.executable, "-m"]
     command += ["tests.android_bridge.app.drive_app", site, trained / "office_walk.csv", tmp_path]
     environment = dict(os.environ, KIVY_HOME=str(tmp_path / "kivy"))
@@ -120,6 +131,20 @@ def test_fixes_are_worded_with_their_doubts():
         "No new readings.",
         "Building A, floor 02 · x\xa01.0\xa0m, y\xa02.0\xa0m",
     )
+
+
+def test_a_zone_is_worded_no_surer_than_its_fix():
+    worded = [zone_text(Fix(1.0, status, zone="Bay\n\x002")) for status in (OK, DEGRADED, STALE)]
+    assert worded == ["In Bay  2", "Perhaps in Bay  2", "Last in Bay  2"]
+    assert zone_text(Fix(1.0, OK)) == ""
+
+
+def test_a_chinese_name_gets_the_systems_font_if_there_is_one(monkeypatch, tmp_path):
+    font = tmp_path / "font.ttc"
+    monkeypatch.setattr(forms, "_CJK_FONT", str(font))
+    assert font_for("In 仓库") == "Roboto"
+    font.touch()
+    assert (font_for("In 仓库"), font_for("In Entrepôt")) == (str(font), "Roboto")
 
 
 def test_a_heading_reaches_the_screen():
