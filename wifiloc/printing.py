@@ -1,9 +1,11 @@
 """Results as text for people. Results go to standard output, messages to standard error."""
 
+import itertools
 import json
 import math
 import shutil
 import sys
+import unicodedata
 from typing import IO, Any, Dict, List, Optional, Sequence
 
 from edge.constants import OK_WITHIN_M, OK_WITHIN_RANGING_M
@@ -12,8 +14,10 @@ from edge.report_text import SEE_INFO, counts_section, number, section_text, sho
 from edge.site import Floor
 from edge.tools.doctor import Check
 from edge.tools.fit_profile import Calibration
+from wifiloc.changes import Change
 
 _MAX_FLOORS_SHOWN = 16
+_MAX_ZONE_COLUMNS = 30  # so that a long name leaves room for the reason
 _UPDATE_WORDS = {
     "added_floors": "floors added",
     "dropped_floors": "floors dropped",
@@ -165,7 +169,33 @@ def fix_text(fix: Fix) -> str:
         parts.append(f"x {fix.x_m:.1f} y {fix.y_m:.1f} +/- {math.sqrt(CHI2_95 * longest_m2):.1f} m")
     if fix.floor_probability is not None:
         parts.append(f"{Floor(fix.building, fix.floor)} ({fix.floor_probability:.0%})")
+    if fix.zone:
+        name = _fitted(fix.zone, _MAX_ZONE_COLUMNS)
+        parts.append(f"in {name}" + "..." * (name != _one_line(fix.zone)))
     return " | ".join([*parts, fix.reason or f"{fix.aps} APs, {fix.latency_ms:.1f} ms"])
+
+
+def show_fix(fix: Fix, status: "StatusLine") -> None:
+    """On a terminal. A change gets a line that stays."""
+    if not isinstance(fix, Change):
+        status.update(fix_text(fix))
+        return
+    parts = [] if fix.time_s is None else [f"{fix.time_s + (fix.age_s or 0):.1f} s"]
+    parts += [f"left {fix.left}"] if fix.left else []
+    parts += [f"entered {fix.entered}"] if fix.entered else []
+    parts.append(fix_text(fix._replace(zone=None) if fix.entered else fix))
+    print(_one_line(" | ".join(parts)), flush=True)
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def _fitted(text: str, columns: int) -> str:
+    """As much as fits on one line. A Chinese letter takes two columns."""
+    text = _one_line(text)
+    ends = itertools.accumulate(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in text)
+    return text[: sum(end <= columns for end in ends)]
 
 
 class StatusLine:
@@ -185,7 +215,7 @@ class StatusLine:
     def update(self, text: str) -> None:
         if self._stream.isatty():
             width = shutil.get_terminal_size().columns - 1
-            self._stream.write("\r\x1b[K" + printable(text).replace("\n", " ")[:width])
+            self._stream.write("\r\x1b[K" + _fitted(text, width))
             self._stream.flush()
             self._shown = True
 

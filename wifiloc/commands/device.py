@@ -32,7 +32,7 @@ from edge.sources.recording import Log, RecordedRadio, Recorder
 from edge.sources.rotation import RotatingLog, is_piece_name
 from edge.tools.counts import site_counts
 from wifiloc.changes import changes
-from wifiloc.printing import StatusLine, fix_text, info_text, say, show
+from wifiloc.printing import StatusLine, info_text, say, show, show_fix
 from wifiloc.wiring import open_radio, open_replay, open_site
 
 _FIXES_AT_ONCE = 64
@@ -174,7 +174,7 @@ def _follow(locating: Locating, radio: Radio, status: StatusLine, options: Names
             fixes = changes(fixes, options.rate)
         if sys.stdout.isatty() and not options.json:
             for fix in fixes:
-                status.update(fix_text(fix))
+                show_fix(fix, status)
         elif options.fast and not options.odometry:  # its sender may wait for each fix
             _write_in_batches(fixes)
         else:
