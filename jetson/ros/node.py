@@ -1,6 +1,7 @@
 """The ROS 1 node. It publishes the fixes of a localizer that it starts, or that is piped to it."""
 
 import importlib
+import signal
 import sys
 import threading
 
@@ -29,6 +30,13 @@ class Ros1(object):
         for name, value in self._labels.items():  # over whatever an earlier run left there
             rospy.set_param("~" + name, value)
         self._master = MasterWatch(parser, self._read_labels)
+        self._signalled = False
+
+    def stop_on_signals(self):
+        # type: () -> None
+        """rospy's own handler shuts down at once, which deadlocks if it interrupts a `publish`."""
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
 
     def _read_labels(self):
         # type: () -> None
@@ -41,7 +49,7 @@ class Ros1(object):
     def stopped(self):
         # type: () -> bool
         self._master.exit_if_restarted()
-        return self._rospy.is_shutdown()
+        return self._signalled or self._rospy.is_shutdown()
 
     def optional_module(self, name):
         # type: (str) -> Any
@@ -108,7 +116,9 @@ def main():
         parser.error(str(error))
     rospy = parser.ros_module("rospy")
     try:
-        status = Relay(ros, settings, localizer).spin()
+        relay = Relay(ros, settings, localizer)
+        ros.stop_on_signals()
+        status = relay.spin()
     except rospy.ROSException:
         if not rospy.is_shutdown():
             raise
