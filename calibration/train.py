@@ -32,6 +32,7 @@ class Recipe:
     updates: int | None = None  # for each network
     exclude: Sequence[str] = ()
     ok_within_m: float | None = None
+    on_foot: bool = True  # whoever moved the radio may have shaded it
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class SiteTraining:
         self._stages: list[GtcnStages | HeteroGnnStages]
         self._stages = [GtcnStages(plan, recipe.updates, recipe.seed) for plan in self.plans]
         if survey.has(RSS) or len(survey.floors) > 1:
-            self._stages.append(HeteroGnnStages(survey, aps, folds, recipe.updates, recipe.seed))
+            self._stages.append(
+                HeteroGnnStages(survey, aps, folds, recipe.updates, recipe.seed, recipe.on_foot)
+            )
         self.updates = sum(one.updates for one in self._stages)
 
     def run(self, advance: Advance) -> tuple[SiteModel, SiteModel]:

@@ -15,6 +15,8 @@ AMPLE_APS = 12  # with so many left, a faulty one is left out without a word
 REPLACED_SHARE = 0.5  # of the APs around, however well the rest fit
 REPLACED_CAUSE_SHARE = 0.15  # so many are named as the cause of a fix that is `degraded` anyway
 
+LEARNED_M = 3.0  # on a site with no survey, the maps hold so far from where its logs went
+
 DRIFT_M_S = 1.0  # since the newest reading, for the ellipse of an ageing fix
 FORGET_S = 180.0
 CARRY_S = 40.0  # motion keeps a `stale` fix's position for at least so long

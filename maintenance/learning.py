@@ -25,7 +25,7 @@ from maintenance.sample import on_floors
 _MAX_DEVIATION_M = 1.5  # on each axis; a vaguer fix would only blur the maps
 _SPOT_M, _SCANS_AT_A_SPOT = 0.5, 20  # of each kind; so a week at the dock counts for little
 _PLACE_M = 2.0  # a fix that stands still wanders within this
-_LEARNED_M = 3.0  # from the earlier logs' paths
+_STRETCH_S = 30.0  # these are held out whole to choose the maps' settings, as a survey's walks are
 
 
 def tracked_survey(old: Bundle, runs: Sequence[Run]) -> Survey | None:
@@ -38,9 +38,10 @@ def tracked_survey(old: Bundle, runs: Sequence[Run]) -> Survey | None:
         return None
     survey = combine(parts)
     scans = survey.scans
-    _, off_path_m = old.ground.at(scans["floor"].to_numpy(), survey.xy_m @ [1, 1j])
     repeats = scans.groupby([scan_places(survey, _SPOT_M), "kind", "device"]).cumcount()
-    keep = (off_path_m > _LEARNED_M) & (repeats.to_numpy() < _SCANS_AT_A_SPOT)
+    keep = old.is_unlearned(scans["floor"].to_numpy(), survey.xy_m) & (
+        repeats.to_numpy() < _SCANS_AT_A_SPOT
+    )
     return survey.select(keep) if keep.any() else None
 
 
@@ -59,7 +60,7 @@ def _labelled(old: Bundle, run: Run) -> Survey | None:
     scans = pd.DataFrame([row[1:] for row in rows], columns=["floor", *XY, "deviation_m"]).assign(
         time_s=[scan.time_s for scan in own],
         kind=[scan.kind for scan in own],
-        sequence=0,
+        sequence=pd.factorize(np.array([scan.time_s for scan in own]) // _STRETCH_S)[0],
         location="",
         device=source.device,
         run=f"{source.log} {source.run}",

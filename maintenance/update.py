@@ -91,7 +91,12 @@ def update_bundle(
             new = _dated(old, with_new_plans(old, extent, say))
         elif old.basis == GEOMETRY and (runs or extent.survey):
             new = _learned(
-                old, runs, extent, Recipe(seed, updates, (), old.ok_within_m), say, result
+                old,
+                runs,
+                extent,
+                Recipe(seed, updates, ok_within_m=old.ok_within_m, on_foot=False),
+                say,
+                result,
             )
         else:
             with tqdm(desc="Tuning", mininterval=1, disable=None, delay=1) as bar:

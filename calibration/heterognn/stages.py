@@ -33,6 +33,7 @@ class HeteroGnnStages:
         folds: Sequence[Fold],
         updates: int | None,
         seed: int,
+        on_foot: bool = True,
     ) -> None:
         """The first fold is held out of the draft. All of them fit the radio map."""
         self._prints = prints = to_fingerprints(survey)
@@ -40,6 +41,7 @@ class HeteroGnnStages:
             raise InputError("too few places heard a usable AP to hold some out for validation")
         self.updates, self._folds, self._seed = updates or default_updates(prints), folds, seed
         self._aps, self._floors, self._has_rss = aps, survey.floors, survey.has(RSS)
+        self._on_foot = on_foot
 
     def train(self, advance: Advance) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
         """A draft and the finished network."""
@@ -47,7 +49,9 @@ class HeteroGnnStages:
         spec = lay_cells(prints, self._floors)
         spec = spec._replace(positions=spec.positions and self._has_rss)
         trainer = HeteroGnnTrainer(self._aps, spec, self._seed)
-        levels_spec = choose_spec(prints, trainer.physical_aps, self._folds, self._seed)
+        levels_spec = choose_spec(
+            prints, trainer.physical_aps, self._folds, self._seed, self._on_foot
+        )
 
         def stage(prints: Fingerprints, updates: int) -> tuple[HeteroGnn, FittedLevels]:
             levels = build(prints, trainer.physical_aps, levels_spec)

@@ -54,8 +54,13 @@ def build(prints: Fingerprints, physical_aps: np.ndarray, spec: LevelMapSpec) ->
 
 
 def choose_spec(
-    prints: Fingerprints, physical_aps: np.ndarray, folds: Sequence[Fold], seed: int
+    prints: Fingerprints,
+    physical_aps: np.ndarray,
+    folds: Sequence[Fold],
+    seed: int,
+    on_foot: bool = True,
 ) -> LevelMapSpec:
+    """A survey that was not made `on_foot` has no body to shade the radio."""
     rng = np.random.default_rng(seed)
     usual_m = spacing_m(*place_levels(prints, _BANDWIDTHS_M[-1] if prints.moving.any() else 0)[:2])
     count = TRIALS // len(folds)
@@ -74,7 +79,7 @@ def choose_spec(
     error_m2, power = 0.0, _POWERS.index(1.0)
     if prints.has_positions:
         shares = inside_shares(prints, [one for fold in inside for one in fold.trials], usual_m / 2)
-        leads_s = _LEADS_S if prints.moving.any() else (0.0,)
+        leads_s = _LEADS_S if on_foot and prints.moving.any() else (0.0,)
         scale_m = float(np.median(_errors_m(answers(rung, leads_s[0]))))
 
         def error_m(rung: int, lead_s: float, power: int = power) -> float:

@@ -10,6 +10,7 @@ from calibration.radio_map.area import Area
 from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_map
 from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
+from edge.constants import LEARNED_M
 
 MAP_ERROR_M = 0.3  # of a fix on each axis, from the APs' given positions and own offsets
 # The likeliest range, and the scale of its error: each at no distance, and for each metre.
@@ -25,7 +26,6 @@ _HALF_HEARD_M = 50.0
 _MARGIN_SPACINGS, _MIN_MARGIN_M = 0.5, 5.0
 _MARGIN_COST = 2.0  # by which the log prior falls across that margin
 _MIN_CELL_M, _MAX_CELLS = 0.2, 20_000
-_LEARNED_REACH_M = 3.0  # from the logs, over which their map gives way to geometry
 
 
 def ap_spacing_m(ap_xy_m: np.ndarray) -> float:
@@ -102,10 +102,10 @@ def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = No
     prior.mean[...] += np.nanmedian(steps.values[:, 0] - usual_m)
     for ap, heard in enumerate((fitted.heard_share[:, 0] > 0).T):
         apart_m = KDTree(places_m[heard]).query(area.xy_m)[0]
-        share = np.exp(-((apart_m / _LEARNED_REACH_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
+        share = np.exp(-((apart_m / LEARNED_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
         for own, usual in (fitted.mean, prior.mean), (fitted.deviation, prior.deviation):
             own[:, 0, ap] = share * np.nan_to_num(own[:, 0, ap]) + (1 - share) * usual[:, 0, ap]
-    visited = KDTree(places_m).query(area.xy_m)[0] <= _LEARNED_REACH_M
+    visited = KDTree(places_m).query(area.xy_m)[0] <= LEARNED_M
     beyond = np.broadcast_to(prior.heard_share, fitted.mean.shape)
     return replace(
         fitted,

@@ -18,6 +18,7 @@ from edge.bundle.ground import unpack_ground
 from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
 from edge.bundle.zones import unpack_zones
+from edge.constants import LEARNED_M
 from edge.errors import InputError
 from edge.files import replacing
 from edge.plans.areas import Area
@@ -106,6 +107,11 @@ class Bundle:
         """The one floor that the label can mean."""
         found = [index for index, floor in enumerate(self.floors) if floor.matches(label)]
         return found[0] if len(found) == 1 else None
+
+    def is_unlearned(self, floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
+        """For each point, whether the site has no survey, and nothing but geometry there."""
+        _, off_path_m = self.ground.at(floor, xy_m[:, 0] + 1j * xy_m[:, 1])
+        return (off_path_m > LEARNED_M) & (self.basis != SURVEY)
 
     def areas(self, floor: int) -> List[Area]:
         """In the floor's metres. They are decoded at each call, as most runs never need them."""

@@ -55,6 +55,7 @@ class Findings:
         self.weight = np.zeros((len(bundle.floors), known))
         self.judged = np.zeros(known, bool)  # enough of those were visited to miss it
         self.last_heard = np.full(len(table.names), -1)  # a visit
+        self._unlearned = bundle.is_unlearned(table.visits.floor, table.xy_m)
         self._far_db, self._far_m = self._limits()
         self._silences: List[Tuple[float, Finding]] = []
         found = [self._judge(ap) for ap in range(known)]
@@ -140,7 +141,9 @@ class Findings:
         heard_dbm, mapped_dbm = np.maximum([rows.rss_dbm, rows.expected_dbm], _FAINT_DBM)
         loud = np.fmax(heard_dbm, mapped_dbm) >= _FAINT_DBM + _FAR_DB
         errors_db = np.where(loud & self._table.maps.has_rss, heard_dbm - mapped_dbm, np.nan)
-        return errors_db, rows.range_m - rows.expected_m
+        errors_m = rows.range_m - rows.expected_m
+        # Where no map knows the walls, they may explain any long range.
+        return errors_db, np.where(self._unlearned[rows.visit] & (errors_m > 0), 0, errors_m)
 
     def _moved(self, ap: int, rows: Rows, loudest: int) -> Optional[Finding]:
         errors_db, errors_m = self._errors(rows)
