@@ -22,6 +22,7 @@ from benchmarks import (
     motion,
     parts,
     release,
+    track,
     training,
     updating,
 )
@@ -72,6 +73,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "moving": headline.moving,
     "health": health.health,
     "updating": updating.updating,
+    "track": track.track,
     "quantization": headline.quantization,
     "variants": gtcn_paper.variants,
     "ap-counts": gtcn_paper.ap_counts,

@@ -5,7 +5,7 @@ child to parent, and each earlier cloud is read again with them.
 """
 
 import math
-from typing import Iterable, Iterator, List, NamedTuple, Optional
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from edge.scan import Event, Scan
 _LAG = 300  # each point is smoothed by at least so many later ones, and twice as many are held
 _POSE_INTERVAL_S = 0.3  # between scans, a pose gives a point if the last one is older
 _SILENCE_S = 1.0  # a shorter wait for a scan never loses the fix
+_JUMP_S = 1.0  # ranges may show a jump this late
 _MIN_EFFECTIVE, _LENT_SHARE = 30.0, 0.2  # fewer ancestors lend that much to the particles near them
 _NEAR_SHARE = 0.3  # of the promised distance
 _WIDENING = 1.3  # of the cloud, since the scans before and after a place share part of their error
@@ -30,11 +31,14 @@ class Point(NamedTuple):
     time_s: float
     fix: Fix  # with no heading, reason, zone or degrees
     at_scan: bool  # or else at a pose between scans
-    joined: bool  # to the point before; not across a silence, a jump or a change of floor
+    ends: bool = True  # the path breaks after it: at a silence, a jump, a new floor or the end
 
 
 class _Step(NamedTuple):
+    """A point as the filter had it."""
+
     point: Point
+    joined: bool  # there has been a fix ever since the point before
     within_m: float = 0.0  # the distance that `ok` promises
     found: Optional[Estimate] = None  # None while there is no fix
     cloud: Optional[Cloud] = None
@@ -45,29 +49,24 @@ def smooth(localizer: Localizer, bundle: Bundle, events: Iterable[Event]) -> Ite
 
     Memory does not grow with the run. The localizer should have the parameters `HINDSIGHT`.
     """
-    last = None
-    for point, within_m, _, _ in _smoothed(_filtered(localizer, events), bundle):
-        yield point._replace(joined=bool(point.joined and last and _follows(last, point, within_m)))
-        last = point
-
-
-def _follows(last: Point, point: Point, within_m: float) -> bool:
-    old, new = last.fix, point.fix
-    if (old.building, old.floor, old.x_m is None) != (new.building, new.floor, new.x_m is None):
-        return False
-    apart_m = math.hypot((new.x_m or 0) - (old.x_m or 0), (new.y_m or 0) - (old.y_m or 0))
-    return apart_m <= within_m + MAX_SPEED_M_S * (point.time_s - last.time_s)
+    held: List[_Step] = []
+    for step in _filtered(localizer, events):
+        held.append(step)
+        if len(held) == 2 * _LAG:
+            yield from _smoothed(held, bundle)[:_LAG]
+            del held[:_LAG]
+    yield from _smoothed(held, bundle)
 
 
 def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_Step]:
     localizer.reset()
-    waiting: List[Point] = []
+    waiting: List[_Step] = []
     belief, started_s, last_s, has_fix = None, -math.inf, -math.inf, False
     for event in events:
         time_s, at_scan = max(event.time_s, last_s), isinstance(event, Scan)
         # The filter starts again as each new AP comes in, so the first points wait for its last.
         if time_s - started_s >= STARTING_S:
-            yield from _steps(waiting, localizer.belief)
+            yield from _with_clouds(waiting, localizer.belief)
             waiting = []
         if not at_scan and time_s - last_s < _POSE_INTERVAL_S:
             localizer.add([event], time_s)
@@ -79,48 +78,56 @@ def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_Step]:
         if has_fix and localizer.belief is not belief:
             belief, started_s = localizer.belief, time_s
         if has_fix or at_scan:
-            waiting.append(Point(time_s, fix, at_scan, had_fix and has_fix))
-    yield from _steps(waiting, localizer.belief)
+            waiting.append(_Step(Point(time_s, fix, at_scan), had_fix and has_fix))
+    yield from _with_clouds(waiting, localizer.belief)
 
 
-def _steps(points: Iterable[Point], belief: Belief) -> Iterator[_Step]:
-    for point in points:
+def _with_clouds(steps: Iterable[_Step], belief: Belief) -> Iterator[_Step]:
+    for point, joined, *_ in steps:
         if point.fix.status == NO_FIX:
-            yield _Step(point)
+            yield _Step(point, joined)
         else:
-            found = belief.estimate(point.time_s)
-            yield _Step(point, belief.within_m, found, belief.cloud(point.time_s))
+            found, cloud = belief.estimate(point.time_s), belief.cloud(point.time_s)
+            yield _Step(point, joined, belief.within_m, found, cloud)
 
 
-def _smoothed(filtered: Iterable[_Step], bundle: Bundle) -> Iterator[_Step]:
-    held: List[_Step] = []
-    for step in filtered:
-        held.append(step)
-        if len(held) == 2 * _LAG:
-            yield from _backwards(held, bundle)[:_LAG]
-            del held[:_LAG]
-    yield from _backwards(held, bundle)
-
-
-def _backwards(steps: List[_Step], bundle: Bundle) -> List[_Step]:
-    smoothed, children, later = [], None, None
-    for point, within_m, live, cloud in reversed(steps):
+def _smoothed(steps: List[_Step], bundle: Bundle) -> List[Point]:
+    points: List[Point] = []
+    later, jump_s, scanned = None, math.inf, True
+    for step in reversed(steps):
+        point, _, within_m, live, cloud = step
         if live and cloud:
-            weight = cloud.weight
-            if children and later and children.parent is not None:
-                weight = _inherited(cloud, children, _near(cloud, later, within_m))
-            later = _estimate(cloud._replace(weight=weight), live, within_m)
-            if _MIN_EFFECTIVE * weight.dot(weight) > 1:
-                # Resampling leaves the survivors few ancestors, and one path alone is noisy.
-                near = _near(cloud, later, _NEAR_SHARE * within_m)
-                own = cloud.floor == later.floor
-                lent = later.floor_probability * near / near.sum()
-                weight = weight + _LENT_SHARE * (lent - weight * own)
-                later = _estimate(cloud._replace(weight=weight), live, within_m)
-            children = cloud._replace(weight=weight)
-            point = point._replace(fix=_revised(point, later, bundle))
-        smoothed.append(_Step(point, within_m))
-    return smoothed[::-1]
+            cloud, found = _reweighed(cloud, live, within_m, later)
+            ends = not (later and later.joined)
+            if later and later.joined and later.found:
+                reach_m = within_m + MAX_SPEED_M_S * (later.point.time_s - point.time_s)
+                jumped = abs(later.found.place_m - found.place_m) > reach_m
+                if jumped or later.found.floor != found.floor:
+                    ends, jump_s, scanned = True, later.point.time_s, False
+            # Nothing shows when, between two scans or two checks, a jump was made.
+            scanned = scanned or point.at_scan
+            dated = scanned and jump_s - point.time_s > _JUMP_S
+            point = point._replace(fix=_revised(point, found, dated, bundle), ends=ends)
+            later = step._replace(found=found, cloud=cloud)
+        points.append(point)
+    return points[::-1]
+
+
+def _reweighed(
+    cloud: Cloud, live: Estimate, within_m: float, later: Optional[_Step]
+) -> Tuple[Cloud, Estimate]:
+    """`later` is the next step that has a cloud, already smoothed."""
+    if not (later and later.cloud and later.found) or later.cloud.parent is None:
+        return cloud, _estimate(cloud, live, within_m)
+    weight = _inherited(cloud, later.cloud, _near(cloud, later.found, within_m))
+    found = _estimate(cloud._replace(weight=weight), live, within_m)
+    if _MIN_EFFECTIVE * weight.dot(weight) > 1:
+        # Resampling leaves the survivors few ancestors, and one path alone is noisy.
+        near = _near(cloud, found, _NEAR_SHARE * within_m)
+        own = weight * (cloud.floor == found.floor)
+        weight = weight + _LENT_SHARE * (own.sum() * near / near.sum() - own)
+        found = _estimate(cloud._replace(weight=weight), live, within_m)
+    return cloud._replace(weight=weight), found
 
 
 def _near(cloud: Cloud, found: Estimate, radius_m: float) -> np.ndarray:
@@ -159,7 +166,7 @@ def _estimate(cloud: Cloud, live: Estimate, within_m: float) -> Estimate:
     return Estimate(floor, sure, place_m, cov_m2, within, None)
 
 
-def _revised(point: Point, found: Estimate, bundle: Bundle) -> Fix:
+def _revised(point: Point, found: Estimate, dated: bool, bundle: Bundle) -> Fix:
     """Hindsight settles doubts about the floor and the place. Doubts about the readings stay."""
     live, (building, floor) = point.fix, bundle.floors[found.floor]
     status, code, placed = live.status, live.code, live.x_m is not None
@@ -167,7 +174,7 @@ def _revised(point: Point, found: Estimate, bundle: Bundle) -> Fix:
         status, code = OK, None
         if found.floor_probability < OK_PROBABILITY:
             status, code = DEGRADED, FLOOR_UNCERTAIN
-        elif placed and found.probability < OK_PROBABILITY:
+        elif not dated or (placed and found.probability < OK_PROBABILITY):
             status, code = DEGRADED, POSITION_UNCERTAIN
     return Fix(
         point.time_s,

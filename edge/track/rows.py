@@ -39,13 +39,12 @@ def track_rows(bundle: Bundle, points: Iterable[Point], log: str, run: str) -> I
 
 def _numbered(points: Iterable[Point]) -> Iterator[Tuple[Tuple[int, Floor], Point]]:
     """By segment. Of the points of one instant, such as a pose's and a scan's, only the last."""
-    segment = 0
+    segment, ended = 0, True
     placed = (point for point in points if point.fix.status != NO_FIX)
     for _, same in itertools.groupby(placed, lambda point: round(point.time_s, 3)):
-        joined = True
-        for point in same:
-            joined = joined and point.joined
-        segment += not joined
+        *others, point = same
+        segment += ended or any(other.ends for other in others)
+        ended = point.ends
         yield (segment, Floor(point.fix.building, point.fix.floor)), point
 
 
