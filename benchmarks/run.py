@@ -24,7 +24,9 @@ from benchmarks import (
     release,
     track,
     training,
+    unsurveyed,
     updating,
+    zones,
 )
 from benchmarks.baselines.table import baselines, losses
 from benchmarks.sites import DATA, MALL, ROOMS, Site
@@ -74,6 +76,8 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "health": health.health,
     "updating": updating.updating,
     "track": track.track,
+    "zones": zones.zones,
+    "unsurveyed": unsurveyed.unsurveyed,
     "quantization": headline.quantization,
     "variants": gtcn_paper.variants,
     "ap-counts": gtcn_paper.ap_counts,

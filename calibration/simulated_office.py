@@ -56,9 +56,9 @@ class DemoSite:
     def __init__(self, floors: int = 1, seed: int = 0) -> None:
         self.floors = floors
         self._rng = rng = np.random.default_rng(seed)
-        self._ap_floor = np.repeat(np.arange(1, floors + 1), len(_AP_XY_M))
-        count = len(self._ap_floor)
-        self._ap_xy_m = np.tile(_AP_XY_M, (floors, 1)) + rng.uniform(-0.5, 0.5, (count, 2))
+        self.ap_floor = np.repeat(np.arange(1, floors + 1), len(_AP_XY_M))
+        count = len(self.ap_floor)
+        self.ap_xy_m = np.tile(_AP_XY_M, (floors, 1)) + rng.uniform(-0.5, 0.5, (count, 2))
         self.bssids = [f"02:00:00:00:{ap + 1:02x}:{37 * ap % 256:02x}" for ap in range(count)]
         self._offset_m = rng.normal(0, 0.3, count)
         # Multipath: a fixed pattern in space for each AP and quantity, with lobes about 1 m wide.
@@ -67,16 +67,16 @@ class DemoSite:
 
     def move_ap(self, ap: int, distance_m: float) -> None:
         """Towards the middle of its floor."""
-        inwards_m = np.divide(SIZE_M, 2) - self._ap_xy_m[ap]
-        self._ap_xy_m[ap] += distance_m * inwards_m / np.linalg.norm(inwards_m)
+        inwards_m = np.divide(SIZE_M, 2) - self.ap_xy_m[ap]
+        self.ap_xy_m[ap] += distance_m * inwards_m / np.linalg.norm(inwards_m)
 
     def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
         """A `ranging` burst asks this floor's APs alone."""
         rng, count = self._rng, len(self.bssids)
-        storeys = np.abs(self._ap_floor - floor)
-        across_m = np.linalg.norm(self._ap_xy_m - xy_m, axis=1)
+        storeys = np.abs(self.ap_floor - floor)
+        across_m = np.linalg.norm(self.ap_xy_m - xy_m, axis=1)
         distance_m = np.hypot(across_m, 1 + _STOREY_M * storeys)
-        walls = _walls_crossed(xy_m, self._ap_xy_m)
+        walls = _walls_crossed(xy_m, self.ap_xy_m)
         phases = self._waves_per_m @ xy_m + self._phases + floor
         detour, fading = np.sqrt(2 / _WAVES) * np.cos(phases).sum(axis=2)
         rss_dbm = -38 - 22 * np.log10(distance_m) - 4 * walls - 18 * storeys + 2.5 * fading
@@ -171,6 +171,12 @@ def write_labelled_log(path: Path, scans: Iterable[Labelled]) -> None:
             x_m, y_m = item.xy_m.round(3).tolist()
             labels = {"x_m": x_m, "y_m": y_m, "floor": item.floor, "device": "simulated"}
             writer.writerows(log_rows(item.scan, number, labels))
+
+
+def write_ap_file(path: Path, site: DemoSite) -> None:
+    rows = zip(site.bssids, site.ap_xy_m, site.ap_floor, strict=True)
+    lines = [f"{name},{x_m:.2f},{y_m:.2f},{floor}\n" for name, (x_m, y_m), floor in rows]
+    path.write_text("".join(["ap,x,y,floor\n", *lines]))
 
 
 def simulated_survey(scans: Iterable[Labelled]) -> Survey:

@@ -42,6 +42,7 @@ class Update:
     scans: int
     placed: int
     learned: bool = False  # new ground, from the logs of a site that has no survey
+    new_plans: bool = False  # or areas
     # Names, by what became of them.
     aps: dict[str, list[str]] = field(default_factory=lambda: {fate: [] for fate in _FATES})
     floors: dict[str, list[str]] = field(default_factory=dict)  # likewise
@@ -50,7 +51,12 @@ class Update:
 
     def summary(self) -> dict[str, Any]:
         figures = [asdict(figure) | {"worse": figure.worse} for figure in self.figures]
-        counts = {"scans": self.scans, "placed_scans": self.placed, "learned": self.learned}
+        counts = {
+            "scans": self.scans,
+            "placed_scans": self.placed,
+            "learned": self.learned,
+            "new_plans": self.new_plans,
+        }
         return counts | self.aps | self.floors | {"comparison": figures, "failures": self.failures}
 
     def compare(self, figures: list[Figure]) -> None:
@@ -82,6 +88,7 @@ def update_bundle(
         "added_floors": [str(floor) for floor in extent.floors if floor not in extent.kept],
         "dropped_floors": [str(floor) for floor in old.floors if floor not in extent.kept],
     }
+    result.new_plans = bool(extent.plans.plans or extent.plans.areas)
     if extent.survey:  # the scans of a new floor are in no run
         is_new = np.array([floor not in extent.kept for floor in extent.floors])
         result.placed = int(is_new[extent.survey.scans["floor"]].sum())
@@ -207,7 +214,7 @@ def _changed(
     if changes.columns or changes.retired != old.retired:
         new = repaired = mended(old, changes, tuning, tune_levels=not extent.survey)
     grown = False
-    if extent.survey or extent.floors != old.floors or extent.plans.plans or extent.plans.areas:
+    if extent.survey or extent.floors != old.floors or result.new_plans:
         growth = Growth(repaired, extent, tuning, say)
         new, grown = growth.bundle(), growth.has_new_ground
     if new is old:

@@ -11,13 +11,17 @@ from typing import IO, Any, Dict, List, Optional, Sequence
 from edge.constants import OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.fix import CHI2_95, Fix
 from edge.report_text import SEE_INFO, counts_section, number, section_text, shortened, table
-from edge.site import Floor
+from edge.site import FIELD_LOGS, GEOMETRY, Floor
 from edge.tools.doctor import Check
 from edge.tools.fit_profile import Calibration
 from wifiloc.changes import Change
 
 _MAX_FLOORS_SHOWN = 16
 _MAX_ZONE_COLUMNS = 30  # so that a long name leaves room for the reason
+_UNSURVEYED_WORDS = {
+    GEOMETRY: "never; it knows only its APs' positions, so devices must range",
+    FIELD_LOGS: "never; it was learned from its APs' positions and from logs",
+}
 _UPDATE_WORDS = {
     "added_floors": "floors added",
     "dropped_floors": "floors dropped",
@@ -54,13 +58,15 @@ def info_text(info: Dict[str, Any]) -> str:
         counts = [network["parameters"], *info["graphs"][name].values()]
         rows.append([name] + [f"{n:,}" for n in counts + list(network["graph_bytes"].values())])
     floors = [Floor(**floor) for floor in info["floors"]]
+    zones = [repr(name) for names in info["zones"] for name in names]
     lines = [
         "floors: " + shortened(floors, "--json lists all", "; ", _MAX_FLOORS_SHOWN),
         f"APs: {len(aps)}, of which {sum(ap['ranging'] for ap in aps)} range "
         f"and {sum(bool(ap['address']) for ap in aps)} have an address"
         + f"; {len(info['retired_aps'])} more are retired"
         * bool(info["retired_aps"]),
-        *_history_lines(info["provenance"]),
+        *[f"zones: {len(zones):,} ({shortened(zones, '--json lists all', '; ')})"] * bool(zones),
+        *_history_lines(info["provenance"], info["basis"]),
         "validation: " + _validation_text(info["validation"], len(floors) > 1),
         "ok means within: " + _promise_text(info["ok_within_m"]),
         "precisions: " + ", ".join(info["precisions"]),
@@ -76,9 +82,9 @@ def _promise_text(within_m: Optional[float]) -> str:
     return f"{within_m:g} m" if within_m else usual
 
 
-def _history_lines(provenance: Dict[str, Any]) -> List[str]:
+def _history_lines(provenance: Dict[str, Any], basis: str) -> List[str]:
     dates, updates = provenance.get("surveyed"), provenance.get("updated", [])
-    surveyed = "not recorded"
+    surveyed = _UNSURVEYED_WORDS.get(basis, "not recorded")
     if dates:
         days = " to ".join(sorted({dates["first"], dates["last"]}))
         surveyed = f"{days} (from the survey's {dates['source']})"
@@ -229,6 +235,8 @@ class StatusLine:
 def update_text(update: Dict[str, Any]) -> str:
     placed = f"{update['placed_scans']:,} of {update['scans']:,} scans were well placed"
     lines = [placed] if update["scans"] else []
+    lines += ["learned the ground that the logs cover"] * update["learned"]
+    lines += ["took the new plans and areas"] * update["new_plans"]
     for key, words in _UPDATE_WORDS.items():
         if update[key]:
             names = shortened(update[key], "--json lists all", "; ")
@@ -239,6 +247,6 @@ def update_text(update: Dict[str, Any]) -> str:
         rows.append([figure["what"], *values, "worse" * figure["worse"]])
     if update["comparison"]:
         lines += ["", table(rows)]
-    elif not any(update[key] for key in _UPDATE_WORDS):
+    elif not any(update[key] for key in [*_UPDATE_WORDS, "learned", "new_plans"]):
         lines.append("nothing to change")
     return "\n".join(lines)

@@ -25,7 +25,7 @@ from edge.site import ap_index
 
 _NO_READINGS = Fix(None, NO_FIX).because(Reason(NO_READINGS, "no readings yet"))
 _SILENT = Fix(None, NO_FIX).because(Reason(SILENCE, f"no readings for over {FORGET_S:g} s"))
-_UNSUPPORTED = "the survey has no readings of the kind that this radio gives"
+_UNSUPPORTED = "the bundle has no map for the kind of readings that this radio gives"
 
 
 class Localizer:

@@ -94,7 +94,7 @@ class Parameters(NamedTuple):
     level_misfit_blur: float = 1.4  # as a multiple of the map's error on held-out scans
 
     # Zones.
-    zone_evidence_s: float = 3.0  # log odds times seconds, that it takes to leave a zone
+    zone_evidence_s: float = 2.2  # log odds times seconds, that it takes to leave a zone
 
     # What is learned from residuals.
     residual_gain: float = 0.4  # of each check, in the running means of fit and misfit

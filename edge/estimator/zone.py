@@ -27,7 +27,7 @@ class ZoneDecision:
         self._limit_s = parameters.zone_evidence_s
         self.name: Optional[str] = None
         self._zones: Optional[FloorZones] = None
-        self._time_s, self._evidence_s = -math.inf, 0.0
+        self._time_s, self._evidence_s, self._log_odds = -math.inf, 0.0, 0.0
 
     def add(
         self,
@@ -40,11 +40,13 @@ class ZoneDecision:
         gap_s, self._time_s = min(max(time_s - self._time_s, 0.0), _MAX_GAP_S), time_s
         here = zones.name_at(place_m) if zones else None
         if zones and zones is self._zones and here != self.name:
-            log_odds = _log_odds_against(self.name, zones, place_m, cov_m2)
-            self._evidence_s = max(self._evidence_s + gap_s * log_odds, 0.0)
+            before, now = self._log_odds, _log_odds_against(self.name, zones, place_m, cov_m2)
+            self._evidence_s = max(self._evidence_s + gap_s * (before + now) / 2, 0.0)
+            self._log_odds = now
             if self._evidence_s < self._limit_s:
                 return
-        self.name, self._zones, self._evidence_s = here, zones, 0.0
+        self.name, self._zones = here, zones
+        self._evidence_s = self._log_odds = 0.0
 
 
 def _log_odds_against(
