@@ -17,7 +17,7 @@ from calibration.zones import area_files
 from edge.bundle.archive import Bundle
 from edge.fix import Fix
 from edge.plans.areas import Area
-from edge.scan import Motion
+from edge.scan import Event, Motion
 from edge.sources.feeds import Replay, ReplayRadio
 
 _BORDER_M, _SIDE_M = 6.0, 2.5  # the border's y, and how far a crossing starts and ends from it
@@ -98,7 +98,7 @@ def _cost() -> dict[str, float]:
     localizers = [new_localizer(Bundle(mall.manifest, files)) for files in (bare, zoned)]
     times_ns = []
     for _, events in sequence_events(MALL.test):
-        feed, ticks = Replay(ReplayRadio(events)), []
+        feed, ticks = Replay(ReplayRadio(events)), list[tuple[float, list[Event]]]()
         while not feed.finished:
             ticks.append(feed.take(_TICK_S * len(ticks), 0.0))
         own_ns = np.zeros((_REPEATS, len(localizers), len(ticks)))

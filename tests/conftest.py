@@ -62,6 +62,12 @@ def yard(trained):
     return load_bundle(str(trained / "yard.wifiloc"))
 
 
+@pytest.fixture(scope="session")
+def unsurveyed(trained):
+    """The room, from its APs' positions alone."""
+    return load_bundle(str(trained / "unsurveyed.wifiloc"))
+
+
 @pytest.fixture
 def localizer(room):
     return new_localizer(room)

@@ -28,13 +28,14 @@ def trained_folder():
 
 
 def _train(folder):
-    from calibration.simulated_office import DemoSite, write_labelled_log
-    from calibration.survey.ap_file import ApFile, read_ap_file
+    from calibration.simulated_office import DemoSite, write_ap_file, write_labelled_log
+    from calibration.survey.ap_file import ApFile, read_ap_file, read_aps_alone
     from calibration.survey.read import read_survey
     from calibration.train import Recipe
+    from calibration.unsurveyed import Unsurveyed
     from edge.bundle.archive import save_bundle
     from export.gate import add_variant
-    from export.pipeline import train_bundle
+    from export.pipeline import train_bundle, train_from_aps
     from export.targets import TARGETS
     from tests import yard
 
@@ -51,6 +52,12 @@ def _train(folder):
         read_survey([folder / "room_survey.csv"]), ApFile(), Recipe(SEED, 5), print
     )
     save_bundle(bundle, str(folder / "untrained.wifiloc"))
+
+    write_ap_file(folder / "room_aps.csv", DemoSite())
+    aps, ap_file = read_aps_alone(folder / "room_aps.csv", 1.0, print)
+    site = Unsurveyed(aps, ap_file, "room_aps.csv", SEED, print)
+    bundle = train_from_aps(site, Recipe(SEED, 200), print, None)
+    save_bundle(bundle, str(folder / "unsurveyed.wifiloc"))
 
     yard.write_survey(folder / "yard_survey.csv", folder / "yard_aps.csv")
     survey = read_survey([folder / "yard_survey.csv"])

@@ -1,0 +1,93 @@
+"""`update` learns the simulated office, which has no survey, from a robot's unlabelled rounds."""
+
+import numpy as np
+import pytest
+
+from benchmarks.damage import unlabelled, with_wheels
+from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
+from calibration.survey.write import write_scan_log
+from edge.bundle.archive import load_bundle
+from edge.scan import RANGE
+from tests.maintenance.logs import edited, renamed, scores, with_extra
+from tests.support import refusal
+from wifiloc.cli import main
+
+PRINTER = "02:00:00:00:99:99"
+
+
+def rounds(path, items):
+    write_scan_log(unlabelled(with_wheels(simulated_survey(items))), str(path))
+    return str(path)
+
+
+def lanes(site, *spans_m):
+    """Up and down each span of x, at 1 m/s, and then back across it."""
+    corners_m = []
+    for low_m, high_m in spans_m:
+        for at, x_m in enumerate(np.arange(low_m, high_m + 0.1, 1.5)):
+            corners_m += [x_m + 1j, x_m + 11j][:: (-1) ** at]
+        for at, y_m in enumerate(np.arange(1, 11.1, 2)):
+            corners_m += [high_m + 1j * y_m, low_m + 1j * y_m][:: (-1) ** at]
+    along_m = np.append(0, abs(np.diff(corners_m)).cumsum())
+    path_m = np.interp(np.arange(0, along_m[-1], 0.3), along_m, corners_m)
+    return [site.scan(0.3 * at, np.array([m.real, m.imag]), 1) for at, m in enumerate(path_m)]
+
+
+def updated(old, log, path):
+    assert main(["update", str(old), str(log), "--steps", "300", "-o", str(path)]) == 0
+    return load_bundle(str(path))
+
+
+@pytest.mark.slow
+def test_a_device_with_levels_alone_does_nearly_as_well_as_on_a_survey(
+    trained, unsurveyed, room, tmp_path
+):
+    site = DemoSite()
+    items = with_extra(lanes(site, (1, 23)), PRINTER, lambda i: round(-45 - 1.5 * i.xy_m[0]))
+    log = rounds(tmp_path / "rounds.csv", items)
+    learned = updated(trained / "unsurveyed.wifiloc", log, tmp_path / "learned.wifiloc")
+    assert [ap.name for ap in learned.aps if not ap.ranging] == [PRINTER]
+    test = list(site.roam(12))
+    assert scores(learned, test)["mean_m"] < scores(unsurveyed, test)["mean_m"]
+    levels = scores(learned, test, ranges=False)
+    assert levels["mean_m"] < 1.3 * scores(room, test, ranges=False)["mean_m"]
+    assert levels["ellipse_share"] > 0.9
+
+
+@pytest.mark.slow
+def test_what_the_first_logs_missed_stays_and_later_logs_add_it(trained, unsurveyed, tmp_path):
+    site = DemoSite()
+    west = renamed(lanes(site, (1, 10)), {site.bssids[5]: None})
+    paths = [tmp_path / f"{name}.wifiloc" for name in ("west", "whole", "again")]
+    half = updated(trained / "unsurveyed.wifiloc", rounds(tmp_path / "west.csv", west), paths[0])
+    assert {ap.name for ap in half.aps if ap.ranging} == set(site.bssids)
+    east = lanes(site, (15, 23))[:250]
+    found, before = scores(half, east), scores(unsurveyed, east)
+    assert found["mean_m"] < 1.3 * before["mean_m"] and found["ellipse_share"] > 0.9
+
+    log = rounds(tmp_path / "east.csv", lanes(site, (11.5, 23)))
+    whole = updated(paths[0], log, paths[1])
+    assert scores(whole, east, False)["mean_m"] < scores(half, east, False)["mean_m"] / 2
+    assert updated(paths[1], log, paths[2]).files == whole.files
+
+
+@pytest.mark.slow
+def test_a_survey_can_be_given_later(trained, tmp_path):
+    site = DemoSite()
+    write_labelled_log(tmp_path / "survey.csv", site.survey(2.0, 8))
+    new = updated(trained / "unsurveyed.wifiloc", tmp_path / "survey.csv", tmp_path / "new.wifiloc")
+    test = list(site.roam(6))
+    assert scores(new, test)["ok_share"] > 0.9 and scores(new, test, False)["ok_share"] > 0.9
+
+
+@pytest.mark.parametrize("case", ["at the dock", "no ranges"])
+def test_logs_that_cannot_teach_the_site_are_refused(trained, tmp_path, capsys, case):
+    site = DemoSite()
+    items = [site.scan(0.2 * at, np.array([5.0, 6.0]), 1) for at in range(100)]
+    if case == "no ranges":
+        items = edited(
+            site.walk(), lambda i: [r._replace(**{RANGE: None}) for r in i.scan.readings]
+        )
+    log, new = rounds(tmp_path / "log.csv", items), tmp_path / "new.wifiloc"
+    error = refusal(capsys, "update", trained / "unsurveyed.wifiloc", log, "-o", new)
+    assert "too few to learn from" in error and not new.exists()
