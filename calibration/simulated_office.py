@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -150,6 +151,16 @@ def draw_plan(floor: int) -> Plan:
     image.save(stream, "PNG")
     data, origin_m = stream.getvalue(), (-_PLAN_MARGIN_M, -_PLAN_MARGIN_M)
     return Plan(None, str(floor), data, *inspect_image(data), _PLAN_M_PER_PX, origin_m)
+
+
+def rooms_geojson() -> dict[str, Any]:
+    """Each floor's rooms, as named areas in metres."""
+    features = []
+    for name, (x0, y0, x1, y1) in _ROOMS_M.items():
+        ring = [[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        features.append({"type": "Feature", "properties": {"name": name}, "geometry": geometry})
+    return {"type": "FeatureCollection", "features": features}
 
 
 def _walls_crossed(from_m: np.ndarray, to_m: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The whole product on a simulated site: survey, train, and follow a walk through the real loop."""
 
+import json
 import shlex
 import shutil
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 
 from calibration.plans import survey_plans
 from calibration.report.scored_scans import ScoredScans, score_scans
-from calibration.simulated_office import DemoSite, draw_plan, write_labelled_log
+from calibration.simulated_office import DemoSite, draw_plan, rooms_geojson, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
@@ -18,12 +19,12 @@ from calibration.train import Recipe
 from edge.bundle.archive import save_bundle
 from edge.clock import MonotonicClock
 from edge.loop.session import Session
-from edge.plans.file import save_plans
+from edge.plans.file import stored_entry, write_entries
 from edge.sources.feeds import Replay, replay_radios
 from export.pipeline import train_site
 
 SURVEY, WALK, SITE = "simulated_survey.csv", "simulated_walk.csv", "simulated.wifiloc"
-PLANS, REPORT = "simulated_plans.json", "report.html"
+PLANS, AREAS, REPORT = "simulated_plans.json", "simulated_areas.geojson", "report.html"
 TARGET_M = 2.0
 _UPDATES = 400  # a small part of the usual training, to be quick
 
@@ -33,9 +34,12 @@ def build_demo(folder: Path, say: Callable[[str], None], seed: int, updates: int
     write_labelled_log(folder / SURVEY, site.survey(2.0))
     write_labelled_log(folder / WALK, site.walk(speed_m_s=1.4))
     recipe = Recipe(seed, updates or _UPDATES)
-    save_plans(str(folder / PLANS), map(draw_plan, range(1, site.floors + 1)))
+    (folder / AREAS).write_text(json.dumps(rooms_geojson()))
+    path, areas = str(folder / PLANS), {"areas": AREAS, "areas_unit": "m"}
+    drawn = map(draw_plan, range(1, site.floors + 1))
+    write_entries(path, [stored_entry(path, plan) | areas for plan in drawn])
     survey = read_survey([folder / SURVEY])
-    plans = survey_plans(str(folder / PLANS), survey, say)
+    plans = survey_plans(path, survey, say)
     save_bundle(train_site(survey, ApFile(), recipe, say, plans).bundle, str(folder / SITE))
 
 

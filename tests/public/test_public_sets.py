@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 from benchmarks import sites, store
-from benchmarks.accuracy import bad_share, outcomes
+from benchmarks.accuracy import bad_share, figures, outcomes
 from benchmarks.damage import with_wheels
 from benchmarks.headline import with_few_aps
 from benchmarks.integrity import room_figures
 from benchmarks.motion import on_the_mall
-from benchmarks.parts import MOTION, measured, scores
+from benchmarks.parts import MOTION, measured, scores, with_motion
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
 from calibration.evaluation import verdict
@@ -263,3 +263,14 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
     # The map has no place in any shop, so only the steps lead in. About 90% are inside when they
     # stop, and 70% after standing for 10 s. Each bound allows three times the sampling error.
     assert len(entered) >= 45 and (np.mean(entered, axis=0) >= [0.76, 0.5]).all()
+
+
+@pytest.mark.parametrize(
+    "site, error", [(PLAZA, "mean_m"), (WALKS, "rmse_m")], ids=["plaza", "walks"]
+)
+def test_a_robot_is_within_a_metre_and_a_half_with_no_survey(site, error, tmp_path):
+    path, test = str(tmp_path / "site.wifiloc"), with_motion(site)
+    assert main(["train", "--aps", str(site.aps_file), "--steps", "600", "-o", path]) == 0
+    fixes, truths = fixes_and_truths(new_localizer(load_bundle(path)), test)
+    found = figures(fixes, truths, test.floors, site.wrong_m)
+    assert found[error] <= 1.5 and found["ellipse_share"] >= 0.9
