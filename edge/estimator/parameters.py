@@ -67,9 +67,13 @@ class Parameters(NamedTuple):
     map_reach_m: float = 3.0  # beyond the survey, over which the map gives way to geometry
     range_blur_m: float = 0.2  # the error that no reading reveals
     range_misfit_blur_m: float = 1.5  # and more of it, where readings fit badly
-    wall_blur: float = 0.33  # with no survey, the share of residuals that travel cannot average
-    wall_gain: float = 0.1  # of each check, in the running mean of that error
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
+
+    # Walls, on a site with no survey.
+    wall_blur: float = 0.3  # the share of the ranges' residuals that travel cannot average out
+    wall_gain: float = 0.1  # of each check, in the running mean of their squares
+    excess_cost: float = 0.5  # an AP's power is divided by 1 + this times its squared excess
+    excess_gain: float = 0.2  # of each check, in the running mean of that
 
     # Levels.
     level_power: float = 1.1

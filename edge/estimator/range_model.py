@@ -34,9 +34,9 @@ from edge.estimator.range_residuals import (
     fit_offsets,
     surprise,
     swap_log_ratios,
-    wall_error_m,
 )
 from edge.estimator.scan_pool import POOL_S
+from edge.estimator.walls import Walls
 from edge.inference.backend import Backend
 from edge.site import GtcnSpec
 
@@ -79,7 +79,7 @@ class RangeModel(Evidence):
         self._value, self._read_s = np.zeros(channels, np.float32), np.full(channels, -np.inf)
         self._read_at_m, self._reported_s = np.zeros(channels), -math.inf
         self._offset_m = np.zeros(channels)  # that was taken from a range
-        self._wall_square: Optional[float] = None  # a running mean, with no survey
+        self._walls = None if self._surveyed else Walls(given, self._map)
 
     def add(
         self, fresh: Fresh, travel: Travel, offsets: Profile, left_out: AbstractSet[int]
@@ -99,6 +99,8 @@ class RangeModel(Evidence):
             self._believed = self._heard * ~faulty
             self.stream.silence(faulty[: self._map.nodes])
         self._guess, self._new = self.stream.run(_GTCN_WIDENING), new * self._believed
+        if self._walls:
+            self._new *= self._walls.trust
 
     def _lag_m2(self) -> np.ndarray:
         lag_m2 = (self._travel.at_most_m - self._read_at_m).astype(np.float32) ** 2 / 2
@@ -157,21 +159,11 @@ class RangeModel(Evidence):
         density += (count - circled) / guess.area_m2 * near
         return Draw(np.full(count, self.only_floor), place_m, np.log(density))
 
-    def _allow_for_walls(self, dilution_m: float, square: float) -> None:
-        """With no survey, an AP's error lasts for many metres, so no averaging removes it."""
-        given = self._parameters
-        before = square if self._wall_square is None else self._wall_square
-        self._wall_square = before + given.wall_gain * (square - before)
-        blur_m = given.wall_blur * dilution_m * math.sqrt(self._wall_square)
-        self.blur_m = math.hypot(given.range_blur_m, blur_m)
-
     def residuals(self, place_m: complex) -> Optional[Residuals]:
         given, range_map, novelty = self._parameters, self._map, self.novelty
         lag_m2, believed = self._lag_m2(), self._believed
         heard = Readings(self._value, lag_m2, self._heard, range_map.ranges)
         mean, deviation, log_priors = expected = range_map.expect(np.array([place_m]))
-        if not self._surveyed:
-            self._allow_for_walls(*wall_error_m(range_map, heard, expected, place_m))
         log_ratios, log_prior = range_map.compare(heard, mean, deviation)[:, 0], log_priors.item()
         log_deviations = np.log(deviation[:, 0] ** 2 + lag_m2) / 2
         shortfalls = (range_map.usual_log_ratios - log_ratios - log_deviations)[believed > 0]
@@ -181,9 +173,13 @@ class RangeModel(Evidence):
         new = self._heard * (self._read_s > self._reported_s) > 0
         self._reported_s, aps = self.seen_s, self._aps.tolist()
         misfits: Dict[Suspect, float] = collections.defaultdict(float)
-        # With no survey a wall may explain any long range, so only a short one accuses its AP.
-        excused = (not self._surveyed) & (self._value > mean[:, 0])
-        blamed = np.where(excused, np.maximum(terms, 0), terms)
+        blamed = terms
+        if self._walls:
+            self._walls.add(heard, new, expected, place_m)
+            self.blur_m = math.hypot(given.range_blur_m, self._walls.blur_m)
+            # A wall may explain any long range, so only a short one accuses its AP.
+            long = (self._value > mean[:, 0]) & (range_map.quantity == 0)
+            blamed = np.where(long, np.maximum(terms, 0), terms)
         for ap, term in zip(self._aps[new].tolist(), blamed[new].tolist()):
             misfits[ap,] -= term
         # The fix may lie beyond the survey. That is unlikely, but a swap often puts it there.

@@ -22,7 +22,6 @@ AROUND_M = _SPACING_M * (np.arange(-6, 7) + 1j * np.arange(-6, 7)[:, None]).rave
 _OFFSET_SLACK = 2.0  # by which offsets may fit worse than none, as the places here are coarse
 _THREE_RANGES_M = 0.7  # any three fit some place and offset, errors and all
 _REWEIGHTINGS, _SHORT_SHARE = 4, 0.5  # a short range counts as a long one of this share
-_MAX_DILUTION_M, _MAX_SQUARE = 5.0, 16.0
 MAX_SWAPPED_AMONG = 6  # APs; among more, two that changed places fit nowhere
 
 
@@ -33,26 +32,6 @@ def surprise(shortfalls: List[float]) -> float:
     """
     kept = sorted(shortfalls)[: max(len(shortfalls) - 1, MIN_APS)]
     return sum(min(one, BOUND) for one in kept) / math.sqrt(len(kept) or 1)
-
-
-def wall_error_m(
-    range_map: RangeMap, readings: Readings, expected: Expected, place_m: complex
-) -> Tuple[float, float]:
-    """What walls that no map knows may do to the fix: its dilution of precision, and their size.
-
-    The first is its error along its weakest axis, if each range is off by one deviation. The
-    second is the mean square of the ranges' residuals, in those deviations.
-    """
-    (heard,) = readings.powers[: range_map.ranges].nonzero()
-    deviation_m = expected.deviation[heard, 0]
-    bearings = np.exp(1j * np.angle(range_map.ap_m[heard] - place_m))
-    precision = deviation_m**-2.0
-    weakest = float(precision.sum() - abs(precision.dot(bearings**2))) / 2
-    squares = np.square((readings.values[heard] - expected.mean[heard, 0]) / deviation_m)
-    return (
-        1 / math.sqrt(weakest + _MAX_DILUTION_M**-2),
-        float(np.minimum(squares, _MAX_SQUARE).mean()) if len(heard) else 1.0,
-    )
 
 
 def expect_around(range_map: RangeMap, near_m: complex) -> Expected:

@@ -13,7 +13,14 @@ import numpy as np
 import pytest
 
 import edge.fix
-from calibration.simulated_office import ROUTE_M, DemoSite, Labelled, draw_plan, write_labelled_log
+from calibration.simulated_office import (
+    ROUTE_M,
+    DemoSite,
+    Labelled,
+    draw_plan,
+    rooms_geojson,
+    write_labelled_log,
+)
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.display.shapes import surveyed_m
 from edge.logs.encoding import COLUMNS
@@ -241,6 +248,23 @@ def test_a_floor_is_added_and_dropped(examples, desk, commands):
     commands(examples[0].replace("--plans", "--steps 300 --plans"))
     larger, smaller = (info(desk / f"{name}.wifiloc") for name in ("larger", "smaller"))
     assert (larger["plans"], len(smaller["floors"])) == ([False, True], 1)
+
+
+@runs(TRAINING, "02:00:00:00:03:4a", "first-day.wifiloc")
+@runs("docs/maintenance.md", "redrawn.wifiloc")
+def test_zones_on_the_first_day(examples, desk, commands):
+    aps, train, redraw = examples
+    (desk / "aps.csv").write_text(aps)
+    commands(train.replace(" -o", " --steps 100 -o"))
+    (desk / "first-day.wifiloc").replace(desk / "site.wifiloc")
+    (desk / "rooms.json").write_text(json.dumps(rooms_geojson()))
+    (desk / "plans.json").write_text('[{"areas": "rooms.json", "areas_unit": "m"}]')
+    commands(redraw)
+    fixes = json_lines(
+        commands("wifiloc locate redrawn.wifiloc --replay radio.csv --fast --changes")
+    )
+    steps = [(fix["left"], fix["entered"]) for fix in fixes if fix["left"] or fix["entered"]]
+    assert steps[:2] == [(None, "Office"), ("Office", None)]
 
 
 @runs("docs/jetson.md", '"odom_x_m"', "./print_odometry")

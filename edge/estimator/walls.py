@@ -1,0 +1,52 @@
+"""What the ranges' residuals show of walls, on a site that has no survey to have mapped them.
+
+The same wall stays in the way for many metres, so travel does not average its error out.
+"""
+
+import math
+from typing import Optional
+
+import numpy as np
+
+from edge.estimator.parameters import Parameters
+from edge.estimator.range_map import Expected, RangeMap, Readings
+
+_MAX_DEVIATIONS = 4.0  # a larger residual counts as this one
+_MAX_DILUTION_M = 5.0  # as with one AP, or with all of them on one bearing
+
+
+class Walls:
+    def __init__(self, parameters: Parameters, range_map: RangeMap) -> None:
+        self._parameters, self._map = parameters, range_map
+        # Running means of squared residuals, in deviations: of all ranges, and of each AP's excess.
+        self._square: Optional[float] = None
+        self._excess_squares = np.zeros(range_map.ranges)
+        # By channel, the factor on a reading's power. It is low for an AP that has lately read long.
+        self.trust = np.ones(len(range_map.quantity), np.float32)
+        self.blur_m = 0.0  # the error that they may have given the fix
+
+    def add(self, heard: Readings, new: np.ndarray, at_fix: Expected, place_m: complex) -> None:
+        """`new` marks the channels that were read since the last call."""
+        given, ranges = self._parameters, slice(self._map.ranges)
+        (own,) = heard.powers[ranges].nonzero()
+        if not len(own):
+            return
+        deviation_m = at_fix.deviation[ranges, 0]
+        residuals = (heard.values[ranges] - at_fix.mean[ranges, 0]) / deviation_m
+        residuals = residuals.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+        change = np.maximum(residuals, 0) ** 2 - self._excess_squares
+        self._excess_squares += given.excess_gain * new[ranges] * change
+        self.trust[ranges] = 1 / (1 + given.excess_cost * self._excess_squares)
+
+        square = float(np.mean(residuals[own] ** 2))
+        before = square if self._square is None else self._square
+        self._square = before + given.wall_gain * (square - before)
+        dilution_m = _dilution_m(self._map.ap_m[own] - place_m, deviation_m[own])
+        self.blur_m = given.wall_blur * dilution_m * math.sqrt(self._square)
+
+
+def _dilution_m(to_aps_m: np.ndarray, deviation_m: np.ndarray) -> float:
+    """A position's error along its weakest axis, if each range is off by its deviation."""
+    precision, bearings_rad = deviation_m**-2.0, np.angle(to_aps_m)
+    weakest = float(precision.sum() - abs(precision.dot(np.exp(2j * bearings_rad)))) / 2
+    return 1 / math.sqrt(weakest + _MAX_DILUTION_M**-2)
