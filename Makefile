@@ -6,7 +6,8 @@ PY27 := .venv27
 ROS2 := .venvros2
 DEVICE_TESTS := tests/edge tests/test_released.py tests/wifiloc/commands/test_device.py tests/jetson \
 	tests/wifiloc/commands/test_check.py tests/wifiloc/commands/test_motion.py tests/wifiloc/page/device \
-	tests/wifiloc/commands/test_bench.py --ignore=tests/jetson/ros/test_ros2.py \
+	tests/wifiloc/commands/test_bench.py tests/wifiloc/commands/test_track.py \
+	--ignore=tests/jetson/ros/test_ros2.py \
 	$(addprefix --ignore=,$(wildcard $(addprefix tests/jetson/,*/*lab.py */*rtx.py */*ros_master.py *boards.py */*bindings.py)))
 
 # Users run without it, and it would hide a missing flush.

@@ -96,11 +96,11 @@ def _long_log(hours: int) -> dict[str, Any]:
             for number, (one, other) in enumerate(itertools.pairwise(roam)):
                 if one.scan.time_s >= 3600 * hours:
                     break
-                writer.writerows([*row, *[None] * 4] for row in log_rows(one.scan, number, {}))
                 step_m = other.xy_m - one.xy_m
-                for share in 0.25, 0.75:
+                for share in 0.0, 0.5:
                     time_s = one.scan.time_s + share * (other.scan.time_s - one.scan.time_s)
                     x_m, y_m = (one.xy_m + share * step_m).round(3).tolist()
                     pose = Motion(round(time_s, 3), x_m, y_m, round(math.atan2(*step_m[::-1]), 3))
                     writer.writerow(motion_row(pose, {}))
+                writer.writerows([*row, *[None] * 4] for row in log_rows(one.scan, number, {}))
         return command_cost("track", office.bundle_path(0), log, "-o", output)

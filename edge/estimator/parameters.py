@@ -112,4 +112,4 @@ NETWORKS_ALONE = DEFAULTS._replace(
     map_share=0.0, map_floor_share=0.0, range_map_power=0.0, gtcn_power=1.0
 )
 # For the smoother, which has time for more particles, and counts scans on both sides of a place.
-HINDSIGHT = DEFAULTS._replace(particles=896, odometry_particles=1792, level_power=0.7)
+HINDSIGHT = DEFAULTS._replace(particles=896, odometry_particles=3584, level_power=0.7)

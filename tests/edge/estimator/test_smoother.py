@@ -46,18 +46,21 @@ def walk_m(trained):
 
 @pytest.mark.parametrize("wheels", [True, False], ids=["wheels", "no wheels"])
 def test_the_track_is_nearer_than_the_live_fixes_and_inside_its_ellipse(yard, wheels):
-    scans = site.ranges(LAP_M)
-    live, track = live_and_track(yard, driven(scans, LAP_M) if wheels else scans)
+    live, track, true_m = [], [], np.tile(LAP_M[20:], 3)
+    for seed in range(3):  # with wheels, one lap's errors are too alike to compare
+        scans = site.ranges(LAP_M, seed + 1)
+        found = live_and_track(yard, driven(scans, LAP_M) if wheels else scans)
+        live, track = live + found[0][20:], track + found[1][20:]
     # Twice the readings give 0.71 of the error, less what both sides of a place share.
-    assert errors_m(track, LAP_M)[20:].mean() < 0.9 * errors_m(live, LAP_M)[20:].mean()
-    offsets_m = np.array([(f.x_m - m.real, f.y_m - m.imag) for f, m in zip(track, LAP_M)])
+    assert errors_m(track, true_m).mean() < 0.9 * errors_m(live, true_m).mean()
+    offsets_m = np.array([(f.x_m - m.real, f.y_m - m.imag) for f, m in zip(track, true_m)])
     cov_m2 = np.array([fix.cov_m2 for fix in track])[:, [[0, 1], [1, 2]]]
     distances = np.einsum("ni,nij,nj->n", offsets_m, np.linalg.inv(cov_m2), offsets_m)
     assert np.mean(distances <= CHI2_95) > 0.9
 
 
 def test_the_first_fixes_are_mended_by_the_aps_that_come_later(yard):
-    true_m = LAP_M[30:90]
+    true_m = site.path_m([20 + 15j, 30 + 20j], 1.0)
     live, track = live_and_track(yard, driven(site.ranges(true_m), true_m))
     assert errors_m(live, true_m)[:2].max() > 3
     assert errors_m(track, true_m)[:8].max() < 3

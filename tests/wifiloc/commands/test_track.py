@@ -8,6 +8,7 @@ import pytest
 
 from edge.bundle.archive import Bundle, save_bundle
 from edge.clock import VirtualClock
+from edge.estimator.profile import Profile, save_profile
 from edge.logs.reader import read_labelled
 from edge.plans.earth import to_metres
 from edge.scan import Scan
@@ -90,7 +91,7 @@ def test_runs_of_one_name_stay_apart_and_a_file_counts_once(site, log):
 
 
 def test_a_profile_is_applied(site, log, tmp_path):
-    (tmp_path / "profile.json").write_text('{"range_offset_m": 1.0, "rss_offset_db": 0}')
+    save_profile(Profile(1.0, 0.0), str(tmp_path / "profile.json"))
     assert track(site, log(), "--profile", tmp_path / "profile.json") != track(site, log())
 
 
