@@ -130,9 +130,11 @@ class _Feature:
             "ok_share": round(self._ok / self._rows, 3),
             "log": first.log,
         }
+        # A GIS takes a part of no length for invalid, so one is kept only if there is no other.
+        drawn = [line for line in self.lines if len(line) > 4 or line[:2] != line[2:]]
         lines = [
             ",".join(f"[{lon:.8f},{lat:.8f}]" for lon, lat in zip(line[::2], line[1::2]))
-            for line in self.lines
+            for line in drawn or self.lines[:1]
         ]
         geometry = "null"
         if len(lines) == 1:

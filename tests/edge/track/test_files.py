@@ -44,9 +44,15 @@ def test_a_floor_without_degrees_has_no_line(tmp_path):
 
 
 def test_a_line_is_cut_at_the_antimeridian(tmp_path):
-    (found,) = features(tmp_path, [row(0, lon_deg=179.99999), row(1, lon_deg=-179.99999)])
+    rows = [row(at, lon_deg=179.99999 if at < 2 else -179.99999) for at in range(4)]
+    (found,) = features(tmp_path, rows)
     assert len(found["geometry"]["coordinates"]) == 2
     assert found["geometry"]["type"] == "MultiLineString"
+
+
+def test_a_stay_of_one_point_is_no_part_of_a_longer_line(tmp_path):
+    (found,) = features(tmp_path, [row(0), row(1), row(50, segment=2)])
+    assert found["geometry"] == {"type": "LineString", "coordinates": [[10, 50], [10, 50.00001]]}
 
 
 def test_a_stop_adds_no_vertices(tmp_path):
