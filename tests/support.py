@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -50,6 +51,11 @@ def run(*arguments, command=WIFILOC):
     out, err = process.communicate()
     assert process.returncode == 0, err
     return out
+
+
+def without_runs(fixes):
+    """Lines of JSON as from a log that names no runs. A recording gives each run a new name."""
+    return re.sub('"run": "[^"]*"', '"run": null', fixes)
 
 
 def shell(script, folder, programs, status=0):

@@ -70,5 +70,5 @@ def open_replay(bundle: Bundle, path: str) -> Iterator[Radio]:
     from jetson.wifi.pcap import is_capture, read_capture
 
     if is_capture(path):
-        return iter([ReplayRadio(read_capture(path, bundle.aps), os.path.basename(path))])
+        return iter([ReplayRadio(read_capture(path, bundle.aps))])
     return replay_radios(path)

@@ -4,7 +4,6 @@ import abc
 import collections
 import itertools
 import math
-import os
 import threading
 from typing import Deque, Iterable, Iterator, List, Optional, Tuple
 
@@ -147,13 +146,9 @@ class ReplayRadio(Radio):
 
 
 def replay_radios(path: str) -> Iterator[Radio]:
-    """A radio for each run of a scan log. Finish one before taking the next.
-
-    A run with no name of its own takes the file's.
-    """
+    """A radio for each run of a scan log. Finish one before taking the next."""
     runs = itertools.groupby(read_scan_log(path), key=lambda item: item[0])
-    unnamed = os.path.basename(path)
-    return (ReplayRadio((event for _, event in run), name or unnamed) for name, run in runs)
+    return (ReplayRadio((event for _, event in run), name or None) for name, run in runs)
 
 
 def without_motion(radio: Radio) -> Radio:

@@ -56,14 +56,14 @@ class Progress:
     def summary(self) -> str:
         return f"{self.runs:,} run(s), {self.rows:,} point(s), of which {self._ok:,} are ok"
 
-    def events(self, radio: Radio, log: str) -> Iterator[Event]:
+    def events(self, radio: Radio, where: str) -> Iterator[Event]:
         """One run's, while it tells how far they have come."""
         start_s = None
         for event in radio.scans():
             assert not isinstance(event, Outage)
             start_s = event.time_s if start_s is None else start_s
             if self._clock.now_s() >= self._due_s:
-                self._show(f"{log}: {(event.time_s - start_s) / 60:,.0f} min into run {radio.run}")
+                self._show(f"{where}: {(event.time_s - start_s) / 60:,.0f} min done")
             yield event
 
     def _show(self, text: str) -> None:
@@ -82,8 +82,8 @@ def _rows(site: Site, paths: Sequence[str], progress: Progress, notes: List[str]
         localizer.start_over()  # it may be another device's
         with skipped.if_unusable(path):
             for radio in open_replay(bundle, path):
-                run, before = _unique(radio.run or "", names), progress.rows
-                events = progress.events(radio, f"log {number:,} of {len(paths):,}, {path}")
+                run, before = _unique(radio.run or os.path.basename(path), names), progress.rows
+                events = progress.events(radio, f"log {number:,} of {len(paths):,}, run {run}")
                 for row in track_rows(bundle, smooth(localizer, bundle, events), path, run):
                     progress.count(row)
                     yield row

@@ -11,7 +11,7 @@ from edge.clock import VirtualClock
 from edge.fix import Fix
 from edge.logs.reader import read_labelled, read_scan_log
 from tests.edge.inference.fake_runtime import FakeRuntime
-from tests.support import WIFILOC, refusal, run, start
+from tests.support import WIFILOC, refusal, run, start, without_runs
 from tests.trained import ROOT
 from wifiloc import wiring
 from wifiloc.cli import main
@@ -101,7 +101,7 @@ def test_onnx_runtime_keeps_no_telemetry(tmp_path, monkeypatch, locate):
 
 def test_a_recorded_run_replays_to_the_same_fixes(tmp_path, locate):
     first = run(*locate, "--fast", "--record", tmp_path / "run.csv")
-    assert run(*locate[:3], tmp_path / "run.csv", "--fast") == first
+    assert without_runs(run(*locate[:3], tmp_path / "run.csv", "--fast")) == first
 
 
 def test_a_terminal_gets_a_status_line(locate):

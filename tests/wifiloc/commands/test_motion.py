@@ -16,7 +16,7 @@ from edge.logs.writer import LogWriter
 from edge.scan import Motion, retimed
 from edge.sources.feeds import ReplayRadio
 from tests.edge.sources.test_odometry import line
-from tests.support import WIFILOC
+from tests.support import WIFILOC, without_runs
 from tests.test_released import SITE, WALK
 from tests.trained import ROOT
 from wifiloc.cli import main
@@ -43,7 +43,7 @@ def locate(log, *options, lines=b""):
     command = [*WIFILOC, *map(str, ["locate", SITE, "--replay", log, "--fast", *options])]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     done = subprocess.run(command, input=lines, cwd=str(ROOT), check=True, **pipes)
-    return done.stdout.decode(), done.stderr.decode()
+    return without_runs(done.stdout.decode()), done.stderr.decode()
 
 
 @pytest.fixture

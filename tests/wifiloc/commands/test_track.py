@@ -122,16 +122,16 @@ def test_refusals_leave_every_file_as_it_was(site, on_earth, log, tmp_path, caps
 def test_only_a_long_job_shows_progress(capsys):
     clock, scans = VirtualClock(), [Scan(60.0 * at, "full", []) for at in range(20)]
     progress = Progress(StatusLine(None), clock)
-    for _ in progress.events(ReplayRadio(scans, "monday"), "log.csv"):
+    for _ in progress.events(ReplayRadio(scans), "monday"):
         clock.sleep_until(clock.now_s() + 1)
     lines = capsys.readouterr().err.splitlines()
-    assert lines == ["log.csv: 2 min into run monday", "log.csv: 17 min into run monday"]
+    assert lines == ["monday: 2 min done", "monday: 17 min done"]
 
 
 @pytest.mark.parametrize("record", [False, True])
 def test_replayed_fixes_name_their_run(site, log, tmp_path, capsys, record):
     more = ["--record", str(tmp_path / "again.csv")] * record
-    for runs, named in (["a", "b"], ["a", "b"]), ([""], ["log.csv"]):
+    for runs, named in (["a", "b"], ["a", "b"]), ([""], [None]):
         assert main(["locate", str(site), "--replay", str(log(runs=runs)), "--fast", *more]) == 0
         fixes = map(json.loads, capsys.readouterr().out.splitlines())
         assert [fix["run"] for fix in fixes] == [name for name in named for _ in range(20)]
