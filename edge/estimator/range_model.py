@@ -175,7 +175,7 @@ class RangeModel(Evidence):
         misfits: Dict[Suspect, float] = collections.defaultdict(float)
         blamed = terms
         if self._walls:
-            self._walls.add(heard, new, expected, place_m)
+            self._walls.add(heard, new, expected, place_m, self._travel.led_m)
             self.blur_m = math.hypot(given.range_blur_m, self._walls.blur_m)
             # A wall may explain any long range, so only a short one accuses its AP.
             long = (self._value > mean[:, 0]) & (range_map.quantity == 0)

@@ -21,18 +21,25 @@ class Walls:
         # Running means of squared residuals, in deviations: of all ranges, and of each AP's excess.
         self._square: Optional[float] = None
         self._excess_squares = np.zeros(range_map.ranges)
-        # By channel, the factor on a reading's power. It is low for an AP that has lately read long.
+        # By channel, the factor on a reading's power. It is low while an AP reads long.
         self.trust = np.ones(len(range_map.quantity), np.float32)
         self.blur_m = 0.0  # the error that they may have given the fix
 
-    def add(self, heard: Readings, new: np.ndarray, at_fix: Expected, place_m: complex) -> None:
-        """`new` marks the channels that were read since the last call."""
+    def add(
+        self, heard: Readings, new: np.ndarray, at_fix: Expected, place_m: complex, led_m: float
+    ) -> None:
+        """`new` marks the channels that were read since the last call.
+
+        Odometry has led the fix for `led_m`, past other walls, whose errors partly cancel.
+        """
         given, ranges = self._parameters, slice(self._map.ranges)
         (own,) = heard.powers[ranges].nonzero()
         if not len(own):
             return
         deviation_m = at_fix.deviation[ranges, 0]
-        residuals = (heard.values[ranges] - at_fix.mean[ranges, 0]) / deviation_m
+        assert heard.lag_m2 is not None
+        residuals = heard.values[ranges] - at_fix.mean[ranges, 0]
+        residuals /= np.sqrt(deviation_m**2 + heard.lag_m2[ranges])
         residuals = residuals.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         change = np.maximum(residuals, 0) ** 2 - self._excess_squares
         self._excess_squares += given.excess_gain * new[ranges] * change
@@ -42,7 +49,9 @@ class Walls:
         before = square if self._square is None else self._square
         self._square = before + given.wall_gain * (square - before)
         dilution_m = _dilution_m(self._map.ap_m[own] - place_m, deviation_m[own])
-        self.blur_m = given.wall_blur * dilution_m * math.sqrt(self._square)
+        led = -math.expm1(-led_m / given.wall_length_m)
+        share = given.wall_blur + led * (given.led_wall_blur - given.wall_blur)
+        self.blur_m = share * dilution_m * math.sqrt(self._square)
 
 
 def _dilution_m(to_aps_m: np.ndarray, deviation_m: np.ndarray) -> float:

@@ -171,7 +171,7 @@ def test_walks_from_another_app(examples, desk, commands):
 
 
 @pytest.mark.slow
-@runs(TRAINING, "wifiloc train")
+@runs(TRAINING, "wifiloc train survey.csv")
 def test_training_on_two_files(examples, desk, commands):
     site = DemoSite()
     scans = list(site.survey(4.0, 4))
