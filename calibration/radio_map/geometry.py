@@ -12,7 +12,7 @@ from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
 from edge.constants import LEARNED_M
 
-MAP_ERROR_M = 0.3  # of a fix on each axis, from the APs' given positions and own offsets
+MAP_ERROR_M = 0.2  # of a fix on each axis, from the APs' given positions and own offsets
 # The likeliest range, and the scale of its error: each at no distance, and for each metre.
 _RANGE_M, _SCALE_M = (-0.6, 1.075), (0.55, 0.025)
 _DEGREES = 5.0  # of Student's t, for that error

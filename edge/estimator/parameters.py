@@ -70,9 +70,8 @@ class Parameters(NamedTuple):
     range_surprise_limit: float = 3.5  # in deviations; readings that fit worse are from elsewhere
 
     # Walls, on a site with no survey.
-    wall_blur: float = 0.4  # the share of the ranges' residuals that travel cannot average out
-    led_wall_blur: float = 0.1  # in its place, once odometry has led the fix
-    wall_length_m: float = 10.0  # for about so far
+    wall_blur: float = 0.5  # the share of the ranges' residuals that no averaging removes
+    wall_length_m: float = 10.0  # of travel by odometry, over which that share fades
     wall_gain: float = 0.1  # of each check, in the running mean of their squares
     excess_cost: float = 0.5  # an AP's power is divided by 1 + this times its squared excess
     excess_gain: float = 0.2  # of each check, in the running mean of that

@@ -30,7 +30,7 @@ class Walls:
     ) -> None:
         """`new` marks the channels that were read since the last call.
 
-        Odometry has led the fix for `led_m`, past other walls, whose errors partly cancel.
+        Odometry has led the fix for `led_m`, past other walls, whose errors cancel.
         """
         given, ranges = self._parameters, slice(self._map.ranges)
         (own,) = heard.powers[ranges].nonzero()
@@ -49,8 +49,7 @@ class Walls:
         before = square if self._square is None else self._square
         self._square = before + given.wall_gain * (square - before)
         dilution_m = _dilution_m(self._map.ap_m[own] - place_m, deviation_m[own])
-        led = -math.expm1(-led_m / given.wall_length_m)
-        share = given.wall_blur + led * (given.led_wall_blur - given.wall_blur)
+        share = given.wall_blur * math.exp(-led_m / given.wall_length_m)
         self.blur_m = share * dilution_m * math.sqrt(self._square)
 
 
