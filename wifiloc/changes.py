@@ -30,8 +30,8 @@ def changes(fixes: Iterable[Fix], rate_hz: float) -> Iterator[Change]:
         # Why there is no fix is a state of its own: a missing card is not an unknown place.
         state = (fix.status, fix.building, fix.floor, fix.status == NO_FIX and _words(fix.reason))
         differing_ticks = 0 if state == shown else differing_ticks + 1
-        # Losing the fix does not show that the receiver has left its zone.
-        crossed = fix.status != NO_FIX and fix.zone != zone
+        # Only readings show a crossing: a lost fix has none, nor has a pose that was just given.
+        crossed = fix.status != NO_FIX and fix.time_s is not None and fix.zone != zone
         if crossed or shown is None or differing_ticks >= _LASTING_S * rate_hz:
             shown, differing_ticks, change = state, 0, Change(*fix)
             if crossed:

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.bundle.zones import FloorZones, pack_zones
+from edge.estimator.hint import Hint, unconfirmed_fix
 from edge.fix import Fix
+from edge.site import Floor
 from tests.support import run
 from tests.test_released import SITE, WALK
 from wifiloc.changes import changes
@@ -81,6 +83,13 @@ def test_losing_the_fix_is_not_leaving():
     lost = (5, "ok", "A"), (20, "no_fix", None)
     assert lines(*lost, (20, "ok", "A"))[1:] == [(14, "no_fix", None, None), (34, "ok", None, None)]
     assert lines(*lost, (20, "ok", "B"))[2:] == [(25, "ok", "A", "B")]
+
+
+def test_a_known_pose_is_not_leaving_until_readings_say_so():
+    given = unconfirmed_fix(Hint([0], 4 + 2j, None, 1.0), [Floor(None, "1")])
+    fixes = [*walk((5, "ok", "Dock")), given, given, *walk((5, "ok", "Dock"), (1, "ok", "Hall"))]
+    crossings = [(change.left, change.entered) for change in changes(fixes, 5)]
+    assert crossings == [(None, "Dock"), ("Dock", "Hall")]
 
 
 PLACED = st.tuples(st.sampled_from(["ok", "degraded", "stale"]), st.sampled_from([None, "A", "B"]))
