@@ -35,8 +35,8 @@ export class AreaForm {
   }
 
   async close() {
-    const unsaved = !this.busy && this.cornersM && this.cornersM.length;
-    if (unsaved && !(await confirm("The area that you are drawing is not saved.", "Discard"))) return;
+    const unsaved = this.cornersM ? this.cornersM.length : this.edits.length;
+    if (unsaved && !this.busy && !(await confirm("This area is not saved.", "Discard"))) return;
     this.show(false);
     this.map.outlines.mark(null);
     // The second half of a double tap would press the survey's button that is now in this place.
@@ -55,6 +55,11 @@ export class AreaForm {
 
   get fields() {
     return { name: $("area-name").value, not_walkable: $("not-walkable").checked };
+  }
+
+  /** The chosen area's fields that the user has changed, as pairs of a name and a value. */
+  get edits() {
+    return this.chosen ? Object.entries(this.fields).filter(([name, value]) => value !== this.before[name]) : [];
   }
 
   /** A reload must not lose the corners, nor turn the next one into a tap of the survey. */
@@ -77,6 +82,7 @@ export class AreaForm {
   tap(xyM) {
     const { map, cornersM, chosen } = this;
     if (this.busy || !this.floors.drawn) return;
+    if (this.edits.length) return this.tell("Save or cancel this change first.");
     if (!cornersM) {
       const here = map.outlines.at(xyM);
       return this.take(null, here[(here.findIndex((area) => chosen && area.key === chosen.key) + 1) % here.length] || null);
@@ -124,8 +130,7 @@ export class AreaForm {
   /** What the user left alone is not sent, so the file keeps it as it is. */
   save() {
     if (this.cornersM) return this.send("add_area", { ...this.fields, corners_m: this.cornersM, plan: this.floor.plan.stamp });
-    const changed = Object.entries(this.fields).filter(([name, value]) => value !== this.before[name]);
-    return changed.length ? this.send("edit_area", { ...Object.fromEntries(changed), key: this.chosen.key }) : this.take(null, null);
+    return this.edits.length ? this.send("edit_area", { ...Object.fromEntries(this.edits), key: this.chosen.key }) : this.take(null, null);
   }
 
   async remove() {

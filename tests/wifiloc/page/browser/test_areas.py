@@ -125,6 +125,21 @@ def test_the_smallest_area_is_chosen_first_and_a_changed_floor_is_noticed(screen
 
 
 @on_a_phone
+def test_a_new_name_outlasts_a_tap_on_the_map_and_done_asks_first(screen, begin, tmp_path):
+    begin(collection(feature([BAY_M], name="Bay")))
+    expect(screen["#area-count"]).to_have_text("1 area")
+    screen.tap((4, 5))
+    screen["#area-name"].fill("Dock")
+    screen.tap((15, 11))  # as people do to put the keyboard away
+    expect(screen["#area-name"]).to_have_value("Dock")
+    screen["#close-areas"].click()
+    screen["dialog >> text='Keep it'"].click()
+    screen["#save-area"].click()
+    expect(screen[".area-name"]).to_have_text(["Dock"])
+    assert saved(tmp_path)[0].name == "Dock"
+
+
+@on_a_phone
 def test_a_bad_areas_file_is_named(screen, begin):
     begin([])
     expect(screen["#area-step"]).to_contain_text("own.json: is not GeoJSON")
