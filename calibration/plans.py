@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -41,8 +41,11 @@ class SitePlans:
     areas: Mapping[Floor, Sequence[Area]] = field(default_factory=dict)
 
 
-def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] = ()) -> SitePlans:
-    """The floors that are `drawn` have a plan already, and need no other."""
+def survey_plans(
+    path: str, survey: Survey, say: Say, drawn: Mapping[Floor, Georeference | None] | None = None
+) -> SitePlans:
+    """The floors that are `drawn` have a plan already, which gave them that georeference."""
+    drawn = drawn or {}
     pictured, areas_files = read_plans(path, say), list_areas(path)
     left_out = _unsurveyed(
         [one.label for one in pictured] + [one.label for one in areas_files], survey
@@ -73,9 +76,8 @@ def survey_plans(path: str, survey: Survey, say: Say, drawn: Collection[Floor] =
             floor = _floor_of(listed.label, survey.floors)
             if floor in areas:
                 raise InputError(f"{floor} already has areas")
-            areas[floor] = _placed_areas(
-                listed, plans.get(floor), frames.get(floor), survey, floor, say
-            )
+            own = frames.get(floor) if floor in plans or survey.georeference else drawn.get(floor)
+            areas[floor] = _placed_areas(listed, plans.get(floor), own, survey, floor, say)
         except InputError as error:
             raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
     if left_out:

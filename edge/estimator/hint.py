@@ -4,12 +4,12 @@ import cmath
 import math
 from typing import List, NamedTuple, Optional, Sequence
 
+from edge.bundle.archive import Bundle
 from edge.constants import DRIFT_M_S
 from edge.estimator.odometry import Odometry
 from edge.fix import DEGRADED, UNCONFIRMED_POSE, Fix, Reason
 from edge.motion.heading import wrapped
 from edge.scan import Motion
-from edge.site import Floor
 
 HEADING_ERROR_RAD = 0.08  # of a dock, or of an arrow that was drawn with care
 # However exact a pose is, readings at one place err by so much in a way that they cannot show.
@@ -103,8 +103,10 @@ class HeadingTrial:
         return abs(self._moved_m + ahead_m - self._scanned_m) * (self._tested_m < within_m)
 
 
-def unconfirmed_fix(hint: Hint, floors: Sequence[Floor]) -> Fix:
-    building, floor = floors[hint.floors[0]] if len(hint.floors) == 1 else (None, None)
+def unconfirmed_fix(hint: Hint, bundle: Bundle) -> Fix:
+    building, floor, zones = None, None, None
+    if len(hint.floors) == 1:
+        (building, floor), zones = bundle.floors[hint.floors[0]], bundle.zones[hint.floors[0]]
     return Fix(
         None,
         DEGRADED,
@@ -115,6 +117,7 @@ def unconfirmed_fix(hint: Hint, floors: Sequence[Floor]) -> Fix:
         floor=floor,
         heading_rad=hint.heading_rad,
         heading_var_rad2=None if hint.heading_rad is None else HEADING_ERROR_RAD**2,
+        zone=zones.name_at(hint.place_m) if zones else None,
     ).because(_UNCONFIRMED)
 
 

@@ -84,7 +84,7 @@ class Localizer:
         self._forget_by(now_s)
         hint = self._belief.hint
         if hint and self._no_fix is _NO_READINGS:
-            return unconfirmed_fix(hint.at(now_s)[0], self._bundle.floors)
+            return unconfirmed_fix(hint.at(now_s)[0], self._bundle)
         return self._no_fix or self._fix(now_s)
 
     def add(self, events: Sequence[Event], now_s: float) -> None:

@@ -1,7 +1,7 @@
 """Which zone the receiver is in. It changes only on evidence, so a border does not flicker."""
 
 import math
-from typing import Optional, Tuple
+from typing import Dict, Optional, Tuple
 
 import numpy as np
 
@@ -13,14 +13,15 @@ _POINTS = 48
 _RADII = np.sqrt(-2 * np.log((np.arange(_POINTS) + 0.5) / _POINTS))
 _SPIRAL = _RADII * np.exp(1j * math.pi * (3 - math.sqrt(5)) * np.arange(_POINTS))
 _X, _Y = _SPIRAL.real.copy(), _SPIRAL.imag.copy()
-_MAX_GAP_S = 2.0  # one estimate speaks for no longer than this
+_FAR_TIMES = 2.0  # a zone is ruled out if it holds none of them even so much wider
+_MAX_GAP_S = 5.0  # one estimate speaks for no longer than this
 
 
 class ZoneDecision:
     """A cumulative sum (CUSUM) of the log odds against the zone that is held, over time.
 
-    The sum starts again whenever the position is in that zone. Once it reaches its limit, the zone
-    becomes the one at the position.
+    The sum starts again whenever the position is in that zone. Once it reaches its limit, or
+    the belief rules that zone out, the zone becomes the one at the position.
     """
 
     def __init__(self, parameters: Parameters) -> None:
@@ -43,7 +44,7 @@ class ZoneDecision:
             before, now = self._log_odds, _log_odds_against(self.name, zones, place_m, cov_m2)
             self._evidence_s = max(self._evidence_s + gap_s * (before + now) / 2, 0.0)
             self._log_odds = now
-            if self._evidence_s < self._limit_s:
+            if now < math.inf and self._evidence_s < self._limit_s:
                 return
         self.name, self._zones = here, zones
         self._evidence_s = self._log_odds = 0.0
@@ -57,8 +58,14 @@ def _log_odds_against(
     x_m = math.sqrt(xx_m2)
     along_m = xy_m2 / x_m if x_m else 0.0
     across_m = math.sqrt(max(yy_m2 - along_m**2, 0.0))
-    places_m = place_m + complex(x_m, along_m) * _X + 1j * across_m * _Y
-    codes = zones.codes_at(places_m).tolist()
-    counts = {zones.names[code]: codes.count(code) for code in set(codes)}
+    offsets_m = complex(x_m, along_m) * _X + 1j * across_m * _Y
+    counts = _counts(zones, place_m + offsets_m)
     held = counts.pop(name, 0)
+    if not held and name not in _counts(zones, place_m + _FAR_TIMES * offsets_m):
+        return math.inf
     return math.log((max(counts.values(), default=0) + 1) / (held + 1))
+
+
+def _counts(zones: FloorZones, places_m: np.ndarray) -> Dict[Optional[str], int]:
+    codes = zones.codes_at(places_m).tolist()
+    return {zones.names[code]: codes.count(code) for code in set(codes)}

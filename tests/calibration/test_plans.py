@@ -54,7 +54,9 @@ def test_floors_that_the_survey_lacks_are_left_out_in_one_note(tmp_path, survey,
     entries = [both | {"floor": "3"}, own | {"floor": "2"}, areas | {"floor": "4"}]
     (tmp_path / "plans.json").write_text(json.dumps(entries))
     said = []
-    found = survey_plans(str(tmp_path / "plans.json"), survey, said.append, survey.floors)
+    found = survey_plans(
+        str(tmp_path / "plans.json"), survey, said.append, dict.fromkeys(survey.floors)
+    )
     assert [*found.plans, *found.areas] == [Floor(None, "2")]
     assert len(said) == 1 and "left out the plan of floor 3; floor 4, which" in said[0]
 

@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calibration.simulated_office import draw_plan
 from calibration.zones import lay_zones
 from edge.bundle.archive import load_bundle
 from edge.bundle.ground import FloorGround
 from edge.plans.areas import Area
+from edge.plans.file import save_plans
+from edge.plans.plan import ControlPoint
 from export.layout import FOLDERS
 from tests.support import follow, new_localizer
 from tests.trained import ROOT
@@ -82,3 +85,18 @@ def test_areas_change_and_go_without_any_training(trained, walk, tmp_path, name)
     assert all(
         bundle.files[n] == data for n, data in old.files.items() if not n.startswith(FOLDERS)
     )
+
+
+def test_areas_in_degrees_use_the_georeference_that_the_bundle_has(trained, tmp_path):
+    points = [ControlPoint(0, 0, 48.1, 11.6), ControlPoint(22.3, 0, 48.1, 11.6003)]
+    plans, site = str(tmp_path / "plans.json"), str(tmp_path / "site.wifiloc")
+    save_plans(plans, [draw_plan(1)._replace(control_points=tuple(points))])
+    assert main(["update", str(trained / "room.wifiloc"), "--plans", plans, "-o", site]) == 0
+    geometry = {"type": "Polygon", "coordinates": [ring(11.6, 48.1, 0.0001, 0.0001).tolist()]}
+    (tmp_path / "a.json").write_text(
+        json.dumps({"geometry": geometry, "properties": {"name": "a"}})
+    )
+    (tmp_path / "plans.json").write_text('[{"areas": "a.json"}]')
+    assert main(["update", site, "--plans", plans, "-o", site]) == 0
+    zones = load_bundle(site).zones[0]
+    assert (zones.name_at(7 + 5j), zones.name_at(8 + 5j)) == ("a", None)

@@ -10,7 +10,6 @@ from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.bundle.zones import FloorZones, pack_zones
 from edge.estimator.hint import Hint, unconfirmed_fix
 from edge.fix import Fix
-from edge.site import Floor
 from tests.support import run
 from tests.test_released import SITE, WALK
 from wifiloc.changes import changes
@@ -85,8 +84,8 @@ def test_losing_the_fix_is_not_leaving():
     assert lines(*lost, (20, "ok", "B"))[2:] == [(25, "ok", "A", "B")]
 
 
-def test_a_known_pose_is_not_leaving_until_readings_say_so():
-    given = unconfirmed_fix(Hint([0], 4 + 2j, None, 1.0), [Floor(None, "1")])
+def test_a_known_pose_is_not_leaving_until_readings_say_so(room):
+    given = unconfirmed_fix(Hint([0], 4 + 2j, None, 1.0), room)
     fixes = [*walk((5, "ok", "Dock")), given, given, *walk((5, "ok", "Dock"), (1, "ok", "Hall"))]
     crossings = [(change.left, change.entered) for change in changes(fixes, 5)]
     assert crossings == [(None, "Dock"), ("Dock", "Hall")]

@@ -119,7 +119,8 @@ def update(options: Namespace) -> int:
     if options.aps:
         extent = replace(extent, ap_file=read_ap_file(Path(options.aps), site, options.scale))
     if options.plans:
-        drawn = [floor for floor, plan in zip(bundle.floors, bundle.plans) if plan]
+        floors = zip(bundle.floors, bundle.plans, bundle.georeferences)
+        drawn = {floor: frame for floor, plan, frame in floors if plan}
         extent = replace(extent, plans=survey_plans(options.plans, site, say, drawn))
     result = update_bundle(bundle, runs, extent, options.steps, options.seed, say)
     summary = result.summary()

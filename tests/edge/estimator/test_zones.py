@@ -7,6 +7,7 @@ from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.bundle.arrays import array_files
 from edge.bundle.zones import FloorZones, pack_zones
 from edge.errors import InputError
+from edge.estimator.hint import Hint
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.zone import ZoneDecision
 from tests.support import follow, new_localizer
@@ -68,6 +69,27 @@ def test_a_receiver_that_parks_just_inside_a_zone_is_in_it_at_last():
         decision.add(floor, 0.2 * step, complex(5, y_m), (0.25, 0.0, 0.25))
         seen.append(decision.name)
     assert seen[:6] == ["west"] * 6 and seen[-1] == "road"
+
+
+def test_a_zone_that_the_belief_rules_out_is_left_at_once():
+    decision, floor = ZoneDecision(DEFAULTS), zones()
+    decision.add(floor, 1.0, 5 + 5j, (25.0, 0.0, 25.0))
+    decision.add(floor, 1.0, 26 + 5j, (0.25, 0.0, 0.25))
+    assert decision.name == "東"
+
+
+def test_one_clear_scan_of_a_slow_radio_changes_the_zone_and_a_doubtful_one_does_not():
+    decision, floor, seen = ZoneDecision(DEFAULTS), zones(), []
+    for step, x_m in enumerate([15, 20.5, 19, 23]):
+        decision.add(floor, 30.0 * step, complex(x_m, 10), (9.0, 0.0, 9.0))
+        seen.append(decision.name)
+    assert seen == ["west", "west", "west", "東"]
+
+
+def test_a_known_pose_names_its_zone(zoned):
+    localizer = new_localizer(zoned)
+    localizer.relocate(Hint([0], 30 + 5j, None, 1.0), 0.0)
+    assert localizer.update([], 0.0).zone == "東"
 
 
 def test_another_floor_changes_the_zone_at_once():
