@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from calibration.cleaning.access_points import address_of
 from calibration.cleaning.clean import Cleaned
@@ -17,6 +18,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.model import MEASUREMENTS, XY, Survey
 from edge.constants import MIN_APS
 from edge.errors import InputError, Say
+from edge.report_text import shortened
 from edge.scan import RANGE, RANGING
 from edge.site import AccessPoint, Floor
 
@@ -38,11 +40,12 @@ def ranging_aps(site: Survey, ap_file: ApFile, floor: Floor, source: str, say: S
             f"{where} has too few APs, at {len(spots_m)} position(s); with no survey it needs "
             f"{MIN_APS} that range, and are not in one line. Add APs, or give a survey"
         )
-    spacing_m = ap_spacing_m(spots_m)
-    if spacing_m > _MAX_SPACING_M:
+    spacing_m, apart_m = ap_spacing_m(spots_m), KDTree(spots_m).query(xy_m[aps], [2])[0][:, 0]
+    if apart_m.max() > _MAX_SPACING_M:
+        name = site.aps[aps[apart_m.argmax()]]
         raise InputError(
-            f"{where} has APs that are {spacing_m:,.0f} m apart, which is out of range; "
-            "give x and y in metres, or use --scale"
+            f"{where} has {name!r} {apart_m.max():,.0f} m from any other "
+            "AP, which is out of range; check its position, and give metres or use --scale"
         )
     width_m = np.linalg.svd(spots_m - spots_m.mean(axis=0))[1][-1] / np.sqrt(len(spots_m))
     if width_m < max(_MIN_WIDTH_M, _MIN_WIDTH_SPACINGS * spacing_m):
@@ -85,6 +88,8 @@ class Unsurveyed:
             for name, own in zip(site.aps, spot, strict=True)
         ]
         self.cleaned = Cleaned(survey, aps, {}, [])
+        if nameless := [ap.name for ap in aps if not ap.address]:
+            say(f"{source}: a live radio needs a bssid column to find {shortened(nameless)}")
 
     def plan(self, floor: int, held: np.ndarray) -> GtcnPlan:
         keep, nodes = self.cleaned.survey.scans["floor"].to_numpy() == floor, self._nodes[floor]

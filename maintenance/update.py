@@ -26,7 +26,14 @@ from maintenance.extent import Extent
 from maintenance.growth import Growth
 from maintenance.hindsight import place_runs
 from maintenance.layout import with_new_plans
-from maintenance.learning import learned_bundle, learned_floors, tracked_survey, with_tracks
+from maintenance.learning import (
+    contradiction,
+    learned_bundle,
+    learned_floors,
+    place_by_ranges,
+    tracked_survey,
+    with_tracks,
+)
 from maintenance.mending import mended, with_maps
 from maintenance.networks import Tuning
 from maintenance.sample import filled, on_floors, stored_sample, without_aps
@@ -94,6 +101,8 @@ def update_bundle(
         result.placed = int(is_new[extent.survey.scans["floor"]].sum())
         result.scans += result.placed
     with one_thread():
+        if extent.survey and (cause := wrong_labels(old, extent.survey, extent.kept)):
+            result.failures.append(cause)
         if not (runs or extent.survey) and extent.floors == old.floors:
             new = _dated(old, with_new_plans(old, extent, say))
         elif old.basis == GEOMETRY and (runs or extent.survey):
@@ -116,13 +125,14 @@ def _learned(
     old: Bundle, runs: list[Run], extent: Extent, recipe: Recipe, say: Say, result: Update
 ) -> Bundle:
     """The first update of a site with no survey. What it finds is added to `result`."""
-    placed = place_runs(old, [run for run in runs if not run.fixes])
+    placed = place_by_ranges(old, runs)
     result.placed += sum(fix.status == OK for run in placed for fix in run.fixes)
     result.placed += sum(len(run.fixes) for run in runs)
-    if extent.survey and (cause := wrong_labels(old, extent.survey, extent.kept)):
+    if cause := contradiction(old, placed):
         result.failures.append(cause)
+    if result.failures:
         return old
-    new = learned_bundle(old, with_tracks(extent, tracked_survey(old, placed)), recipe, say)
+    new = learned_bundle(old, with_tracks(old, extent, tracked_survey(old, placed)), recipe, say)
     known = ap_index(old.aps)
     result.aps["new"] = [ap.name for ap in new.aps if ap_key(ap.name) not in known]
     result.learned = True
@@ -135,20 +145,15 @@ def _maintained(
     old: Bundle, runs: list[Run], extent: Extent, tuning: Tuning, say: Say, result: Update
 ) -> Bundle:
     """What it finds is added to `result`."""
-    placed = place_runs(old, runs)
-    table = Table(old, placed)
+    table = Table(old, place_runs(old, runs))
     found = Findings(table)
     changes, figures = _decided(table, found)
     result.placed += int(table.visits.scans[table.visits.well_placed].sum())
-    if extent.survey and (cause := wrong_labels(old, extent.survey, extent.kept)):
-        result.failures.append(cause)
     result.compare(figures)
     if old.basis == FIELD_LOGS:
-        tracked = tracked_survey(
-            old, [new for new, run in zip(placed, runs, strict=True) if not run.fixes]
-        )
+        tracked = tracked_survey(old, place_by_ranges(old, runs))
         if learned_floors(tracked):
-            extent, result.learned = with_tracks(extent, tracked), True
+            extent, result.learned = with_tracks(old, extent, tracked), True
     new = old
     if not result.failures:
         runs = _since_the_changes(table, found, runs)

@@ -247,6 +247,6 @@ def update_text(update: Dict[str, Any]) -> str:
         rows.append([figure["what"], *values, "worse" * figure["worse"]])
     if update["comparison"]:
         lines += ["", table(rows)]
-    elif not any(update[key] for key in [*_UPDATE_WORDS, "learned", "new_plans"]):
+    elif not any(update[key] for key in [*_UPDATE_WORDS, "learned", "new_plans", "failures"]):
         lines.append("nothing to change")
     return "\n".join(lines)

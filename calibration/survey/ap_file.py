@@ -72,6 +72,8 @@ def read_aps_alone(path: Path, scale_m: float, say: Say) -> tuple[Survey, ApFile
                 f"{path}: '{one}' and '{other}' may be one floor; give every AP its floor and "
                 "building, spelt alike, or give none"
             )
+    if not in_degrees and len(placed) > 1 and are_degrees(scale_m * placed[XY].to_numpy(float)):
+        raise InputError(f"{path}: x and y seem to be degrees; name them longitude and latitude")
     scans = placed[XY].assign(floor=[floors.index(label) for label in placed["label"]])
     site = Survey(tuple(names.values())[::-1], tuple(floors), scans, pd.DataFrame(columns=XY))
     (site,), frame = in_metres([Part(str(path), site, in_degrees)], scale_m, None, say, False)

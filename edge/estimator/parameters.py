@@ -73,6 +73,7 @@ class Parameters(NamedTuple):
     wall_blur: float = 0.5  # the share of the ranges' residuals that no averaging removes
     wall_length_m: float = 10.0  # of travel by odometry, over which that share fades
     wall_gain: float = 0.1  # of each check, in the running mean of their squares
+    misplaced_blur: float = 1.0  # the share of short ranges' residuals, which does not fade
     excess_cost: float = 0.5  # an AP's power is divided by 1 + this times its squared excess
     excess_gain: float = 0.2  # of each check, in the running mean of that
 

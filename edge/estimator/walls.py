@@ -8,10 +8,13 @@ from typing import Optional
 
 import numpy as np
 
+from edge.constants import MIN_APS
 from edge.estimator.parameters import Parameters
 from edge.estimator.range_map import Expected, RangeMap, Readings
+from edge.estimator.range_residuals import BOUND
 
 _MAX_DEVIATIONS = 4.0  # a larger residual counts as this one
+_USUAL_SHORT_SQUARE = 0.5  # half of the residuals are short, by about a deviation
 _MAX_DILUTION_M = 5.0  # as with one AP, or with all of them on one bearing
 
 
@@ -23,7 +26,9 @@ class Walls:
         self._excess_squares = np.zeros(range_map.ranges)
         # By channel, the factor on a reading's power. It is low while an AP reads long.
         self.trust = np.ones(len(range_map.quantity), np.float32)
-        self.blur_m = 0.0  # the error that they may have given the fix
+        self._short_square = 0.0  # likewise, of the ranges that read short
+        self._mirror_m2: Optional[float] = None  # and of the variance that a mirror image adds
+        self.blur_m = 0.0  # the error that all this may have given the fix
 
     def add(
         self, heard: Readings, new: np.ndarray, at_fix: Expected, place_m: complex, led_m: float
@@ -50,7 +55,33 @@ class Walls:
         self._square = before + given.wall_gain * (square - before)
         dilution_m = _dilution_m(self._map.ap_m[own] - place_m, deviation_m[own])
         share = given.wall_blur * math.exp(-led_m / given.wall_length_m)
-        self.blur_m = share * dilution_m * math.sqrt(self._square)
+        # No wall shortens a range. That shows a misplaced AP, whose error no travel cancels.
+        short_square = float(np.mean(np.minimum(residuals[own], 0) ** 2))
+        self._short_square += given.wall_gain * (short_square - self._short_square)
+        misplaced = given.misplaced_blur**2 * max(self._short_square - _USUAL_SHORT_SQUARE, 0)
+        mirror_m2 = self._mirror_variance_m2(heard, own, deviation_m[own], place_m)
+        before = mirror_m2 if self._mirror_m2 is None else self._mirror_m2
+        self._mirror_m2 = before + given.excess_gain * (mirror_m2 - before)
+        variance_m2 = dilution_m**2 * (share**2 * self._square + misplaced) + self._mirror_m2
+        self.blur_m = math.sqrt(variance_m2)
+
+    def _mirror_variance_m2(
+        self, heard: Readings, own: np.ndarray, deviation_m: np.ndarray, place_m: complex
+    ) -> float:
+        """If the APs in reach lie near one line, the fix's image across it may fit as well."""
+        if len(own) < MIN_APS:  # the particles still hold every place that fits
+            return 0.0
+        weight = deviation_m**-2.0 / np.sum(deviation_m**-2.0)
+        centre_m = complex(weight.dot(self._map.ap_m[own]))
+        axis = np.exp(1j * np.angle(weight.dot((self._map.ap_m[own] - centre_m) ** 2)))
+        image_m = centre_m + axis * (place_m - centre_m).conjugate()
+        mean, deviation, _ = self._map.expect(np.array([place_m, (place_m + image_m) / 2, image_m]))
+        log_ratios = np.maximum(self._map.compare(heard, mean, deviation), -BOUND)
+        at_fix, on_line, at_image = heard.powers.dot(log_ratios).tolist()
+        if at_image <= on_line:  # it is only the edge of the fix's own cloud
+            return 0.0
+        chance = (1 + math.tanh((at_image - at_fix) / 2)) / 2
+        return float(chance * abs(image_m - place_m) ** 2 / 2)
 
 
 def _dilution_m(to_aps_m: np.ndarray, deviation_m: np.ndarray) -> float:

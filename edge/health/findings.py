@@ -143,7 +143,7 @@ class Findings:
         errors_db = np.where(loud & self._table.maps.has_rss, heard_dbm - mapped_dbm, np.nan)
         errors_m = rows.range_m - rows.expected_m
         # Where no map knows the walls, they may explain any long range.
-        return errors_db, np.where(self._unlearned[rows.visit] & (errors_m > 0), 0, errors_m)
+        return errors_db, np.where(self._unlearned[rows.visit] & (errors_m > 0), np.nan, errors_m)
 
     def _moved(self, ap: int, rows: Rows, loudest: int) -> Optional[Finding]:
         errors_db, errors_m = self._errors(rows)

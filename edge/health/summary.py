@@ -25,6 +25,7 @@ from edge.health.floors import (
     state_text,
 )
 from edge.report_text import shortened
+from edge.site import GEOMETRY
 
 _AREA_SIDES_M, _AREAS_ACROSS = (5, 10, 20, 50, 100, 200, 500), 20
 _VISITED_SHARE = 0.1  # of one place's scans; fewer are stray fixes
@@ -81,6 +82,9 @@ def _verdict(
 ) -> Tuple[str, str, Optional[str]]:
     """The worst floor's, with its reason and the next step."""
     site = shares(table, current)
+    if not site.places and table.bundle.basis == GEOMETRY:
+        reason = "No scan ranged to two of this site's APs. With no survey, levels place nothing."
+        return OTHER_SITE, reason, "Give this site's logs from a device that ranges."
     if not site.places:
         reason = "These logs seem to be of another site: no scan heard two of this site's APs."
         return OTHER_SITE, reason, _RIGHT_SITE

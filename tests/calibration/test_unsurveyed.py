@@ -53,6 +53,14 @@ def test_a_devices_offset_is_learned_as_it_moves(unsurveyed, roam):
     assert localizer.diagnosis.trusted.range_offset_m == pytest.approx(4, abs=0.7)
 
 
+def test_a_fix_is_not_ok_where_its_mirror_image_fits_as_well(unsurveyed, roam):
+    """Only the three APs along the south wall are heard, and the walk is well north of them."""
+    south = np.isin(roam.aps, DemoSite().bssids[:3])
+    fixes = localize(new_localizer(unsurveyed), roam.select_aps(south))
+    far = [fix for fix, y_m in zip(fixes, roam.xy_m[:, 1]) if 3.5 < y_m < 5.5]
+    assert len(far) > 30 and np.mean([fix.status == "ok" for fix in far]) < 0.1
+
+
 def chosen(xy_m, say=print):
     names = [f"ap{at}" for at in range(len(xy_m))]
     ap_file = ApFile({name: {SITE: tuple(xy)} for name, xy in zip(names, xy_m)})
@@ -87,6 +95,8 @@ def test_of_too_many_aps_those_that_are_used_cover_the_floor():
         ("ap,x,y\na,0,0\nb,20000,0\nc,10000,15000\n", [], "--scale"),
         ("ap,x,y,floor\na,0,0,1\nb,20,0,1\nc,10,15,1\nd,3,3,2\n", [], "floor 2 has too few"),
         ("ap,x,y,floor\na,0,0,1\nb,20,0,1\nc,10,15,1\nd,3,3,\n", [], "may be one floor"),
+        (TRIANGLE + "d,11000,5\n", [], "'d' 10,980 m from any other"),
+        ("ap,x,y\na,11.6,48.1\nb,11.6003,48.1\nc,11.6001,48.1002\n", [], "seem to be degrees"),
         (TRIANGLE + "a,5,5\n", [], "line 5: 'a' is listed twice"),
         (TRIANGLE, ["--target-m", "2"], "need a survey"),
         (TRIANGLE, ["--exclude", "a"], "are for surveys"),

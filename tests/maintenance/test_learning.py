@@ -6,8 +6,8 @@ import pytest
 from benchmarks.damage import unlabelled, with_wheels
 from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
 from calibration.survey.write import write_scan_log
-from edge.bundle.archive import load_bundle
-from edge.scan import RANGE
+from edge.bundle.archive import Bundle, load_bundle, save_bundle
+from edge.scan import RANGE, RANGING
 from tests.maintenance.logs import edited, renamed, scores, with_extra
 from tests.support import refusal
 from wifiloc.cli import main
@@ -31,6 +31,14 @@ def lanes(site, *spans_m):
     along_m = np.append(0, abs(np.diff(corners_m)).cumsum())
     path_m = np.interp(np.arange(0, along_m[-1], 0.3), along_m, corners_m)
     return [site.scan(0.3 * at, np.array([m.real, m.imag]), 1) for at, m in enumerate(path_m)]
+
+
+def with_sweeps(items):
+    """Ranging bursts, and now and then a sweep without ranges, which also hears a printer."""
+    swept = with_extra(items, PRINTER, lambda item: round(-45 - 1.5 * item.xy_m[0]))
+    swept = edited(swept, lambda item: [r._replace(range_m=None) for r in item.scan.readings])
+    bursts = [type(i)(i.scan._replace(kind=RANGING), i.xy_m, i.floor) for i in items]
+    return [burst if at % 5 else sweep for at, (burst, sweep) in enumerate(zip(bursts, swept))]
 
 
 def updated(old, log, path):
@@ -65,17 +73,21 @@ def test_what_the_first_logs_missed_stays_and_later_logs_add_it(trained, unsurve
     found, before = scores(half, east), scores(unsurveyed, east)
     assert found["mean_m"] < 1.3 * before["mean_m"] and found["ellipse_share"] > 0.9
 
-    log = rounds(tmp_path / "east.csv", lanes(site, (11.5, 23)))
+    log = rounds(tmp_path / "east.csv", with_sweeps(lanes(site, (11.5, 23))))
     whole = updated(paths[0], log, paths[1])
+    assert PRINTER in [ap.name for ap in whole.aps]
     assert scores(whole, east, False)["mean_m"] < scores(half, east, False)["mean_m"] / 2
     assert updated(paths[1], log, paths[2]).files == whole.files
 
 
 @pytest.mark.slow
-def test_a_survey_can_be_given_later(trained, tmp_path):
-    site = DemoSite()
+def test_a_survey_can_be_given_later_with_addresses_for_the_names(unsurveyed, tmp_path):
+    site, old = DemoSite(), tmp_path / "old.wifiloc"
+    aps = [ap | {"name": f"Hall {at}"} for at, ap in enumerate(unsurveyed.manifest["aps"])]
+    save_bundle(Bundle(unsurveyed.manifest | {"aps": aps}, unsurveyed.files), str(old))
     write_labelled_log(tmp_path / "survey.csv", site.survey(2.0, 8))
-    new = updated(trained / "unsurveyed.wifiloc", tmp_path / "survey.csv", tmp_path / "new.wifiloc")
+    new = updated(old, tmp_path / "survey.csv", tmp_path / "new.wifiloc")
+    assert {ap[:2] for ap in new.aps} == {(ap["name"], ap["address"]) for ap in aps}
     test = list(site.roam(6))
     assert scores(new, test)["ok_share"] > 0.9 and scores(new, test, False)["ok_share"] > 0.9
 
@@ -91,3 +103,17 @@ def test_logs_that_cannot_teach_the_site_are_refused(trained, tmp_path, capsys, 
     log, new = rounds(tmp_path / "log.csv", items), tmp_path / "new.wifiloc"
     error = refusal(capsys, "update", trained / "unsurveyed.wifiloc", log, "-o", new)
     assert "too few to learn from" in error and not new.exists()
+
+
+@pytest.mark.parametrize("case, words", [("mistyped", "too short"), ("another site", "fit this")])
+def test_logs_that_contradict_the_ap_file_teach_nothing(trained, tmp_path, capsys, case, words):
+    site = DemoSite()
+    if case == "mistyped":
+        site.move_ap(0, 8.0)
+    else:
+        site.ap_xy_m = 3 * site.ap_xy_m[[4, 2, 5, 1, 0, 3]] - (24, 12)
+    log, new = rounds(tmp_path / "log.csv", site.roam(8)), tmp_path / "new.wifiloc"
+    assert main(["update", str(trained / "unsurveyed.wifiloc"), log, "-o", str(new)]) == 1
+    error = capsys.readouterr().err
+    assert words in error and (site.bssids[0] in error) == (case == "mistyped")
+    assert not new.exists()

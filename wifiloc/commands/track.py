@@ -16,6 +16,7 @@ from edge.evidence.runs import Skipped
 from edge.fix import OK
 from edge.report_text import shortened
 from edge.scan import Event
+from edge.site import GEOMETRY
 from edge.sources.radio import Outage, Radio
 from edge.track.files import check_track_output, write_track
 from edge.track.rows import Row, track_rows
@@ -92,6 +93,11 @@ def _rows(site: Site, paths: Sequence[str], progress: Progress, notes: List[str]
                 else:
                     progress.runs += 1
     skipped.note(paths, 0, notes.append)
+    if not progress.rows and bundle.basis == GEOMETRY:
+        raise InputError(
+            f"{shortened(paths)}: no scan gives a fix; with no survey, that takes ranges to the "
+            "APs that the bundle lists"
+        )
     if not progress.rows:
         raise InputError(
             f"{shortened(paths)}: no scan gives a fix, so there is no track; is this their site? "
