@@ -72,7 +72,7 @@ def contradiction(old: Bundle, placed: Sequence[Run]) -> str | None:
             f"only {share:.0%} of the logs' ranges fit this site's APs at their positions; {again}"
         )
     if names := _misplaced_aps(old, placed):
-        return f"ranges to {shortened(names)} are too short for the given position; {again}"
+        return f"ranges to {shortened(names)} do not fit, so an AP near there is misplaced; {again}"
     return None
 
 

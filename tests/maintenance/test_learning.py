@@ -105,7 +105,9 @@ def test_logs_that_cannot_teach_the_site_are_refused(trained, tmp_path, capsys, 
     assert "too few to learn from" in error and not new.exists()
 
 
-@pytest.mark.parametrize("case, words", [("mistyped", "too short"), ("another site", "fit this")])
+@pytest.mark.parametrize(
+    "case, words", [("mistyped", "is misplaced"), ("another site", "fit this")]
+)
 def test_logs_that_contradict_the_ap_file_teach_nothing(trained, tmp_path, capsys, case, words):
     site = DemoSite()
     if case == "mistyped":
