@@ -7,7 +7,8 @@ from markdown_it import MarkdownIt
 
 from tests.trained import ROOT
 
-PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
+PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
 
 
 class Block(NamedTuple):
