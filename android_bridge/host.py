@@ -7,7 +7,7 @@ from android_bridge.inference.ort_backend import CpuRuntime, NnapiRuntime
 from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock
 from edge.inference.backend import Runtime
-from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios, without_motion
+from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios, scans_only
 
 
 class Host(abc.ABC):
@@ -37,7 +37,7 @@ class ReplayHost(Host):
 
     def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
         radios = replay_radios(self._path)
-        return Replay(end_to_end(radios if motion else map(without_motion, radios)))
+        return Replay(end_to_end(radios if motion else map(scans_only, radios)))
 
     def leave_thread(self) -> None:
         """There is no JVM to leave."""

@@ -21,7 +21,7 @@ from edge.logs.writer import LogWriter
 from edge.plans.file import read_entries, read_whole, stored_entry, write_entries
 from edge.plans.image import MAX_IMAGE_BYTES
 from edge.plans.plan import Plan
-from edge.report_text import verdict_text
+from edge.report_text import checks_text
 from edge.site import Floor
 from edge.survey.actions import Answer, Json, Unavailable
 from edge.survey.controller import POLL_S, Controller
@@ -142,7 +142,7 @@ class Jobs:
         if save_to:
             with replacing(save_to) as stream:
                 stream.write(json.dumps(record, allow_nan=False).encode() + b"\n")
-        self._show(clock, message=verdict_text(record))
+        self._show(clock, message=checks_text(record))
 
     def _survey(self, clock: Clock, log: str, plans: str, plans_from: Optional[str] = None) -> None:
         """`plans_from` is a bundle, whose plans the survey takes for the floors that have none."""

@@ -5,7 +5,7 @@ import os
 from typing import AbstractSet, Any, ContextManager, Iterator, Optional, Union
 
 from android_bridge.host import Host
-from android_bridge.sensors import Steps
+from android_bridge.sensors import StepSensors
 from android_bridge.wifi.radio import AndroidRadio
 from android_bridge.wifi.throttle import Throttle
 from edge.bundle.archive import Bundle
@@ -66,7 +66,7 @@ class Phone(Host):
 
     @contextlib.contextmanager
     def _capture(self, wanted: Optional[AbstractSet[str]], motion: bool) -> Iterator[Feed]:
-        steps = Steps(self._sensor_shim_class(self._context)) if motion else None
+        steps = StepSensors(self._sensor_shim_class(self._context)) if motion else None
         shim = self._shim_class(self._context)
         radio = AndroidRadio(shim, wanted, self._throttle, self.clock, steps=steps)
         with Capture(_Detaching(radio, self)) as capture:

@@ -27,7 +27,7 @@ DRAIN_INTERVAL_S = 0.1
 _SAMPLE = struct.Struct(">bqffff")
 
 
-def unpack(packed: bytes) -> List[InertialSample]:
+def unpack_samples(packed: bytes) -> List[InertialSample]:
     """In time order, which Android keeps only within each sensor."""
     samples = []
     for kind, time_ns, x, y, z, w in _SAMPLE.iter_unpack(packed):
@@ -37,14 +37,14 @@ def unpack(packed: bytes) -> List[InertialSample]:
     return sorted(samples)
 
 
-class Steps:
+class StepSensors:
     """The sensors are on from `__enter__` to `__exit__`."""
 
     def __init__(self, shim: Any) -> None:
         """`shim` is a new SensorShim."""
         self._shim, self._pedometer = shim, Pedometer()
 
-    def __enter__(self) -> "Steps":
+    def __enter__(self) -> "StepSensors":
         self._shim.open()
         return self
 
@@ -54,4 +54,4 @@ class Steps:
     def take(self) -> List[Motion]:
         """The motion since the last call. It never waits."""
         self._pedometer.ahead_rad = -math.pi / 2 * self._shim.screenQuarterTurns()
-        return self._pedometer.add(unpack(self._shim.drain().tostring()))
+        return self._pedometer.add(unpack_samples(self._shim.drain().tostring()))

@@ -17,7 +17,9 @@ Figures = dict[str, Any]
 INTEGRITY = ("`ok` and wrong", "False alarms")
 
 
-def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> pd.DataFrame:
+def fix_outcomes(
+    fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
+) -> pd.DataFrame:
     """The truths, each with what its fix made of it. Without a position the error is NaN."""
     offset_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - truths[XY].to_numpy(float)
     pairs = zip(fixes, truths["floor"], strict=True)
@@ -48,7 +50,7 @@ def figures(
 ) -> Figures:
     if keep is not None:
         fixes, truths = list(itertools.compress(fixes, keep)), truths[keep]
-    rows = outcomes(fixes, truths, floors)
+    rows = fix_outcomes(fixes, truths, floors)
     found = score_truths(list(fixes), truths, floors) | integrity(rows, wrong_m)
     return found | {"errors_m": rows["error_m"].round(4).tolist()}
 

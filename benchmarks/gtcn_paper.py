@@ -11,10 +11,10 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.parts import scores
-from benchmarks.sites import ROOMS, Site
+from benchmarks.sites import ROOMS, DataSet
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from calibration.gtcn.network import RECEPTIVE_STEPS, Estimate
+from calibration.gtcn.network import RECEPTIVE_STEPS, GtcnOutput
 from calibration.gtcn.stages import usable_aps
 from calibration.gtcn.training import GtcnTrainer, normalise
 from calibration.optimiser import minimise
@@ -42,7 +42,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def _run(
-    site: Site,
+    site: DataSet,
     without: str = "",
     quantities: tuple[str, ...] = (RANGE, RSS),
     paper_updates: int = 0,
@@ -89,8 +89,8 @@ def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps, updates: int) -> Non
     scale_m = torch.tensor(steps.xy_m.std(axis=0), dtype=torch.float32)
     network.anchor_head = nn.Linear(network.anchor_head.in_features, 2)
 
-    def heads(h: Tensor) -> Estimate:
-        return Estimate(network.anchor_head(h) * scale_m, network.spread_head(h), h)
+    def heads(h: Tensor) -> GtcnOutput:
+        return GtcnOutput(network.anchor_head(h) * scale_m, network.spread_head(h), h)
 
     network.heads = heads  # type: ignore[method-assign]
     values = normalise(steps.values, trainer.quantities)
@@ -111,7 +111,7 @@ def _train_as_the_paper(trainer: GtcnTrainer, steps: Steps, updates: int) -> Non
     minimise(network, losses(), updates, 1e-3, 1e-4, lambda: None)
 
 
-def _result(site: Site, name: str, **options: Any) -> dict[str, Any]:
+def _result(site: DataSet, name: str, **options: Any) -> dict[str, Any]:
     return kept(f"gtcn-{site.name}-{name}", lambda: _run(site, **options))
 
 
@@ -138,7 +138,7 @@ def ap_counts() -> str:
         rows.append(
             [site.name, ", ".join(f"{n} APs: {r['rmse_m']:.2f}" for n, r in results.items())]
         )
-    return markdown(["Site", "2-D RMSE, m"], rows)
+    return markdown(["DataSet", "2-D RMSE, m"], rows)
 
 
 def error_cdfs() -> str:

@@ -27,7 +27,7 @@ from benchmarks.sites import (
     RSSI_WRONG_M,
     RTT_SITES,
     UJI,
-    Site,
+    DataSet,
     simulated_office,
 )
 from benchmarks.store import kept
@@ -46,7 +46,7 @@ _LATER_MONTHS = 13, 25
 _FEW_SCANS = 20
 
 
-def _cost(site: Site) -> str:
+def _cost(site: DataSet) -> str:
     cost = site.training_cost(0)
     return f"{cost['cpu_s']:.0f} s, {cost['peak_mb']:.0f} MB"
 
@@ -65,13 +65,13 @@ def ranging() -> str:
         ]
         for site in RANGING_SITES
     ]
-    header = ["Site", "Mean error, m", "RMSE, m", "p95, m", *INTEGRITY, "In the ellipse"]
+    header = ["DataSet", "Mean error, m", "RMSE, m", "p95, m", *INTEGRITY, "In the ellipse"]
     shares, counts = ([scores(site)[key] for site in ROOMS] for key in ("ellipse_share", "scans"))
     pooled = f"Over the first three, {np.average(shares, weights=counts):.1%} are in the ellipse."
     return f"{markdown([*header, 'Training'], rows)}\n\n{pooled}"
 
 
-def _without_ranges(site: Site) -> Figures:
+def _without_ranges(site: DataSet) -> Figures:
     return measured(replace(site, wrong_m=RSSI_WRONG_M), site.test.without(RANGE))
 
 
@@ -100,11 +100,11 @@ def rssi() -> str:
         ]
         for name, found, *costs in cases
     ]
-    header = ["Site", "Mean error, m", "Floor right", *INTEGRITY, "In the ellipse"]
+    header = ["DataSet", "Mean error, m", "Floor right", *INTEGRITY, "In the ellipse"]
     return markdown([*header, "Parameters", "Training"], rows)
 
 
-def _quantized(site: Site) -> dict[str, Any]:
+def _quantized(site: DataSet) -> dict[str, Any]:
     bundle: Bundle = site.bundle()
     result = {}
     for target, precision in ("jetson", "fp16"), ("android", "int8"):
@@ -128,10 +128,10 @@ def quantization() -> str:
                 change += f"; floor {points:+.2f} points"
             row += [change, f"{variant['bytes_share']:.0%}"]
         rows.append(row)
-    return markdown(["Site", "FP16 RMSE", "FP16 bytes", "INT8 RMSE", "INT8 bytes"], rows)
+    return markdown(["DataSet", "FP16 RMSE", "FP16 bytes", "INT8 RMSE", "INT8 bytes"], rows)
 
 
-def _outcomes(site: Site) -> list[dict[str, Any]]:
+def _outcomes(site: DataSet) -> list[dict[str, Any]]:
     outcomes = run_scenarios(site.bundle(), site.test, site.survey)
     return [vars(one) | {"scenario": one.scenario.name} for one in outcomes]
 
@@ -153,7 +153,7 @@ def field() -> str:
     return markdown(["Scenario", "Aim", *(site.name for site in ROOMS)], rows)
 
 
-def with_few_aps(site: Site, count: int) -> list[dict[str, float]]:
+def with_few_aps(site: DataSet, count: int) -> list[dict[str, float]]:
     """For each choice of so many APs that alone are heard, on the first scans of each place."""
 
     def measure() -> list[dict[str, float]]:
@@ -185,7 +185,7 @@ def few_aps() -> str:
         ok, rmse_m, ratio = pd.DataFrame(with_few_aps(site, count)).to_numpy().T
         cells = f"{rmse_m.mean():.2f}", f"{ok.mean():.1%} ({ok.min():.1%})"
         rows.append([site.name, str(count), *cells, f"x{ratio.mean():.3f} (x{ratio.max():.3f})"])
-    return markdown(["Site", "APs", "RMSE, m", "`ok`", "RMSE against a fresh tracker's"], rows)
+    return markdown(["DataSet", "APs", "RMSE, m", "`ok`", "RMSE against a fresh tracker's"], rows)
 
 
 def _of_runs(bundle: Bundle, runs: list[Survey], wrong_m: float) -> Figures:

@@ -19,7 +19,7 @@ from calibration.simulated_office import DemoSite
 from calibration.survey.read import read_survey
 from edge.bundle.archive import Bundle
 from edge.bundle.level_map import PLACES, PlaceLevels
-from edge.evidence.runs import Splitter, follow
+from edge.evidence.runs import Splitter, follow_runs
 from edge.health.summary import site_health
 from edge.logs.encoding import COLUMNS, log_rows
 from edge.logs.reader import read_scan_log
@@ -82,7 +82,7 @@ def _test_log(files: Sequence[Path], scale_m: float) -> _Log:
 
 def _check(bundle: Bundle, log: _Log) -> dict[str, Any]:
     heard = {reading.bssid for _, scan in log for reading in scan.readings}
-    runs = follow(new_localizer(bundle), Splitter().stretches("", log, {}))
+    runs = follow_runs(new_localizer(bundle), Splitter().stretches("", log, {}))
     return site_health(bundle, runs) | {"heard": heard}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.accuracy import Figures, bad_share, figures, outcomes
+from benchmarks.accuracy import Figures, bad_share, figures, fix_outcomes
 from benchmarks.damage import (
     carried,
     carried_about,
@@ -27,7 +27,7 @@ from benchmarks.sites import (
     RTT_SITES,
     UJI,
     WALKS,
-    Site,
+    DataSet,
     distance_from_walks_m,
 )
 from benchmarks.store import FOLDER
@@ -49,7 +49,7 @@ _PLAZA_KEPT_SHARE = 0.65
 class Split:
     """A survey in two: a bundle is trained on one part, and tried on the other."""
 
-    site: Site
+    site: DataSet
     part: int = 0
 
     @functools.cached_property
@@ -113,7 +113,9 @@ class Trial:
             near = distance_from_walks_m(self.split.parts[0], truths, test.floors) <= NEAR_M
         found = figures(fixes, truths, test.floors, wrong_m, near)
         del found["errors_m"]
-        return found | {"bad_anywhere": bad_share(outcomes(fixes, truths, test.floors), wrong_m)}
+        return found | {
+            "bad_anywhere": bad_share(fix_outcomes(fixes, truths, test.floors), wrong_m)
+        }
 
 
 _LECTURE, _OFFICE, _CORRIDOR, _BUILDING = _ROOMS = [Split(site) for site in RTT_SITES]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy import Figures, bad_share, figures, outcomes
+from benchmarks.accuracy import Figures, bad_share, figures, fix_outcomes
 from benchmarks.damage import carried_about, renamed, swapped
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import FAR_M, MALL, NEAR_M, ROOMS, UJI, Site, distance_from_walks_m
+from benchmarks.sites import FAR_M, MALL, NEAR_M, ROOMS, UJI, DataSet, distance_from_walks_m
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import fixes_and_truths
@@ -28,7 +28,7 @@ _LEFT_OUT_UPDATES = 1500  # a third of the usual, since there are five bundles
 
 
 def _outcomes(bundle: Bundle, test: Survey) -> pd.DataFrame:
-    return outcomes(*fixes_and_truths(new_localizer(bundle), test), test.floors)
+    return fix_outcomes(*fixes_and_truths(new_localizer(bundle), test), test.floors)
 
 
 def _with_readings(test: Survey, readings: pd.DataFrame) -> Survey:
@@ -91,7 +91,7 @@ def _left_out(floor: Floor) -> list[bool]:
 def mall_figures(test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
     """Within 3 m of the survey; then `ok` far outside it, and on a wrong floor anywhere."""
     fixes, truths = fixes_and_truths(new_localizer(MALL.bundle(), None, parameters), test)
-    rows = outcomes(fixes, truths, test.floors)
+    rows = fix_outcomes(fixes, truths, test.floors)
     apart_m = distance_from_walks_m(MALL.survey, truths, test.floors)
     return figures(fixes, truths, test.floors, MALL.wrong_m, apart_m <= NEAR_M) | {
         "far": rows["ok"][apart_m > FAR_M].mean(),
@@ -100,7 +100,7 @@ def mall_figures(test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
     }
 
 
-def room_figures(site: Site, bundle: Bundle) -> dict[str, float]:
+def room_figures(site: DataSet, bundle: Bundle) -> dict[str, float]:
     test, swaps = site.test, []
     heard = np.unique(test.readings["ap"])
     for pair in ([one, other] for one in heard for other in heard if one < other):

@@ -174,7 +174,7 @@ def _taps_and_undos(get_state: Callable[[], Any]) -> Iterator[tuple[str, dict[st
 
 
 def _ros_lines(inputs: Inputs) -> None:
-    bridge, wheels = ros.Bridge(replay=True), Wheels((0.0, 0.0), ros.DEFAULT_MAX_AGE_S)
+    bridge, wheels = ros.RosBridge(replay=True), Wheels((0.0, 0.0), ros.DEFAULT_MAX_AGE_S)
     fix = Fix(0.0, OK, None, 4.0, 6.0, (0.2, 0.0, 0.2), age_s=0.0)
     fix = fix._replace(heading_rad=0.0, heading_var_rad2=0.01)
     for number in range(inputs.scans * _POSES_PER_SCAN):

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.accuracy import INTEGRITY, Figures, integrity_cells
 from benchmarks.damage import carried, loudest, throttled
 from benchmarks.integrity import mall_figures
-from benchmarks.parts import MOTION, scores, with_motion
+from benchmarks.parts import MOTION, scores, with_odometry
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import MALL, PLAZA, WALKS
 from benchmarks.store import kept
@@ -30,7 +30,7 @@ MALL_CASES: dict[str, Callable[[Survey], Survey]] = {
 
 
 def _heading_error_deg() -> float:
-    test = with_motion(WALKS)
+    test = with_odometry(WALKS)
     fixes = localize(new_localizer(WALKS.bundle()), test)
     # The simulated robot faces the way that it goes.
     true_m = test.xy_m @ [1, 1j]

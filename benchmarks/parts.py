@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.accuracy import Figures, figures, with_integrity
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import DATA, MALL, PLAZA, SITES, WALKS, Site, truths_of
+from benchmarks.sites import DATA, MALL, PLAZA, SITES, WALKS, DataSet, truths_of
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import fixes_and_truths
@@ -17,16 +17,16 @@ from edge.scan import FULL, Scan
 DEFAULT, MOTION = "Both, filtered: the default", "With motion"
 
 
-def measured(site: Site, test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
+def measured(site: DataSet, test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
     fixes, truths = fixes_and_truths(new_localizer(site.bundle(), None, parameters), test)
     return figures(fixes, truths, test.floors, site.wrong_m, site.scored(truths))
 
 
-def with_motion(site: Site) -> Survey:
+def with_odometry(site: DataSet) -> Survey:
     return read_survey([DATA / "office-walks/test_odometry.csv"]) if site is WALKS else site.test
 
 
-def _scan_by_scan(site: Site) -> Figures:
+def _scan_by_scan(site: DataSet) -> Figures:
     """As `site.locate` does it: nothing is remembered from one scan to the next."""
     localizer, test = new_localizer(site.bundle()), site.test
     scans, truths, fixes = list(test.radio_scans()), truths_of(test), []
@@ -46,23 +46,23 @@ def _whole(scans: list[Scan], at: int) -> Scan:
     return scan._replace(readings=list(latest.values()))
 
 
-_PARTS: dict[str, tuple[str, Callable[[Site], Figures]]] = {
+_PARTS: dict[str, tuple[str, Callable[[DataSet], Figures]]] = {
     "Networks alone": (
         "networks",
         lambda site: measured(site, site.test.without_motion(), NETWORKS_ALONE),
     ),
     "Both, scan by scan": ("single", _scan_by_scan),
     DEFAULT: ("default", lambda site: measured(site, site.test.without_motion())),
-    MOTION: ("motion", lambda site: measured(site, with_motion(site))),
+    MOTION: ("motion", lambda site: measured(site, with_odometry(site))),
 }
 
 
-def scores(site: Site, part: str = DEFAULT) -> Figures:
+def scores(site: DataSet, part: str = DEFAULT) -> Figures:
     key, measure = _PARTS[part]
     return kept(f"score-{site.name}-{key}", measure, site)
 
 
-def scores_by_part(site: Site) -> dict[str, Figures]:
+def scores_by_part(site: DataSet) -> dict[str, Figures]:
     return {
         part: scores(site, part)
         for part in _PARTS

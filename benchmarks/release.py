@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.sites import MALL, ROOMS, UJI, Site
+from benchmarks.sites import MALL, ROOMS, UJI, DataSet
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from benchmarks.training_cost import train
@@ -26,7 +26,7 @@ def unpack_release(folder: Path) -> None:
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
 
 
-def _runs(site: Site) -> list[list[Scan]]:
+def _runs(site: DataSet) -> list[list[Scan]]:
     """The mall's walks keep their cached readings."""
     if site is MALL:
         runs = (radio.scans() for path in site.test_files for radio in replay_radios(str(path)))
@@ -44,7 +44,7 @@ def _scans_ms(checkout: Path, bundle: Path, runs: Path) -> list[float]:
     return list(json.loads(output))
 
 
-def _measure(site: Site) -> list[dict[str, float]]:
+def _measure(site: DataSet) -> list[dict[str, float]]:
     """The release's figures, and today's."""
     with tempfile.TemporaryDirectory() as name:
         folder, runs = Path(name), Path(name, "runs.json")

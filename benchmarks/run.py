@@ -29,7 +29,7 @@ from benchmarks import (
     zones,
 )
 from benchmarks.baselines.table import baselines, losses
-from benchmarks.sites import DATA, MALL, ROOMS, Site
+from benchmarks.sites import DATA, MALL, ROOMS, DataSet
 from benchmarks.store import kept
 from edge.device_facts import device_facts
 
@@ -55,7 +55,7 @@ def _output(command: list[str]) -> str:
     return text
 
 
-def _loop(measure: str, site: Site = ROOMS[1], walks: Sequence[Path] = ()) -> str:
+def _loop(measure: str, site: DataSet = ROOMS[1], walks: Sequence[Path] = ()) -> str:
     site.bundle()
     return _printed("loop", measure, site.bundle_path(0), *walks)
 

@@ -18,7 +18,7 @@ from edge.inference.onnx_backend import OnnxBackend
 from edge.report_text import number, table
 from edge.scan import RANGE
 from edge.site import Place
-from edge.tools.fit_profile import calibrate
+from edge.tools.fit_profile import fit_profile
 
 _WRONG_M = 3.0
 _CALIBRATION_POINTS = 5
@@ -79,20 +79,20 @@ def new_localizer(
     return Localizer(bundle, lambda n: OnnxBackend(bundle.graph(n, precision)), profile, parameters)
 
 
-def fit_profile(bundle: Bundle, survey: Survey) -> Profile:
+def profile_from(bundle: Bundle, survey: Survey) -> Profile:
     """From a few of the survey's points, taken at random."""
     spot = np.unique(survey.xy_m, axis=0, return_inverse=True)[1]
     chosen = np.random.default_rng(0).choice(spot.max() + 1, _CALIBRATION_POINTS, replace=False)
     few = survey.select(np.isin(spot, chosen))
     scans = zip(few.xy_m.tolist(), few.radio_scans(), strict=True)
     labelled = [(Place(*xy_m), reading) for xy_m, scan in scans for reading in scan.readings]
-    return calibrate(bundle, labelled, "the survey").profile
+    return fit_profile(bundle, labelled, "the survey").profile
 
 
 def run_scenarios(bundle: Bundle, test: Survey, survey: Survey) -> Iterator[Outcome]:
     clean_m = 0.0
     for scenario in SCENARIOS:
-        profile = fit_profile(bundle, scenario.damage(survey)[0]) if scenario.calibrated else None
+        profile = profile_from(bundle, scenario.damage(survey)[0]) if scenario.calibrated else None
         cases = []
         for damaged in scenario.damage(test):
             fixes = localize(new_localizer(bundle, profile), damaged)

@@ -25,7 +25,7 @@ _UJI_WRONG_UNITS = round(RSSI_WRONG_M / 0.77)
 
 
 @dataclass(frozen=True)
-class Site:
+class DataSet:
     name: str
     survey_files: tuple[Path, ...]
     test_files: tuple[Path, ...]
@@ -70,58 +70,60 @@ class Site:
         return load_bundle(str(self.bundle_path(seed)))
 
 
-def _room(name: str, suffix: str = ".csv") -> Site:
+def _room(name: str, suffix: str = ".csv") -> DataSet:
     train_file, test_file = (
         DATA / f"rtt-rooms/{name}_{part}{suffix}" for part in ("train", "test")
     )
     aps_file = DATA / f"rtt-rooms/{name}_aps.csv"
-    return Site(name, (train_file,), (test_file,), aps_file, 0.6, RANGING_WRONG_M)
+    return DataSet(name, (train_file,), (test_file,), aps_file, 0.6, RANGING_WRONG_M)
 
 
 ROOMS = (_room("lecture_theatre"), _room("office"), _room("corridor"))
 RTT_SITES = (*ROOMS, _room("building_quarter", ".csv.gz"))
-WALKS = Site(
+WALKS = DataSet(
     "office-walks",
     tuple(DATA / f"office-walks/survey_{run}.csv" for run in (1, 2, 3)),
     (DATA / "office-walks/test.csv",),
     DATA / "office-walks/aps.csv",
     wrong_m=RANGING_WRONG_M,
 )
-PLAZA = Site(
+PLAZA = DataSet(
     "plaza",
     (DATA / "plaza/survey.csv",),
     (DATA / "plaza/test.csv",),
     DATA / "plaza/aps.csv",
     wrong_m=RANGING_WRONG_M,
 )
-UJI = Site(
+UJI = DataSet(
     "UJIIndoorLoc",
     (DATA / "ujiindoorloc/trainingData.csv.gz",),
     (DATA / "ujiindoorloc/validationData.csv.gz",),
     wrong_m=_UJI_WRONG_UNITS,
     ok_within_m=_UJI_WRONG_UNITS,
 )
-CETC = Site(
+CETC = DataSet(
     "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)
 )
-MALL = Site(
+MALL = DataSet(
     "mall",
     tuple(sorted(DATA.glob("mall/survey/*.gz"))),
     tuple(sorted(DATA.glob("mall/test/*.gz"))),
     plans_file=DATA / "mall/plans.json",
 )
-LIBRARY = Site("library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",))
+LIBRARY = DataSet(
+    "library", (DATA / "library/survey_01.csv.gz",), (DATA / "library/test_01.csv.gz",)
+)
 RANGING_SITES, RSSI_SITES = (*RTT_SITES, WALKS, PLAZA), (UJI, CETC, MALL, LIBRARY)
 SITES = (*RANGING_SITES, *RSSI_SITES)
 
 
-def simulated_office() -> Site:
+def simulated_office() -> DataSet:
     log = FOLDER / "simulated-office.csv"
     if not log.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         write_labelled_log(log.with_suffix(".part"), DemoSite().survey())
         log.with_suffix(".part").replace(log)
-    return Site("simulated-office", (log,), (), wrong_m=RANGING_WRONG_M)
+    return DataSet("simulated-office", (log,), (), wrong_m=RANGING_WRONG_M)
 
 
 def truths_of(test: Survey) -> pd.DataFrame:

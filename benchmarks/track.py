@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.accuracy import Figures, figures, with_integrity
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import MALL, PLAZA, WALKS, Site, simulated_office
+from benchmarks.sites import MALL, PLAZA, WALKS, DataSet, simulated_office
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from benchmarks.training_cost import command_cost
@@ -50,7 +50,7 @@ def track() -> str:
     return f"{markdown(header, rows)}\n\n{markdown(cost_header, costs)}"
 
 
-def against_live(site: Site) -> dict[str, Figures]:
+def against_live(site: DataSet) -> dict[str, Figures]:
     """The command's CSV is interpolated at the times of the truths that have a live position."""
     test = site.test
     live, truths = fixes_and_truths(new_localizer(site.bundle()), test)

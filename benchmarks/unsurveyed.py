@@ -4,9 +4,9 @@ from pathlib import Path
 
 from benchmarks.accuracy import Figures, figures
 from benchmarks.damage import unlabelled, with_wheels
-from benchmarks.parts import with_motion
+from benchmarks.parts import with_odometry
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import PLAZA, RANGING_WRONG_M, RTT_SITES, WALKS, Site, simulated_office
+from benchmarks.sites import PLAZA, RANGING_WRONG_M, RTT_SITES, WALKS, DataSet, simulated_office
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
 from benchmarks.training_cost import command_cost
@@ -25,7 +25,7 @@ def unsurveyed() -> str:
     for site, wheels in (PLAZA, "its wheels"), (WALKS, "simulated odometry"):
         alone = _from_aps(site.name, site.aps_file, site.scale_m)
         learned = _learned(alone, with_wheels(site.survey) if site is WALKS else site.survey)
-        for case, test in (f", {wheels}", with_motion(site)), ("", site.test.without_motion()):
+        for case, test in (f", {wheels}", with_odometry(site)), ("", site.test.without_motion()):
             rows += [_row(site.name + case, "APs alone", alone, test)]
             rows += [_row(site.name + case, "Updated", learned, test)]
     rows += [_room(site) for site in RTT_SITES if site.name != "corridor"]  # its APs are in line
@@ -51,7 +51,7 @@ def unsurveyed() -> str:
     return markdown([*header, "`ok` and over 3 m off"], rows)
 
 
-def _room(site: Site) -> list[str]:
+def _room(site: DataSet) -> list[str]:
     return _row(
         site.name, "APs alone", _from_aps(site.name, site.aps_file, site.scale_m), site.test
     )

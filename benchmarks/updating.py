@@ -24,7 +24,7 @@ from benchmarks.sites import (
     MALL,
     NEAR_M,
     RSSI_WRONG_M,
-    Site,
+    DataSet,
     distance_from_walks_m,
     simulated_office,
 )
@@ -39,7 +39,7 @@ from edge.files import open_text
 from maintenance.hindsight import localizer_without
 from wifiloc.cli import main
 
-_HALF_MALL = Site("half-mall", MALL.survey_files[::2], MALL.test_files)
+_HALF_MALL = DataSet("half-mall", MALL.survey_files[::2], MALL.test_files)
 _MONTHS, _RENAMING_MONTHS = range(4, 26, 3), (4, 10, 16, 22)
 _TIMED_MONTH = 13  # the largest change, and a real one
 _LABELS = ("x_m", "y_m", "floor")
@@ -200,7 +200,7 @@ def _moved(folder: Path) -> Scores:
     return found | cost | {"verdict": verdict}
 
 
-def _trained(site: Site) -> Path:
+def _trained(site: DataSet) -> Path:
     site.training_cost(0)
     return site.bundle_path(0)
 

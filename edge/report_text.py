@@ -173,11 +173,11 @@ def bench_sections(record: Dict[str, Any]) -> List[Section]:
     ]
 
 
-def verdict_text(record: Dict[str, Any]) -> str:
+def checks_text(record: Dict[str, Any]) -> str:
     decider = next(row for row in record["checks"] if row["name"] == record["decided_by"])
     caveat = f" (on {OWN_SCANS})" * (record["loop"]["source"] == OWN_SCANS)
     return f"{'PASS' if record['passed'] else 'FAIL'}: {decider['text']}{caveat}"
 
 
 def bench_text(record: Dict[str, Any]) -> str:
-    return "\n\n".join([*map(section_text, bench_sections(record)), verdict_text(record)])
+    return "\n\n".join([*map(section_text, bench_sections(record)), checks_text(record)])

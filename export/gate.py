@@ -27,7 +27,7 @@ _HALF_ARITHMETIC_SCANS = 600  # it is emulated, and slow
 
 
 @dataclass(frozen=True)
-class Trial:
+class PrecisionComparison:
     """FP32 and the variant on the same scans."""
 
     name: str
@@ -62,7 +62,7 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
     return with_known_outputs(Bundle(bundle.manifest, bundle.files | files), target.precision)
 
 
-def run_trials(bundle: Bundle, precision: str) -> list[Trial]:
+def run_trials(bundle: Bundle, precision: str) -> list[PrecisionComparison]:
     sample = read_sample(bundle)
     changes = {"as surveyed": unchanged}
     if bundle.heterognn and bundle.heterognn.positions and any(ap.ranging for ap in bundle.aps):
@@ -77,7 +77,7 @@ def run_trials(bundle: Bundle, precision: str) -> list[Trial]:
             few = sample.thinned(_HALF_ARITHMETIC_SCANS)
             runs += [(f"{n}, half arithmetic", few, c, HalfBackend) for n, c in changes.items()]
         return [
-            Trial(
+            PrecisionComparison(
                 name,
                 len(scans.floor),
                 _score(bundle, FP32, OnnxBackend, scans, change),
@@ -90,7 +90,9 @@ def run_trials(bundle: Bundle, precision: str) -> list[Trial]:
 
 
 def export_bundle(
-    bundle: Bundle, target_name: str, report: Callable[[Bundle, str, list[Trial]], None]
+    bundle: Bundle,
+    target_name: str,
+    report: Callable[[Bundle, str, list[PrecisionComparison]], None],
 ) -> Bundle:
     """`report` gets the figures whether or not the variant passes."""
     precision = TARGETS[target_name].precision

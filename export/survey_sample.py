@@ -80,7 +80,7 @@ def _replay(
     follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
 
 
-class _Recorder(OnnxBackend):
+class _InputSampler(OnnxBackend):
     """Keeps an even spread of its inputs, in bounded memory."""
 
     def __init__(self, graph: bytes, most: int) -> None:
@@ -100,7 +100,7 @@ class _Recorder(OnnxBackend):
 def recorded_inputs(bundle: Bundle, most: int) -> dict[str, list[Tensors]]:
     """Each network's inputs, state included: as surveyed, without ranges, and with APs lost."""
     sample = read_sample(bundle).thinned(_SCANS_PER_INPUT * most * len(bundle.networks))
-    recorders = {name: _Recorder(bundle.graph(name, FP32), most) for name in bundle.networks}
+    recorders = {name: _InputSampler(bundle.graph(name, FP32), most) for name in bundle.networks}
     load: Callable[[str], Backend] = recorders.__getitem__
     for change in unchanged, without_ranges:
         _replay(bundle, load, sample.sequences, change)

@@ -18,7 +18,7 @@ from export.nnapi_view import NodeUnit, node_units, shown_to_nnapi
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeFacts:
     """What a rule may ask about a node. Inputs that are left out are absent from the lists."""
 
     attributes: dict[str, object]
@@ -43,7 +43,7 @@ class Node:
         return [len(shape) for shape in self.shapes]
 
 
-Rule = tuple[str, Callable[[Node], bool]]
+Rule = tuple[str, Callable[[NodeFacts], bool]]
 
 
 @dataclass(frozen=True)
@@ -274,7 +274,7 @@ def violations(model: onnx.ModelProto, target: Target) -> list[str]:
         elif all(name in shapes for name in inputs):
             unit = units.get(node.output[0], NodeUnit([], None))
             stored = {before.output[0]: before.input[0] for before in unit.dequantizers}
-            facts = Node(
+            facts = NodeFacts(
                 {item.name: helper.get_attribute_value(item) for item in node.attribute},
                 [shapes[name] for name in inputs],
                 [types[name] for name in inputs],

@@ -14,7 +14,7 @@ from edge.constants import MIN_APS
 from edge.errors import InputError
 from edge.scan import Scan
 from edge.site import AccessPoint
-from edge.tools.doctor import Check
+from edge.tools.doctor import Diagnostic
 from jetson.wifi.card import Card
 from jetson.wifi.channel_plan import site_addresses
 from jetson.wifi.interfaces import (
@@ -34,7 +34,7 @@ _BUSY_TRIES = 10
 _SERVICE_USER, _SERVICE_GROUP = "wifiloc", "video"  # as in wifiloc.service
 
 
-def gpu_checks(devices: str = "/dev") -> Iterator[Check]:
+def gpu_checks(devices: str = "/dev") -> Iterator[Diagnostic]:
     """On a Jetson, whether this user and the service's are in the groups of the GPU's files."""
     memory = os.path.join(devices, "nvmap")
     if not os.path.exists(memory):
@@ -51,14 +51,18 @@ def gpu_checks(devices: str = "/dev") -> Iterator[Check]:
         yield from _group_check("the service", missing, f"{_SERVICE_USER}, then restart it")
 
 
-def _group_check(who: str, missing: Set[int], rest: str) -> Iterator[Check]:
+def _group_check(who: str, missing: Set[int], rest: str) -> Iterator[Diagnostic]:
     known = {group.gr_gid: group.gr_name for group in grp.getgrall()}
     names = ",".join(sorted(known.get(gid, str(gid)) for gid in missing))
     if names:
-        yield Check("GPU", f"{who} is not in the group {names}", f"sudo usermod -aG {names} {rest}")
+        yield Diagnostic(
+            "GPU", f"{who} is not in the group {names}", f"sudo usermod -aG {names} {rest}"
+        )
 
 
-def radio_checks(interface: Optional[str], aps: Optional[Sequence[AccessPoint]]) -> List[Check]:
+def radio_checks(
+    interface: Optional[str], aps: Optional[Sequence[AccessPoint]]
+) -> List[Diagnostic]:
     checks, site, clock = [], None, SystemClock()
     try:
         site = None if aps is None else site_addresses(aps)
@@ -69,15 +73,15 @@ def radio_checks(interface: Optional[str], aps: Optional[Sequence[AccessPoint]])
         present = present_interfaces()
         chosen = choose_interface(present, "auto", interface)
         modes = ", ".join(f"{one.name} ({_MODES.get(one.mode, 'other mode')})" for one in present)
-        checks += [Check(topic, f"{modes}; using {chosen.name}"), _ftm_check(chosen)]
+        checks += [Diagnostic(topic, f"{modes}; using {chosen.name}"), _ftm_check(chosen)]
         topic = "permissions"
         card = open_card("auto", chosen, clock)
     except InputError as error:
         return [*checks, _problem(topic, str(error))]
     if may_administer():
-        checks.append(Check(topic, "may scan, range and change channel"))
+        checks.append(Diagnostic(topic, "may scan, range and change channel"))
     else:
-        checks.append(Check(topic, "may measure RSSI, but not range", grant("CAP_NET_ADMIN")))
+        checks.append(Diagnostic(topic, "may measure RSSI, but not range", grant("CAP_NET_ADMIN")))
     try:
         checks.extend(air_checks(card, site, clock))
     except OSError as error:
@@ -85,36 +89,40 @@ def radio_checks(interface: Optional[str], aps: Optional[Sequence[AccessPoint]])
     return checks
 
 
-def _problem(topic: str, message: str) -> Check:
+def _problem(topic: str, message: str) -> Diagnostic:
     """The radios' messages give the remedy after a semicolon."""
     finding, _, remedy = message.partition("; ")
-    return Check(topic, finding, remedy or "try again; if it lasts, see what dmesg says")
+    return Diagnostic(topic, finding, remedy or "try again; if it lasts, see what dmesg says")
 
 
-def _ftm_check(interface: Interface) -> Check:
+def _ftm_check(interface: Interface) -> Diagnostic:
     can = interface.initiator
     if can:
         widths = ", ".join(map(str, can.widths_mhz))
-        return Check("FTM", f"{interface.name} ranges {can.max_peers} APs at once, at {widths} MHz")
-    return Check(
+        return Diagnostic(
+            "FTM", f"{interface.name} ranges {can.max_peers} APs at once, at {widths} MHz"
+        )
+    return Diagnostic(
         "FTM",
         f"{interface.name} cannot range, so fixes come from RSSI alone",
         "to range, fit an Intel AX200; before Linux 5.0 it also needs backport-iwlwifi",
     )
 
 
-def air_checks(card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock) -> Iterator[Check]:
+def air_checks(
+    card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock
+) -> Iterator[Diagnostic]:
     radio = LinuxRadio(card, None, clock)
     scan = _patient_scan(radio, clock)
     heard = {reading.bssid for reading in scan.readings}
     remedy = None if heard else "check that the card's antennas are connected"
-    yield Check("scan", f"{len(heard)} APs heard in {scan.duration_s:.1f} s", remedy)
+    yield Diagnostic("scan", f"{len(heard)} APs heard in {scan.duration_s:.1f} s", remedy)
     if site:
         known = heard & set(site)
         enough = len({site[address].physical_ap for address in known}) >= MIN_APS
         remedy = f"a good fix needs {MIN_APS} APs: check the bundle's site, or survey this place"
         finding = f"{len(known)} of the bundle's {len(site)} APs heard here"
-        yield Check("site APs", finding, None if enough else remedy)
+        yield Diagnostic("site APs", finding, None if enough else remedy)
     if card.initiator and heard:
         yield _ranging_check(radio)
 
@@ -130,7 +138,7 @@ def _patient_scan(radio: LinuxRadio, clock: Clock) -> Scan:
     return radio.scan()
 
 
-def _ranging_check(radio: LinuxRadio) -> Check:
+def _ranging_check(radio: LinuxRadio) -> Diagnostic:
     asked: Set[str] = set()
     answered: Set[str] = set()
     try:
@@ -142,5 +150,7 @@ def _ranging_check(radio: LinuxRadio) -> Check:
             return _problem("ranging", f"the card would not range: {error.strerror}")
     finding = f"{len(answered)} of {len(asked)} APs asked answer ranging"
     if not answered:
-        return Check("ranging", finding, "turn on the APs' FTM responder (802.11mc), or use RSSI")
-    return Check("ranging", f"{finding}: {', '.join(sorted(answered))}")
+        return Diagnostic(
+            "ranging", finding, "turn on the APs' FTM responder (802.11mc), or use RSSI"
+        )
+    return Diagnostic("ranging", f"{finding}: {', '.join(sorted(answered))}")

@@ -10,7 +10,7 @@ from calibration.cleaning.hotspots import carried
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from edge.bundle.level_map import PLACES, PlaceLevels
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.evidence.visits import chosen
 from edge.health.findings import MIN_PLACES, MOVED, NEW, UNHEARD, VANISHED, Findings
 from edge.health.radios import CAN
@@ -45,7 +45,7 @@ class Changes:
 
 
 class Decision:
-    def __init__(self, table: Table, found: Findings, barred: Collection[str] = ()) -> None:
+    def __init__(self, table: VisitTable, found: Findings, barred: Collection[str] = ()) -> None:
         """The APs whose names are `barred` wait, whatever the logs show."""
         self._barred = barred
         self._table, self._found, bundle = table, found, table.bundle

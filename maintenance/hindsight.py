@@ -13,8 +13,8 @@ from edge.bundle.level_smoothing import not_missing
 from edge.estimator.localizer import Localizer
 from edge.estimator.parameters import DEFAULTS, HINDSIGHT, Parameters
 from edge.estimator.smoother import smooth
-from edge.evidence.runs import Run, follow, is_placed
-from edge.evidence.table import Table
+from edge.evidence.runs import Run, follow_runs, is_placed
+from edge.evidence.table import VisitTable
 from edge.fix import NO_FIX, OK, Fix
 from edge.health.findings import MOVED, UNHEARD, VANISHED, Findings
 from edge.inference.onnx_backend import OnnxBackend
@@ -28,7 +28,9 @@ _SOUND_PER_MOVED = 2  # with fewer this is another site, where a few names happe
 def place_runs(bundle: Bundle, runs: Sequence[Run]) -> list[Run]:
     """With a fix for each scan. Where it had none, that is `UNPLACED` unless it is well placed."""
     unlabelled = [run for run in runs if not run.fixes]
-    table = Table(bundle, follow(localizer_without(bundle), (run[:2] for run in unlabelled)))
+    table = VisitTable(
+        bundle, follow_runs(localizer_without(bundle), (run[:2] for run in unlabelled))
+    )
     found = Findings(table)
     moved = {one.ap for one in found.of_kind(MOVED)}
     # An AP that has gone may still place the older logs, so only its silence is overlooked.

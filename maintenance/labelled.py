@@ -16,7 +16,7 @@ from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
 from edge.scan import RANGE, RSS, ap_key
 from edge.site import AccessPoint, Floor, Place, ap_index
-from edge.tools.fit_profile import calibrate
+from edge.tools.fit_profile import fit_profile
 
 
 def joining_survey(
@@ -62,7 +62,7 @@ def _as_the_site_reads(bundle: Bundle, kept: Collection[Floor], survey: Survey, 
     )
     readings = survey.readings.copy()
     with contextlib.suppress(InputError):  # it lies wholly beyond the first survey
-        offsets = calibrate(bundle, labelled, "")
+        offsets = fit_profile(bundle, labelled, "")
         for quantity, unit, offset in zip((RANGE, RSS), ("m", "dB"), offsets, strict=True):
             if offset and offset.deviation <= min(MAX_DEVIATION[quantity], abs(offset.value) / 3):
                 readings[quantity] -= offset.value

@@ -11,7 +11,7 @@ from calibration.survey.fingerprints import Fingerprints
 from calibration.survey.model import spots_m
 from edge.bundle.arrays import named_arrays
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels, sparse_rows, strengths
-from edge.bundle.level_smoothing import not_missing, smooth, spacing_m
+from edge.bundle.level_smoothing import not_missing, smooth_levels, spacing_m
 from edge.constants import FAINT_DBM
 from edge.evidence.expected import UNHEARD_DBM, RadioMaps
 from edge.scan import RANGE, RSS
@@ -118,7 +118,7 @@ def from_entries(
 def level_arrays(
     places: PlaceLevels, aps: Sequence[AccessPoint], retired: Collection[int], bandwidth_m: float
 ) -> dict[str, np.ndarray]:
-    level_map = smooth(places, np.array([ap.physical_ap for ap in aps]), bandwidth_m)
+    level_map = smooth_levels(places, np.array([ap.physical_ap for ap in aps]), bandwidth_m)
     return named_arrays(PLACES, places) | named_arrays(LEVEL_MAP, not_missing(level_map, retired))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from edge.evidence.expected import UNHEARD_DBM, Expected
+from edge.evidence.expected import UNHEARD_DBM, ExpectedReadings
 from maintenance.fields import MIN_SPOTS
 from maintenance.spots import Spots
 
@@ -23,7 +23,7 @@ _MAX_ERROR_TIMES = 1.5  # the usual error of the APs that have not changed
 
 
 @dataclass(frozen=True)
-class Likeness:
+class ApSimilarity:
     """Tables are [column of the spots, bundle's AP]."""
 
     evidence: np.ndarray  # the log ratio for that map, against one level and one share all over
@@ -31,7 +31,7 @@ class Likeness:
     fits: np.ndarray  # about as well as an AP that has not changed fits its own
 
 
-def compare_maps(spots: Spots, expected: Expected) -> Likeness:
+def compare_maps(spots: Spots, expected: ExpectedReadings) -> ApSimilarity:
     listened = spots.weight[:, None] * spots.listened
     heard = listened * spots.heard_share
     missed, count = listened - heard, heard.sum(axis=0)[:, None] + 1e-6
@@ -57,10 +57,10 @@ def compare_maps(spots: Spots, expected: Expected) -> Likeness:
         fits[column, ap] = _ranges_agree(spots.range_m[:, column], expected, ap)
     # Errors of position, and the map's smoothing, make a few dB by themselves.
     beyond_doubt = np.abs(gain_db) > deviation_db * (0.5 + 2 / np.sqrt(count))
-    return Likeness(evidence, gain_db * beyond_doubt, fits)
+    return ApSimilarity(evidence, gain_db * beyond_doubt, fits)
 
 
-def _ranges_agree(range_m: np.ndarray, expected: Expected, ap: int) -> bool:
+def _ranges_agree(range_m: np.ndarray, expected: ExpectedReadings, ap: int) -> bool:
     """From afar, an AP that hangs a few metres nearer reads like the old one with an offset."""
     errors_m = range_m - expected.range_m[:, ap]
     told = ~np.isnan(errors_m)
@@ -75,7 +75,7 @@ def _ranges_agree(range_m: np.ndarray, expected: Expected, ap: int) -> bool:
 
 
 def match_replaced(
-    likeness: Likeness, columns: np.ndarray, silent: np.ndarray, possible: np.ndarray
+    likeness: ApSimilarity, columns: np.ndarray, silent: np.ndarray, possible: np.ndarray
 ) -> dict[int, int]:
     """For as many of these columns as have one: the silent AP that it has replaced.
 

@@ -13,7 +13,7 @@ from calibration.gtcn.network import Gtcn
 from calibration.gtcn.stages import DEFAULT_UPDATES
 from calibration.gtcn.training import GtcnTrainer
 from calibration.heterognn.training import HeteroGnnTrainer, default_updates
-from calibration.radio_map.area import Area
+from calibration.radio_map.area import SurveyedArea
 from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap
 from calibration.radio_map.steps import Steps, to_steps
 from calibration.survey.model import Survey
@@ -147,7 +147,7 @@ def _radio_map(floor: ChangedFloor, steps: Steps) -> RadioMap:
     places_m = steps.place_xy_m()
     tree = KDTree(places_m)
     spacing_m = float(np.median(tree.query(places_m, [min(4, len(places_m))])[0]))
-    area = Area(
+    area = SurveyedArea(
         grid.grid_m[:2],
         grid.grid_m[2],
         grid.raster,

@@ -9,7 +9,7 @@ import pandas as pd
 from calibration.survey.model import MEASUREMENTS, XY, Survey
 from edge.bundle.archive import Bundle
 from edge.evidence.expected import UNHEARD_DBM
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.evidence.visits import chosen
 from edge.health.radios import CAN, Radios
 from edge.places import group_places
@@ -51,7 +51,7 @@ class Spots:
         return Survey(names, tuple(bundle.floors), scans, readings.assign(scan=scan, ap=ap))
 
 
-def pool_spots(table: Table, radios: Radios, used: np.ndarray, since: dict[int, int]) -> Spots:
+def pool_spots(table: VisitTable, radios: Radios, used: np.ndarray, since: dict[int, int]) -> Spots:
     """Of the visits that `used` marks. Each AP of `since` gets a column, from that visit on."""
     visits, (own,) = table.visits, np.nonzero(used)
     scans, place = visits.scans[own], table.place[own]
@@ -94,7 +94,7 @@ def pool_spots(table: Table, radios: Radios, used: np.ndarray, since: dict[int, 
     )
 
 
-def _usual_error_db(table: Table, used: np.ndarray) -> float:
+def _usual_error_db(table: VisitTable, used: np.ndarray) -> float:
     rows = table.rows
     rows = chosen(rows, used[rows.visit] & (rows.expected_share >= 0.5) & ~np.isnan(rows.rss_dbm))
     errors_db = rows.rss_dbm - table.level_offsets.value[table.device[rows.visit]]

@@ -12,7 +12,7 @@ from calibration.train import Recipe
 from edge.bundle.archive import FP32, Bundle
 from edge.errors import InputError, Say
 from edge.evidence.runs import Run, Source
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.fix import OK
 from edge.health.findings import UNHEARD, Findings
 from edge.scan import ap_key
@@ -145,7 +145,7 @@ def _maintained(
     old: Bundle, runs: list[Run], extent: Extent, tuning: Tuning, say: Say, result: Update
 ) -> Bundle:
     """What it finds is added to `result`."""
-    table = Table(old, place_runs(old, runs))
+    table = VisitTable(old, place_runs(old, runs))
     found = Findings(table)
     changes, figures = _decided(table, found)
     result.placed += int(table.visits.scans[table.visits.well_placed].sum())
@@ -163,7 +163,7 @@ def _maintained(
     return new
 
 
-def _decided(table: Table, found: Findings) -> tuple[Changes, list[Figure]]:
+def _decided(table: VisitTable, found: Findings) -> tuple[Changes, list[Figure]]:
     """APs whose new maps are worse on held-out visits wait, and the rest go ahead."""
     barred: set[str] = set()
     while True:
@@ -175,7 +175,7 @@ def _decided(table: Table, found: Findings) -> tuple[Changes, list[Figure]]:
 
 
 def _on_held_out(
-    table: Table, found: Findings, decision: Decision
+    table: VisitTable, found: Findings, decision: Decision
 ) -> tuple[list[Figure], set[str]]:
     """Two stretches of the logs, against maps that were made without them."""
     if not decision.changes.columns:
@@ -189,7 +189,7 @@ def _on_held_out(
     return on_held_out(table.bundle, draft, spots, decision.changes.columns.values())
 
 
-def _since_the_changes(table: Table, found: Findings, runs: list[Run]) -> list[Run]:
+def _since_the_changes(table: VisitTable, found: Findings, runs: list[Run]) -> list[Run]:
     """Oldest first. Earlier logs are of a site that is no longer there."""
     firsts = [one.first for one in found.all if one.before is not None]
     start, visits = int(np.median(firsts)) if firsts else 0, table.visits

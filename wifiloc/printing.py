@@ -12,7 +12,7 @@ from edge.constants import OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.fix import CHI2_95, Fix
 from edge.report_text import SEE_INFO, counts_section, number, section_text, shortened, table
 from edge.site import FIELD_LOGS, GEOMETRY, Floor
-from edge.tools.doctor import Check
+from edge.tools.doctor import Diagnostic
 from edge.tools.fit_profile import Calibration
 from wifiloc.changes import Change
 
@@ -158,7 +158,7 @@ def calibration_text(result: Calibration) -> str:
     )
 
 
-def checks_text(checks: Sequence[Check]) -> str:
+def checks_text(checks: Sequence[Diagnostic]) -> str:
     return "\n".join(
         f"FIX  {check.topic}: {check.finding}\n     -> {check.remedy}"
         if check.remedy

@@ -60,7 +60,7 @@ def open_site(
     return Site(bundle, inference, profile)
 
 
-def open_radio(bundle: Optional[Bundle], options: Namespace) -> Radio:
+def radio_from_options(bundle: Optional[Bundle], options: Namespace) -> Radio:
     from jetson.wifi import radios
 
     return radios.open_radio(options.radio, options.interface, bundle.aps if bundle else None)

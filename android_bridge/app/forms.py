@@ -68,7 +68,7 @@ def place_text(xy_m: Sequence[float]) -> str:
     return f"x\xa0{xy_m[0]:.1f}\xa0m, y\xa0{xy_m[1]:.1f}\xa0m"
 
 
-def fix_text(fix: Fix) -> Tuple[str, str]:
+def fix_labels(fix: Fix) -> Tuple[str, str]:
     """How near it is or what to do about it, and where it is."""
     words = fix_words(fix)
     where = [words.floor, fix.cov_m2 and place_text([fix.x_m or 0, fix.y_m or 0])]

@@ -56,7 +56,7 @@ class View(NamedTuple):
         return View(centre_m, self.centre_px, px_per_m)
 
 
-def fit(xy_m: np.ndarray, centre_px: Tuple[float, float], size_px: Sequence[float]) -> View:
+def fitted_view(xy_m: np.ndarray, centre_px: Tuple[float, float], size_px: Sequence[float]) -> View:
     low_m, high_m = xy_m.min(axis=0), xy_m.max(axis=0)
     px_per_m = (np.maximum(size_px, 1) / (high_m - low_m + 2 * _MARGIN_M)).min()
     return View((low_m + high_m) / 2, centre_px, float(px_per_m))

@@ -11,7 +11,7 @@ from android_bridge.app.colours import GREEN, INK, RED
 from android_bridge.app.forms import section_rows
 from android_bridge.state import CHECK, State
 from edge.display.words import sentence
-from edge.report_text import bench_sections, verdict_text
+from edge.report_text import bench_sections, checks_text
 
 _ABOUT = "The check times this phone on the live radio, so run it on the site."
 
@@ -33,7 +33,7 @@ class LatencyPage(BoxLayout):
     def refresh(self, state: State, message: str) -> None:
         """`message` is the service's, if its last job was this tab's."""
         ids, checking, record = self.ids, state.job == CHECK, self.read_record()
-        ids.run.disabled, verdict = checking, verdict_text(record) if record else ""
+        ids.run.disabled, verdict = checking, checks_text(record) if record else ""
         if record and not checking and message in ("", verdict):
             ids.headline.text = "Passed" if record["passed"] else "Failed"
             ids.headline.color = GREEN if record["passed"] else RED

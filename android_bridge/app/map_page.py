@@ -8,7 +8,7 @@ from kivy.properties import BooleanProperty
 from kivy.uix.boxlayout import BoxLayout
 
 from android_bridge.app.colours import FAINT, GREY, RED, STATUS
-from android_bridge.app.forms import fix_text, font_for, zone_text
+from android_bridge.app.forms import fix_labels, font_for, zone_text
 from android_bridge.app.widgets import Choice, choose
 from android_bridge.state import LOCATE, State
 from edge.bundle.archive import Bundle
@@ -66,7 +66,9 @@ class MapPage(BoxLayout):
         ids.zone.text = zone_text(fix) if fix else ""
         ids.zone.font_name = font_for(ids.zone.text)
         # While there are fixes, the message is a note on the backends, for the Latency tab.
-        ids.advice.text, ids.where.text = fix_text(fix) if fix else (sentence(message) or idle, "")
+        ids.advice.text, ids.where.text = (
+            fix_labels(fix) if fix else (sentence(message) or idle, "")
+        )
         budget = state.budget if fix else None
         ids.budget.text = f"Time budget {budget.text[0].lower()}{budget.text[1:]}" if budget else ""
         ids.budget.color = RED if budget and not budget.held else FAINT

@@ -7,7 +7,7 @@ from kivy.metrics import dp
 from kivy.properties import BooleanProperty
 from kivy.uix.stencilview import StencilView
 
-from android_bridge.app.geometry import View, fit
+from android_bridge.app.geometry import View, fitted_view
 
 _TAP_SLOP_DP = 12  # a walker's finger slides a little
 _ZOOMS = 0.5, 200.0  # relative to the view that fits everything
@@ -48,7 +48,7 @@ class PanZoom(StencilView):
     def _whole(self) -> View:
         extent_m = np.zeros((1, 2)) if self.extent_m is None else self.extent_m
         clear_px = self.width - dp(16), max(self.height - 2 * dp(_KEYS_DP), self.height / 2)
-        return fit(extent_m, tuple(self.center), clear_px)
+        return fitted_view(extent_m, tuple(self.center), clear_px)
 
     def show_all(self) -> None:
         self._chosen = None

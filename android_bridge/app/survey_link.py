@@ -17,7 +17,7 @@ from edge.errors import InputError
 from edge.plans.plan import Plan
 from edge.site import Floor, Place
 from edge.survey.actions import END, REDO, STAND, TAP, UNDO, WAY, Answer, Json, as_logged, counted
-from edge.survey.history import Step
+from edge.survey.history import UndoStep
 
 DOUBLE_TAP_S = 0.5
 _SECOND_TRY_S = 5.0
@@ -121,7 +121,7 @@ class SurveyLink:
         ways = [one.action["way"] for one in self.pending if one.kind == WAY]
         return str(ways[-1] if ways else self.state.get("way", TAP))
 
-    def pending_steps(self) -> List[Step]:
+    def pending_steps(self) -> List[UndoStep]:
         """Each is named by its action's id."""
         steps = []
         for kind, action, *_ in self.pending:
@@ -129,12 +129,12 @@ class SurveyLink:
                 floor = Floor(action["building"], action["floor"])
                 xy_m = None if action["x_m"] is None else (action["x_m"], action["y_m"])
                 words = f"the unsaved {'tap' if kind == TAP else 'point'} on {floor}"
-                steps.append(Step(action["id"], words, floor, xy_m))
+                steps.append(UndoStep(action["id"], words, floor, xy_m))
             elif kind == UNDO:
                 steps = [step for step in steps if step.name != action["target"]]
         return steps
 
-    def target(self, kind: str) -> Optional[Step]:
+    def target(self, kind: str) -> Optional[UndoStep]:
         """Of UNDO or REDO. None also while it depends on an answer that has not come."""
         if self.pending:
             return next(reversed(self.pending_steps()), None) if kind == UNDO else None
@@ -143,9 +143,9 @@ class SurveyLink:
             return None
         planned = step["floor"] is not None and step["floor"] < len(self.plans)
         floor = as_logged(self.plans[step["floor"]].label) if planned else Floor(None, None)
-        return Step(step["name"], step["words"], floor, step["xy_m"] and tuple(step["xy_m"]))
+        return UndoStep(step["name"], step["words"], floor, step["xy_m"] and tuple(step["xy_m"]))
 
-    def step(self, kind: str) -> Step:
+    def step(self, kind: str) -> UndoStep:
         """Undoes or redoes, and says what."""
         step = self.target(kind)
         if not step:

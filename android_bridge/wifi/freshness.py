@@ -10,7 +10,7 @@ from edge.scan import FULL, MAX_SWEEP_S, PARTIAL, RANGING, Reading, Scan
 _SLACK_S = 1.0  # between the Wi-Fi chip's timestamps and the system's
 
 
-class Freshness:
+class NewResults:
     def __init__(self) -> None:
         self._cache = CacheFilter()
 

@@ -12,22 +12,22 @@ _RETRY_FAR_S = 2.0
 _SCOUTS = 2
 
 
-class _Peer:
+class _Responder:
     def __init__(self, address: str) -> None:
         self.address, self.rss_dbm = address, MIN_RSS_DBM
         self.heard_s = self.answered_s = self.asked_s = self.ready_s = -math.inf
 
 
-class Peers:
+class RttResponders:
     def __init__(self, wanted: Optional[AbstractSet[str]]) -> None:
         """`wanted` holds the site's ranging APs. A survey has None, and asks all in turn."""
         self._wanted = wanted
-        self._peers: Dict[str, _Peer] = {}
+        self._peers: Dict[str, _Responder] = {}
 
     def note_beacons(self, responders: Iterable[Reading]) -> None:
         for time_s, address, rss_dbm, *_ in responders:
             if self._wanted is None or address in self._wanted:
-                peer = self._peers.setdefault(address, _Peer(address))
+                peer = self._peers.setdefault(address, _Responder(address))
                 if time_s > peer.heard_s:
                     peer.heard_s, peer.rss_dbm = time_s, rss_dbm or peer.rss_dbm
 
@@ -68,5 +68,5 @@ class Peers:
         return [peer.address for peer in chosen]
 
 
-def _asked_s(peer: _Peer) -> float:
+def _asked_s(peer: _Responder) -> float:
     return peer.asked_s

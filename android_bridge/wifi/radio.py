@@ -4,10 +4,10 @@ import contextlib
 import math
 from typing import AbstractSet, Any, Iterator, Optional, Union
 
-from android_bridge.sensors import DRAIN_INTERVAL_S, Steps
+from android_bridge.sensors import DRAIN_INTERVAL_S, StepSensors
 from android_bridge.wifi import records
-from android_bridge.wifi.freshness import Freshness
-from android_bridge.wifi.peers import Peers
+from android_bridge.wifi.freshness import NewResults
+from android_bridge.wifi.peers import RttResponders
 from android_bridge.wifi.throttle import THROTTLED_INTERVAL_S, Throttle
 from edge.clock import Clock
 from edge.estimator.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
@@ -42,7 +42,7 @@ class AndroidRadio(Radio):
         throttle: Throttle,
         clock: Clock,
         ranging_interval_s: float = RANGING_INTERVAL_S,
-        steps: Optional[Steps] = None,
+        steps: Optional[StepSensors] = None,
     ) -> None:
         """`shim` is a new WifiShim. `wanted` holds the addresses to range; None means any.
 
@@ -50,7 +50,7 @@ class AndroidRadio(Radio):
         """
         self._shim, self._throttle, self._clock = shim, throttle, clock
         self._ranging_interval_s, self._steps = ranging_interval_s, steps
-        self._peers, self._freshness = Peers(wanted), Freshness()
+        self._peers, self._freshness = RttResponders(wanted), NewResults()
         self._max_peers = shim.maxPeers()
         self._open = True
         self._obstacle: Optional[str] = WAITING
@@ -145,7 +145,7 @@ class AndroidRadio(Radio):
         packed = self._shim.poll(timeout_ms)
         if packed is None:
             return None
-        record = records.unpack(packed.tostring())
+        record = records.unpack_record(packed.tostring())
         if record.kind == records.BURST:
             scan = self._freshness.burst(record)
             self._burst_trouble, self._answer_due_s = None if scan else RANGING_CACHED, None

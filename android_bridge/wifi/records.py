@@ -25,7 +25,7 @@ class Record(NamedTuple):
     ready_s: Dict[str, float]  # when each 802.11az peer of a burst will measure again
 
 
-def unpack(packed: bytes) -> Record:
+def unpack_record(packed: bytes) -> Record:
     kind, asked_ms, received_ms = _HEADER.unpack_from(packed)
     readings, failed, responders, ready_s = [], [], [], {}
     entries = _ENTRY.iter_unpack(packed[_HEADER.size :])

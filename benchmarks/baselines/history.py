@@ -21,7 +21,7 @@ class Estimates(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class DenseScans:
     """A strength is metres short of FAR_M, or dB above SILENT_DBM, so 0 is "not heard"."""
 
     strengths: np.ndarray  # [scan, column]
@@ -29,7 +29,7 @@ class Rows:
     scans: pd.DataFrame
 
     @classmethod
-    def of(cls, scanned: Survey, survey: Survey) -> "Rows":
+    def of(cls, scanned: Survey, survey: Survey) -> "DenseScans":
         """With a column for each quantity and AP that `survey` has."""
         names = [pd.Index([ap_key(name) for name in one.aps]) for one in (survey, scanned)]
         readings = scanned.readings.assign(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.baselines.history import FAR_M, Estimates, Rows
+from benchmarks.baselines.history import FAR_M, DenseScans, Estimates
 from calibration.survey.model import XY
 
 Settings = dict[str, Any]
@@ -53,7 +53,7 @@ class Neighbours(NamedTuple):
 
 
 class Knn:
-    def __init__(self, rows: Rows, keep: np.ndarray, settings: Settings) -> None:
+    def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         """Its references are the scans in `keep`: each with its history, or pooled by cell."""
         self._settings, self._ranged = settings, rows.ranged
         scans, pooling = rows.scans, settings["pooling"]

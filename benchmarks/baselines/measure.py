@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.baselines.history import Rows, heard_aps, smoothed
+from benchmarks.baselines.history import DenseScans, heard_aps, smoothed
 from benchmarks.baselines.knn import Knn, Settings
 from benchmarks.baselines.others import Boosting, Forest, Multilateration
 from benchmarks.baselines.tuning import Fit, Tuner, folds_of
-from benchmarks.sites import Site, truths_of
+from benchmarks.sites import DataSet, truths_of
 from benchmarks.store import kept
 from calibration.survey.model import XY
 from edge.scan import RANGE
@@ -24,13 +24,13 @@ _FEW_COLUMNS = 100  # with more, trees are slow to fit
 _FOLDS = 3  # for all but the kNN, which has far more to choose
 
 
-def results(site: Site) -> dict[str, dict[str, Any]]:
+def baseline_results(site: DataSet) -> dict[str, dict[str, Any]]:
     """By baseline. They do not depend on any bundle."""
     return kept(f"baseline-{site.name}", _measure, site)
 
 
-def _measure(site: Site) -> dict[str, dict[str, Any]]:
-    rows, folds = Rows.of(site.survey, site.survey), folds_of(site.survey)
+def _measure(site: DataSet) -> dict[str, dict[str, Any]]:
+    rows, folds = DenseScans.of(site.survey, site.survey), folds_of(site.survey)
     chosen = {KNN: Tuner(rows, folds).knn()}
     history = {key: chosen[KNN][key] for key in ("window_s", "pooling")}
     small = len(rows.ranged) <= _FEW_COLUMNS
@@ -46,12 +46,14 @@ def _measure(site: Site) -> dict[str, dict[str, Any]]:
     tuner = Tuner(rows, folds[: _FOLDS if small else 1])
     for name, grid in grids.items():
         chosen[name] = tuner.best(FITS[name], [history | settings for settings in grid])
-    return {name: score(site, rows, FITS[name], settings) for name, settings in chosen.items()}
+    return {
+        name: score_baseline(site, rows, FITS[name], settings) for name, settings in chosen.items()
+    }
 
 
-def score(site: Site, rows: Rows, fit: Fit, settings: Settings) -> dict[str, Any]:
+def score_baseline(site: DataSet, rows: DenseScans, fit: Fit, settings: Settings) -> dict[str, Any]:
     """As with wifiloc, a scan that hears no known AP has no position, and its floor is wrong."""
-    test = Rows.of(site.test, site.survey)
+    test = DenseScans.of(site.test, site.survey)
     heard = np.flatnonzero(test.strengths.any(axis=1))
     model = fit(rows, np.ones(len(rows.scans), bool), settings)
     found = model.predict(test.recent(heard, settings["window_s"], settings["pooling"]))

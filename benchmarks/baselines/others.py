@@ -11,12 +11,14 @@ from sklearn.ensemble import (
 from sklearn.linear_model import HuberRegressor
 from sklearn.multioutput import MultiOutputRegressor
 
-from benchmarks.baselines.history import FAR_M, Estimates, Rows
+from benchmarks.baselines.history import FAR_M, DenseScans, Estimates
 from benchmarks.baselines.knn import Settings
 from calibration.survey.model import XY
 
 
-def _examples(rows: Rows, keep: np.ndarray, settings: Settings) -> tuple[np.ndarray, Estimates]:
+def _examples(
+    rows: DenseScans, keep: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, Estimates]:
     chosen = rows.each_second(keep)
     scans = rows.scans.iloc[chosen]
     truth = Estimates(scans["floor"].to_numpy(), scans[XY].to_numpy(float))
@@ -26,7 +28,7 @@ def _examples(rows: Rows, keep: np.ndarray, settings: Settings) -> tuple[np.ndar
 class Forest:
     """A random forest names the floor, and that floor's own regressor gives the position."""
 
-    def __init__(self, rows: Rows, keep: np.ndarray, settings: Settings) -> None:
+    def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         strengths, truth = _examples(rows, keep, settings)
         self._floors = {}
         for floor in np.unique(truth.floor):
@@ -64,7 +66,7 @@ class Boosting(Forest):
 class Multilateration:
     """Robust least squares on one floor, on ranges that a line fitted for each AP has corrected."""
 
-    def __init__(self, rows: Rows, keep: np.ndarray, settings: Settings) -> None:
+    def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         self._aps_m, self._scale_m = np.array(settings["aps_m"]), settings["scale_m"]
         strengths, truth = _examples(rows, keep, settings)
         lines = []

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.accuracy import Figures, with_integrity
-from benchmarks.baselines.history import Rows
-from benchmarks.baselines.measure import FITS, results
+from benchmarks.baselines.history import DenseScans
+from benchmarks.baselines.measure import FITS, baseline_results
 from benchmarks.parts import MOTION, scores, scores_by_part
 from benchmarks.scenarios import new_localizer
-from benchmarks.sites import PLAZA, ROOMS, SITES, Site
+from benchmarks.sites import PLAZA, ROOMS, SITES, DataSet
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import localize
@@ -21,23 +21,23 @@ _SITES = [site for site in SITES if site is not PLAZA]  # it needs a baseline th
 _SEED_NOISE, _FLOOR_MARGIN = 0.02, 0.005
 
 
-def _baselines(site: Site) -> dict[str, Figures]:
+def _baselines(site: DataSet) -> dict[str, Figures]:
     """Errors count where wifiloc gives a position too, so that it gains nothing by refusing."""
     placed = np.isfinite(scores(site)["errors_m"])
     return {
         name: found | {"mean_m": np.nanmean(np.array(found["errors_m"])[placed])}
-        for name, found in results(site).items()
+        for name, found in baseline_results(site).items()
     }
 
 
 def _costs() -> dict[str, tuple[float, int]]:
     """Seconds per fix, one fix at a time, and bytes."""
-    rows, test = (Rows.of(one, _OFFICE.survey) for one in (_OFFICE.survey, _OFFICE.test))
+    rows, test = (DenseScans.of(one, _OFFICE.survey) for one in (_OFFICE.survey, _OFFICE.test))
     localizer, start_s = new_localizer(_OFFICE.bundle()), time.process_time()
     count = len(localize(localizer, _OFFICE.test))
     fix_s = (time.process_time() - start_s) / count
     costs = {"wifiloc": (fix_s, _OFFICE.bundle_path(0).stat().st_size)}
-    for name, found in results(_OFFICE).items():
+    for name, found in baseline_results(_OFFICE).items():
         settings = found["settings"]
         model = FITS[name](rows, np.ones(len(rows.scans), bool), settings)
         queries = test.recent(np.arange(_TIMED_FIXES), settings["window_s"], settings["pooling"])
@@ -65,7 +65,7 @@ def baselines() -> str:
     return markdown(["Mean error", "wifiloc (`ok` and wrong, false alarms)", *FITS], rows)
 
 
-def _losses(site: Site) -> Iterator[list[str]]:
+def _losses(site: DataSet) -> Iterator[list[str]]:
     parts = {name: found for name, found in scores_by_part(site).items() if name != MOTION}
     ours = scores(site)
     for name, found in (_baselines(site) | parts).items():
@@ -77,4 +77,4 @@ def _losses(site: Site) -> Iterator[list[str]]:
 
 def losses() -> str:
     rows = [[site.name, *loss] for site in _SITES for loss in _losses(site)]
-    return markdown(["Site", "What does better", "In", "Its figure", "The default's"], rows)
+    return markdown(["DataSet", "What does better", "In", "Its figure", "The default's"], rows)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from benchmarks.baselines.history import POOLINGS, Estimates, Rows, smoothed
+from benchmarks.baselines.history import POOLINGS, DenseScans, Estimates, smoothed
 from benchmarks.baselines.knn import LEVELS, METRICS, RANGES, Knn, Neighbours, Settings
 from calibration.evaluation.held_out import Fold, hold_out
 from calibration.survey.model import XY, Survey, scan_places
@@ -24,7 +24,7 @@ class Model(Protocol):
     def predict(self, strengths: np.ndarray) -> Estimates: ...
 
 
-Fit = Callable[[Rows, np.ndarray, Settings], Model]
+Fit = Callable[[DenseScans, np.ndarray, Settings], Model]
 
 
 def folds_of(survey: Survey) -> list[Fold]:
@@ -38,7 +38,7 @@ def folds_of(survey: Survey) -> list[Fold]:
 
 
 class Tuner:
-    def __init__(self, rows: Rows, folds: Sequence[Fold]) -> None:
+    def __init__(self, rows: DenseScans, folds: Sequence[Fold]) -> None:
         self._rows, self._folds = rows, folds
         heard = rows.strengths.any(axis=1)
         tried = [rows.each_second(fold.tried & heard) for fold in folds]

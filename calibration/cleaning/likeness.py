@@ -15,7 +15,7 @@ _NEIGHBOURS = 2
 COLUMNS = ["one", "other", "spots", "correlation", "offset_db", "scatter_db", "pattern_db"]
 
 
-class Likeness:
+class BssidSimilarity:
     """Two BSSIDs of one AP differ by a constant and by fading, which is new at each spot.
 
     Two APs also differ by a pattern that nearby spots share. `pattern_db` is the size of that

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from calibration.cleaning.likeness import COLUMNS, Likeness
+from calibration.cleaning.likeness import COLUMNS, BssidSimilarity
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from edge.evidence.observed import bands
@@ -39,7 +39,7 @@ def physical_aps(
     survey: Survey, addresses: list[str | None], freq_mhz: np.ndarray, ap_file: ApFile
 ) -> list[int]:
     """For each BSSID, the index of the first BSSID of its physical AP."""
-    likeness = Likeness(survey)
+    likeness = BssidSimilarity(survey)
     xy_m = np.array([ap_file.position_m(name) for name in survey.aps]).reshape(-1, 2)
     blocks = np.array([[int((a or "0").replace(":", ""), 16)] for a in addresses]) & _KEPT_OCTETS
     named = np.array([address is None for address in addresses])
@@ -88,7 +88,7 @@ def _name_numbers(names: tuple[str, ...]) -> np.ndarray:
     return numbers
 
 
-def _partners(name_numbers: np.ndarray, likeness: Likeness) -> np.ndarray:
+def _partners(name_numbers: np.ndarray, likeness: BssidSimilarity) -> np.ndarray:
     """Each BSSID's other band, or -1, where a table numbers its APs' bands by one scheme.
 
     The schemes are 1 and 2, 3 and 4...; and all of one band, then all of the other. One is believed

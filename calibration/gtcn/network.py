@@ -28,7 +28,7 @@ _MIN_AP_DISTANCE_M = 1.0
 Shapes = tuple[tuple[int, int], ...]
 
 
-class Estimate(NamedTuple):
+class GtcnOutput(NamedTuple):
     xy_m: Tensor  # [..., 2], from the anchors' origin
     spread: Tensor  # [..., 3]: two log deviations, and the correlation before tanh
     anchor_logits: Tensor  # [..., ANCHORS]
@@ -154,11 +154,11 @@ class Gtcn(nn.Module):
         pooled = (h * gates).sum(dim=0) / gates.sum(dim=0)
         return self.pooled_norm(pooled.float()), gates[..., 0].T
 
-    def heads(self, h: Tensor) -> Estimate:
+    def heads(self, h: Tensor) -> GtcnOutput:
         logits = self.anchor_head(h)
-        return Estimate(logits.softmax(dim=-1) @ self.anchors_m(), self.spread_head(h), logits)
+        return GtcnOutput(logits.softmax(dim=-1) @ self.anchors_m(), self.spread_head(h), logits)
 
-    def forward(self, features: Tensor) -> Estimate:
+    def forward(self, features: Tensor) -> GtcnOutput:
         """[sequence, step, AP, feature], each sequence from a reset."""
         pooled, _ = self.spatial(features.flatten(0, 1))
         h = self.blocks(pooled.view(*features.shape[:2], WIDTH).transpose(1, 2))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from calibration.radio_map.area import Area
+from calibration.radio_map.area import SurveyedArea
 from calibration.radio_map.fit import NOISE_STEPS, RadioMap
 from calibration.radio_map.steps import Steps
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S
@@ -73,7 +73,7 @@ def _draw_times_s(count: int, length: int, rng: np.random.Generator) -> np.ndarr
     return gaps_s.clip(MIN_STEP_S, MAX_GAP_S).cumsum(axis=1)
 
 
-def _draw_walks(area: Area, time_s: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _draw_walks(area: SurveyedArea, time_s: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The cell at each step, for receivers that stand, walk, start, stop and turn at walls."""
     count, length = time_s.shape
     chance = area.weight / area.weight.sum()

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from calibration.cores import Advance, drawn_ahead
-from calibration.gtcn.network import ANCHORS, Estimate, Gtcn
+from calibration.gtcn.network import ANCHORS, Gtcn, GtcnOutput
 from calibration.gtcn.sequences import draw_sequences
 from calibration.optimiser import fast_arithmetic, minimise
 from calibration.radio_map.fit import RadioMap
@@ -110,7 +110,7 @@ class GtcnTrainer:
         )
         return self._position_loss(estimate, truth_m[known]) + _REGULARISER_WEIGHT * regularisers
 
-    def _position_loss(self, estimate: Estimate, truth_m: Tensor) -> Tensor:
+    def _position_loss(self, estimate: GtcnOutput, truth_m: Tensor) -> Tensor:
         offset_m = estimate.xy_m - truth_m
         huber = functional.huber_loss(estimate.xy_m, truth_m, reduction="sum", delta=_HUBER_M)
         blur_m = _ANCHOR_BLUR * self.network.anchor_spacing_m

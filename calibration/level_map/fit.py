@@ -12,7 +12,7 @@ from calibration.level_map.places import place_levels
 from calibration.level_map.trials import TRIALS, Trials, from_elsewhere, hold, inside_shares
 from calibration.survey.fingerprints import Fingerprints
 from edge.bundle.level_map import LevelMap, PlaceLevels
-from edge.bundle.level_smoothing import smooth, spacing_m
+from edge.bundle.level_smoothing import smooth_levels, spacing_m
 from edge.errors import InputError
 from edge.estimator.diagnosis import bounded_fit, offset_doubt, running_gain
 from edge.estimator.evidence import Offset
@@ -50,7 +50,7 @@ class FittedLevels:
 
 def build(prints: Fingerprints, physical_aps: np.ndarray, spec: LevelMapSpec) -> FittedLevels:
     places = place_levels(prints.ahead(spec.lead_s), spec.bandwidth_m)
-    return FittedLevels(spec, places, smooth(places, physical_aps, spec.bandwidth_m))
+    return FittedLevels(spec, places, smooth_levels(places, physical_aps, spec.bandwidth_m))
 
 
 def choose_spec(

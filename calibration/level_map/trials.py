@@ -19,7 +19,7 @@ _GONE_SHARE, _AP_CHANGE_DB, _GAIN_DB = 0.3, 3.0, 4.0
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutScan:
     aps: np.ndarray
     rss_dbm: np.ndarray
     floor: int
@@ -30,7 +30,7 @@ class Trial:
 @dataclass(frozen=True)
 class Trials:
     kept: Fingerprints
-    trials: list[Trial]
+    trials: list[HeldOutScan]
 
 
 def from_elsewhere(
@@ -78,11 +78,15 @@ def hold(
         heard = known[aps] & (alive[of_ap] | (alive.sum() < MIN_APS))
         if heard.any():
             rss_dbm = (levels.data[span] + age * change_db)[heard]
-            trials.append(Trial(aps[heard], rss_dbm, prints.floor[row], prints.xy_m[row], gap_s))
+            trials.append(
+                HeldOutScan(aps[heard], rss_dbm, prints.floor[row], prints.xy_m[row], gap_s)
+            )
     return Trials(kept, trials)
 
 
-def inside_shares(prints: Fingerprints, trials: Sequence[Trial], radius_m: float) -> np.ndarray:
+def inside_shares(
+    prints: Fingerprints, trials: Sequence[HeldOutScan], radius_m: float
+) -> np.ndarray:
     """Of a circle around each trial, the share within its floor's outermost places.
 
     A sparse survey has most of its places on its edge, but a receiver is mostly between them.

@@ -18,7 +18,7 @@ _MIN_WEIGHT = 0.02
 
 
 @dataclass(frozen=True)
-class Area:
+class SurveyedArea:
     """The cells of a raster that lie near or between the survey's places."""
 
     corner_m: np.ndarray
@@ -34,7 +34,7 @@ class Area:
         return self.raster[index[..., 0], index[..., 1]]
 
 
-def surveyed_area(places_m: np.ndarray) -> Area:
+def surveyed_area(places_m: np.ndarray) -> SurveyedArea:
     tree = KDTree(places_m)
     spacing_m = float(np.median(tree.query(places_m, k=min(4, len(places_m)))[0][:, -1]))
     reach_m = max(1.1 * spacing_m, _MIN_REACH_M)
@@ -63,7 +63,7 @@ def surveyed_area(places_m: np.ndarray) -> Area:
         inside = weight > _MIN_WEIGHT
         if inside.sum() <= _MAX_CELLS:
             raster = np.where(inside, np.cumsum(inside) - 1, -1).reshape(shape)
-            return Area(corner_m, cell_m, raster, xy_m[inside], weight[inside], spacing_m)
+            return SurveyedArea(corner_m, cell_m, raster, xy_m[inside], weight[inside], spacing_m)
         cell_m *= 1.05 * np.sqrt(inside.sum() / _MAX_CELLS)
 
 

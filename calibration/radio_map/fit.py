@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from calibration.radio_map.ap_positions import estimate_ap_position_m
-from calibration.radio_map.area import Area, surveyed_area
+from calibration.radio_map.area import SurveyedArea, surveyed_area
 from calibration.radio_map.gaussian_process import THETAS, Samples, fit_fields
 from calibration.radio_map.steps import Steps
 from edge.scan import RANGE, RSS
@@ -28,7 +28,7 @@ class Errors:
 
 @dataclass(frozen=True)
 class RadioMap:
-    area: Area
+    area: SurveyedArea
     ap_xy_m: np.ndarray  # [AP, 2]
     mean: np.ndarray  # [cell, quantity, AP]; NaN where the AP never gave that quantity
     deviation: np.ndarray  # [cell, quantity, AP]
@@ -43,7 +43,7 @@ def fit_radio_map(
     steps: Steps,
     given_ap_xy_m: np.ndarray,
     earlier: RadioMap | None = None,
-    area: Area | None = None,
+    area: SurveyedArea | None = None,
 ) -> RadioMap:
     """APs whose given position is NaN are located from the readings.
 

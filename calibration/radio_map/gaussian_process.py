@@ -36,7 +36,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Field:
+class FittedField:
     mean: np.ndarray  # [cell]
     deviation: np.ndarray  # [cell], of the median at a place that was not surveyed
     sample_deviation: np.ndarray  # [sample], the same when that place is left out
@@ -89,7 +89,7 @@ class _Kernel:
 
 def fit_fields(
     quantity: str, aps: Sequence[Samples], cells_m: np.ndarray, earlier: np.ndarray | None = None
-) -> list[Field]:
+) -> list[FittedField]:
     """`earlier` is each AP's `theta` from most of the same places, or NaN. It saves most steps."""
     basis = [_basis(quantity, distance_m(ap.xy_m, ap.ap_xy_m)) for ap in aps]
     medians = np.concatenate([ap.medians for ap in aps])
@@ -148,7 +148,7 @@ def _predict(
     theta: np.ndarray,
     cells_m: np.ndarray,
     cell_trend: np.ndarray,
-) -> Field:
+) -> FittedField:
     covariance = _Kernel(quantity, ap.ap_xy_m, ap.xy_m, ap.xy_m).with_noise(theta)
     precision = linalg.inv(covariance)
     sample_deviation = np.diag(precision) ** -0.5
@@ -168,4 +168,4 @@ def _predict(
         cell_trend + np.concatenate(means),
         np.sqrt(np.concatenate(variances).clip(_MIN_DEVIATION**2)),
     )
-    return Field(mean, deviation, sample_deviation, sample_error, theta)
+    return FittedField(mean, deviation, sample_deviation, sample_error, theta)

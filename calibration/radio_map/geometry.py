@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
 from calibration.radio_map.ap_positions import distance_m
-from calibration.radio_map.area import Area
+from calibration.radio_map.area import SurveyedArea
 from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_map
 from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
@@ -34,7 +34,7 @@ def ap_spacing_m(ap_xy_m: np.ndarray) -> float:
     return float(np.median(KDTree(spots_m).query(spots_m, [2])[0]))
 
 
-def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> Area:
+def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> SurveyedArea:
     """The APs' convex hull, with any points `more_m`, and a margin."""
     spacing_m = ap_spacing_m(ap_xy_m)
     margin_m = max(_MARGIN_SPACINGS * spacing_m, _MIN_MARGIN_M)
@@ -49,7 +49,7 @@ def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> Area:
     likely_m = ap_xy_m if more_m is None else np.vstack([ap_xy_m, more_m])
     beyond = np.maximum(_beyond_hull_m(likely_m, xy_m[inside]), 0) / margin_m
     weight = np.exp(-_MARGIN_COST * beyond**2)
-    return Area(raster.corner_m, raster.cell_m, cells, xy_m[inside], weight, raster.cell_m)
+    return SurveyedArea(raster.corner_m, raster.cell_m, cells, xy_m[inside], weight, raster.cell_m)
 
 
 def _beyond_hull_m(points_m: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def _beyond_hull_m(points_m: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
     return ((xy_m - points_m[0]) @ sides[:, :2].T + sides[:, 2]).max(axis=1)
 
 
-def geometry_map(ap_xy_m: np.ndarray, area: Area) -> RadioMap:
+def geometry_map(ap_xy_m: np.ndarray, area: SurveyedArea) -> RadioMap:
     """Of ranges alone. Each cell is a place of its own."""
     apart_m = distance_m(area.xy_m[:, None, None], ap_xy_m)
     mean, deviation = ((a + b * apart_m).astype(np.float32) for a, b in (_RANGE_M, _SCALE_M))

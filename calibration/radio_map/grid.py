@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from calibration.radio_map.area import Area
+from calibration.radio_map.area import SurveyedArea
 from calibration.radio_map.fit import Errors, RadioMap
 from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, GridMap
 from edge.site import GtcnSpec
@@ -16,11 +16,11 @@ _WILD_SHARE = 0.02
 _MAX_SAMPLES = 3000
 
 
-def _stride(area: Area) -> int:
+def _stride(area: SurveyedArea) -> int:
     return max(1, math.floor(_CELL_M / area.cell_m + 1e-6))
 
 
-def map_bytes(area: Area, channels: int) -> int:
+def map_bytes(area: SurveyedArea, channels: int) -> int:
     """The size of `device_map`'s arrays, which is known before any training."""
     raster = area.raster[:: _stride(area), :: _stride(area)]
     return 4 * raster.size + int((raster >= 0).sum()) * (18 + 4 * channels)

@@ -10,7 +10,7 @@ from edge.logs.advice import is_filler, is_level
 from edge.logs.cells import BAD_BYTE, plain_number
 from edge.logs.chosen import UNITS, Chosen
 from edge.logs.file_kinds import NOT_UTF8
-from edge.logs.headers import bare, candidates, unit_of
+from edge.logs.headers import bare, candidate_columns, unit_of
 from edge.logs.table import Table
 from edge.logs.units import range_remedies
 from edge.scan import ADDRESS_PATTERN, RANGE, RSS, ap_key
@@ -62,7 +62,7 @@ def suggests_ap(name: str) -> bool:
     return (
         bool(hinted)
         and not _SUMMARY.fullmatch(name.lower())
-        and RSS not in candidates([name], Chosen())
+        and RSS not in candidate_columns([name], Chosen())
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from calibration.survey.degrees import are_degrees, to_metres
+from calibration.survey.degrees import are_degrees, points_to_metres
 from calibration.survey.frame import Part, in_metres
 from calibration.survey.model import XY, Survey, floor_order
 from calibration.survey.workbook import sheets_of
@@ -169,7 +169,7 @@ def _in_metres(
     frame, degrees = survey.georeference, are_degrees(points, survey.georeference)
     if frame and (lon_lat or degrees):
         half = np.isnan(points).any(axis=1, keepdims=True)  # the caller names such a row
-        return np.where(half, points, to_metres(source, points, frame))
+        return np.where(half, points, points_to_metres(source, points, frame))
     if lon_lat and degrees:
         raise InputError(f"{source}: is in degrees, but the survey is not")
     return points * scale_m

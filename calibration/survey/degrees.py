@@ -31,12 +31,12 @@ def new_georeference(source: str, points: np.ndarray) -> Georeference:
     lon_deg, lat_deg = np.nanmedian(points, axis=0).tolist()
     if abs(lat_deg) > 90:
         raise InputError(f"{source}: latitude {lat_deg:g} is over 90; is it the longitude?")
-    to_metres(source, points, Georeference(lat_deg, lon_deg))
+    points_to_metres(source, points, Georeference(lat_deg, lon_deg))
     lon_deg, lat_deg = np.nanmin(points, axis=0).round(_ORIGIN_DECIMALS).tolist()
     return Georeference(lat_deg, lon_deg)
 
 
-def to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarray:
+def points_to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarray:
     """NaN stays NaN."""
     known = ~np.isnan(points).any(axis=1)
     xy_m = np.full(points.shape, np.nan)
@@ -51,6 +51,6 @@ def to_metres(source: str, points: np.ndarray, frame: Georeference) -> np.ndarra
     return xy_m
 
 
-def to_degrees(xy_m: np.ndarray, frame: Georeference) -> np.ndarray:
+def points_to_degrees(xy_m: np.ndarray, frame: Georeference) -> np.ndarray:
     """NaN stays NaN."""
     return np.column_stack(earth.to_degrees(frame, *xy_m.T)[::-1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibration.survey.degrees import are_degrees, new_georeference, to_metres
+from calibration.survey.degrees import are_degrees, new_georeference, points_to_metres
 from calibration.survey.model import XY, Survey
 from edge.errors import InputError, Say
 from edge.site import Georeference
@@ -54,7 +54,7 @@ def in_metres(
             f"{frame.lat_deg:.6f}, longitude {frame.lon_deg:.6f}"
         )
     surveys = [
-        survey.moved(partial(to_metres, name, frame=frame)) if lon_lat else survey
+        survey.moved(partial(points_to_metres, name, frame=frame)) if lon_lat else survey
         for name, survey, lon_lat in parts
     ]
     return surveys, frame

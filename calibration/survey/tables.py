@@ -100,12 +100,12 @@ class TableReader:
     def _is_header(self, names: list[str]) -> bool:
         if headers.is_log_header(names, self._chosen):
             return True
-        placed = _is_placed(headers.candidates(names, self._chosen))
+        placed = _is_placed(headers.candidate_columns(names, self._chosen))
         return placed and bool(named_aps(names) or any(map(suggests_ap, names)))
 
     def _may_be_header(self, names: list[str]) -> bool:
         """Of APs without a place, or of a place and columns that may be named after networks."""
-        claims = headers.candidates(names, self._chosen)
+        claims = headers.candidate_columns(names, self._chosen)
         if {"bssid", RSS} & set(claims):
             return False
         if _is_placed(claims):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.survey.degrees import to_degrees
+from calibration.survey.degrees import points_to_degrees
 from calibration.survey.model import XY, Survey
 from edge.files import replacing
 from edge.logs.encoding import COLUMNS, ODOMETRY, Labels, log_rows, motion_row
@@ -28,7 +28,7 @@ def write_scan_log(survey: Survey, path: str) -> None:
     renamed, decimals = {}, 6
     if survey.georeference:
         renamed, decimals = {"x_m": "longitude", "y_m": "latitude"}, 11
-        survey = survey.moved(partial(to_degrees, frame=survey.georeference))
+        survey = survey.moved(partial(points_to_degrees, frame=survey.georeference))
     with (
         replacing(path) as file,
         gzip.open(file, "wb") if path.lower().endswith(".gz") else nullcontext(file) as stream,

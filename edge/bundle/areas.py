@@ -10,7 +10,7 @@ from edge.plans.areas import MAX_POINTS, MAX_POLYGONS, Area
 _WALKABLE = {-1: None, 0: False, 1: True}
 
 
-class _Stored(NamedTuple):
+class _StoredAreas(NamedTuple):
     points_m: np.ndarray  # [point, 2] of float64, since float32 is decimetres off on national grids
     ring_points: np.ndarray  # how many of them each ring takes, in turn
     polygons: np.ndarray  # [polygon, 3]: its count of rings, its name's of bytes, and walkable
@@ -25,14 +25,14 @@ def pack_areas(by_floor: Sequence[Sequence[Area]]) -> Dict[str, bytes]:
     return files
 
 
-def _stored(areas: Sequence[Area]) -> _Stored:
+def _stored(areas: Sequence[Area]) -> _StoredAreas:
     rings = [ring for area in areas for ring in area.rings]
     names = [(area.name or "").encode() for area in areas]
     polygons = [
         (len(area.rings), len(name), -1 if area.walkable is None else area.walkable)
         for area, name in zip(areas, names)
     ]
-    return _Stored(
+    return _StoredAreas(
         np.concatenate(rings).astype(np.float64),
         np.array([len(ring) for ring in rings], np.int32),
         np.array(polygons, np.int32),
@@ -42,7 +42,7 @@ def _stored(areas: Sequence[Area]) -> _Stored:
 
 def unpack_areas(files: Mapping[str, bytes], floor: int) -> List[Area]:
     """The rings are read-only views. Bad entries raise LookupError, TypeError or ValueError."""
-    entries = [f"areas/{floor}/{field}" for field in _Stored._fields]
+    entries = [f"areas/{floor}/{field}" for field in _StoredAreas._fields]
     if not any(entry + ".npy" in files for entry in entries):
         return []
     points_m, ring_points, polygons, names = (view_array(files, entry) for entry in entries)

@@ -39,7 +39,7 @@ def not_missing(level_map: LevelMap, aps: Collection[int]) -> LevelMap:
     return level_map._replace(codes=codes, log_silence=log_silence)
 
 
-def smooth(places: PlaceLevels, physical_aps: np.ndarray, bandwidth_m: float) -> LevelMap:
+def smooth_levels(places: PlaceLevels, physical_aps: np.ndarray, bandwidth_m: float) -> LevelMap:
     """`physical_aps` gives each BSSID's. Nothing is smoothed from one floor to another."""
     share_of_ap = np.bincount(physical_aps)[physical_aps] ** -SHARED_RADIO_POWER
     floors: List[int] = []

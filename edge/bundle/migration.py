@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.bundle.arrays import array_files, named_arrays, read_array
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels
-from edge.bundle.level_smoothing import smooth, spacing_m
+from edge.bundle.level_smoothing import smooth_levels, spacing_m
 from edge.features.rssi_weights import edge_weights
 from edge.site import FIRST_WEIGHT_POWER
 
@@ -72,7 +72,7 @@ def _from_format_1(
             "position_power": float(np.interp(heard, _BSSIDS_HEARD, _POSITION_POWERS)),
             "fault_slack": float(np.interp(heard, _BSSIDS_HEARD, _FAULT_SLACKS)),
         }
-        level_map = smooth(places, physical_aps, bandwidth_m)
+        level_map = smooth_levels(places, physical_aps, bandwidth_m)
         kept.update(array_files(named_arrays(PLACES, places)))
         kept.update(array_files(named_arrays(LEVEL_MAP, level_map)))
     return manifest, kept

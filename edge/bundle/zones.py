@@ -25,7 +25,7 @@ class FloorZones(NamedTuple):
         return self.codes.take(np.ravel_multi_index(index, self.codes.shape, "clip"))
 
 
-class _Stored(NamedTuple):
+class _StoredZones(NamedTuple):
     grid_m: np.ndarray  # the corner's x and y, and the cells' spacing
     codes: np.ndarray
     names: np.ndarray  # from code 1 on, in UTF-8, end to end
@@ -36,7 +36,7 @@ def pack_zones(by_floor: Mapping[int, FloorZones]) -> Dict[str, bytes]:
     files = {}
     for floor, zones in by_floor.items():
         names = [name.encode() for name in zones.names if name]
-        stored = _Stored(
+        stored = _StoredZones(
             np.array([zones.corner_m.real, zones.corner_m.imag, zones.cell_m]),
             zones.codes,
             np.frombuffer(b"".join(names), np.uint8),
@@ -50,7 +50,9 @@ def unpack_zones(files: Mapping[str, bytes], floor: int) -> Optional[FloorZones]
     """None if the floor has none. Bad entries raise LookupError, TypeError or ValueError."""
     if f"zones/{floor}/codes.npy" not in files:
         return None
-    stored = _Stored._make(view_array(files, f"zones/{floor}/{one}") for one in _Stored._fields)
+    stored = _StoredZones._make(
+        view_array(files, f"zones/{floor}/{one}") for one in _StoredZones._fields
+    )
     x_m, y_m, cell_m = stored.grid_m.tolist()
     text, ends, codes = stored.names.tobytes(), stored.name_ends.tolist(), stored.codes
     is_raster = codes.ndim == 2 and codes.dtype.kind == "u" and codes.max() <= len(ends)

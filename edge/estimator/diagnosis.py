@@ -40,12 +40,12 @@ _MOVE_PER_RANGE = 2.0  # a move is seldom longer than this times the ranges' med
 Shown = Sequence[Optional[Offset]]  # of ranges, and of levels
 
 
-class _Visit(NamedTuple):
+class _PlaceResiduals(NamedTuple):
     floor: int
     place_m: complex
     ranges_m: Mapping[int, float]
 
-    def apart_m(self, other: "_Visit") -> float:
+    def apart_m(self, other: "_PlaceResiduals") -> float:
         """A fault can move the fix, so its ranges must show the move too."""
         if self.floor != other.floor:
             return math.inf
@@ -132,7 +132,7 @@ class Diagnosis:
         self.trusted = profile  # the offsets that have held at several places
         self._suspicion: Dict[Suspect, float] = {}  # from the places before this one
         # Where the last visits began. A fix that hops between a few places has not travelled.
-        self._visits: Deque[_Visit] = collections.deque(maxlen=_VISITS)
+        self._visits: Deque[_PlaceResiduals] = collections.deque(maxlen=_VISITS)
         self._weight = 0.0  # how new a place it is, until it has been counted
         self.reset()
 
@@ -150,7 +150,7 @@ class Diagnosis:
 
     def add(self, found: Residuals, fix: Estimate, moved_m: float) -> None:
         """The receiver has `moved_m` since the reset."""
-        given, here = self._parameters, _Visit(fix.floor, fix.place_m, found.ranges_m)
+        given, here = self._parameters, _PlaceResiduals(fix.floor, fix.place_m, found.ranges_m)
         apart_m = min(map(here.apart_m, self._visits), default=math.inf)
         spread_m = math.sqrt(fix.cov_m2[0] + fix.cov_m2[2]) / 2
         if apart_m > max(spread_m, _MIN_VISIT_M):

@@ -34,7 +34,7 @@ class Point(NamedTuple):
     ends: bool = True  # the path breaks after it: at a silence, a jump, a new floor or the end
 
 
-class _Step(NamedTuple):
+class _FilteredPoint(NamedTuple):
     """A point as the filter had it."""
 
     point: Point
@@ -49,7 +49,7 @@ def smooth(localizer: Localizer, bundle: Bundle, events: Iterable[Event]) -> Ite
 
     Memory does not grow with the run. The localizer should have the parameters `HINDSIGHT`.
     """
-    held: List[_Step] = []
+    held: List[_FilteredPoint] = []
     for step in _filtered(localizer, events):
         held.append(step)
         if len(held) == 2 * _LAG:
@@ -58,9 +58,9 @@ def smooth(localizer: Localizer, bundle: Bundle, events: Iterable[Event]) -> Ite
     yield from _smoothed(held, bundle)
 
 
-def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_Step]:
+def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_FilteredPoint]:
     localizer.reset()
-    waiting: List[_Step] = []
+    waiting: List[_FilteredPoint] = []
     belief, started_s, last_s, has_fix = None, -math.inf, -math.inf, False
     for event in events:
         time_s, at_scan = max(event.time_s, last_s), isinstance(event, Scan)
@@ -78,20 +78,20 @@ def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_Step]:
         if has_fix and localizer.belief is not belief:
             belief, started_s = localizer.belief, time_s
         if has_fix or at_scan:
-            waiting.append(_Step(Point(time_s, fix, at_scan), had_fix and has_fix))
+            waiting.append(_FilteredPoint(Point(time_s, fix, at_scan), had_fix and has_fix))
     yield from _with_clouds(waiting, localizer.belief)
 
 
-def _with_clouds(steps: Iterable[_Step], belief: Belief) -> Iterator[_Step]:
+def _with_clouds(steps: Iterable[_FilteredPoint], belief: Belief) -> Iterator[_FilteredPoint]:
     for point, joined, *_ in steps:
         if point.fix.status == NO_FIX:
-            yield _Step(point, joined)
+            yield _FilteredPoint(point, joined)
         else:
             found, cloud = belief.estimate(point.time_s), belief.cloud(point.time_s)
-            yield _Step(point, joined, belief.within_m, found, cloud)
+            yield _FilteredPoint(point, joined, belief.within_m, found, cloud)
 
 
-def _smoothed(steps: List[_Step], bundle: Bundle) -> List[Point]:
+def _smoothed(steps: List[_FilteredPoint], bundle: Bundle) -> List[Point]:
     points: List[Point] = []
     later, jump_s, scanned = None, math.inf, True
     for step in reversed(steps):
@@ -114,7 +114,7 @@ def _smoothed(steps: List[_Step], bundle: Bundle) -> List[Point]:
 
 
 def _reweighed(
-    cloud: Cloud, live: Estimate, within_m: float, later: Optional[_Step]
+    cloud: Cloud, live: Estimate, within_m: float, later: Optional[_FilteredPoint]
 ) -> Tuple[Cloud, Estimate]:
     """`later` is the next step that has a cloud, already smoothed."""
     if not (later and later.cloud and later.found) or later.cloud.parent is None:

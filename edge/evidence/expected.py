@@ -18,7 +18,7 @@ _REACH_M, _REACH_SPACINGS = 6.0, 1.5
 _RANGE_REACH = 3  # cells; a fix may fall just outside the surveyed area
 
 
-class Expected(NamedTuple):
+class ExpectedReadings(NamedTuple):
     """Each array has an entry for each of the bundle's APs."""
 
     heard_share: np.ndarray  # of scans
@@ -58,10 +58,13 @@ class RadioMaps:
         near = len(on_floor) and apart_m.min() <= self._reach_m
         return int(on_floor[apart_m.argmin()]) if near else None
 
-    def expected(self, floor: int, xy_m: np.ndarray) -> Expected:
+    def expected(self, floor: int, xy_m: np.ndarray) -> ExpectedReadings:
         """Beyond the survey, nothing is expected."""
         unmapped = np.array([[0], [UNHEARD_DBM], [np.nan], [np.nan], [np.nan]], np.float32)
-        found, nearest = Expected(*unmapped.repeat(self._aps, axis=1)), self.nearest(floor, xy_m)
+        found, nearest = (
+            ExpectedReadings(*unmapped.repeat(self._aps, axis=1)),
+            self.nearest(floor, xy_m),
+        )
         if self._levels and nearest is not None:
             aps, planes = self._levels.mapped_at(*divmod(int(self._slots[nearest]), TILE))
             found.heard_share[aps] = planes[HEARD] ** (1 / HEARD_POWER)
@@ -70,11 +73,13 @@ class RadioMaps:
             self._add_ranging(found, floor, xy_m)
         return found
 
-    def at_each(self, floor: np.ndarray, xy_m: np.ndarray) -> Expected:
+    def at_each(self, floor: np.ndarray, xy_m: np.ndarray) -> ExpectedReadings:
         """As [point, AP]."""
-        return Expected(*np.stack([self.expected(*one) for one in zip(floor, xy_m)], axis=1))
+        return ExpectedReadings(
+            *np.stack([self.expected(*one) for one in zip(floor, xy_m)], axis=1)
+        )
 
-    def _add_ranging(self, found: Expected, floor: int, xy_m: np.ndarray) -> None:
+    def _add_ranging(self, found: ExpectedReadings, floor: int, xy_m: np.ndarray) -> None:
         """A ranging floor's own map is the finer one, for levels too."""
         spec, grid = self._grids[floor]
         cells, aps = grid.cells_at(float(xy_m[0]), float(xy_m[1]), _RANGE_REACH), np.array(spec.aps)

@@ -138,11 +138,11 @@ def follow_logs(localizer: Localizer, paths: Sequence[str], say: Say) -> Iterato
     for path in paths:
         with skipped.if_unusable(path):
             events, devices = read_scan_log(path), read_devices(path)
-            yield from follow(localizer, splitter.stretches(path, events, devices))
+            yield from follow_runs(localizer, splitter.stretches(path, events, devices))
     skipped.note(paths, splitter.repeated_scans, say)
 
 
-def follow(
+def follow_runs(
     localizer: Localizer, stretches: Iterable[Tuple[Source, Iterable[Event]]]
 ) -> Iterator[Run]:
     """Motion moves the fixes, and is not kept. Each log's device has its offsets learned anew."""

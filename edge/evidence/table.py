@@ -9,7 +9,7 @@ from edge.bundle.archive import Bundle
 from edge.evidence.expected import RadioMaps
 from edge.evidence.offsets import LOUD_DBM, Offsets, Scatter, device_offsets
 from edge.evidence.runs import Run
-from edge.evidence.visits import NOWHERE, Rows, Visit, VisitLog
+from edge.evidence.visits import NOWHERE, ApRows, Visit, VisitLog
 from edge.places import group_places
 
 # A place reaches so many of its fixes' deviations, and at least so many metres.
@@ -22,7 +22,7 @@ _DEAFER_DB = 4.0  # than the survey's, that a radio may be and still hear the lo
 _DAY_S = 86400.0
 
 
-class Table:
+class VisitTable:
     """Visits are numbered from the oldest. Logs without dates count in the order given."""
 
     def __init__(self, bundle: Bundle, runs: Iterable[Run]) -> None:
@@ -57,11 +57,11 @@ class Table:
         self._starts = self.rows.ap.searchsorted(np.arange(len(self.names) + 1))
         self.range_offsets, self.level_offsets = self._offsets()
 
-    def of_ap(self, ap: int) -> Rows:
+    def of_ap(self, ap: int) -> ApRows:
         """Oldest first, and as the survey's device would have read them."""
         span = slice(self._starts[ap], self._starts[ap + 1])
         visit, aps, *halves = [field[span] for field in self.rows]
-        rows, device = Rows(visit, aps, *np.array(halves, np.float32)), self.device[visit]
+        rows, device = ApRows(visit, aps, *np.array(halves, np.float32)), self.device[visit]
         rows.rss_dbm[:] -= self.level_offsets.value[device]
         rows.range_m[:] -= self.range_offsets.value[device]
         return rows
@@ -123,11 +123,11 @@ def _numbered(keys: Iterable[object]) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
-def _by_ap(blocks: List[Rows], new_number: np.ndarray) -> Rows:
+def _by_ap(blocks: List[ApRows], new_number: np.ndarray) -> ApRows:
     """Empties `blocks`, and sorts one column at a time, to save memory."""
-    columns = [list(one) for one in zip(*blocks)] or [[np.zeros(0, np.int32)]] * len(Rows._fields)
+    columns = [list(one) for one in zip(*blocks)] or [[np.zeros(0, np.int32)]] * len(ApRows._fields)
     blocks.clear()
     visit, ap = new_number[np.concatenate(columns.pop(0))], np.concatenate(columns.pop(0))
     order = np.lexsort((visit, ap))
-    rest = [np.concatenate(columns.pop(0))[order] for _ in Rows._fields[2:]]
-    return Rows(visit[order], ap[order], *rest)
+    rest = [np.concatenate(columns.pop(0))[order] for _ in ApRows._fields[2:]]
+    return ApRows(visit[order], ap[order], *rest)

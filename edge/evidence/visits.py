@@ -46,7 +46,7 @@ class Visit(NamedTuple):
     well_placed: bool  # so well that it may accuse an AP
 
 
-class Rows(NamedTuple):
+class ApRows(NamedTuple):
     """One for each AP that a visit heard, asked for, or should have heard."""
 
     visit: np.ndarray
@@ -60,8 +60,8 @@ class Rows(NamedTuple):
     expected_m: np.ndarray
 
 
-def chosen(rows: Rows, mask: np.ndarray) -> Rows:
-    return Rows(*[field[mask] for field in rows])
+def chosen(rows: ApRows, mask: np.ndarray) -> ApRows:
+    return ApRows(*[field[mask] for field in rows])
 
 
 class VisitLog:
@@ -74,7 +74,7 @@ class VisitLog:
         self.freq_mhz = [ap.freq_mhz or math.nan for ap in bundle.aps]
         self.sources: Dict[Source, int] = {}
         self.visits: List[Visit] = []
-        self.rows: List[Rows] = []
+        self.rows: List[ApRows] = []
         self.codes: Dict[str, int] = collections.Counter()  # of the fixes that were not `ok`
         self._minutes: Dict[Tuple[int, float], int] = {}
 
@@ -133,7 +133,7 @@ class VisitLog:
         # On a walk that mostly fits nowhere, the good fixes are luck.
         mostly = 2 * sum(visit.scans * visit.well_placed for visit in visits) > len(scans)
         self.visits += [one._replace(well_placed=one.well_placed and mostly) for one in visits]
-        self.rows.append(Rows(*map(np.concatenate, zip(*rows))))
+        self.rows.append(ApRows(*map(np.concatenate, zip(*rows))))
         for code in filter(None, (fix.code for fix in fixes)):
             self.codes[code] += 1
 
@@ -166,7 +166,9 @@ class VisitLog:
         self.freq_mhz[number] = freq_mhz or self.freq_mhz[number]
         return number
 
-    def _rows(self, visit: int, heard: Observed, sweeps: int, floor: int, xy_m: np.ndarray) -> Rows:
+    def _rows(
+        self, visit: int, heard: Observed, sweeps: int, floor: int, xy_m: np.ndarray
+    ) -> ApRows:
         expected = self._maps.expected(floor, xy_m)
         (due,) = np.nonzero(expected.heard_share >= (_EXPECTED_SHARE if sweeps else np.inf))
         aps = np.union1d(heard.ap, due).astype(np.int32)
@@ -178,7 +180,7 @@ class VisitLog:
         known = aps[aps < self._known]
         mapped = expected.heard_share, expected.rss_dbm, expected.range_m
         table[4:, : len(known)] = [values[known] for values in mapped]
-        return Rows(np.full(len(aps), visit, np.int32), aps, *table)
+        return ApRows(np.full(len(aps), visit, np.int32), aps, *table)
 
 
 def _deviation_m(fixes: Sequence[Fix]) -> float:
@@ -186,7 +188,7 @@ def _deviation_m(fixes: Sequence[Fix]) -> float:
     return math.sqrt(sum(variances_m2) / (len(variances_m2) or 1))
 
 
-def _ranges_fit(rows: Rows) -> bool:
+def _ranges_fit(rows: ApRows) -> bool:
     """Some place fits three of any ranges, so more must fit, or all but one."""
     errors_m = rows.range_m - rows.expected_m
     errors_m = errors_m[~np.isnan(errors_m)].astype(float)
@@ -194,7 +196,7 @@ def _ranges_fit(rows: Rows) -> bool:
     return bool(fitting > MIN_APS or fitting >= len(errors_m) - 1)
 
 
-def _levels_fit(rows: Rows, fixes: Sequence[Fix]) -> Optional[bool]:
+def _levels_fit(rows: ApRows, fixes: Sequence[Fix]) -> Optional[bool]:
     """Whether the APs that were heard fit the place, whatever is missing. None with too few.
 
     Dead or moved APs make a fix `degraded` where it is right. Beyond the survey the rest misfit.

@@ -7,8 +7,8 @@ import numpy as np
 
 from edge.evidence.expected import UNHEARD_DBM
 from edge.evidence.observed import medians
-from edge.evidence.table import Table
-from edge.evidence.visits import Rows, chosen
+from edge.evidence.table import VisitTable
+from edge.evidence.visits import ApRows, chosen
 from edge.health.radios import CAN, CANNOT, Radios, loudness
 from edge.scan import ap_key
 
@@ -47,7 +47,7 @@ class Finding(NamedTuple):
 class Findings:
     """Each AP's state is what the newest visits that could have heard it say."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: VisitTable) -> None:
         self._table, self.radios = table, Radios(table)
         bundle, visits = table.bundle, table.visits
         known, self._trusted = len(bundle.aps), visits.well_placed & visits.surveyed
@@ -136,7 +136,7 @@ class Findings:
             limits.append(np.maximum(far, _FAR_TIMES * usual))
         return limits[0], limits[1]
 
-    def _errors(self, rows: Rows) -> Tuple[np.ndarray, np.ndarray]:
+    def _errors(self, rows: ApRows) -> Tuple[np.ndarray, np.ndarray]:
         """Of levels and of ranges; NaN where they cannot be told."""
         heard_dbm, mapped_dbm = np.maximum([rows.rss_dbm, rows.expected_dbm], _FAINT_DBM)
         loud = np.fmax(heard_dbm, mapped_dbm) >= _FAINT_DBM + _FAR_DB
@@ -145,7 +145,7 @@ class Findings:
         # Where no map knows the walls, they may explain any long range.
         return errors_db, np.where(self._unlearned[rows.visit] & (errors_m > 0), np.nan, errors_m)
 
-    def _moved(self, ap: int, rows: Rows, loudest: int) -> Optional[Finding]:
+    def _moved(self, ap: int, rows: ApRows, loudest: int) -> Optional[Finding]:
         errors_db, errors_m = self._errors(rows)
         by_level = self._far_off(rows.visit, errors_db, self._far_db, _MOVED_LEVEL_PLACES)
         by_range = self._far_off(rows.visit, errors_m, self._far_m, MIN_PLACES)

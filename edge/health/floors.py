@@ -4,7 +4,7 @@ from typing import Dict, List, NamedTuple, Optional
 
 import numpy as np
 
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.evidence.visits import NOWHERE
 from edge.health.findings import MIN_PLACES, MOVED, NEW, UNHEARD, VANISHED, Finding, Findings
 
@@ -52,7 +52,7 @@ class FloorHealth(NamedTuple):
     visits: np.ndarray  # that speak for it
 
 
-def shares(table: Table, visit: np.ndarray) -> Shares:
+def shares(table: VisitTable, visit: np.ndarray) -> Shares:
     visits, place = table.visits, np.unique(table.place[visit], return_inverse=True)[1]
     scans = np.bincount(place, visits.scans[visit])
     counts = [np.bincount(place, one[visit]) for one in (visits.ok, visits.placed, visits.lost)]
@@ -69,7 +69,7 @@ def state_text(changed_share: float, ok_share: float) -> str:
     return changes * bool(changed_share) + f"{ok_share:.0%} of fixes are ok"
 
 
-def judge_floors(table: Table, found: Findings) -> List[FloorHealth]:
+def judge_floors(table: VisitTable, found: Findings) -> List[FloorHealth]:
     floors = range(len(table.bundle.floors))
     current = [_current(table, found, floor) for floor in floors]
     # Walks that now and then leave the survey are no fault of the site's.
@@ -77,7 +77,7 @@ def judge_floors(table: Table, found: Findings) -> List[FloorHealth]:
     return [_judge(table, found, floor, current[floor], excursions) for floor in floors]
 
 
-def _current(table: Table, found: Findings, floor: int) -> np.ndarray:
+def _current(table: VisitTable, found: Findings, floor: int) -> np.ndarray:
     """The visits that show a floor as it is now."""
     (visit,) = np.nonzero(table.visits.floor == floor)
     # A radio that lacks a band has poorer fixes on any site.
@@ -96,13 +96,13 @@ def _current(table: Table, found: Findings, floor: int) -> np.ndarray:
     return visit[table.newest_at_each_place(visit)]
 
 
-def _count_places(table: Table, visit: np.ndarray) -> float:
+def _count_places(table: VisitTable, visit: np.ndarray) -> float:
     scans = np.bincount(table.place[visit], table.visits.scans[visit])
     return float(np.minimum(scans / _PLACE_SCANS, 1).sum())
 
 
 def _judge(
-    table: Table, found: Findings, floor: int, visit: np.ndarray, excursions: bool
+    table: VisitTable, found: Findings, floor: int, visit: np.ndarray, excursions: bool
 ) -> FloorHealth:
     share, weight = shares(table, visit), found.weight[floor]
     by_kind: Dict[str, float] = {
@@ -144,14 +144,14 @@ def _judge(
     return health(HEALTHY, state)
 
 
-def _vouched_for(table: Table, unheard: Finding) -> bool:
+def _vouched_for(table: VisitTable, unheard: Finding) -> bool:
     """A device that is known to be another has heard it, and no dates show that to be long ago."""
     if unheard.before is None or not all(source.device for source in table.sources):
         return False
     return not np.nanmax([table.date_s[-1] - table.date_s[unheard.before], 0]) > _VOUCHING_S
 
 
-def _silent_since(table: Table, floor: int) -> bool:
+def _silent_since(table: VisitTable, floor: int) -> bool:
     """A floor whose APs have all failed gets no fixes, so it only seems to be left alone."""
     visits = table.visits
     totals = np.bincount(visits.minute, visits.scans)

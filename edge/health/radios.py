@@ -4,8 +4,8 @@ import numpy as np
 
 from edge.evidence.expected import UNHEARD_DBM
 from edge.evidence.observed import BANDS, bands
-from edge.evidence.table import Table
-from edge.evidence.visits import Rows, chosen
+from edge.evidence.table import VisitTable
+from edge.evidence.visits import ApRows, chosen
 
 CANNOT, MAY, CAN = range(3)
 
@@ -25,7 +25,7 @@ def loudness(level_dbm: np.ndarray) -> np.ndarray:
 
 
 class Radios:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: VisitTable) -> None:
         self._table, self._band = table, bands(table.freq_mhz)
         visits, devices, floors = table.visits, table.devices, len(table.bundle.floors)
         self._has_band = np.zeros((devices, BANDS + 1), bool)  # the last is the unknown band
@@ -64,12 +64,12 @@ class Radios:
         limit = np.choose(np.minimum(known_bands, 2), [limit, _ONE_BAND_SHARE, np.inf])
         self.narrow = (lacks > limit) & told.any(axis=1)  # by device; it may lack a band
 
-    def _hearers(self, rows: Rows) -> np.ndarray:
+    def _hearers(self, rows: ApRows) -> np.ndarray:
         """A mask over the devices."""
         device = self._table.device[rows.visit]
         return np.bincount(device, rows.heard, self._table.devices) > 0
 
-    def could_hear(self, ap: int, rows: Rows) -> np.ndarray:
+    def could_hear(self, ap: int, rows: ApRows) -> np.ndarray:
         """CAN, MAY or CANNOT, for each device. `rows` are all of that AP's."""
         could = np.where(self.narrow, MAY, CAN)
         if self._band[ap] >= 0:
@@ -77,11 +77,11 @@ class Radios:
             could[self._has_band[:, self._band[ap]]] = CAN
         return np.where(self._hearers(rows), CAN, could)
 
-    def due_share(self, rows: Rows) -> np.ndarray:
+    def due_share(self, rows: ApRows) -> np.ndarray:
         """The share of scans that should hear it, from a radio as sensitive as that row's."""
         device = self._table.device[rows.visit]
         return np.minimum(rows.expected_share * self._sensitivity[device, _level_bin(rows)], 1)
 
 
-def _level_bin(rows: Rows) -> np.ndarray:
+def _level_bin(rows: ApRows) -> np.ndarray:
     return (-rows.expected_dbm / _LEVEL_BIN_DB).astype(int).clip(0, _LEVEL_BINS - 1)

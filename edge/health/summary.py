@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.bundle.archive import Bundle, plain
 from edge.evidence.runs import Run
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.evidence.visits import NOWHERE
 from edge.health.findings import KINDS, MIN_PLACES, MOVED, UNHEARD, VANISHED, Finding, Findings
 from edge.health.floors import (
@@ -43,7 +43,7 @@ _Area = Tuple[int, int, int]  # floor, column, row
 
 def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
     """docs/maintenance.md describes the fields."""
-    table = Table(bundle, runs)
+    table = VisitTable(bundle, runs)
     found, visits = Findings(table), table.visits
     floors = judge_floors(table, found)
     current = np.concatenate([floor.visits for floor in floors])
@@ -78,7 +78,7 @@ def site_health(bundle: Bundle, runs: Iterable[Run]) -> Dict[str, Any]:
 
 
 def _verdict(
-    table: Table, floors: Sequence[FloorHealth], current: np.ndarray, changed_share: float
+    table: VisitTable, floors: Sequence[FloorHealth], current: np.ndarray, changed_share: float
 ) -> Tuple[str, str, Optional[str]]:
     """The worst floor's, with its reason and the next step."""
     site = shares(table, current)
@@ -119,7 +119,7 @@ def _verdict(
     return worst.verdict, f"{_HEADLINES[worst.verdict]}: {detail}.", worst.next_step
 
 
-def _floor(table: Table, at: int, floor: FloorHealth, site_verdict: str) -> Dict[str, Any]:
+def _floor(table: VisitTable, at: int, floor: FloorHealth, site_verdict: str) -> Dict[str, Any]:
     share, elsewhere = shares(table, floor.visits), site_verdict == OTHER_SITE
     judged = share.places and floor.verdict != TOO_FEW_PLACES
     return dict(
@@ -132,7 +132,7 @@ def _floor(table: Table, at: int, floor: FloorHealth, site_verdict: str) -> Dict
     )
 
 
-def _areas(table: Table, current: np.ndarray) -> Tuple[int, List[Dict[str, Any]]]:
+def _areas(table: VisitTable, current: np.ndarray) -> Tuple[int, List[Dict[str, Any]]]:
     """The side of a grid's squares, and each square that the survey touched.
 
     One that the newest logs missed is as the last ones to go there found it.
@@ -166,7 +166,7 @@ def _areas(table: Table, current: np.ndarray) -> Tuple[int, List[Dict[str, Any]]
     ]
 
 
-def _evidence(table: Table, found: Finding) -> Dict[str, Any]:
+def _evidence(table: VisitTable, found: Finding) -> Dict[str, Any]:
     def rounded(value: Optional[float]) -> Optional[float]:
         return None if value is None else round(float(value), 1)
 

@@ -7,7 +7,7 @@ from typing import Dict, Iterable, List, Sequence
 from edge.errors import InputError
 from edge.logs.chosen import NAMES, Chosen, column_text
 from edge.logs.file_kinds import NOT_UTF8
-from edge.logs.headers import candidates, listed, stated_unit
+from edge.logs.headers import candidate_columns, listed, stated_unit
 from edge.logs.table import Table, by_shape, is_number
 from edge.logs.times import is_date
 from edge.scan import RANGE, RSS, is_address
@@ -27,7 +27,7 @@ def unknown_table(name: str, ways: Iterable[Table], chosen: Chosen, expected: st
     if not lines:
         seen = f"begins {ways[0].header[0]!r:.60}, which is no header of columns"
         return InputError(f"{name}: {seen}; expected {expected}")
-    table, known = lines[0], candidates(lines[0].header, chosen)
+    table, known = lines[0], candidate_columns(lines[0].header, chosen)
     if table.is_named:
         given = ", ".join(one for one in known if one in NAMES)
         seen = f"its header has {listed(table.header)}" + f", which give only {given}" * bool(given)
@@ -49,7 +49,7 @@ def is_filler(value: float) -> bool:
 
 def guess_columns(table: Table, rows: Sequence[List[str]], chosen: Chosen) -> str:
     """From the first rows' values, for the user to judge. Empty if they suggest nothing."""
-    known = candidates(table.header, chosen)
+    known = candidate_columns(table.header, chosen)
     taken = {columns[0] for columns in known.values()}
     free = {at: [c for c in cells if c] for at, cells in enumerate(zip(*rows)) if at not in taken}
     numbers = {

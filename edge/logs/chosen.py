@@ -24,13 +24,13 @@ _IN_DEGREES = {"lon": "x_m", "lat": "y_m", "longitude": "x_m", "latitude": "y_m"
 _ALIASES = {**_SHORT, **_IN_DEGREES, "rss": RSS}
 
 
-class Choice(NamedTuple):
+class ColumnChoice(NamedTuple):
     column: str  # a header, a number from 1, or nothing
     unit: str
     text: str  # as it was written
 
 
-class Chosen(Dict[str, Choice]):
+class Chosen(Dict[str, ColumnChoice]):
     """By our name for the column."""
 
     is_offered = True  # by the command that is reading
@@ -71,7 +71,7 @@ def parse_chosen(text: str) -> Chosen:
             unit = DEGREES if word.lower() in _IN_DEGREES and column else ""
         if name in chosen or (column and column.lower() in chosen.columns.values()):
             raise InputError(f"--columns: {pair!r} repeats a name or a header")
-        chosen[name] = Choice(column, unit, pair)
+        chosen[name] = ColumnChoice(column, unit, pair)
     return chosen
 
 

@@ -71,7 +71,7 @@ def named_degrees(headers: Mapping[str, str], chosen: Chosen) -> bool:
     return all(unit_of(axis, headers.get(axis, ""), chosen) == DEGREES for axis in _DEGREES)
 
 
-def candidates(header: Sequence[str], chosen: Chosen) -> Dict[str, List[int]]:
+def candidate_columns(header: Sequence[str], chosen: Chosen) -> Dict[str, List[int]]:
     """For each of our names that the header has, the columns with the best claim to it."""
     given, lower = chosen.columns, [text.strip().lower() for text in header]
     picked = {name: _picked(lower, name, column) for name, column in given.items() if column}
@@ -106,7 +106,7 @@ def _picked(lower: List[str], name: str, column: str) -> List[int]:
 
 
 def find_columns(table: Table, chosen: Chosen) -> Found:
-    claims = candidates(table.header, chosen)
+    claims = candidate_columns(table.header, chosen)
     for name, (first, *others) in claims.items():
         one, other = table.header[first], table.header[(others or [first])[-1]]
         if others and one.lower() == other.lower():
@@ -121,7 +121,7 @@ def find_columns(table: Table, chosen: Chosen) -> Found:
 
 
 def is_log_header(header: Sequence[str], chosen: Chosen) -> bool:
-    claims = candidates(header, chosen)
+    claims = candidate_columns(header, chosen)
     return "bssid" in claims and (RSS in claims or RANGE in claims)
 
 

@@ -151,7 +151,7 @@ def replay_radios(path: str) -> Iterator[Radio]:
     return (ReplayRadio((event for _, event in run), name or None) for name, run in runs)
 
 
-def without_motion(radio: Radio) -> Radio:
+def scans_only(radio: Radio) -> Radio:
     return ReplayRadio((event for event in radio.scans() if isinstance(event, Scan)), radio.run)
 
 

@@ -19,7 +19,7 @@ _PIECES = 10
 _HEAD_BYTES = 4096
 
 
-class _Piece(NamedTuple):
+class _PieceName(NamedTuple):
     number: int
     token: str
     path: str
@@ -35,11 +35,11 @@ def _stem_and_suffix(path: str) -> Tuple[str, str]:
     return os.path.splitext(os.path.join(os.path.realpath(folder), name))
 
 
-def _parse(path: str, stem: str, suffix: str) -> Optional[_Piece]:
+def _parse(path: str, stem: str, suffix: str) -> Optional[_PieceName]:
     match = re.fullmatch(
         re.escape(stem) + r"\.([0-9]{6,})\.([0-9a-f]{8})" + re.escape(suffix), path
     )
-    return _Piece(int(match[1]), match[2], path) if match else None
+    return _PieceName(int(match[1]), match[2], path) if match else None
 
 
 class RotatingLog:
@@ -88,7 +88,7 @@ class RotatingLog:
     def _is_empty(self) -> bool:
         return self._log.size_bytes <= len(MOTION_HEADER)
 
-    def _open(self, piece: _Piece) -> None:
+    def _open(self, piece: _PieceName) -> None:
         self._log = LogWriter(piece.path, sync=False)
         if self._is_empty():
             self._log.run = self._log.run[: -len(piece.token)] + piece.token
@@ -102,18 +102,18 @@ class RotatingLog:
                     if room_bytes < 0:
                         os.unlink(old.path)
 
-    def _next_piece(self) -> _Piece:
+    def _next_piece(self) -> _PieceName:
         number = max([piece.number for piece in self._named_like_pieces()], default=0) + 1
         token = uuid.uuid4().hex[:8]
-        return _Piece(number, token, f"{self._stem}.{number:06}.{token}{self._suffix}")
+        return _PieceName(number, token, f"{self._stem}.{number:06}.{token}{self._suffix}")
 
-    def _named_like_pieces(self) -> List[_Piece]:
+    def _named_like_pieces(self) -> List[_PieceName]:
         folder = os.path.dirname(self._stem)
         paths = (os.path.join(folder, name) for name in os.listdir(folder))
         return sorted(filter(None, (_parse(path, self._stem, self._suffix) for path in paths)))
 
 
-def _is_ours(piece: _Piece) -> bool:
+def _is_ours(piece: _PieceName) -> bool:
     """One that a kill left with a header alone, or with less, holds nothing of anyone's."""
     if os.path.islink(piece.path) or not os.path.isfile(piece.path):
         return False

@@ -7,7 +7,7 @@ from typing import Deque, List, Optional, Sequence
 
 from edge.estimator.cadence import Cadence
 from edge.scan import RANGING, Event, Scan
-from edge.survey.labelling import Freshness
+from edge.survey.labelling import FreshScans
 
 KEPT_S = 600.0
 _SILENT_INTERVALS, _LEAST_SILENCE_S = 3, 3.0
@@ -15,7 +15,7 @@ _EXPECTED_INTERVAL_S = 2.0
 _SWEEP_PAUSE = 1.5  # times its duration: a radio may not range while it sweeps
 
 
-class Backlog:
+class RecentEvents:
     """Fresh scans and motion, numbered in the order that they came."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Backlog:
         self.heard_s: Optional[float] = None
         self.sweeps = False  # the radio does not only range
         self._events: Deque[Event] = collections.deque()
-        self._fresh, self._cadence = Freshness(-math.inf), Cadence(_EXPECTED_INTERVAL_S)
+        self._fresh, self._cadence = FreshScans(-math.inf), Cadence(_EXPECTED_INTERVAL_S)
         self._start_s, self._sweep_s = math.inf, 0.0
 
     def add(self, events: Sequence[Event], now_s: float) -> None:

@@ -23,10 +23,10 @@ from edge.survey.actions import Answer, Json, Moment, Unavailable, number_in, te
 from edge.survey.areas import FloorAreas
 from edge.survey.coverage import coverage
 from edge.survey.floors import FloorEdit, Floors
-from edge.survey.history import History, Step, floor_of, position_m
+from edge.survey.history import History, UndoStep, floor_of_row, position_m
 from edge.survey.journal import Journal
 from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
-from edge.survey.recorder import Recorder
+from edge.survey.recorder import SurveyRecorder
 
 POLL_S = 0.05
 _OVERDUE_S = 0.75 * MAX_WAYPOINT_GAP_S
@@ -55,7 +55,7 @@ class Controller:
         if floors:
             floors.settle()
         self._history = History(log, 0 if floors else log.size_bytes)
-        self._recorder = Recorder(log, self._journal, self._history)
+        self._recorder = SurveyRecorder(log, self._journal, self._history)
         last = self._history.last
         self._way = actions.STAND if last and len(last.scans) > 1 and not last.taps else actions.TAP
         self._said = Answer("Resumed. " * bool(last) + _HINTS[self._way])
@@ -195,7 +195,7 @@ class Controller:
         label = Floor(place.building, place.floor), None if place.x_m is None else place[:2]
 
         def unwanted(row: Row) -> bool:
-            return (floor_of(row), position_m(row)) == label
+            return (floor_of_row(row), position_m(row)) == label
 
         scans = {(row.run, row.scan) for row in self._log.rows() if unwanted(row)}
         answer = Answer(f"Removed {actions.counted(len(scans), 'scan')}.")
@@ -311,7 +311,7 @@ class Controller:
             return f"{'Tap now' if overdue else 'Walking'}, {int(since_s)} s", overdue
         return "Ready", False
 
-    def _step_json(self, step: Optional[Step]) -> Optional[Json]:
+    def _step_json(self, step: Optional[UndoStep]) -> Optional[Json]:
         if not step:
             return None
         return dict(step._asdict(), floor=self.floors.number(step.floor) if self.floors else None)

@@ -17,7 +17,7 @@ from edge.scan import WAYPOINT
 from edge.site import Floor
 from edge.survey.actions import Json, as_logged, checked_floor, floor_in, number_in, text_in
 from edge.survey.areas import FloorAreas
-from edge.survey.history import XY, History, floor_of, position_m
+from edge.survey.history import XY, History, floor_of_row, position_m
 
 _MIN_LENGTH_PX = 20  # one pixel off is then 5% at worst
 _MIN_PLAN_M, _MAX_PLAN_M = 2, 10_000
@@ -115,7 +115,7 @@ class Floors:
             return round(x_m, 4), round(y_m, 4)
 
         def edited(row: Row) -> bytes:
-            label, xy_m, cells = floor_of(row), position_m(row), {}
+            label, xy_m, cells = floor_of_row(row), position_m(row), {}
             if (xy_m or any(label)) and renamed(label) != label:
                 cells.update(renamed(label)._asdict())
             if xy_m and factor != 1 and old.matches(label):
@@ -185,7 +185,7 @@ class Floors:
             with replacing(spare) as stream:
                 stream.write(log.header)
                 for row in log.rows():
-                    label = floor_of(row) if row.x_m or row.floor else walks.get(row.run)
+                    label = floor_of_row(row) if row.x_m or row.floor else walks.get(row.run)
                     if row.kind == WAYPOINT and label is not None:
                         walks[row.run] = label
                     if label is not None and removed(label):

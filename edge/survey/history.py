@@ -23,7 +23,7 @@ class LoggedScan(NamedTuple):
     offset: int  # of its first row
 
 
-class Step(NamedTuple):
+class UndoStep(NamedTuple):
     """A tap or a point: what one Undo takes back."""
 
     name: str
@@ -41,12 +41,12 @@ class Piece:
         self.scans: List[LoggedScan] = []
         self.revision = 0
 
-    def last_step(self) -> Step:
+    def last_step(self) -> UndoStep:
         if not self.taps:
             return point_step(self.run, self.scans[0].number, self.floor, self.xy_m, self.scans)
         tap, number = self.taps[-1], len(self.taps)
         words = f"{f'tap {number}' if number > 1 else 'the start'} of the walk on {self.floor}"
-        return Step(tap_name(self.run, tap.time_s), words, self.floor, tap.xy_m)
+        return UndoStep(tap_name(self.run, tap.time_s), words, self.floor, tap.xy_m)
 
 
 def tap_name(run: str, time_s: float) -> str:
@@ -55,12 +55,12 @@ def tap_name(run: str, time_s: float) -> str:
 
 def point_step(
     run: str, first_scan: str, floor: Floor, xy_m: Optional[XY], scans: List[LoggedScan]
-) -> Step:
+) -> UndoStep:
     words = f"the point with {counted(len(scans), 'scan')} on {floor}"
-    return Step(f"{run} from {first_scan}", words, floor, xy_m)
+    return UndoStep(f"{run} from {first_scan}", words, floor, xy_m)
 
 
-def floor_of(row: Row) -> Floor:
+def floor_of_row(row: Row) -> Floor:
     return as_logged(Floor(row.building, row.floor))
 
 
@@ -127,7 +127,7 @@ class History:
                 piece.scans[-1] = piece.scans[-1]._replace(time_s=float(row.time_s))
 
     def _read_tap(self, row: Row) -> None:
-        walks, floor = self._walks.setdefault(row.run, []), floor_of(row)
+        walks, floor = self._walks.setdefault(row.run, []), floor_of_row(row)
         if not walks or walks[-1].floor != floor:
             walk = Piece(row.run, floor, None, row.offset)
             self._add(row, walk, walks, walk)
@@ -141,7 +141,7 @@ class History:
             return self._walks[row.run][-1]
         if not (row.x_m or row.floor):
             return None
-        last, place = self.last, (row.run, floor_of(row), position_m(row))
+        last, place = self.last, (row.run, floor_of_row(row), position_m(row))
         if last and (last.run, last.floor, last.xy_m) == place and _follows(row.scan, last):
             return last
         point = Piece(*place, row.offset)

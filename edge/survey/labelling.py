@@ -12,7 +12,7 @@ DEFAULT_SCANS_PER_POINT = 20
 _MAX_SWEEP_WAIT_S = 35.0  # a phone may sweep only every 30 s
 
 
-class Freshness:
+class FreshScans:
     """Takes cached readings out of scans."""
 
     def __init__(self, since_s: float) -> None:
@@ -33,7 +33,7 @@ class PointRecorder:
     def __init__(self, log: LogWriter, place: Place, wanted: int, start_s: float) -> None:
         self.place, self.wanted, self.count = place, wanted, 0
         self._log, self._start_s = log, start_s
-        self._fresh = Freshness(start_s)
+        self._fresh = FreshScans(start_s)
         self._swept = self.done = False
 
     def add(self, events: Sequence[Event], now_s: float, needs_sweep: bool = False) -> None:

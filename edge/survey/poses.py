@@ -16,7 +16,7 @@ from edge.site import Place
 from edge.sources.feeds import Feed
 from edge.survey.console import finite_m, typed_label
 from edge.survey.controller import POLL_S
-from edge.survey.labelling import Freshness
+from edge.survey.labelling import FreshScans
 
 _MAX_POSE_GAP_S = 1.0
 _POSE_MEMORY_S = 60.0
@@ -28,7 +28,7 @@ class PoseRecorder:
 
     def __init__(self, log: LogWriter) -> None:
         self.unplaced = 0  # scans left out for want of poses around them
-        self._log, self._fresh = log, Freshness(-math.inf)
+        self._log, self._fresh = log, FreshScans(-math.inf)
         self._times_s: List[float] = []
         self._places: List[Place] = []
         self._waiting: Deque[Scan] = collections.deque()

@@ -16,15 +16,15 @@ from edge.logs.writer import LogWriter, Row
 from edge.scan import Motion
 from edge.site import Floor, Place
 from edge.survey.actions import Answer, Json, Moment, counted
-from edge.survey.backlog import Backlog
-from edge.survey.history import XY, History, Piece, Step, Tap, point_step, tap_name
+from edge.survey.backlog import RecentEvents
+from edge.survey.history import XY, History, Piece, Tap, UndoStep, point_step, tap_name
 from edge.survey.journal import Journal, NewEnd
 from edge.survey.labelling import PointRecorder
 
 _TICK_S = 1e-3  # between two taps that came at one moment
 
 
-class Visit(NamedTuple):
+class LatestPiece(NamedTuple):
     """The newest walk or point. Actions that are still on their way may belong to it."""
 
     run: str
@@ -37,15 +37,15 @@ class Visit(NamedTuple):
         return when.start == self.start and (self.end_s is None or when.time_s <= self.end_s)
 
 
-class Recorder:
+class SurveyRecorder:
     """Its actions keep their answers under `identity`, or raise InputError."""
 
     def __init__(self, log: LogWriter, journal: Journal, history: History) -> None:
-        self.backlog = Backlog()
+        self.backlog = RecentEvents()
         self.point: Optional[PointRecorder] = None  # the visit's, until it is ended
         self._log, self._journal, self._history = log, journal, history
         self._visit = _visit_from(journal.get("visit"))
-        self._empty_point: Optional[Step] = None  # the visit, for as long as it has no scan
+        self._empty_point: Optional[UndoStep] = None  # the visit, for as long as it has no scan
         self._taken = 0  # how much of the backlog the visit has been offered
         self._given_back: List[Row] = []  # from before a restart, which the backlog did not survive
         self._last_number = -1  # that a point was given for its first scan
@@ -65,21 +65,21 @@ class Recorder:
         going = visit and visit.end_s is None and visit.start == self._journal.start
         return piece if going and piece and piece.taps else None
 
-    def last_step(self) -> Optional[Step]:
+    def last_step(self) -> Optional[UndoStep]:
         if self._visit and self._empty_point and not self._piece():
             return self._empty_point
         return self._last_logged()
 
-    def _last_logged(self) -> Optional[Step]:
+    def _last_logged(self) -> Optional[UndoStep]:
         return self._history.last.last_step() if self._history.last else None
 
-    def last_undone(self) -> Optional[Step]:
+    def last_undone(self) -> Optional[UndoStep]:
         """None also if another program has added to the log since."""
         undone = self._journal.last_undone()
         if not undone or undone["after"] != _name(self._last_logged()):
             return None
         name, words, floor, xy_m = undone["step"]
-        return Step(name, words, Floor(*floor), xy_m)
+        return UndoStep(name, words, Floor(*floor), xy_m)
 
     def record(self) -> None:
         """Logs what the backlog has gained for the visit."""
@@ -109,7 +109,7 @@ class Recorder:
         self,
         identity: str,
         answer: Answer,
-        visit: Optional[Visit],
+        visit: Optional[LatestPiece],
         new_end: Optional[NewEnd] = None,
         also: Callable[[], None] = lambda: None,
     ) -> Answer:
@@ -160,7 +160,7 @@ class Recorder:
         else:
             self.close(when)
             self._log.start_run()
-            visit, self._taken = Visit(self._log.run, when.start, time_s), 0
+            visit, self._taken = LatestPiece(self._log.run, when.start, time_s), 0
             self._empty_point = None
             message = "Walk straight at a steady pace, and tap where you turn or stop."
         row = self._log.waypoint_row(time_s, {**place._asdict(), "run": visit.run})
@@ -187,7 +187,7 @@ class Recorder:
         log.scans += bool(same_place) or log.scans == self._last_number
         step = point_step(log.run, str(log.scans), floor, _xy_m(place), [])
         answer = Answer("Stand still until the point is recorded.", step=step.name)
-        visit = Visit(log.run, when.start, when.time_s, first_scan=log.scans)
+        visit = LatestPiece(log.run, when.start, when.time_s, first_scan=log.scans)
         self._commit(identity, answer, visit, also=self._journal.clear_undone)
         self.point, self._empty_point = PointRecorder(log, place, scans, when.time_s), step
         self._taken, self._last_number = 0, log.scans
@@ -259,15 +259,15 @@ class Recorder:
         self._history.catch_up(0)
 
 
-def _visit_from(fields: Optional[List[object]]) -> Optional[Visit]:
-    return Visit._make(fields) if fields else None
+def _visit_from(fields: Optional[List[object]]) -> Optional[LatestPiece]:
+    return LatestPiece._make(fields) if fields else None
 
 
 def _bytes(rows: Iterable[Row]) -> bytes:
     return b"".join(row.raw for row in rows)
 
 
-def _name(step: Optional[Step]) -> str:
+def _name(step: Optional[UndoStep]) -> str:
     return step.name if step else ""
 
 

@@ -38,7 +38,7 @@ from edge.report_text import OWN_SCANS
 from edge.scan import Scan, retimed
 from edge.sources.feeds import Feed, Replay, ReplayRadio
 from edge.tools.bench_stages import Stages, Trace
-from edge.tools.bench_verdict import MIN_RUN_S, MIN_TICKS, FixCount, verdict
+from edge.tools.bench_verdict import MIN_RUN_S, MIN_TICKS, FixCount, bench_verdict
 from edge.tools.counts import site_counts
 
 _RUNS = 2000
@@ -123,7 +123,7 @@ def run_bench(
         "bottleneck": stages.bottleneck(),
         "first_fix_ms": None if first_fix_ms is None else file.load_ms + first_fix_ms,
         "budget_ms": plan.budget_ms,
-        **verdict(loop, alone["scan_to_fix"]["p99_ms"]),
+        **bench_verdict(loop, alone["scan_to_fix"]["p99_ms"]),
     }
 
 

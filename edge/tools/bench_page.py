@@ -6,7 +6,7 @@ A device writes it, and has neither Jinja nor Matplotlib.
 import html
 from typing import Any, Dict, List, Sequence
 
-from edge.report_text import Section, bench_sections, verdict_text
+from edge.report_text import Section, bench_sections, checks_text
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -57,7 +57,7 @@ def bench_page(record: Dict[str, Any]) -> bytes:
     title = f"Latency check of {record['bundle']}"
     lines = [_HEAD, _element("title", title), _element("h1", title)]
     outcome = "pass" if record["passed"] else "fail"
-    lines.append(_element("p", verdict_text(record), f' class="{outcome}"'))
+    lines.append(_element("p", checks_text(record), f' class="{outcome}"'))
     sections = bench_sections(record)
     for section in sections[-1:] + sections[:-1]:  # on a terminal the verdict's rows come last
         lines += _section(section)

@@ -110,7 +110,7 @@ def _checks(loop: Dict[str, Any], scan_p99_ms: float) -> List[Check]:
     return timings + counts if ticks else counts + timings
 
 
-def verdict(loop: Dict[str, Any], scan_p99_ms: float) -> Dict[str, Any]:
+def bench_verdict(loop: Dict[str, Any], scan_p99_ms: float) -> Dict[str, Any]:
     """The row that decides is the first to fail, or else the timing nearest to its limit."""
     checks = _checks(loop, scan_p99_ms)
     failed = [check for check in checks if not check.passed]

@@ -8,7 +8,7 @@ from edge.errors import InputError
 from edge.estimator.profile import Profile
 from edge.evidence.offsets import Offsets
 from edge.evidence.runs import Run, Source, labelled_fix
-from edge.evidence.table import Table
+from edge.evidence.table import VisitTable
 from edge.report_text import SEE_INFO, shortened
 from edge.scan import MAX_SWEEP_S, PARTIAL, Reading, Scan
 from edge.site import Floor, Place
@@ -17,25 +17,25 @@ _MIN_COMPARISONS = 4
 _READINGS_AT_ONCE = 20_000
 
 
-class Offset(NamedTuple):
+class FittedOffset(NamedTuple):
     value: float
     deviation: float
     comparisons: int
 
 
 class Calibration(NamedTuple):
-    range_m: Optional[Offset]  # None if too little was heard
-    rss_db: Optional[Offset]
+    range_m: Optional[FittedOffset]  # None if too little was heard
+    rss_db: Optional[FittedOffset]
 
     @property
     def profile(self) -> Profile:
         return Profile(*(round(offset.value, 3) if offset else 0.0 for offset in self))
 
 
-def calibrate(
+def fit_profile(
     bundle: Bundle, labelled: Iterable[Tuple[Place, Reading]], source: str
 ) -> Calibration:
-    table = Table(bundle, _runs(bundle, iter(labelled), source))
+    table = VisitTable(bundle, _runs(bundle, iter(labelled), source))
     result = Calibration(_offset(table.range_offsets), _offset(table.level_offsets))
     if not any(result):
         raise InputError(f"{source}: too few readings of this site's APs inside the surveyed area")
@@ -61,8 +61,8 @@ def _runs(bundle: Bundle, labelled: Iterator[Tuple[Place, Reading]], source: str
         yield run
 
 
-def _offset(offsets: Offsets) -> Optional[Offset]:
+def _offset(offsets: Offsets) -> Optional[FittedOffset]:
     if offsets.comparisons.sum() < _MIN_COMPARISONS:
         return None
     value, deviation, comparisons = (field.item() for field in offsets)
-    return Offset(value, deviation, comparisons)
+    return FittedOffset(value, deviation, comparisons)

@@ -19,7 +19,7 @@ from edge.logs.encoding import escaped
 from edge.logs.times import EPOCH_S
 from edge.report_text import shortened
 from edge.site import Floor
-from edge.track.rows import Row
+from edge.track.rows import TrackRow
 
 _HEADER = (
     "run,time_s,x_m,y_m,building,floor,zone,cov_xx_m2,cov_xy_m2,cov_yy_m2,lat_deg,lon_deg,"
@@ -57,7 +57,7 @@ def _is_track(path: str) -> bool:
     return False
 
 
-def write_track(path: str, rows: Iterable[Row], say: Say) -> None:
+def write_track(path: str, rows: Iterable[TrackRow], say: Say) -> None:
     """The file appears only once it is whole."""
     with replacing(path) as stream:
         text = codecs.getwriter("utf-8")(stream, "replace")
@@ -68,7 +68,7 @@ def write_track(path: str, rows: Iterable[Row], say: Say) -> None:
             csv.writer(text, lineterminator="\n").writerows(map(_cells, rows))
 
 
-def _cells(row: Row) -> List[object]:
+def _cells(row: TrackRow) -> List[object]:
     fix = row.fix
     run, building, floor, zone, log = (
         name and escaped(name) for name in (fix.run, fix.building, fix.floor, fix.zone, row.log)
@@ -87,13 +87,13 @@ def _decimal(value: Optional[float], places: int) -> str:
 class _Feature:
     """One run on one floor."""
 
-    def __init__(self, first: Row) -> None:
+    def __init__(self, first: TrackRow) -> None:
         self._first = self._last = first
         self._rows = self._ok = 0
         self.lines: List[array.array[float]] = []  # longitudes and latitudes in turn
         self._drawn = first  # the newest vertex that stays
 
-    def add(self, row: Row) -> None:
+    def add(self, row: TrackRow) -> None:
         fix, last, self._last = row.fix, self._last, row
         self._rows, self._ok = self._rows + 1, self._ok + (fix.status == OK)
         if fix.lon_deg is None or fix.lat_deg is None:
@@ -146,7 +146,7 @@ class _Feature:
         )
 
 
-def _apart_m(one: Row, other: Row) -> float:
+def _apart_m(one: TrackRow, other: TrackRow) -> float:
     old, new = one.fix, other.fix
     return math.hypot((new.x_m or 0) - (old.x_m or 0), (new.y_m or 0) - (old.y_m or 0))
 
@@ -157,7 +157,7 @@ def _date(time_s: float) -> Optional[str]:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time_s)) if dated else None
 
 
-def _write_geojson(write: Callable[[str], object], rows: Iterable[Row], say: Say) -> None:
+def _write_geojson(write: Callable[[str], object], rows: Iterable[TrackRow], say: Say) -> None:
     write(_COLLECTION)
     separator = "\n"
     undrawn: Dict[Floor, None] = {}

@@ -16,14 +16,14 @@ from edge.site import Floor
 _MAX_BACKDATED = 1000  # rows, so that a day on a border is never held
 
 
-class Row(NamedTuple):
+class TrackRow(NamedTuple):
     log: str
     segment: int  # from 1 in each run; the path is unbroken within one
     time_s: float
     fix: Fix
 
 
-def track_rows(bundle: Bundle, points: Iterable[Point], log: str, run: str) -> Iterator[Row]:
+def track_rows(bundle: Bundle, points: Iterable[Point], log: str, run: str) -> Iterator[TrackRow]:
     """A time with no fix has no row."""
     numbered = _numbered(points)
     for (segment, floor), own in itertools.groupby(numbered, lambda item: item[0]):
@@ -34,7 +34,7 @@ def track_rows(bundle: Bundle, points: Iterable[Point], log: str, run: str) -> I
             if frame and fix.x_m is not None:
                 lat_deg, lon_deg = map(float, to_degrees(frame, fix.x_m, fix.y_m))
             fix = fix._replace(lat_deg=lat_deg, lon_deg=lon_deg, zone=zone, run=run)
-            yield Row(log, segment, time_s, fix)
+            yield TrackRow(log, segment, time_s, fix)
 
 
 def _numbered(points: Iterable[Point]) -> Iterator[Tuple[Tuple[int, Floor], Point]]:

@@ -56,7 +56,7 @@ def _may_be(told, label):
     return told in (None, label)
 
 
-class Bridge(object):
+class RosBridge(object):
     def __init__(
         self,
         frames=None,  # type: Optional[Dict[Any, FloorFrame]]

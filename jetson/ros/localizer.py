@@ -17,7 +17,7 @@ _MAX_LINE_BYTES = 2**16
 _GRACE_S = 3.0
 
 
-class Localizer(object):
+class LocalizerProcess(object):
     def __init__(self, command):
         # type: (List[str]) -> None
         """With no command, fixes come on standard input. Raises ValueError if it cannot be run."""

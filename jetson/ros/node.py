@@ -6,10 +6,10 @@ import sys
 import threading
 
 from .floor_frames import label
-from .localizer import WAKE_S, Localizer
+from .localizer import WAKE_S, LocalizerProcess
 from .relay import Relay
 from .settings import MAP_LABELS, SETTINGS, Settings
-from .startup import MasterWatch, Parser
+from .startup import MasterWatch, NodeParser
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
@@ -20,7 +20,7 @@ class Ros1(object):
     """What `Relay` needs of rospy."""
 
     def __init__(self, parser, map_labels):
-        # type: (Parser, Dict[str, Optional[str]]) -> None
+        # type: (NodeParser, Dict[str, Optional[str]]) -> None
         self.module = parser.ros_module
         self._rospy = rospy = self.module("rospy")
         rospy.init_node("wifiloc")
@@ -100,7 +100,7 @@ class Ros1(object):
 
 def main():
     # type: () -> None
-    parser = Parser(prog="jetson.ros.node", description=__doc__)
+    parser = NodeParser(prog="jetson.ros.node", description=__doc__)
     for name, default, text in SETTINGS:
         option = "--" + name.replace("_", "-")
         if default is False:
@@ -111,7 +111,7 @@ def main():
     try:
         settings = Settings(vars(parser.options()))
         ros = Ros1(parser, settings.bridge.map_labels)
-        localizer = Localizer(settings.command)
+        localizer = LocalizerProcess(settings.command)
     except ValueError as error:
         parser.error(str(error))
     rospy = parser.ros_module("rospy")

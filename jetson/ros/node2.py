@@ -5,10 +5,10 @@ import time
 from typing import Any, Callable, Dict, List, Optional
 
 from .floor_frames import label
-from .localizer import WAKE_S, Localizer
+from .localizer import WAKE_S, LocalizerProcess
 from .relay import Relay
 from .settings import MAP_LABELS, SETTINGS, Settings
-from .startup import Parser
+from .startup import NodeParser
 from .startup2 import Running, seconds
 
 
@@ -17,7 +17,7 @@ class Ros2:
 
     seconds = staticmethod(seconds)
 
-    def __init__(self, parser: Parser, running: Running) -> None:
+    def __init__(self, parser: NodeParser, running: Running) -> None:
         self.module = self.optional_module = parser.ros_module
         self._node = node = running.node
         self._qos, self._interfaces = self.module("rclpy.qos"), self.module("rcl_interfaces.msg")
@@ -89,12 +89,12 @@ class Ros2:
 def main() -> None:
     names = ", ".join(name for name, _, _ in SETTINGS)
     epilog = f"Its parameters, given as --ros-args -p NAME:=VALUE, are {names}."
-    parser = Parser(prog="wifiloc_ros node", description=__doc__, epilog=epilog)
+    parser = NodeParser(prog="wifiloc_ros node", description=__doc__, epilog=epilog)
     with Running(parser, "wifiloc") as running:
         ros = Ros2(parser, running)
         try:
             settings = Settings(ros.parameters())
-            relay = Relay(ros, settings, Localizer(settings.command))
+            relay = Relay(ros, settings, LocalizerProcess(settings.command))
         except (ValueError, parser.ros_module("rclpy.exceptions").NameValidationException) as error:
             parser.error(" ".join(str(error).split()))
         running.spin_in_background()

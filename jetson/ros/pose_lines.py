@@ -9,7 +9,7 @@ import time
 from .boot_clock import boot_time_s
 from .geometry import moved
 from .settings import MAX_ANTENNA_M
-from .startup import Parser
+from .startup import NodeParser
 
 MYPY = False  # Python 2.7 has no typing module
 if MYPY:
@@ -33,8 +33,8 @@ def offset_m(text):
 
 
 def pose_parser(prog, description):
-    # type: (str, Optional[str]) -> Parser
-    parser = Parser(prog=prog, description=description)
+    # type: (str, Optional[str]) -> NodeParser
+    parser = NodeParser(prog=prog, description=description)
     parser.add_argument("--frame", default="map", help="default: map")
     parser.add_argument("--base-frame", default="base_link", help="default: base_link")
     for option, side in ("--antenna-x-m", "ahead"), ("--antenna-y-m", "to the left"):

@@ -5,14 +5,14 @@ from typing import Any, Callable, Tuple
 
 from .geometry import planar
 from .pose_lines import claim_output, pose_parser, print_poses
-from .startup import Parser
+from .startup import NodeParser
 from .startup2 import Running, seconds
 
 Stamped = Tuple[Any, Tuple[float, float, float]]
 _TOPIC_TYPES = ("geometry_msgs/msg/PoseWithCovarianceStamped", "nav_msgs/msg/Odometry")
 
 
-def _from_tf(parser: Parser, running: Running) -> Callable[[], Stamped]:
+def _from_tf(parser: NodeParser, running: Running) -> Callable[[], Stamped]:
     tf2, options = parser.ros_module("tf2_ros"), running.options
     listener = tf2.TransformListener(tf2.Buffer(), running.node)
     frames = options.frame.lstrip("/"), options.base_frame.lstrip("/")
@@ -29,7 +29,7 @@ def _from_tf(parser: Parser, running: Running) -> Callable[[], Stamped]:
 
 
 class _FromTopic:
-    def __init__(self, parser: Parser, running: Running) -> None:
+    def __init__(self, parser: NodeParser, running: Running) -> None:
         self._parser, self._node, self._options = parser, running.node, running.options
         self._topic = self._node.resolve_topic_name(self._options.topic)
         self._subscription: Any = None

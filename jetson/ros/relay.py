@@ -18,7 +18,7 @@ if MYPY:
     from typing import Any, Deque, Dict, Optional, Tuple  # noqa: F401
 
     from .bridge import Pose  # noqa: F401
-    from .localizer import Localizer  # noqa: F401
+    from .localizer import LocalizerProcess  # noqa: F401
     from .seeding import Answer  # noqa: F401
     from .settings import Settings  # noqa: F401
 
@@ -31,7 +31,7 @@ class Relay(object):
     """`ros` is a `node.Ros1` or a `node2.Ros2`, and calls back on other threads."""
 
     def __init__(self, ros, settings, localizer):
-        # type: (Any, Settings, Localizer) -> None
+        # type: (Any, Settings, LocalizerProcess) -> None
         self._ros, self._settings, self._localizer = ros, settings, localizer
         self._bridge = settings.bridge
         self._wheels = Wheels(settings.antenna_m, settings.max_age_s)

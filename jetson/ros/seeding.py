@@ -6,7 +6,7 @@ MYPY = False  # Python 2.7 has no typing module
 if MYPY:
     from typing import Callable, List, Optional  # noqa: F401
 
-    from .bridge import Bridge, Pose  # noqa: F401
+    from .bridge import Pose, RosBridge  # noqa: F401
 
     Answer = Callable[[bool, str], None]
 
@@ -14,7 +14,7 @@ _SCANS = 3  # in a row that give `ok` fixes; any one may be wild
 _POOLED_S = 3.5  # for so long, a fix holds earlier readings too
 
 
-class _Call(object):
+class _SeedRequest(object):
     def __init__(self, answer, now_s, since_s):
         # type: (Answer, float, Optional[float]) -> None
         self.answer, self.made_s = answer, now_s
@@ -26,10 +26,10 @@ class Seeding(object):
     """It has no I/O or clock. `now_s` is boot time."""
 
     def __init__(self, bridge, wait_s, publish):
-        # type: (Bridge, float, Callable[[Pose], None]) -> None
+        # type: (RosBridge, float, Callable[[Pose], None]) -> None
         """`publish` may raise Refusal."""
         self._bridge, self._wait_s, self._publish = bridge, wait_s, publish
-        self.waiting = []  # type: List[_Call]
+        self.waiting = []  # type: List[_SeedRequest]
         self._closed = ""
 
     def begin(self, answer, now_s):
@@ -37,7 +37,7 @@ class Seeding(object):
         if self._closed:
             answer(False, self._closed)
         else:
-            self.waiting.append(_Call(answer, now_s, None if self._bridge.replay else now_s))
+            self.waiting.append(_SeedRequest(answer, now_s, None if self._bridge.replay else now_s))
 
     def advance(self, now_s):
         # type: (float) -> None
@@ -51,7 +51,7 @@ class Seeding(object):
             call.answer(False, cause)
 
     def _has_enough(self, call):
-        # type: (_Call) -> bool
+        # type: (_SeedRequest) -> bool
         reading = self._bridge.reading()
         if not reading:
             return False
@@ -63,7 +63,7 @@ class Seeding(object):
         return call.scans >= _SCANS and reading.time_s - call.since_s > _POOLED_S
 
     def _answered(self, call, now_s):
-        # type: (_Call, float) -> bool
+        # type: (_SeedRequest, float) -> bool
         enough = self._has_enough(call)
         if not enough and now_s - call.made_s < self._wait_s:
             return False

@@ -2,7 +2,7 @@
 
 import shlex
 
-from .bridge import DEFAULT_MAX_AGE_S, Bridge
+from .bridge import DEFAULT_MAX_AGE_S, RosBridge
 from .floor_frames import label, number, read_floor_frames
 
 MYPY = False  # Python 2.7 has no typing module
@@ -74,7 +74,7 @@ class Settings(object):
             self.command += extra
             self.command += ["--odometry" if self.odometry else "--hints", "-"]
         replay = values["replay"] or any(word.split("=")[0] == "--replay" for word in extra)
-        self.bridge = Bridge(
+        self.bridge = RosBridge(
             read_floor_frames(values["floors"]) if values["floors"] else None,
             replay,
             self.max_age_s,

@@ -13,7 +13,7 @@ if MYPY:
 _MASTER_POLL_S = 1.0
 
 
-class Parser(argparse.ArgumentParser):
+class NodeParser(argparse.ArgumentParser):
     """Options, not private parameters: those outlive a node, and would steer its next run."""
 
     def error(self, message):
@@ -39,7 +39,7 @@ class MasterWatch(object):
     """
 
     def __init__(self, parser, also=lambda: None):
-        # type: (Parser, Callable[[], None]) -> None
+        # type: (NodeParser, Callable[[], None]) -> None
         """`also` is whatever else the node asks of the master at each poll."""
         self._also = also
         self._parser, self._rospy = parser, parser.ros_module("rospy")

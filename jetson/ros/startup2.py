@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import Any
 
-from .startup import Parser
+from .startup import NodeParser
 
 _SPIN_S = 0.1
 
@@ -17,7 +17,7 @@ def seconds(stamp: Any) -> float:
 class Running:
     """A node, whose callbacks run on a thread of their own. A context manager."""
 
-    def __init__(self, parser: Parser, name: str) -> None:
+    def __init__(self, parser: NodeParser, name: str) -> None:
         own = sys.argv[1 : sys.argv.index("--ros-args") if "--ros-args" in sys.argv else None]
         self.options = parser.parse_args(own)
         self._rclpy = rclpy = parser.ros_module("rclpy")

@@ -12,7 +12,7 @@ from edge.sources.radio import Outage, Radio
 from jetson.wifi.bss import Bss
 from jetson.wifi.card import POLL_S, Card
 from jetson.wifi.channel_plan import ChannelPlan
-from jetson.wifi.peers import Peers
+from jetson.wifi.peers import FtmPeers
 
 OFF_CHANNEL_SHARE = 0.5  # of the time, at most, while the card carries a connection
 SLICE_CHANNELS = 4  # scanned at a stretch while it does
@@ -39,7 +39,7 @@ class LinuxRadio(Radio):
     def __init__(self, card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock) -> None:
         """With a site, by address, only its APs are reported. Without, this is a survey."""
         self._card, self._site, self._clock = card, site, clock
-        self._plan, self._peers = ChannelPlan(site), Peers(site)
+        self._plan, self._peers = ChannelPlan(site), FtmPeers(site)
         self._connected = True  # until a scan shows otherwise
         self._free_s = self._scanned_s = -math.inf
 

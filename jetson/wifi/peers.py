@@ -18,7 +18,7 @@ _MAX_REST_S, _STRANGER_REST_S = 8.0, 60.0
 _MAX_RSS_CHANGE_DB = 25.0
 
 
-class _State:
+class _PeerHistory:
     def __init__(self, bss: Bss) -> None:
         self.bss = bss
         self.scanned_s = bss.time_s  # when the last scan that heard it ended
@@ -29,19 +29,19 @@ class _State:
         self.max_width_mhz = 160
 
 
-class Peers:
+class FtmPeers:
     def __init__(self, site: Optional[Dict[str, AccessPoint]]) -> None:
         """A site's networks take ranges only from APs that ranged in its survey.
 
         Without a site every AP is tried, since some answer without advertising it.
         """
         self._site = site
-        self._states: Dict[str, _State] = {}
+        self._states: Dict[str, _PeerHistory] = {}
 
     def observe(self, heard: Sequence[Bss], now_s: float) -> None:
         for bss in heard:
             if self._site is None or self._site[bss.bssid].ranging:
-                state = self._states.setdefault(bss.bssid, _State(bss))
+                state = self._states.setdefault(bss.bssid, _PeerHistory(bss))
                 state.bss, state.scanned_s = bss, now_s
                 state.responder = state.responder or bool(self._site) or advertises_ftm(bss)
         self._states = {
@@ -64,7 +64,7 @@ class Peers:
         size = initiator.max_peers
         return [together[at : at + size] for at in range(0, len(together), size)] + alone
 
-    def _chosen(self, now_s: float) -> List[_State]:
+    def _chosen(self, now_s: float) -> List[_PeerHistory]:
         ready = [
             state
             for state in sorted(self._states.values(), key=lambda state: -state.bss.rss_dbm)
@@ -77,8 +77,8 @@ class Peers:
             return [state for state in ready if state.responder][:_MAX_SURVEY_PEERS] + strangers
         # A second BSSID of one physical AP adds no geometry, so it waits for a free place.
         units: Set[int] = set()
-        firsts: List[_State] = []
-        seconds: List[_State] = []
+        firsts: List[_PeerHistory] = []
+        seconds: List[_PeerHistory] = []
         for state in ready:
             unit = self._site[state.bss.bssid].physical_ap
             (seconds if unit in units else firsts).append(state)

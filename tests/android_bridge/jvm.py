@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import AbstractSet, Any, Callable, List, Optional
 
 from android_bridge.phone import java_class
-from android_bridge.sensors import Steps
+from android_bridge.sensors import StepSensors
 from android_bridge.wifi.radio import AndroidRadio
 from android_bridge.wifi.throttle import Throttle
 from edge.clock import Clock
@@ -103,8 +103,8 @@ class VirtualRadio(AndroidRadio):
         return [(self.clock.now_s() - start_s, event) for event in self.scans()]
 
 
-def steps_of(phone: Any) -> Steps:
-    return Steps(java_class("org.wifiloc.SensorShim")(phone))
+def steps_of(phone: Any) -> StepSensors:
+    return StepSensors(java_class("org.wifiloc.SensorShim")(phone))
 
 
 def address(number: int) -> str:

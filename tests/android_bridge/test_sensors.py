@@ -26,7 +26,7 @@ def shim(phone):
 
 
 def drained(shim):
-    return sensors.unpack(shim.drain().tostring())
+    return sensors.unpack_samples(shim.drain().tostring())
 
 
 def poses_of(events):

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks.accuracy import integrity
-from benchmarks.baselines.history import POOLINGS, Estimates, Rows, smoothed
+from benchmarks.baselines.history import POOLINGS, DenseScans, Estimates, smoothed
 from benchmarks.baselines.knn import Knn, Neighbours
 
 PLAIN = {"cell_m": 0, "window_s": 0, "pooling": "mean", "m_per_db": 1}
@@ -21,7 +21,7 @@ def random_rows(seed=0):
     strengths = rng.uniform(5, 70, (40, 12)) * (rng.random((40, 12)) < 0.5)
     scans = pd.DataFrame(rng.uniform(0, 9, (40, 2)), columns=["x_m", "y_m"])
     scans = scans.assign(sequence=np.arange(40) // 20, time_s=np.arange(40) % 20.0, floor=0)
-    return Rows(strengths, np.zeros(12, bool), scans)
+    return DenseScans(strengths, np.zeros(12, bool), scans)
 
 
 def test_a_wrong_floor_is_wrong_and_only_right_fixes_can_be_false_alarms():

@@ -13,7 +13,7 @@ from edge.errors import InputError
 from edge.scan import retimed
 from edge.tools.bench import endless_scans
 from export import gate, nnapi_view
-from export.gate import Score, Trial, add_variant, export_bundle, run_trials
+from export.gate import PrecisionComparison, Score, add_variant, export_bundle, run_trials
 from export.targets import TARGETS
 from tests.support import follow, new_localizer
 
@@ -46,7 +46,9 @@ def test_int8_graphs_are_at_most_40_percent_of_the_bytes(office):
     ],
 )
 def test_the_limits(precision, variant, passes):
-    assert (Trial("", 1, Score(1.0, 0.9), variant).failure(precision) is None) == passes
+    assert (
+        PrecisionComparison("", 1, Score(1.0, 0.9), variant).failure(precision) is None
+    ) == passes
 
 
 def test_a_variant_that_loses_accuracy_is_reported_and_refused(room, monkeypatch):

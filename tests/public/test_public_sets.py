@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 from benchmarks import sites, store
-from benchmarks.accuracy import bad_share, figures, outcomes
+from benchmarks.accuracy import bad_share, figures, fix_outcomes
 from benchmarks.damage import with_wheels
 from benchmarks.headline import with_few_aps
 from benchmarks.integrity import room_figures
 from benchmarks.motion import on_the_mall
-from benchmarks.parts import MOTION, measured, scores, with_motion
+from benchmarks.parts import MOTION, measured, scores, with_odometry
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
 from calibration.evaluation import verdict
@@ -186,7 +186,7 @@ def test_cetc331_s_top_floor_is_added_as_well_as_it_is_trained(tmp_path, capsys)
 def test_an_almost_untrained_network_gives_no_confident_wrong_fix_in_a_real_room():
     office = ROOMS[1]
     bundle = train_bundle(office.survey, office.ap_file, Recipe(updates=5), print)
-    rows = outcomes(*fixes_and_truths(new_localizer(bundle), office.test), office.test.floors)
+    rows = fix_outcomes(*fixes_and_truths(new_localizer(bundle), office.test), office.test.floors)
     assert bad_share(rows, 3.0) < 0.01
 
 
@@ -269,7 +269,7 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
     "site, error", [(PLAZA, "mean_m"), (WALKS, "rmse_m")], ids=["plaza", "walks"]
 )
 def test_a_robot_is_within_a_metre_and_a_half_with_no_survey(site, error, tmp_path):
-    path, test = str(tmp_path / "site.wifiloc"), with_motion(site)
+    path, test = str(tmp_path / "site.wifiloc"), with_odometry(site)
     assert main(["train", "--aps", str(site.aps_file), "--steps", "600", "-o", path]) == 0
     fixes, truths = fixes_and_truths(new_localizer(load_bundle(path)), test)
     found = figures(fixes, truths, test.floors, site.wrong_m)

@@ -18,7 +18,7 @@ from edge.tools.bench_compare import compare_records, comparison_text
 from edge.tools.bench_page import bench_page
 from edge.tools.bench_stages import Trace, is_trace
 from wifiloc.printing import say, show
-from wifiloc.wiring import open_radio, open_replay, runtimes
+from wifiloc.wiring import open_replay, radio_from_options, runtimes
 
 _HELD_S = 600.0  # of a log; the check's default length is at most four minutes at 5 Hz
 
@@ -63,7 +63,7 @@ def _run(options: Namespace, trace: Optional[Trace]) -> Dict[str, Any]:
         feed = Replay(_repeated(file.bundle, options.replay, _HELD_S))
         return run_bench(file, runtimes(), plan, clock, say, feed, options.replay, trace)
     try:
-        radio = open_radio(file.bundle, options)
+        radio = radio_from_options(file.bundle, options)
     except InputError as error:
         if options.radio != "auto" or options.interface:
             raise

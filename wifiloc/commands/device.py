@@ -19,7 +19,7 @@ from edge.loop.resume import ResumeFile
 from edge.loop.session import Session
 from edge.report_text import loop_text
 from edge.scan import Motion
-from edge.sources.feeds import Capture, Feed, Replay, without_motion
+from edge.sources.feeds import Capture, Feed, Replay, scans_only
 from edge.sources.odometry import (
     ReplayedOdometry,
     WithOdometry,
@@ -33,7 +33,7 @@ from edge.sources.rotation import RotatingLog, is_piece_name
 from edge.tools.counts import site_counts
 from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, info_text, say, show, show_fix
-from wifiloc.wiring import open_radio, open_replay, open_site
+from wifiloc.wiring import open_replay, open_site, radio_from_options
 
 _FIXES_AT_ONCE = 64
 
@@ -76,7 +76,9 @@ def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -
     if options.replay:
         radios = open_replay(bundle, options.replay)
     else:
-        radios = iter([stack.enter_context(contextlib.closing(open_radio(bundle, options)))])
+        radios = iter(
+            [stack.enter_context(contextlib.closing(radio_from_options(bundle, options)))]
+        )
     if options.record:
         with contextlib.suppress(DiskError):  # the recorder says so, and keeps trying
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
@@ -136,7 +138,7 @@ def open_feed(
 ) -> Tuple[Feed, Clock]:
     odometry = locating.odometry
     if odometry:  # in place of the log's own motion, whose frame is another
-        radio = without_motion(radio)
+        radio = scans_only(radio)
     recorder = None
     if options.record:
         open_log = functools.partial(_open_log, options.record, options.record_limit_mb)

@@ -25,12 +25,12 @@ from edge.survey.controller import POLL_S, Controller
 from edge.survey.floors import Floors
 from edge.survey.poses import follow_poses, label_recording
 from edge.tools.doctor import device_checks
-from edge.tools.fit_profile import calibrate as fit_offsets
+from edge.tools.fit_profile import fit_profile
 from wifiloc import wiring
 from wifiloc.cli import workstation_module
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
-from wifiloc.page.surveying import SurveyPage
+from wifiloc.page.surveying import SurveyWebPage
 from wifiloc.printing import StatusLine, calibration_text, checks_text, say, show
 
 _MAX_LINE_BYTES = 65536
@@ -71,7 +71,7 @@ def _open_feed(stack: contextlib.ExitStack, options: Namespace) -> Tuple[Feed, C
     if options.replay:
         feed = Replay(end_to_end(replay_radios(options.replay)))
         return feed, VirtualClock() if options.fast else MonotonicClock()
-    return stack.enter_context(Capture(wiring.open_radio(None, options))), SystemClock()
+    return stack.enter_context(Capture(wiring.radio_from_options(None, options))), SystemClock()
 
 
 def _survey_on_plans(options: Namespace) -> None:
@@ -87,7 +87,7 @@ def _survey_on_plans(options: Namespace) -> None:
         clock = PausingClock(clock, playback) if playback else clock
         log = stack.enter_context(LogWriter(options.output, options.device))
         controller = stack.enter_context(Controller(log, feed, clock, floors, options.scans))
-        say(f"The survey page is at {server.start(SurveyPage(controller, floors, playback))}")
+        say(f"The survey page is at {server.start(SurveyWebPage(controller, floors, playback))}")
         while True:
             clock.sleep_until(clock.now_s() + POLL_S)
             controller.listen()
@@ -118,7 +118,7 @@ def _converse(console: Console) -> None:
 
 def calibrate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
-    result = fit_offsets(bundle, read_labelled(options.log, options.scale), options.log)
+    result = fit_profile(bundle, read_labelled(options.log, options.scale), options.log)
     check_output(options.output, options.site, options.log, may_be=PROFILE)
     save_profile(check_profile(result.profile, options.log), options.output)
     print(calibration_text(result))

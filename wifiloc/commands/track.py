@@ -19,7 +19,7 @@ from edge.scan import Event
 from edge.site import GEOMETRY
 from edge.sources.radio import Outage, Radio
 from edge.track.files import check_track_output, write_track
-from edge.track.rows import Row, track_rows
+from edge.track.rows import TrackRow, track_rows
 from wifiloc.printing import StatusLine, say
 from wifiloc.wiring import open_replay, open_site
 
@@ -51,7 +51,7 @@ class Progress:
         self._status, self._clock, self._due_s = status, clock, clock.now_s() + _QUIET_S
         self.rows = self._ok = self.runs = 0
 
-    def count(self, row: Row) -> None:
+    def count(self, row: TrackRow) -> None:
         self.rows, self._ok = self.rows + 1, self._ok + (row.fix.status == OK)
 
     def summary(self) -> str:
@@ -75,7 +75,9 @@ class Progress:
         )
 
 
-def _rows(site: Site, paths: Sequence[str], progress: Progress, notes: List[str]) -> Iterator[Row]:
+def _rows(
+    site: Site, paths: Sequence[str], progress: Progress, notes: List[str]
+) -> Iterator[TrackRow]:
     bundle, localizer, skipped = site.bundle, site.localizer(HINDSIGHT), Skipped()
     names: Set[str] = set()
     unplaced = []

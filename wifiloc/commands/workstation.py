@@ -259,9 +259,9 @@ def export(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     check_output(options.output, may_be=BUNDLE)
 
-    from export.gate import Trial, export_bundle  # slow to import
+    from export.gate import PrecisionComparison, export_bundle  # slow to import
 
-    def report(bundle: Bundle, precision: str, trials: list[Trial]) -> None:
+    def report(bundle: Bundle, precision: str, trials: list[PrecisionComparison]) -> None:
         print(export_text(describe(bundle), precision, trials))
 
     save_bundle(export_bundle(bundle, options.target, report), options.output)

@@ -16,7 +16,7 @@ from wifiloc.page.server import Content, Page, json_content
 _IMAGE_LIMITS = {"bytes": MAX_IMAGE_BYTES, "pixels": MAX_PIXELS, "side_px": MAX_SIDE_PX}
 
 
-class SurveyPage(Page):
+class SurveyWebPage(Page):
     def __init__(self, survey: Controller, floors: Floors, playback: Optional[Playback]) -> None:
         self._survey, self._floors, self._playback = survey, floors, playback
 

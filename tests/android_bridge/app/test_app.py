@@ -18,14 +18,14 @@ from PIL import Image, ImageDraw
 
 from android_bridge.app import forms, system
 from android_bridge.app.forms import (
-    fix_text,
+    fix_labels,
     font_for,
     read_count,
     read_place,
     read_scale,
     zone_text,
 )
-from android_bridge.app.geometry import View, area_mask, fit, heading_fan
+from android_bridge.app.geometry import View, area_mask, fitted_view, heading_fan
 from android_bridge.app.launch import run_on_desktop
 from android_bridge.app.storage import Sites, Storage
 from android_bridge.phone import java_class
@@ -120,14 +120,14 @@ def test_the_area_comes_from_places_or_else_from_anchors(office):
     for floor in office.floors:
         assert np.allclose(places_m[floor].mean(axis=0), anchors_m[floor].mean(axis=0), atol=2)
     far_m = places_m[office.floors[0]] + (-7500, 4864900)
-    assert np.abs(fit(far_m, (200, 300), (400, 600)).to_px(far_m) - (200, 300)).max() < 200
+    assert np.abs(fitted_view(far_m, (200, 300), (400, 600)).to_px(far_m) - (200, 300)).max() < 200
 
 
 def test_fixes_are_worded_with_their_doubts():
     off = Fix(None, NO_FIX, "Wi-Fi is off", code="radio_outage")
-    assert fix_text(off) == ("Wi-Fi is off. Mend that, and positions return by themselves.", "")
+    assert fix_labels(off) == ("Wi-Fi is off. Mend that, and positions return by themselves.", "")
     stale = Fix(1.0, STALE, "no new readings", 1.0, 2.0, (4.0, 0.0, 1.0), "A", "02")
-    assert fix_text(stale) == (
+    assert fix_labels(stale) == (
         "No new readings.",
         "Building A, floor 02 · x\xa01.0\xa0m, y\xa02.0\xa0m",
     )
@@ -154,8 +154,8 @@ def test_a_heading_reaches_the_screen():
     assert unpack_state(state.pack()) == state and not unpack_state(state.pack()).budget.held
     for degrees, side in (-90, "bottom"), (291, "bottom"), (140, "top left"), (350, "right"):
         turned = fix._replace(heading_rad=np.radians(degrees))
-        assert fix_text(turned)[1].endswith(f"facing the {side} of the map")
-    assert fix_text(fix._replace(motion="stopped"))[0].endswith("the sensors have stopped.")
+        assert fix_labels(turned)[1].endswith(f"facing the {side} of the map")
+    assert fix_labels(fix._replace(motion="stopped"))[0].endswith("the sensors have stopped.")
     x, y = heading_fan(fix.heading_rad, fix.heading_var_rad2)[[1, -1]].T
     assert np.arctan2(y, x) == pytest.approx(-np.pi / 2 + np.array([-0.392, 0.392]))
 

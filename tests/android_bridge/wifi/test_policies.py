@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from android_bridge.wifi.freshness import Freshness
-from android_bridge.wifi.peers import Peers
+from android_bridge.wifi.freshness import NewResults
+from android_bridge.wifi.peers import RttResponders
 from android_bridge.wifi.records import BURST, SWEEP, Record
 from edge.scan import FULL, PARTIAL, Reading
 
@@ -22,7 +22,7 @@ def sweep(now_s, **times_s):
 
 @given(st.lists(st.tuples(st.integers(0, 5), ages), max_size=20))
 def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
-    for method in Freshness().sweep, Freshness().burst:
+    for method in NewResults().sweep, NewResults().burst:
         now_s, seen = 100, []
         for gap_s, ages_s in steps:
             now_s += gap_s
@@ -35,7 +35,7 @@ def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
 
 
 def test_a_small_update_is_not_a_full_sweep():
-    freshness = Freshness()
+    freshness = NewResults()
     assert freshness.sweep(sweep(10, a=9, b=9, c=10)).kind == FULL
     assert freshness.sweep(sweep(11, a=9, b=9, c=10)) is None
     assert freshness.sweep(sweep(12, a=12, b=9, c=10))[1:3] == (PARTIAL, [heard(12, "a")])
@@ -44,7 +44,7 @@ def test_a_small_update_is_not_a_full_sweep():
 
 
 def test_a_sweep_that_misses_most_aps_is_full_and_keeps_an_early_stamp():
-    freshness, old = Freshness(), {"a1": 9, "a2": 9, "b1": 9, "b2": 9, "c1": 10, "c2": 10}
+    freshness, old = NewResults(), {"a1": 9, "a2": 9, "b1": 9, "b2": 9, "c1": 10, "c2": 10}
     freshness.sweep(sweep(10, **old))
     scan = freshness.sweep(sweep(12, **dict(old, a1=9.5, c1=12)))
     assert scan[:3] == (12, FULL, [heard(9.5, "a1"), heard(12, "c1")])
@@ -53,7 +53,7 @@ def test_a_sweep_that_misses_most_aps_is_full_and_keeps_an_early_stamp():
 @given(st.lists(st.integers(0, 100), max_size=30), st.integers(1, 10), st.booleans())
 def test_requests_keep_the_limit_and_reach_everyone(ages_s, limit, survey):
     names = [str(number) for number in range(len(ages_s))]
-    peers, asked = Peers(None if survey else set(names)), set()
+    peers, asked = RttResponders(None if survey else set(names)), set()
     peers.note_beacons(Reading(-age_s, name, -60) for name, age_s in zip(names, ages_s))
     for tick in range(40):
         chosen = peers.choose(limit, tick / 5)
@@ -63,7 +63,7 @@ def test_requests_keep_the_limit_and_reach_everyone(ages_s, limit, survey):
 
 
 def test_a_peer_out_of_reach_is_seldom_asked_until_it_answers():
-    peers = Peers({"near", "far"})
+    peers = RttResponders({"near", "far"})
     peers.note_beacons([Reading(0, "near", -50), Reading(-100, "far", -50)])
     assert sum("far" in peers.choose(10, tick / 4) for tick in range(40)) == 5
     peers.note_ranges([Reading(10, "far", -70, 20)])
@@ -71,7 +71,7 @@ def test_a_peer_out_of_reach_is_seldom_asked_until_it_answers():
 
 
 def test_peers_that_answer_displace_stronger_ones_that_do_not():
-    peers = Peers(set("abcdef"))
+    peers = RttResponders(set("abcdef"))
     peers.note_beacons(Reading(0, name, -50 - at) for at, name in enumerate("abcdef"))
     peers.note_ranges([Reading(1, "f", -80, 20)])
     assert all("f" in peers.choose(3, 1 + tick / 5) for tick in range(5))

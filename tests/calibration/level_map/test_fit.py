@@ -6,7 +6,7 @@ import pytest
 from benchmarks.campus import Campus
 from calibration.evaluation.held_out import hold_out
 from calibration.level_map.fit import MAX_FALSE_ALARM_RATE, build, choose_spec
-from calibration.level_map.trials import Trial, inside_shares
+from calibration.level_map.trials import HeldOutScan, inside_shares
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.fingerprints import to_fingerprints
 from edge.bundle.level_map import TILE
@@ -87,7 +87,7 @@ def test_a_missing_loud_ap_costs_more_than_a_faint_one(site):
 )
 def test_a_place_on_the_surveys_edge_stands_for_less_ground(xy_m, share):
     prints = to_fingerprints(simulated_survey(DemoSite().survey(1.0, 1)))
-    trial = Trial(np.empty(0), np.empty(0), 0, np.array(xy_m), np.inf)
+    trial = HeldOutScan(np.empty(0), np.empty(0), 0, np.array(xy_m), np.inf)
     assert inside_shares(prints, [trial], 0.5) == [share]
 
 

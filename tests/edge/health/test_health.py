@@ -30,7 +30,7 @@ def tour(trained):
 
 
 def followed(localizer, log):
-    return runs.follow(localizer, runs.Splitter().stretches("log", log, {}))
+    return runs.follow_runs(localizer, runs.Splitter().stretches("log", log, {}))
 
 
 def check(bundle, scans):

@@ -7,7 +7,7 @@ import pytest
 from edge.errors import InputError
 from edge.estimator.profile import Profile, load_profile, save_profile
 from edge.logs.reader import read_labelled
-from edge.tools.fit_profile import calibrate
+from edge.tools.fit_profile import fit_profile
 from tests.support import run
 
 
@@ -37,16 +37,16 @@ def test_calibrate_writes_a_profile_that_locate_uses(trained, known_places, tmp_
 
 def test_calibrate_fits_rss_on_a_site_without_a_gtcn(room, known_places):
     rssi_only = type(room)(dict(room.manifest, networks={}), room.files)
-    result = calibrate(rssi_only, read_labelled(str(known_places)), "log")
+    result = fit_profile(rssi_only, read_labelled(str(known_places)), "log")
     assert result.range_m is None and abs(result.rss_db.value + 10) < 2
 
 
 def test_calibrate_refuses_places_that_it_cannot_use(room, office, known_places):
     labelled = list(read_labelled(str(known_places)))
     with pytest.raises(InputError, match="inside the surveyed area"):
-        calibrate(room, [(p._replace(x_m=p.x_m + 500), r) for p, r in labelled], "log")
+        fit_profile(room, [(p._replace(x_m=p.x_m + 500), r) for p, r in labelled], "log")
     with pytest.raises(InputError, match="not one of the bundle's floors"):
-        calibrate(office, [(p._replace(floor=None), r) for p, r in labelled], "log")
+        fit_profile(office, [(p._replace(floor=None), r) for p, r in labelled], "log")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from edge.errors import InputError
 from edge.fix import Fix
 from edge.track.files import write_track
-from edge.track.rows import Row
+from edge.track.rows import TrackRow
 
 
 def row(time_s, floor="1", segment=1, run="a", lon_deg=10.0, **more):
@@ -14,7 +14,7 @@ def row(time_s, floor="1", segment=1, run="a", lon_deg=10.0, **more):
     fix = Fix(time_s, "ok", None, 0.0, time_s, (1.0, 0.0, 1.0), None, floor, run=run, **more)
     if lon_deg:
         fix = fix._replace(lat_deg=50 + 1e-5 * time_s, lon_deg=lon_deg)
-    return Row("log.csv", segment, time_s, fix)
+    return TrackRow("log.csv", segment, time_s, fix)
 
 
 def features(folder, rows, say=pytest.fail):

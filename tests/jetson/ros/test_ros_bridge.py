@@ -10,7 +10,7 @@ from edge.clock import SystemClock
 from edge.fix import Fix
 from jetson.ros import node
 from jetson.ros.boot_clock import boot_time_s
-from jetson.ros.bridge import ERROR, OK, WARN, Bridge
+from jetson.ros.bridge import ERROR, OK, WARN, RosBridge
 from jetson.ros.floor_frames import FloorFrame, read_floor_frames
 
 FIX = Fix(100.0, "ok", None, 1.0, 2.0, (4.0, 0.5, 1.0), None, "2", 0.987, 6, 0.3, 50.0)
@@ -25,7 +25,7 @@ def test_the_boot_clock_is_the_localizers():
 
 
 def test_a_pose_and_its_covariance_are_moved_into_the_map():
-    bridge = Bridge({(None, "2"): FloorFrame(10, 20, 90)}, extra_std_m=0.5)
+    bridge = RosBridge({(None, "2"): FloorFrame(10, 20, 90)}, extra_std_m=0.5)
     pose = bridge.accept(line(), 101)
     assert (pose.x_m, pose.y_m) == pytest.approx((8, 21))
     expected = np.diag([1.25, 4.25, 1e6, 1e6, 1e6, 1e6])
@@ -44,13 +44,13 @@ def test_the_covariance_is_that_of_the_moved_points(yaw_deg, mirror, seed):
 
 
 def test_a_pose_is_timed_at_its_measurement():
-    assert Bridge().accept(line(), 103).measured_s == 100  # 2.65 s of that was in the pipe
-    assert Bridge(replay=True).accept(line(), 9000).measured_s == pytest.approx(9000 - 0.35)
+    assert RosBridge().accept(line(), 103).measured_s == 100  # 2.65 s of that was in the pipe
+    assert RosBridge(replay=True).accept(line(), 9000).measured_s == pytest.approx(9000 - 0.35)
 
 
 @pytest.mark.parametrize("now_s", [99, 106])
 def test_a_fix_from_another_time_is_withheld(now_s):
-    bridge = Bridge()
+    bridge = RosBridge()
     assert bridge.accept(line(), now_s) is None
     level, text = bridge.health(now_s)
     assert level == ERROR and "--replay" in text
@@ -58,7 +58,7 @@ def test_a_fix_from_another_time_is_withheld(now_s):
 
 @pytest.mark.parametrize("replay", [False, True])
 def test_only_new_ok_fixes_give_poses(replay):
-    bridge = Bridge(replay=replay)
+    bridge = RosBridge(replay=replay)
 
     def hear(now_s, time_s, status="ok"):
         pose = bridge.accept(line(time_s=time_s, age_s=now_s - time_s, status=status), now_s)
@@ -72,7 +72,7 @@ def test_only_new_ok_fixes_give_poses(replay):
 
 
 def test_a_floor_with_no_frame_or_no_position_gives_no_pose():
-    bridge = Bridge({(None, "1"): FloorFrame()})
+    bridge = RosBridge({(None, "1"): FloorFrame()})
     assert bridge.accept(line(), 100) is None
     assert bridge.health(100) == (ERROR, '--floors has no [building, floor] [null, "2"]')
     assert bridge.accept(line(x_m=None, y_m=None, cov_m2=None), 100) is None
@@ -80,7 +80,7 @@ def test_a_floor_with_no_frame_or_no_position_gives_no_pose():
 
 
 def test_the_floor_is_withdrawn_when_the_localizer_falls_silent():
-    bridge = Bridge()
+    bridge = RosBridge()
     bridge.accept(line(), 100)
     known = {"building": None, "floor": "2", "floor_probability": 0.99, "status": "ok"}
     assert json.loads(bridge.floor(101)) == known
@@ -89,7 +89,7 @@ def test_the_floor_is_withdrawn_when_the_localizer_falls_silent():
 
 
 def test_being_in_no_zone_differs_from_having_no_fix():
-    bridge, known = Bridge(), {"building": None, "floor": "2", "zone": "Bay", "status": "ok"}
+    bridge, known = RosBridge(), {"building": None, "floor": "2", "zone": "Bay", "status": "ok"}
     lost = dict(dict.fromkeys(known), status="no_fix")
     assert json.loads(bridge.zone(100)) == lost
     bridge.accept(line(zone="Bay"), 100)
@@ -113,7 +113,7 @@ def test_being_in_no_zone_differs_from_having_no_fix():
     ids=range(8),
 )
 def test_a_bad_line_is_reported_and_passed_over(bad):
-    bridge = Bridge()
+    bridge = RosBridge()
     assert bridge.accept(bad, 100) is None and bridge.health(100)[0] == ERROR
     assert bridge.accept(line(), 100)
 
@@ -123,7 +123,7 @@ VALUES = st.one_of(st.none(), st.booleans(), st.floats(), st.integers(), st.text
 
 @given(st.dictionaries(st.sampled_from(Fix._fields), VALUES | st.lists(VALUES), max_size=2))
 def test_no_field_stops_the_bridge_or_gives_an_unsound_pose(changes):
-    bridge = Bridge()
+    bridge = RosBridge()
     pose = bridge.accept(line(**changes), 100)
     assert pose is None or np.isfinite([*pose[:3], *pose.covariance]).all()
     assert json.loads(bridge.floor(100))["status"] and bridge.zone(100) and bridge.facts()
@@ -169,14 +169,14 @@ def test_without_ros_the_node_says_so(monkeypatch, capsys):
 
 
 def test_diagnostics_carry_the_code():
-    bridge = Bridge()
+    bridge = RosBridge()
     bridge.accept(line(status="degraded", reason="only 2 known APs heard", code="few_aps"), 101)
     assert dict(bridge.facts())["code"] == "few_aps"
 
 
 def test_a_pose_that_motion_carried_on_is_timed_there():
-    bridge = Bridge()
+    bridge = RosBridge()
     poses = [bridge.accept(line(pose_time_s=time_s), 101) for time_s in (100.2, 100.2, 100.4)]
     assert [pose and pose.measured_s for pose in poses] == [100.2, None, 100.4]
-    replayed = Bridge(replay=True).accept(line(pose_time_s=100.2), 9000)
+    replayed = RosBridge(replay=True).accept(line(pose_time_s=100.2), 9000)
     assert replayed.measured_s == pytest.approx(9000 - 0.15)

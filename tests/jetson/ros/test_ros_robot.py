@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetson.ros.bridge import Bridge, Refusal
+from jetson.ros.bridge import Refusal, RosBridge
 from jetson.ros.floor_frames import FloorFrame
 from jetson.ros.geometry import base_pose
 from jetson.ros.settings import SETTINGS, Settings
@@ -25,7 +25,7 @@ def test_a_true_fix_of_the_antenna_places_the_base_and_its_odometry(
     yaw_rad, survey_rad, ahead_m, left_m, mirror
 ):
     frame, antenna_m = FloorFrame(5, 6, math.degrees(survey_rad), mirror), (ahead_m, left_m)
-    bridge, wheels = Bridge({(None, "2"): frame}, antenna_m=antenna_m), Wheels(antenna_m, 5)
+    bridge, wheels = RosBridge({(None, "2"): frame}, antenna_m=antenna_m), Wheels(antenna_m, 5)
     motion = json.loads(wheels.add(100, (3, 4, yaw_rad), bridge.mirrored).decode())
     # The localizer turns and shifts what it is given. Here it need do neither, so the odometry's
     # frame lies where the floor's does.
@@ -46,7 +46,7 @@ def test_odometry_is_interpolated_across_the_half_turn():
     wheels = Wheels((0, 0), 5)
     for time_s, pose in (99.9, (0, 0, 3)), (100.1, (2, 0, -3)), (100.2, (math.nan, 0, 0)):
         assert bool(wheels.add(time_s, pose, False)) == (time_s < 100.2)
-    wheels.place(Bridge().accept(line(**dict(HEADING, heading_rad=math.pi)), 100))
+    wheels.place(RosBridge().accept(line(**dict(HEADING, heading_rad=math.pi)), 100))
     assert wheels.in_map(100) == pytest.approx((0, 2, 0), abs=1e-9)
 
 
@@ -62,7 +62,7 @@ def test_the_bases_covariance_is_that_of_its_possible_places(heading):
 
 
 def on_floor(floor, **options):
-    bridge = Bridge(**options)
+    bridge = RosBridge(**options)
     bridge.map_labels["floor"] = floor
     return bridge
 
@@ -102,7 +102,7 @@ def test_a_seed_is_refused_with_the_reason(floor, changes, now_s, cause):
 
 
 def test_a_floors_file_of_one_entry_says_which_map_is_loaded():
-    bridge = Bridge({(None, "2"): FloorFrame(10)})
+    bridge = RosBridge({(None, "2"): FloorFrame(10)})
     bridge.accept(line(), 100)
     assert bridge.seed(100).x_m == 11
     bridge.map_labels["floor"] = "3"

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetson.ros.bridge import ERROR, Bridge, Refusal
+from jetson.ros.bridge import ERROR, Refusal, RosBridge
 from jetson.ros.floor_frames import FloorFrame
 from jetson.ros.geometry import diagonal_cover
 from jetson.ros.seeding import Seeding
@@ -28,7 +28,7 @@ def test_a_robot_that_was_carried_is_never_seeded_at_its_old_place(yard, silent_
     still_m = np.append(driven_m, [driven_m[-1]] * 130)
     true_m = np.where(np.arange(len(still_m)) < carried_at, still_m, still_m + 20)
     for called_at in range(carried_at - 6, carried_at + 20, 6):
-        localizer, bridge, seeds, answers = new_localizer(yard), Bridge(), [], []
+        localizer, bridge, seeds, answers = new_localizer(yard), RosBridge(), [], []
         seeding = Seeding(bridge, WAIT_S, seeds.append)
         for at, (motion, scan) in enumerate(zip(wheels(still_m), ranges(true_m))):
             if at == called_at:
@@ -78,7 +78,7 @@ def test_a_call_waits_for_three_ok_scans_in_a_row(read_s, status, waited_s, text
 
 @pytest.mark.parametrize("replay", [False, True])
 def test_a_fix_that_was_in_the_pipe_does_not_undo_a_known_pose(replay):
-    bridge = Bridge(replay=replay)
+    bridge = RosBridge(replay=replay)
     assert bridge.accept(line(pose_time_s=100.3), 100.4)
     bridge.forget(100.4)
     assert not bridge.accept(line(pose_time_s=100.5, age_s=0.5), 100.6)
@@ -86,7 +86,7 @@ def test_a_fix_that_was_in_the_pipe_does_not_undo_a_known_pose(replay):
 
 
 def test_calls_are_answered_when_the_node_ends():
-    seeding, answers = Seeding(Bridge(), WAIT_S, None), []
+    seeding, answers = Seeding(RosBridge(), WAIT_S, None), []
     for _ in range(2):
         seeding.begin(lambda *given: answers.append(given), 100)
         seeding.close("ended")
@@ -95,7 +95,7 @@ def test_calls_are_answered_when_the_node_ends():
 
 @pytest.mark.parametrize("replay", [False, True])
 def test_poses_and_the_transform_end_max_age_after_the_last_reading(replay):
-    bridge, placed, poses_s, links_s = Bridge(replay=replay), Wheels((0, 0), 5), [], []
+    bridge, placed, poses_s, links_s = RosBridge(replay=replay), Wheels((0, 0), 5), [], []
     for now_s in range(100, 112):
         placed.add(now_s, (0, 0, 0), False)
         fix = dict(HEADING, pose_time_s=now_s, age_s=now_s - 100, latency_ms=0)
@@ -124,7 +124,7 @@ def test_a_lift_ride_puts_no_pose_in_a_map_that_may_be_wrong(office, office_walk
 
 
 def test_a_site_of_one_floor_needs_no_map_floor(localizer, walk):
-    bridge = Bridge()
+    bridge = RosBridge()
     for scan in walk[:10]:
         pose = bridge.accept(localizer.update([scan], scan.time_s).to_json().encode(), scan.time_s)
     assert pose and bridge.seed(scan.time_s)
@@ -155,4 +155,4 @@ def test_a_known_pose_comes_back_as_it_was_given(yaw_rad, survey_rad, ahead_m, l
     assert [pose.x_m, pose.y_m, math.cos(pose.yaw_rad - yaw_rad)] == pytest.approx([3, 4, 1])
     assert bridge.hint((3, 4, yaw_rad), [10] * 36)["heading_rad"] is None
     with pytest.raises(Refusal, match="set map_floor"):
-        Bridge(frames).hint((3, 4, yaw_rad), [0] * 36)
+        RosBridge(frames).hint((3, 4, yaw_rad), [0] * 36)
