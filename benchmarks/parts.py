@@ -17,8 +17,11 @@ from edge.scan import FULL, Scan
 DEFAULT, MOTION = "Both, filtered: the default", "With motion"
 
 
-def measured(site: DataSet, test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
-    fixes, truths = fixes_and_truths(new_localizer(site.bundle(), None, parameters), test)
+def measured(
+    site: DataSet, test: Survey, parameters: Parameters = DEFAULTS, seed: int = 0
+) -> Figures:
+    """`seed` is the training's."""
+    fixes, truths = fixes_and_truths(new_localizer(site.bundle(seed), None, parameters), test)
     return figures(fixes, truths, test.floors, site.wrong_m, site.scored(truths))
 
 

@@ -1,4 +1,4 @@
-"""Regenerates the figures in docs/results.md, each between its two marker comments.
+"""Regenerates the figures in docs/results.md and the README, each between its two marker comments.
 
 python -m benchmarks.run [SECTION...]
 """
@@ -26,6 +26,7 @@ from benchmarks import (
     training,
     unsurveyed,
     updating,
+    users,
     zones,
 )
 from benchmarks.baselines.table import baselines, losses
@@ -33,7 +34,7 @@ from benchmarks.sites import DATA, MALL, ROOMS, DataSet
 from benchmarks.store import kept
 from edge.device_facts import device_facts
 
-_PAGE = Path("docs/results.md")
+_PAGES = Path("docs/results.md"), Path("README.md")
 
 
 def _printed(module: str, *arguments: object) -> str:
@@ -62,6 +63,7 @@ def _loop(measure: str, site: DataSet = ROOMS[1], walks: Sequence[Path] = ()) ->
 
 SECTIONS: dict[str, Callable[[], str]] = {
     "hardware": lambda: "{model}, {cores} cores, Python {python}.".format(**device_facts()),
+    "users": users.users,
     "ranging": headline.ranging,
     "rssi": headline.rssi,
     "baselines": baselines,
@@ -102,6 +104,12 @@ SECTIONS: dict[str, Callable[[], str]] = {
 }
 
 
+def _rewrite(page: Path, section: str, text: str) -> None:
+    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
+    marked = re.compile(f"{start}.*{end}", re.DOTALL)
+    page.write_text(marked.sub(lambda _: f"{start}\n{text}\n{end}", page.read_text()))
+
+
 def main(names: list[str]) -> None:
     if not (DATA / "rtt-rooms").is_dir():
         raise SystemExit("set WIFILOC_DATA to the folder of public data; see docs/results.md")
@@ -112,8 +120,8 @@ def main(names: list[str]) -> None:
         with threadpool_limits(1):
             text = SECTIONS[name]()
         print(text, end="\n\n")
-        before, _, after = re.split(rf"<!-- /?{name} -->", _PAGE.read_text())
-        _PAGE.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}")
+        for page in _PAGES:
+            _rewrite(page, name, text)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,14 @@ from edge.site import Floor
 DATA = Path(os.environ.get("WIFILOC_DATA", "data"))
 NEAR_M, FAR_M = 3.0, 10.0  # from a survey's walks
 RANGING_WRONG_M, RSSI_WRONG_M = 3.0, 10.0
-_UJI_WRONG_UNITS = round(RSSI_WRONG_M / 0.77)
+_UJI_UNIT_M = 0.77
+_UJI_WRONG_UNITS = round(RSSI_WRONG_M / _UJI_UNIT_M)
 
 
 @dataclass(frozen=True)
 class DataSet:
+    """One site's survey and test files, and how it is trained and scored."""
+
     name: str
     survey_files: tuple[Path, ...]
     test_files: tuple[Path, ...]
@@ -34,6 +37,7 @@ class DataSet:
     wrong_m: float = RSSI_WRONG_M  # a fix further off is wrong; in the site's own units
     plans_file: Path | None = None
     ok_within_m: float | None = None  # where the site's unit is not the metre
+    unit_m: float = 1.0  # of its errors
 
     @functools.cached_property
     def survey(self) -> Survey:
@@ -100,6 +104,7 @@ UJI = DataSet(
     (DATA / "ujiindoorloc/validationData.csv.gz",),
     wrong_m=_UJI_WRONG_UNITS,
     ok_within_m=_UJI_WRONG_UNITS,
+    unit_m=_UJI_UNIT_M,
 )
 CETC = DataSet(
     "CETC331", (DATA / "cetc331/Training_CETC331.csv",), (DATA / "cetc331/Testing_CETC331.csv",)

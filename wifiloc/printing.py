@@ -158,7 +158,7 @@ def calibration_text(result: Calibration) -> str:
     )
 
 
-def checks_text(checks: Sequence[Diagnostic]) -> str:
+def diagnostics_text(checks: Sequence[Diagnostic]) -> str:
     return "\n".join(
         f"FIX  {check.topic}: {check.finding}\n     -> {check.remedy}"
         if check.remedy

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.baselines.ekf import steps_of, tuned_ekf
 from benchmarks.baselines.history import DenseScans, heard_aps, smoothed
 from benchmarks.baselines.knn import Knn, Settings
 from benchmarks.baselines.others import Boosting, Forest, Multilateration
 from benchmarks.baselines.tuning import Fit, Tuner, folds_of
 from benchmarks.sites import DataSet, truths_of
 from benchmarks.store import kept
-from calibration.survey.model import XY
+from calibration.survey.model import XY, Survey
 from edge.scan import RANGE
 
 KNN, FOREST, BOOSTING, LATERATION = NAMES = (
@@ -40,15 +41,28 @@ def _measure(site: DataSet) -> dict[str, dict[str, Any]]:
     if small:
         grids[BOOSTING] = [{"depth": depth} for depth in (2, 4)]
     if site.aps_file:
-        names = (site.survey.aps[ap] for ap in heard_aps(site.survey, RANGE))
-        aps_m = np.array([site.ap_file.position_m(name) for name in names]).tolist()
-        grids[LATERATION] = [{"aps_m": aps_m, "scale_m": scale_m} for scale_m in (0.3, 1.5)]
+        grids[LATERATION] = [{"aps_m": _aps_m(site), "scale_m": scale_m} for scale_m in (0.3, 1.5)]
     tuner = Tuner(rows, folds[: _FOLDS if small else 1])
     for name, grid in grids.items():
         chosen[name] = tuner.best(FITS[name], [history | settings for settings in grid])
     return {
         name: score_baseline(site, rows, FITS[name], settings) for name, settings in chosen.items()
     }
+
+
+def _aps_m(site: DataSet) -> list[list[float]]:
+    names = (site.survey.aps[ap] for ap in heard_aps(site.survey, RANGE))
+    return np.array([site.ap_file.position_m(name) for name in names]).tolist()
+
+
+def ekf_result(site: DataSet, survey: Survey, test: Survey) -> dict[str, Any]:
+    """It uses wheels if the survey and the test have them."""
+    rows = DenseScans.of(survey, survey)
+    settings = {"aps_m": _aps_m(site), "scale_m": 1.5, "window_s": 0, "pooling": "mean"}
+    lateration = Multilateration(rows, np.ones(len(rows.scans), bool), settings)
+    ekf, noise = tuned_ekf(survey, lateration)
+    xy_m = ekf.positions_m(DenseScans.of(test, survey), steps_of(test))
+    return {"errors_m": np.hypot(*(xy_m - test.xy_m).T).round(4).tolist(), "settings": noise}
 
 
 def score_baseline(site: DataSet, rows: DenseScans, fit: Fit, settings: Settings) -> dict[str, Any]:

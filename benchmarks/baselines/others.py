@@ -67,10 +67,10 @@ class Multilateration:
     """Robust least squares on one floor, on ranges that a line fitted for each AP has corrected."""
 
     def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
-        self._aps_m, self._scale_m = np.array(settings["aps_m"]), settings["scale_m"]
+        self.aps_m, self._scale_m = np.array(settings["aps_m"]), settings["scale_m"]
         strengths, truth = _examples(rows, keep, settings)
         lines = []
-        for short_m, ap_m in zip(strengths.T, self._aps_m, strict=False):
+        for short_m, ap_m in zip(strengths.T, self.aps_m, strict=False):
             true_m = np.hypot(*(truth.xy_m[short_m > 0] - ap_m).T)
             line = HuberRegressor().fit(FAR_M - short_m[short_m > 0, None], true_m)
             lines.append([line.coef_[0], line.intercept_])
@@ -78,15 +78,19 @@ class Multilateration:
         self._bounds_m = truth.xy_m.min(axis=0) - 0.3, truth.xy_m.max(axis=0) + 0.3
 
     def predict(self, strengths: np.ndarray) -> Estimates:
-        xy_m = np.array([self._solve(row[: len(self._aps_m)]) for row in strengths])
+        xy_m = np.array([self.solve_m(ranges_m) for ranges_m in self.ranges_m(strengths)])
         return Estimates(np.zeros(len(xy_m), int), xy_m)
 
-    def _solve(self, short_m: np.ndarray) -> np.ndarray:
-        heard, (low_m, high_m) = short_m > 0, self._bounds_m
+    def ranges_m(self, strengths: np.ndarray) -> np.ndarray:
+        """[scan, AP], corrected. NaN where an AP gave none."""
+        short_m, (slopes, offsets_m) = strengths[:, : len(self.aps_m)], self._lines
+        return np.where(short_m > 0, slopes * (FAR_M - short_m) + offsets_m, np.nan)
+
+    def solve_m(self, ranges_m: np.ndarray) -> np.ndarray:
+        heard, (low_m, high_m) = np.isfinite(ranges_m), self._bounds_m
         if not heard.any():
             return (low_m + high_m) / 2
-        aps_m = self._aps_m[heard]
-        wanted_m = (self._lines[0] * (FAR_M - short_m) + self._lines[1])[heard]
+        aps_m, wanted_m = self.aps_m[heard], ranges_m[heard]
         start_m = np.average(aps_m, axis=0, weights=1 / np.maximum(wanted_m, 1) ** 2)
         return least_squares(
             lambda xy_m: np.hypot(*(aps_m - xy_m).T) - wanted_m,

@@ -31,7 +31,7 @@ from wifiloc.cli import workstation_module
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
 from wifiloc.page.surveying import SurveyWebPage
-from wifiloc.printing import StatusLine, calibration_text, checks_text, say, show
+from wifiloc.printing import StatusLine, calibration_text, diagnostics_text, say, show
 
 _MAX_LINE_BYTES = 65536
 
@@ -149,4 +149,4 @@ def doctor(options: Namespace) -> None:
     checks = list(device_checks(wiring.runtimes(), bundle, MonotonicClock()))
     checks += gpu_checks()
     checks += radio_checks(options.interface, bundle.aps if bundle else None)
-    show({"checks": [check._asdict() for check in checks]}, options.json, checks_text(checks))
+    show({"checks": [check._asdict() for check in checks]}, options.json, diagnostics_text(checks))
