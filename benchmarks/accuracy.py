@@ -20,7 +20,7 @@ INTEGRITY = ("`ok` and wrong", "False alarms")
 def fix_outcomes(
     fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
 ) -> pd.DataFrame:
-    """The truths, each with what its fix made of it. Without a position the error is NaN."""
+    """Adds each fix's status and error to its truth. Without a position the error is NaN."""
     offset_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - truths[XY].to_numpy(float)
     pairs = zip(fixes, truths["floor"], strict=True)
     return truths.assign(
@@ -35,7 +35,7 @@ def bad_share(rows: pd.DataFrame, wrong_m: float) -> float:
 
 
 def integrity(rows: pd.DataFrame, wrong_m: float) -> Figures:
-    """False alarms are a share of the fixes that are right, so None where none is."""
+    """False alarms are a share of the right fixes, so they are None if no fix is right."""
     right = rows[~rows["wrong_floor"] & (rows["error_m"] <= wrong_m)]
     alarms = float((~right["ok"]).mean()) if len(right) else None
     return {"bad_share": bad_share(rows, wrong_m), "alarm_share": alarms}
@@ -56,11 +56,11 @@ def figures(
 
 
 def integrity_cells(found: Figures) -> list[str]:
-    """Under the headings INTEGRITY."""
+    """The two cells that go under the headings in INTEGRITY."""
     shares = found["bad_share"], found["alarm_share"]
     return ["-" if share is None else f"{share:.1%}" for share in shares]
 
 
 def with_integrity(accuracy: str, found: Figures) -> str:
-    """All in one cell."""
+    """One cell: the accuracy, then both shares in brackets."""
     return f"{accuracy} ({', '.join(integrity_cells(found))})"

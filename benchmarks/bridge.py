@@ -28,7 +28,7 @@ _TICKS = 1000
 
 
 class _Meter:
-    """The shim, with the stand-ins' share of each poll set aside."""
+    """Wraps the Java shim, and counts the time spent in stand-ins, to be subtracted."""
 
     def __init__(self, phone: Any, clock: VirtualClock) -> None:
         self._shim, self._timeline = java_class("org.wifiloc.WifiShim")(phone), phone.timeline

@@ -16,6 +16,8 @@ _WAVES = 12
 
 
 class Campus:
+    """Simulates scans: path loss, a loss for each storey, smooth shadowing and noise."""
+
     def __init__(
         self, aps: int = 375, floors: int = 5, seed: int = 0, m2_per_ap: float = 80.0
     ) -> None:

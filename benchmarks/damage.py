@@ -39,12 +39,12 @@ def swapped(test: Survey, one: int, other: int) -> Survey:
 
 
 def hearing(test: Survey, keep: pd.Series) -> Survey:
-    """Only the readings that are marked."""
+    """Keeps only the marked readings."""
     return replace(test, readings=test.readings[keep].reset_index(drop=True))
 
 
 def loudest(test: Survey, count: int = 30) -> Survey:
-    """As from a radio that reports only so many BSSIDs."""
+    """Keeps the loudest readings of each scan, as a radio with a short list does."""
     return hearing(test, test.readings.groupby("scan")[RSS].rank("first", ascending=False) <= count)
 
 
@@ -58,7 +58,7 @@ def throttled(test: Survey) -> Survey:
     return replace(test.select(keep), waypoints=test.waypoints, motion=test.motion)
 
 
-def carried(test: Survey, factor: complex) -> Survey:
+def with_turned_steps(test: Survey, factor: complex) -> Survey:
     """Each step times `factor`: -1 for a phone held backwards, 1j sideways, and 0 on a cart."""
     place_m = factor * (test.motion["x_m"] + 1j * test.motion["y_m"]).to_numpy(complex)
     yaw_rad = test.motion["yaw_rad"] + np.angle(factor)
@@ -68,7 +68,7 @@ def carried(test: Survey, factor: complex) -> Survey:
 
 
 def carried_about(test: Survey) -> Survey:
-    """One run, in which the receiver is at each next place at once."""
+    """Joins the places into one run, in which the receiver jumps from each to the next."""
     time_s = STEP_S * np.arange(len(test.scans))
     readings = test.readings.assign(time_s=time_s[test.readings["scan"]])
     return replace(test, scans=test.scans.assign(time_s=time_s, sequence=0), readings=readings)
@@ -93,7 +93,7 @@ def with_wheels(test: Survey) -> Survey:
 
 
 def unlabelled(survey: Survey) -> Survey:
-    """As a device would have recorded it."""
+    """Removes the labels, to give the log that a device would have recorded."""
     scans, readings = (t.assign(x_m=np.nan, y_m=np.nan) for t in (survey.scans, survey.readings))
     floors = (Floor(None, None),)
     return replace(survey, floors=floors, scans=scans.assign(floor=0), readings=readings)

@@ -138,7 +138,7 @@ def ap_counts() -> str:
         rows.append(
             [site.name, ", ".join(f"{n} APs: {r['rmse_m']:.2f}" for n, r in results.items())]
         )
-    return markdown(["DataSet", "2-D RMSE, m"], rows)
+    return markdown(["Site", "2-D RMSE, m"], rows)
 
 
 def error_cdfs() -> str:

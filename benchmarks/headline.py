@@ -47,7 +47,7 @@ _FEW_SCANS = 20
 
 
 def _cost(site: DataSet) -> str:
-    cost = site.training_cost(0)
+    cost = site.training_cost()
     return f"{cost['cpu_s']:.0f} s, {cost['peak_mb']:.0f} MB"
 
 
@@ -65,7 +65,7 @@ def ranging() -> str:
         ]
         for site in RANGING_SITES
     ]
-    header = ["DataSet", "Mean error, m", "RMSE, m", "p95, m", *INTEGRITY, "In the ellipse"]
+    header = ["Site", "Mean error, m", "RMSE, m", "p95, m", *INTEGRITY, "In the ellipse"]
     shares, counts = ([scores(site)[key] for site in ROOMS] for key in ("ellipse_share", "scans"))
     pooled = f"Over the first three, {np.average(shares, weights=counts):.1%} are in the ellipse."
     return f"{markdown([*header, 'Training'], rows)}\n\n{pooled}"
@@ -100,7 +100,7 @@ def rssi() -> str:
         ]
         for name, found, *costs in cases
     ]
-    header = ["DataSet", "Mean error, m", "Floor right", *INTEGRITY, "In the ellipse"]
+    header = ["Site", "Mean error, m", "Floor right", *INTEGRITY, "In the ellipse"]
     return markdown([*header, "Parameters", "Training"], rows)
 
 
@@ -128,7 +128,7 @@ def quantization() -> str:
                 change += f"; floor {points:+.2f} points"
             row += [change, f"{variant['bytes_share']:.0%}"]
         rows.append(row)
-    return markdown(["DataSet", "FP16 RMSE", "FP16 bytes", "INT8 RMSE", "INT8 bytes"], rows)
+    return markdown(["Site", "FP16 RMSE", "FP16 bytes", "INT8 RMSE", "INT8 bytes"], rows)
 
 
 def _outcomes(site: DataSet) -> list[dict[str, Any]]:
@@ -147,14 +147,15 @@ def field() -> str:
             pattern = "x{rmse_ratio:.2f}"
         else:
             limit, pattern = f"RMSE at most x{scenario.max_rmse_ratio}", "x{rmse_ratio:.2f}"
-            pattern += ", worst AP x{worst_ratio:.2f}" * ("AP" in scenario.name)
+            if "AP" in scenario.name:
+                pattern += ", worst AP x{worst_ratio:.2f}"
         pattern += " ({ok_and_wrong:.1%}, {false_alarms:.1%})"
         rows.append([scenario.name, limit, *(pattern.format(**one) for one in outcomes)])
     return markdown(["Scenario", "Aim", *(site.name for site in ROOMS)], rows)
 
 
 def with_few_aps(site: DataSet, count: int) -> list[dict[str, float]]:
-    """For each choice of so many APs that alone are heard, on the first scans of each place."""
+    """Figures for each choice of `count` APs, on the first scans of each place."""
 
     def measure() -> list[dict[str, float]]:
         test = site.test.select(
@@ -185,7 +186,7 @@ def few_aps() -> str:
         ok, rmse_m, ratio = pd.DataFrame(with_few_aps(site, count)).to_numpy().T
         cells = f"{rmse_m.mean():.2f}", f"{ok.mean():.1%} ({ok.min():.1%})"
         rows.append([site.name, str(count), *cells, f"x{ratio.mean():.3f} (x{ratio.max():.3f})"])
-    return markdown(["DataSet", "APs", "RMSE, m", "`ok`", "RMSE against a fresh tracker's"], rows)
+    return markdown(["Site", "APs", "RMSE, m", "`ok`", "RMSE against a fresh tracker's"], rows)
 
 
 def _of_runs(bundle: Bundle, runs: list[Survey], wrong_m: float) -> Figures:

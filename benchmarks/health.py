@@ -6,7 +6,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,14 @@ _LARGE_ROWS = 10**6
 _Log = list[tuple[str, Scan]]
 
 
+class _Checked(NamedTuple):
+    """What `check` said of one log, the APs that were changed, and those that it should find."""
+
+    health: dict[str, Any]
+    changed: Set[str] = frozenset()
+    due: Set[str] = frozenset()
+
+
 def health() -> str:
     header = ["Logs", "Change, simulated", "Verdict", "Vanished or moved", "`ok`"]
     header += ["Changed APs found", "Others named", "Of those, heard at all"]
@@ -55,18 +63,18 @@ def _cost() -> dict[str, float]:
                 writer.writerows(log_rows(later, number, {"run": f"{run}-{day}"}))
                 if (rows := rows + len(scan.readings)) >= _LARGE_ROWS:
                     break
-        return command_cost("check", MALL.bundle_path(0), path)
+        return command_cost("check", MALL.bundle_path(), path)
 
 
 def _rows() -> list[list[str]]:
     library = LIBRARY.bundle()
     rows = [*_site_rows("Library, month 4", library, _month(4))]
-    rows.append(_row("Library, month 13", "none", [(_check(library, _month(13)), set(), set())]))
+    rows.append(_row("Library, month 13", "none", [_Checked(_check(library, _month(13)))]))
     for site in CETC, UJI, MALL:
         rows += _site_rows(site.name, site.bundle(), _test_log(site.test_files, site.scale_m))
     for site in (*ROOMS, WALKS):
         found = _check(site.bundle(), _test_log(site.test_files, site.scale_m))
-        rows.append(_row(site.name, "none", [(found, set(), set())]))
+        rows.append(_row(site.name, "none", [_Checked(found)]))
     return [*rows, _moved_row()]
 
 
@@ -87,7 +95,7 @@ def _check(bundle: Bundle, log: _Log) -> dict[str, Any]:
 
 
 def _site_rows(name: str, bundle: Bundle, log: _Log) -> Iterator[list[str]]:
-    yield _row(name, "none", [(_check(bundle, log), set(), set())])
+    yield _row(name, "none", [_Checked(_check(bundle, log))])
     heard = collections.Counter(reading.bssid for _, scan in log for reading in scan.readings)
     names = [ap.name for ap in bundle.aps]
     places = bundle.arrays(PLACES, PlaceLevels)
@@ -98,13 +106,15 @@ def _site_rows(name: str, bundle: Bundle, log: _Log) -> Iterator[list[str]]:
         for seed in range(_RENAMINGS):
             gone = set(np.random.default_rng(seed).permutation(names)[: int(share * len(names))])
             due = {ap for ap in gone if min(heard[ap], surveyed[ap]) >= _HEARD_SCANS}
-            trials.append((_check(bundle, _renamed(log, gone)), gone, due))
+            trials.append(_Checked(_check(bundle, _renamed(log, gone)), gone, due))
         yield _row(name, f"{share:.0%} of BSSIDs renamed", trials)
 
 
 def _renamed(log: _Log, gone: Set[str]) -> _Log:
     def renamed(scan: Scan) -> Scan:
-        readings = [r._replace(bssid=r.bssid + "-new" * (r.bssid in gone)) for r in scan.readings]
+        readings = [
+            r._replace(bssid=f"{r.bssid}-new") if r.bssid in gone else r for r in scan.readings
+        ]
         return scan._replace(readings=readings)
 
     return [(run, renamed(scan)) for run, scan in log]
@@ -116,25 +126,29 @@ def _moved_row() -> list[str]:
     for ap, name in enumerate(DemoSite().bssids):
         site = DemoSite()
         site.move_ap(ap, _MOVED_M)
-        trials.append((_check(bundle, [("", one.scan) for one in site.walk()]), {name}, {name}))
+        trials.append(
+            _Checked(_check(bundle, [("", one.scan) for one in site.walk()]), {name}, {name})
+        )
     return _row("Simulated office, one walk", f"each ranging AP moved {_MOVED_M:g} m", trials)
 
 
-def _row(
-    name: str, change: str, trials: Sequence[tuple[dict[str, Any], set[str], set[str]]]
-) -> list[str]:
-    """Each trial is what `check` said, the APs that were changed, and those that it should find."""
+def _row(name: str, change: str, trials: Sequence[_Checked]) -> list[str]:
     counts, heard = np.zeros(4, int), 0
     for found, changed, due in trials:
         named = {*found["vanished"], *found["moved"]}
         counts += len(named & due), len(due), len(named - changed), found["aps"] - len(changed)
         heard += len((named - changed) & found["heard"])
-    verdicts = collections.Counter(found["verdict"] for found, _, _ in trials)
+    verdicts = collections.Counter(trial.health["verdict"] for trial in trials)
     return [
         name,
         change,
-        ", ".join(f"`{word}`" + f" x{n}" * (len(verdicts) > 1) for word, n in verdicts.items()),
-        *(f"{np.mean([t[0][key] for t in trials]):.0%}" for key in ("changed_share", "ok_share")),
+        ", ".join(
+            f"`{word}` x{n}" if len(verdicts) > 1 else f"`{word}`" for word, n in verdicts.items()
+        ),
+        *(
+            f"{np.mean([t.health[key] for t in trials]):.0%}"
+            for key in ("changed_share", "ok_share")
+        ),
         *(f"{n:,} of {of:,} ({n / of:.1%})" if of else "-" for n, of in counts.reshape(2, 2)),
         f"{heard:,}",
     ]

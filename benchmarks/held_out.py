@@ -8,12 +8,12 @@ import numpy as np
 
 from benchmarks.accuracy import Figures, bad_share, figures, fix_outcomes
 from benchmarks.damage import (
-    carried,
     carried_about,
     loudest,
     shifted,
     swapped,
     throttled,
+    with_turned_steps,
     with_wheels,
 )
 from benchmarks.scenarios import new_localizer
@@ -87,6 +87,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Trial:
+    """One held-out part, the damage done to it, and its weights in the cost of a fit."""
+
     name: str
     split: Split
     change: Callable[[Survey], Survey] = lambda test: test
@@ -147,12 +149,20 @@ RSSI_TRIALS = (
         )
         for split in _MALLS
     ),
-    Trial("mall, on a cart", _MALLS[1], lambda test: carried(test, 0), 0.3, 0.5),
+    Trial("mall, on a cart", _MALLS[1], lambda test: with_turned_steps(test, 0), 0.3, 0.5),
     Trial(
-        "mall, one scan in 30 s, backwards", _MALLS[1], lambda t: carried(throttled(t), -1), 0, 0.2
+        "mall, one scan in 30 s, backwards",
+        _MALLS[1],
+        lambda t: with_turned_steps(throttled(t), -1),
+        0,
+        0.2,
     ),
     Trial(
-        "mall, one scan in 30 s, on a cart", _MALLS[0], lambda t: carried(throttled(t), 0), 0, 0.2
+        "mall, one scan in 30 s, on a cart",
+        _MALLS[0],
+        lambda t: with_turned_steps(throttled(t), 0),
+        0,
+        0.2,
     ),
     Trial(UJI.name, Split(UJI)),
     *(Trial(site.name, Split(site)) for site in (CETC, LIBRARY)),

@@ -17,7 +17,7 @@ from benchmarks.scenarios import new_localizer
 from benchmarks.sites import RSSI_WRONG_M, UJI
 from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
-from benchmarks.training_cost import train
+from benchmarks.training_cost import train_cost
 from calibration.evaluation.scores import localize
 from calibration.optimiser import minimise
 from calibration.simulated_office import simulated_survey, write_labelled_log
@@ -119,7 +119,7 @@ def sweeps() -> str:
         [name, with_integrity(f"{ours['floor_accuracy']:.1%}", ours), f"{theirs:.1%}"]
         for name, (ours, theirs) in zip(names, pairs, strict=True)
     ]
-    times_s = UJI.training_cost(0)["cpu_s"], noise["homogeneous"]["cpu_s"]
+    times_s = UJI.training_cost()["cpu_s"], noise["homogeneous"]["cpu_s"]
     rows.append(["Training time, all rows", *(f"{time_s:.0f} s" for time_s in times_s)])
     header = ["Building and floor right", "wifiloc (`ok` and wrong, false alarms)"]
     return markdown([*header, "Homogeneous GNN"], rows)
@@ -150,7 +150,7 @@ def _training_cost(times: int) -> dict[str, float]:
     write_labelled_log(log, campus.survey(950 * times, 21))
     with log.open() as lines:
         readings = sum(1 for _ in lines) - 1
-    cost = train(log, "-o", FOLDER / "large.wifiloc") | {"readings": readings}
+    cost = train_cost(log, "-o", FOLDER / "large.wifiloc") | {"readings": readings}
     log.unlink()
     return cost
 

@@ -23,7 +23,7 @@ from edge.scan import RANGE, RSS
 from edge.site import Floor
 from export.pipeline import train_bundle
 
-_LEFT_OUT = [Floor(*labels) for labels in ("03", "00", "11", "22", "24")]
+_LEFT_OUT = [Floor(*labels) for labels in ("03", "00", "11", "22", "24")]  # building, floor
 _LEFT_OUT_UPDATES = 1500  # a third of the usual, since there are five bundles
 
 
@@ -53,7 +53,7 @@ def _shuffled(test: Survey, rng: np.random.Generator) -> Survey:
 
 
 def _merged(test: Survey, rng: np.random.Generator) -> Survey:
-    """With another place's scan, as from a cache under new times."""
+    """Adds another place's readings to each scan, as a stale cache would."""
     scan = rng.permutation(len(test.scans))[test.readings["scan"]]
     other = test.readings.assign(scan=scan, time_s=test.scans["time_s"].to_numpy()[scan])
     return _with_readings(test, pd.concat([test.readings, other]))
@@ -89,7 +89,7 @@ def _left_out(floor: Floor) -> list[bool]:
 
 
 def mall_figures(test: Survey, parameters: Parameters = DEFAULTS) -> Figures:
-    """Within 3 m of the survey; then `ok` far outside it, and on a wrong floor anywhere."""
+    """The usual figures within 3 m of the survey, and three shares of `ok` beyond it."""
     fixes, truths = fixes_and_truths(new_localizer(MALL.bundle(), None, parameters), test)
     rows = fix_outcomes(fixes, truths, test.floors)
     apart_m = distance_from_walks_m(MALL.survey, truths, test.floors)

@@ -64,7 +64,7 @@ Ask = Callable[..., Any]  # a route, and a body to post if there is one
 
 
 class Inputs(NamedTuple):
-    """Of one size."""
+    """The files that every case reads, at one size."""
 
     scans: int
     room: Path  # the bundle that the logs are of
@@ -136,7 +136,7 @@ def _api_tracker(inputs: Inputs) -> None:
 
 
 class _Desktop(ReplayHost):
-    """Without a JVM, whose memory would hide the bridge's own."""
+    """A host with no JVM, whose memory would hide the bridge's own."""
 
     def runtimes(self) -> list[Runtime]:
         return [OnnxRuntime()]
@@ -263,7 +263,7 @@ def _cost(name: str, inputs: Inputs) -> tuple[float, float]:
 
 
 def _forked(call: Callable[..., Any], *arguments: object) -> Any:
-    """In a process of its own, which finds no memory that an earlier call has freed."""
+    """Calls it in a new process, so that it cannot reuse memory that an earlier call freed."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(call, *arguments).result()
 

@@ -178,6 +178,8 @@ def busy(site: str, paths: list[str], seconds: float) -> bool:
 
 
 class _Batches(Feed):
+    """Gives the next batch of events at each tick."""
+
     def __init__(self, batches: list[list[Event]]) -> None:
         self._batches = batches
 

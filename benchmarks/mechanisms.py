@@ -54,7 +54,7 @@ MECHANISMS: list[tuple[str, tuple[Trial, ...], dict[str, Any]]] = [
 
 
 def _measured(trials: tuple[Trial, ...], change: dict[str, Any]) -> pd.DataFrame:
-    """By the trials' names; those that share a name are averaged."""
+    """A row for each name of a trial. Trials that share a name are averaged."""
     key = "-".join([trials[0].name, *(f"{name}={value:g}" for name, value in change.items())])
     rows = kept(f"mechanism-{key}", lambda: [t.run(DEFAULTS._replace(**change)) for t in trials])
     table = pd.DataFrame(rows, [trial.name for trial in trials])
@@ -65,7 +65,7 @@ def mechanisms() -> str:
     rows = []
     for name, trials, change in MECHANISMS:
         usual, found = _measured(trials, {}), _measured(trials, change)
-        rise, lies = (
+        rise, more_wrong = (
             found["mean_m"] / usual["mean_m"],
             found["bad_anywhere"] - usual["bad_anywhere"],
         )
@@ -74,7 +74,9 @@ def mechanisms() -> str:
                 name,
                 f"x{math.exp(np.log(rise).mean()):.2f}",
                 f"x{rise.max():.2f}: {rise.idxmax()}",
-                f"{100 * lies.max():+.1f}: {lies.idxmax()}" if lies.max() > 0.0005 else "",
+                f"{100 * more_wrong.max():+.1f}: {more_wrong.idxmax()}"
+                if more_wrong.max() > 0.0005
+                else "",
                 f"{100 * (found['ellipse_share'] - usual['ellipse_share']).mean():+.1f}",
             ]
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.accuracy import INTEGRITY, Figures, integrity_cells
-from benchmarks.damage import carried, loudest, throttled
+from benchmarks.damage import loudest, throttled, with_turned_steps
 from benchmarks.integrity import mall_figures
 from benchmarks.parts import MOTION, scores, with_odometry
 from benchmarks.scenarios import new_localizer
@@ -20,12 +20,12 @@ MALL_CASES: dict[str, Callable[[Survey], Survey]] = {
     "no steps": Survey.without_motion,
     "steps": lambda test: test,
     "steps, the 30 loudest APs": loudest,
-    "on a cart": lambda test: carried(test, 0),
+    "on a cart": lambda test: with_turned_steps(test, 0),
     "one scan in 30 s, no steps": lambda test: throttled(test).without_motion(),
     "one scan in 30 s, steps": throttled,
-    "one scan in 30 s, backwards": lambda test: carried(throttled(test), -1),
-    "one scan in 30 s, sideways": lambda test: carried(throttled(test), 1j),
-    "one scan in 30 s, on a cart": lambda test: carried(throttled(test), 0),
+    "one scan in 30 s, backwards": lambda test: with_turned_steps(throttled(test), -1),
+    "one scan in 30 s, sideways": lambda test: with_turned_steps(throttled(test), 1j),
+    "one scan in 30 s, on a cart": lambda test: with_turned_steps(throttled(test), 0),
 }
 
 

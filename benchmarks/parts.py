@@ -40,7 +40,7 @@ def _scan_by_scan(site: DataSet) -> Figures:
 
 
 def _whole(scans: list[Scan], at: int) -> Scan:
-    """One range places nothing, so it is joined by the latest from each other AP."""
+    """One range cannot give a position, so each other AP's latest reading is added."""
     scan = scans[at]
     if scan.kind == FULL:
         return scan

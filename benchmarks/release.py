@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.sites import MALL, ROOMS, UJI, DataSet
 from benchmarks.store import kept
 from benchmarks.tables import markdown
-from benchmarks.training_cost import train
+from benchmarks.training_cost import train_cost
 from edge.scan import Scan
 from edge.sources.feeds import replay_radios
 
@@ -53,7 +53,7 @@ def _measure(site: DataSet) -> list[dict[str, float]]:
         options += ["--aps", site.aps_file.resolve()] if site.aps_file else []
         options += ["--plans", site.plans_file.resolve()] if site.plans_file else []
         versions = (folder, folder / "old.wifiloc"), (Path.cwd(), folder / "new.wifiloc")
-        costs = [train(*options, "-o", bundle, checkout=at) for at, bundle in versions]
+        costs = [train_cost(*options, "-o", bundle, checkout=at) for at, bundle in versions]
         runs.write_text(json.dumps(_runs(site)))
         rounds = [[_scans_ms(*version, runs) for version in versions] for _ in range(_ROUNDS)]
     for cost, scans_ms in zip(costs, np.median(rounds, axis=0), strict=True):

@@ -42,7 +42,7 @@ def _printed(module: str, *arguments: object) -> str:
 
 
 def _kept_output(module: str, *arguments: object) -> str:
-    """In a process of its own, so that this one's libraries do not weigh on it."""
+    """Runs it in a process of its own, so that PyTorch does not add to its memory."""
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
     name = "-".join([module, *(Path(str(argument)).stem for argument in arguments[:2])])
     return str(kept(name, _output, command))
@@ -57,8 +57,7 @@ def _output(command: list[str]) -> str:
 
 
 def _loop(measure: str, site: DataSet = ROOMS[1], walks: Sequence[Path] = ()) -> str:
-    site.bundle()
-    return _printed("loop", measure, site.bundle_path(0), *walks)
+    return _printed("loop", measure, site.bundle_path(), *walks)
 
 
 SECTIONS: dict[str, Callable[[], str]] = {

@@ -31,6 +31,8 @@ def _each_ap(survey: Survey, damage: Callable[[int], Survey]) -> list[Survey]:
 
 @dataclass(frozen=True)
 class Scenario:
+    """One kind of damage, and the limits that the fixes should keep under it."""
+
     name: str
     damage: Callable[[Survey], list[Survey]]  # the figures are pooled over these
     max_rmse_ratio: float = np.inf
@@ -52,6 +54,8 @@ SCENARIOS = (
 
 @dataclass(frozen=True)
 class Outcome:
+    """The figures of one scenario. The ratios are to the clean RMSE."""
+
     scenario: Scenario
     rmse_m: float
     rmse_ratio: float

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.store import FOLDER, kept
-from benchmarks.training_cost import train
+from benchmarks.training_cost import train_cost
 from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.ap_file import ApFile, read_ap_file
 from calibration.survey.model import XY, Survey
@@ -54,23 +54,27 @@ class DataSet:
         return read_ap_file(self.aps_file, self.survey, self.scale_m) if self.aps_file else ApFile()
 
     def scored(self, truths: pd.DataFrame) -> np.ndarray:
-        """Of the test's truths: all, or where they are waypoints, those near a survey walk."""
+        """Which truths count: all of them, or if they are waypoints, those near a survey walk."""
         if self.test.waypoints.empty:
             return np.ones(len(truths), bool)
         return distance_from_walks_m(self.survey, truths, self.test.floors) <= NEAR_M
 
-    def bundle_path(self, seed: int) -> Path:
+    def bundle_path(self, seed: int = 0) -> Path:
+        """The bundle is trained when it is first asked for."""
+        self.training_cost(seed)
+        return self._path(seed)
+
+    def _path(self, seed: int) -> Path:
         return FOLDER / f"{self.name}-{seed}.wifiloc"
 
-    def training_cost(self, seed: int) -> dict[str, float]:
-        options = ["--scale", self.scale_m, "--seed", seed, "-o", self.bundle_path(seed)]
+    def training_cost(self, seed: int = 0) -> dict[str, float]:
+        options = ["--scale", self.scale_m, "--seed", seed, "-o", self._path(seed)]
         options += ["--aps", self.aps_file] if self.aps_file else []
         options += ["--plans", self.plans_file] if self.plans_file else []
         options += ["--ok-within-m", self.ok_within_m] if self.ok_within_m else []
-        return kept(f"train-{self.name}-{seed}", lambda: train(*self.survey_files, *options))
+        return kept(f"train-{self.name}-{seed}", lambda: train_cost(*self.survey_files, *options))
 
     def bundle(self, seed: int = 0) -> Bundle:
-        self.training_cost(seed)
         return load_bundle(str(self.bundle_path(seed)))
 
 
@@ -132,7 +136,7 @@ def simulated_office() -> DataSet:
 
 
 def truths_of(test: Survey) -> pd.DataFrame:
-    """Those of `fixes_and_truths`, each with the latest `scan` at its time."""
+    """The truths that `fixes_and_truths` gives, each with the number of its latest `scan`."""
     scans = test.scans.assign(scan=np.arange(len(test.scans)))
     if test.waypoints.empty:
         return scans
@@ -147,7 +151,7 @@ def truths_of(test: Survey) -> pd.DataFrame:
 def distance_from_walks_m(
     survey: Survey, truths: pd.DataFrame, floors: Sequence[Floor]
 ) -> np.ndarray:
-    """From each truth to the nearest line between two of the survey's waypoints on its floor.
+    """Each truth's distance to the nearest leg of a survey walk on its floor.
 
     The truths number their floors by `floors`.
     """

@@ -31,7 +31,7 @@ from wifiloc.cli import main as wifiloc
 _ROUNDS, _SCANS, _WINDOWS = 15, 3000, 300
 _EAGER, _WINDOW, _STEP = "eager PyTorch, window", "ONNX Runtime, window", "ONNX Runtime, step"
 _FIX, _REPLAY = "Localizer, scan to fix", "locate, file to JSON"
-_FLOORS = ((_EAGER, _FIX, 2.0), (_EAGER, _REPLAY, 2.0), (_WINDOW, _STEP, 3.5))
+_AIMS = ((_EAGER, _FIX, 2.0), (_EAGER, _REPLAY, 2.0), (_WINDOW, _STEP, 3.5))
 
 Timer = Callable[[], float]  # gives the mean seconds of one call
 
@@ -116,10 +116,10 @@ def main() -> int:
     times_us = {name: 1e6 * statistics.median(own) for name, own in samples_s.items()}
     for name, time_us in times_us.items():
         print(f"{name:24} {time_us:7.1f} us")
-    ratios = [times_us[slow] / times_us[fast] for slow, fast, _ in _FLOORS]
-    for ratio, (slow, fast, floor) in zip(ratios, _FLOORS, strict=True):
-        print(f"{fast}: {ratio:.1f}x as fast as {slow} (aim: {floor})")
-    return int(any(ratio < floor for ratio, (*_, floor) in zip(ratios, _FLOORS, strict=True)))
+    ratios = [times_us[slow] / times_us[fast] for slow, fast, _ in _AIMS]
+    for ratio, (slow, fast, aim) in zip(ratios, _AIMS, strict=True):
+        print(f"{fast}: {ratio:.1f}x as fast as {slow} (aim: {aim})")
+    return int(any(ratio < aim for ratio, (*_, aim) in zip(ratios, _AIMS, strict=True)))
 
 
 if __name__ == "__main__":

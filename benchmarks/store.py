@@ -12,6 +12,7 @@ FOLDER = Path(os.environ.get("WIFILOC_RESULTS", "build/benchmarks"))
 
 
 def kept(name: str, measure: Callable[..., Any], *arguments: Any) -> Any:
+    """What `measure` returned under this name, after a round trip through JSON."""
     path = FOLDER / f"{name}.json"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)

@@ -56,7 +56,7 @@ def against_live(site: DataSet) -> dict[str, Figures]:
     live, truths = fixes_and_truths(new_localizer(site.bundle()), test)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "track.csv"
-        command_cost("track", site.bundle_path(0), *site.test_files, "-o", output)
+        command_cost("track", site.bundle_path(), *site.test_files, "-o", output)
         table = pd.read_csv(output, dtype={"building": str, "floor": str}).dropna(subset="x_m")
     runs = [run for _, run in table.groupby("run", sort=False)]
     tracked = [
@@ -86,7 +86,6 @@ def _at(run: pd.DataFrame, time_s: float) -> Fix:
 def _long_log(hours: int) -> dict[str, Any]:
     """One simulated run: six APs ranged at 5 Hz, and odometry at 10 Hz."""
     office = simulated_office()
-    office.bundle()
     roam = DemoSite().roam(3600 * hours // _LEG_S)
     with tempfile.TemporaryDirectory() as folder:
         log, output = Path(folder) / "log.csv", Path(folder) / "track.csv"
@@ -103,4 +102,4 @@ def _long_log(hours: int) -> dict[str, Any]:
                     pose = Motion(round(time_s, 3), x_m, y_m, round(math.atan2(*step_m[::-1]), 3))
                     writer.writerow(motion_row(pose, {}))
                 writer.writerows([*row, *[None] * 4] for row in log_rows(one.scan, number, {}))
-        return command_cost("track", office.bundle_path(0), log, "-o", output)
+        return command_cost("track", office.bundle_path(), log, "-o", output)

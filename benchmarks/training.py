@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.store import kept
-from benchmarks.training_cost import train
+from benchmarks.training_cost import train_cost
 from calibration.simulated_office import DemoSite, write_labelled_log
 
 _FLOORS = 10
@@ -16,7 +16,7 @@ def _one_floor_and_many() -> list[dict[str, float]]:
         for floors in 1, _FLOORS:
             log = Path(name, f"{floors}.csv")
             write_labelled_log(log, DemoSite(floors).survey())
-            costs.append(train(log, "-o", Path(name, f"{floors}.wifiloc")))
+            costs.append(train_cost(log, "-o", Path(name, f"{floors}.wifiloc")))
     return costs
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 _POLL_S = 0.25
 
 
-def train(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
+def train_cost(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
     """Runs `wifiloc train`, from this checkout or another."""
     return command_cost("train", *arguments, checkout=checkout)
 

@@ -37,11 +37,10 @@ def unsurveyed() -> str:
         simulated_survey(office.roam(_TEST_LEGS)),
         _from_aps("simulated", FOLDER / "simulated-aps.csv"),
     )
-    surveyed.bundle()
     bundles = {
         "APs alone": alone,
         "Updated": _learned(alone, rounds),
-        "Surveyed": surveyed.bundle_path(0),
+        "Surveyed": surveyed.bundle_path(),
     }
     rows += [_row("Simulated office", name, path, test) for name, path in bundles.items()]
     del bundles["APs alone"]

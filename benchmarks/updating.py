@@ -98,7 +98,7 @@ def _in_a_folder(measure: Any) -> Scores:
 
 
 def _library(folder: Path) -> Scores:
-    first = site = _trained(LIBRARY)
+    first = site = LIBRARY.bundle_path()
     logs = [DATA / f"library/field_{month:02}.csv.gz" for month in _MONTHS]
     test = read_survey([DATA / "library/test_25.csv.gz"])
     old = {*test.aps, *LIBRARY.survey.aps, *(row["bssid"] for log in logs for row in _rows(log))}
@@ -112,12 +112,12 @@ def _library(folder: Path) -> Scores:
         times_s.append(result["cpu_s"])
     test = _renamed(test, names)
     found = {"first": _scores(first, LIBRARY.test), "stale": _scores(first, test)}
-    cost = {"train_s": LIBRARY.training_cost(0)["cpu_s"], "update_s": max(times_s)}
+    cost = {"train_s": LIBRARY.training_cost()["cpu_s"], "update_s": max(times_s)}
     return found | {"last": _scores(site, test)} | cost
 
 
 def _again(folder: Path) -> Scores:
-    first = site = _trained(LIBRARY)
+    first = site = LIBRARY.bundle_path()
     rows = _rows(DATA / "library/field_04.csv.gz")
     runs, rng = sorted({row["run"] for row in rows}), np.random.default_rng(0)
     for _ in range(10):
@@ -154,11 +154,11 @@ def _again(folder: Path) -> Scores:
 
 
 def _mall(folder: Path) -> Scores:
-    first, test = _trained(_HALF_MALL), _HALF_MALL.test
+    first, test = _HALF_MALL.bundle_path(), _HALF_MALL.test
 
     @functools.cache
     def new_name(bssid: str) -> str:
-        """Half of them, by the address alone. The new one is random."""
+        """Gives half of all BSSIDs a random new address, which depends only on the old one."""
         draws = np.random.default_rng(int(bssid.replace(":", ""), 16)).integers(256, size=7)
         return ":".join(f"{octet:02x}" for octet in draws[1:]) if draws[0] % 2 else bssid
 
@@ -177,13 +177,13 @@ def _mall(folder: Path) -> Scores:
         near = distance_from_walks_m(_HALF_MALL.survey, truths, test.floors) <= NEAR_M
         found[when] = figures(fixes, truths, test.floors, MALL.wrong_m)
         found["near"][when] = figures(fixes, truths, test.floors, MALL.wrong_m, near)
-    return found | {"train_s": _HALF_MALL.training_cost(0)["cpu_s"]}
+    return found | {"train_s": _HALF_MALL.training_cost()["cpu_s"]}
 
 
 def _moved(folder: Path) -> Scores:
     office, site = simulated_office(), DemoSite()
     list(site.survey())  # so that the log does not repeat the survey's noise
-    first = _trained(office)
+    first = office.bundle_path()
     found = {"first": _scores(first, simulated_survey(DemoSite().roam(60)), office.wrong_m)}
     site.move_ap(0, 8.0)
     write_labelled_log(folder / "roam.csv", site.roam(40))
@@ -196,13 +196,8 @@ def _moved(folder: Path) -> Scores:
     for when, bundle in ("stale", first), ("last", last):
         found[when] = _scores(bundle, test, office.wrong_m)
     verdict = "and named" if result["moved"] == site.bssids[:1] else "and not named"
-    cost = {"train_s": office.training_cost(0)["cpu_s"], "update_s": result["cpu_s"]}
+    cost = {"train_s": office.training_cost()["cpu_s"], "update_s": result["cpu_s"]}
     return found | cost | {"verdict": verdict}
-
-
-def _trained(site: DataSet) -> Path:
-    site.training_cost(0)
-    return site.bundle_path(0)
 
 
 def _update(
@@ -210,7 +205,7 @@ def _update(
 ) -> tuple[Path, Scores]:
     """The bundle to go on with, which is the old one if the update is refused.
 
-    A timed one has a process of its own, as training has.
+    A timed update runs in its own process, as training does.
     """
     output, before = folder / "updated.wifiloc", getrusage(RUSAGE_CHILDREN)
     arguments = list(map(str, ["update", site, *logs, "--json", "-o", output]))
@@ -233,7 +228,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 
 def _field_log(rows: Sequence[dict[str, str]], names: Names, folder: Path) -> Path:
-    """With these new names, and without labels."""
+    """Writes the rows with their APs renamed, and without labels."""
     with open(folder / "field.csv", "w", newline="") as stream:
         writer = csv.DictWriter(stream, [c for c in rows[0] if c not in _LABELS], "", "ignore")
         writer.writeheader()

@@ -17,6 +17,8 @@ _SEEDS = 0, 1, 2
 
 
 class Case(NamedTuple):
+    """One row: whose it is, its description, its site, and how to make that site's test."""
+
     user: str
     words: str
     site: DataSet

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,15 +23,24 @@ from edge.sources.feeds import Replay, ReplayRadio
 
 _BORDER_M, _SIDE_M = 6.0, 2.5  # the border's y, and how far a crossing starts and ends from it
 _TICK_S, _REPEATS = 0.2, 3
-# The speed, the time between scans, and whether there are ranges and odometry.
+
+
+class _Walker(NamedTuple):
+    """How a simulated walker moves, and what it measures."""
+
+    speed_m_s: float = 1.0
+    interval_s: float = 0.2  # between scans
+    ranges: bool = True
+    odometry: bool = False
+
+
 _CASES = {
-    "1 m/s, ranges at 5 Hz": (1.0, 0.2, True, False),
-    "with odometry": (1.0, 0.2, True, True),
-    "ranges at 1 Hz": (1.0, 1.0, True, False),
-    "0.3 m/s, ranges at 5 Hz": (0.3, 0.2, True, False),
-    "1 m/s, levels alone at 5 Hz": (1.0, 0.2, False, False),
+    "1 m/s, ranges at 5 Hz": _Walker(),
+    "with odometry": _Walker(odometry=True),
+    "ranges at 1 Hz": _Walker(interval_s=1.0),
+    "0.3 m/s, ranges at 5 Hz": _Walker(speed_m_s=0.3),
+    "1 m/s, levels alone at 5 Hz": _Walker(ranges=False),
 }
-Case = tuple[float, float, bool, bool]
 
 
 def zones() -> str:
@@ -47,7 +57,7 @@ def zones() -> str:
     )
 
 
-def _border(case: Case) -> list[object]:
+def _border(case: _Walker) -> list[object]:
     (width_m, height_m), y_m = SIZE_M, _BORDER_M
     areas = [
         Area([np.array([[0, y0], [width_m, y0], [width_m, y1], [0, y1]], float)], None, name)
@@ -62,7 +72,7 @@ def _border(case: Case) -> list[object]:
         path_m, fixes = _walk(office, site, [start_m - 3, start_m, end_m, end_m + 3], case)
         wrong = [fix.zone != ("north" if way > 0 else "south") for fix in fixes]
         crossed = np.argmax(way * (path_m.imag - y_m) >= 0)
-        delays_s.append(case[1] * (np.flatnonzero(wrong)[-1] + 1 - crossed))
+        delays_s.append(case.interval_s * (np.flatnonzero(wrong)[-1] + 1 - crossed))
     changes = _changes([fix.zone for fix in along]), _changes([(f.y_m or 0) > y_m for f in along])
     return [*changes, f"{np.mean(delays_s):.1f} s", f"{max(delays_s):.1f} s"]
 
@@ -72,7 +82,7 @@ def _changes(values: Sequence[object]) -> int:
 
 
 def _walk(
-    bundle: Bundle, site: DemoSite, corners_m: list[complex], case: Case
+    bundle: Bundle, site: DemoSite, corners_m: list[complex], case: _Walker
 ) -> tuple[np.ndarray, list[Fix]]:
     speed_m_s, interval_s, ranges, odometry = case
     along_m = np.append(0, abs(np.diff(corners_m)).cumsum())
@@ -83,13 +93,13 @@ def _walk(
         scan = site.scan(time_s, np.array([place_m.real, place_m.imag]), 1).scan
         if not ranges:
             scan = scan._replace(readings=[one._replace(range_m=None) for one in scan.readings])
-        poses = [Motion(time_s, 1.02 * place_m.real, 1.02 * place_m.imag, 0.0)] * odometry
-        fixes.append(localizer.update([*poses, scan], time_s))
+        pose = Motion(time_s, 1.02 * place_m.real, 1.02 * place_m.imag, 0.0)
+        fixes.append(localizer.update([pose, scan] if odometry else [scan], time_s))
     return path_m, fixes
 
 
 def _cost() -> dict[str, float]:
-    """Both make the same fixes. So each tick is timed in turn, and its least time counts."""
+    """With and without zones the fixes are the same, so each tick's least times are compared."""
     mall = MALL.bundle()
     given = survey_plans(str(MALL.plans_file), MALL.survey, print).areas
     areas = [given[floor] for floor in mall.floors]

@@ -16,13 +16,18 @@ POOLINGS = ("mean of those heard", "mean", "median", "upper quartile")
 
 
 class Estimates(NamedTuple):
+    """A baseline's floor and position for each scan."""
+
     floor: np.ndarray
     xy_m: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class DenseScans:
-    """A strength is metres short of FAR_M, or dB above SILENT_DBM, so 0 is "not heard"."""
+    """Scans as a matrix, with a column for each AP's range and level.
+
+    A cell is a strength: metres short of FAR_M, or dB above SILENT_DBM. So 0 means "not heard".
+    """
 
     strengths: np.ndarray  # [scan, column]
     ranged: np.ndarray  # [column]; the ranges come first, in the order of the survey's APs
@@ -30,7 +35,7 @@ class DenseScans:
 
     @classmethod
     def of(cls, scanned: Survey, survey: Survey) -> "DenseScans":
-        """With a column for each quantity and AP that `survey` has."""
+        """The scans of `scanned`, under the columns that `survey` has."""
         names = [pd.Index([ap_key(name) for name in one.aps]) for one in (survey, scanned)]
         readings = scanned.readings.assign(
             ap=names[0].get_indexer(names[1])[scanned.readings["ap"]]
@@ -46,7 +51,7 @@ class DenseScans:
         return cls(np.hstack(blocks), ranged, scanned.scans)
 
     def each_second(self, keep: np.ndarray) -> np.ndarray:
-        """The first scan of each second, of those in the mask. Closer ones add only cost."""
+        """The first kept scan of each second. Scans that are closer in time add only cost."""
         seconds = self.scans[["sequence"]].assign(second=self.scans["time_s"] // 1)
         return np.flatnonzero(keep & ~seconds.duplicated().to_numpy())
 

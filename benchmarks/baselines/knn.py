@@ -34,14 +34,14 @@ METRICS = (
 
 
 class Neighbours(NamedTuple):
-    """Each is [query, candidate], the nearest first."""
+    """The references nearest to each query, as [query, candidate], nearest first."""
 
     distance: np.ndarray
     floor: np.ndarray
     xy_m: np.ndarray
 
     def estimates(self, k: int, power: float) -> Estimates:
-        """A neighbour weighs its distance to the minus `power`."""
+        """A neighbour's weight is its distance raised to minus `power`."""
         weight = (self.distance[:, :1] / self.distance) ** power
         floors = np.arange(self.floor.max() + 1)
         votes = np.einsum("qk,qkf->qf", weight[:, :k], self.floor[:, :k, None] == floors)
@@ -53,6 +53,8 @@ class Neighbours(NamedTuple):
 
 
 class Knn:
+    """Weighted kNN on one set of references."""
+
     def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         """Its references are the scans in `keep`: each with its history, or pooled by cell."""
         self._settings, self._ranged = settings, rows.ranged

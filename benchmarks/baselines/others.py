@@ -55,6 +55,8 @@ class Forest:
 
 
 class Boosting(Forest):
+    """The same, with gradient-boosted trees for each floor's position."""
+
     def _regressor(self, settings: Settings) -> BaseEstimator:
         return MultiOutputRegressor(
             GradientBoostingRegressor(

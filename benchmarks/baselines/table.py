@@ -57,7 +57,7 @@ def _costs() -> dict[str, tuple[float, int]]:
     localizer, start_s = new_localizer(_OFFICE.bundle()), time.process_time()
     count = len(localize(localizer, _OFFICE.test))
     fix_s = (time.process_time() - start_s) / count
-    costs = {"wifiloc": (fix_s, _OFFICE.bundle_path(0).stat().st_size)}
+    costs = {"wifiloc": (fix_s, _OFFICE.bundle_path().stat().st_size)}
     for name, found in baseline_results(_OFFICE).items():
         settings = found["settings"]
         model = FITS[name](rows, np.ones(len(rows.scans), bool), settings)
@@ -89,7 +89,8 @@ def _losses(
     ours: Figures, baselines: dict[str, Figures], parts: dict[str, Figures]
 ) -> Iterator[list[str]]:
     for name, found in (baselines | parts).items():
-        if found["mean_m"] < (1 - _SEED_NOISE * (name in parts)) * ours["mean_m"]:
+        margin = _SEED_NOISE if name in parts else 0
+        if found["mean_m"] < (1 - margin) * ours["mean_m"]:
             yield [name, "mean error", *(f"{one['mean_m']:.2f}" for one in (found, ours))]
         if found.get("floor_accuracy", 0) > ours.get("floor_accuracy", 1) + _FLOOR_MARGIN:
             yield [name, "floor right", *(f"{one['floor_accuracy']:.1%}" for one in (found, ours))]
@@ -105,4 +106,4 @@ def losses() -> str:
         for case, ours, found in _cases()
         for loss in _losses(ours, found, parts.get(case, {}))
     ]
-    return markdown(["DataSet", "What does better", "In", "Its figure", "The default's"], rows)
+    return markdown(["Site", "What does better", "In", "Its figure", "The default's"], rows)

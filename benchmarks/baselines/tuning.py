@@ -21,6 +21,8 @@ _PASSES = 3
 
 
 class Model(Protocol):
+    """A fitted baseline."""
+
     def predict(self, strengths: np.ndarray) -> Estimates: ...
 
 
@@ -38,6 +40,8 @@ def folds_of(survey: Survey) -> list[Fold]:
 
 
 class Tuner:
+    """Scores settings by cross-validation over the given folds."""
+
     def __init__(self, rows: DenseScans, folds: Sequence[Fold]) -> None:
         self._rows, self._folds = rows, folds
         heard = rows.strengths.any(axis=1)

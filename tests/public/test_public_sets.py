@@ -133,28 +133,25 @@ def command(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
-def trained(site):
-    site.bundle()
-    return site.bundle_path(0)
-
-
 @pytest.mark.parametrize("months", [(10, 13), (4, 7, 25)])
 def test_the_library_s_newest_month_wins(data, capsys, months):
     logs = [data / f"library/field_{month:02}.csv.gz" for month in months]
-    both, alone = (command(capsys, "check", trained(LIBRARY), *own) for own in (logs, logs[-1:]))
+    both, alone = (
+        command(capsys, "check", LIBRARY.bundle_path(), *own) for own in (logs, logs[-1:])
+    )
     assert both["verdict"] == "needs_update" and both["changed_share"] > 0.4
     assert len(set(both["vanished"]) ^ set(alone["vanished"])) <= 0.2 * len(alone["vanished"])
 
 
 def test_walks_beyond_the_mall_s_survey_accuse_no_ap(data, capsys):
-    health = command(capsys, "check", trained(MALL), *sorted(data.glob("mall/test/F4*")))
+    health = command(capsys, "check", MALL.bundle_path(), *sorted(data.glob("mall/test/F4*")))
     assert health["vanished"] == [] and health["scans"] > 50
 
 
 def test_the_mall_s_rings_lie_in_its_unsurveyed_corridors_and_blame_no_lack_of_aps():
     survey = MALL.survey.placed()
     unscored = verdict.outcomes([Fix(0.0, NO_FIX)], survey.scans[:1], survey.floors)[:0]
-    for at, floor in enumerate(floor_reports(load_bundle(str(trained(MALL))), survey, unscored, 5)):
+    for at, floor in enumerate(floor_reports(MALL.bundle(), survey, unscored, 5)):
         scans_m = survey.xy_m[survey.scans["floor"] == at]
         assert len(floor.rings) >= 3
         for ring in floor.rings:
@@ -167,7 +164,11 @@ def test_the_mall_s_rings_lie_in_its_unsurveyed_corridors_and_blame_no_lack_of_a
 def test_a_radio_that_hears_half_of_the_library_does_no_harm(data, tmp_path, capsys, odd):
     rows, log = pd.read_csv(data / "library/field_07.csv.gz"), tmp_path / "half.csv"
     rows[rows["bssid"].str[2:].astype(int) % 2 == odd].to_csv(log, index=False)
-    old, new, test = trained(LIBRARY), tmp_path / "new.wifiloc", data / "library/test_01.csv.gz"
+    old, new, test = (
+        LIBRARY.bundle_path(),
+        tmp_path / "new.wifiloc",
+        data / "library/test_01.csv.gz",
+    )
     assert command(capsys, "update", old, log, "-o", new)["retired"] == []
     before, after = (command(capsys, "evaluate", one, test)["mean_m"] for one in (old, new))
     assert after <= 1.05 * before
