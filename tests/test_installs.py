@@ -1,5 +1,7 @@
 """The product as users install it: from a wheel and from a git URL, run outside the checkout."""
 
+import csv
+import hashlib
 import json
 import os
 import re
@@ -113,6 +115,27 @@ def assert_locate_follows_the_walk(install):
     assert len(errors_m) > 0.8 * len(fixes) and np.mean(errors_m) < 1.5
 
 
+def assert_track_follows_the_walk(install):
+    install.run("wifiloc track site.wifiloc walk.csv -o track.csv")
+    with open(install.folder / "track.csv") as stream:
+        rows = [[row["time_s"], row["x_m"], row["y_m"]] for row in csv.DictReader(stream)]
+    times_s, x_m, y_m = np.array(rows, float).T
+    walked_s = [item.scan.time_s for item in install.walk]
+    true_m = np.interp(times_s, walked_s, [complex(*item.xy_m) for item in install.walk])
+    assert times_s[-1] > 0.9 * walked_s[-1] and abs(x_m + 1j * y_m - true_m).mean() < 1.5
+
+
+def assert_bench_times_the_loop_and_writes_its_files(install):
+    """So short a run never passes, however fast the machine is."""
+    options = "--seconds 1 --json --report bench.html --trace trace.json"
+    record = json.loads(install.run(f"wifiloc bench site.wifiloc {options}", status=1))
+    bundle = (install.folder / "site.wifiloc").read_bytes()
+    assert record["bundle_sha256"] == hashlib.sha256(bundle).hexdigest()
+    assert record["p99_ms"] > 0 and record["stages"]
+    assert json.loads((install.folder / "trace.json").read_text())["traceEvents"]
+    assert record["bundle_sha256"][:12] in (install.folder / "bench.html").read_text()
+
+
 def assert_view_serves_the_page_and_ends_on_a_signal(install):
     command = [install.venv / "bin/wifiloc", "view", "site.wifiloc", "--replay", "walk.csv"]
     process = subprocess.Popen(
@@ -162,6 +185,8 @@ def assert_the_python_api_locates_a_scan(install):
 
 ON_A_DEVICE_TOO = [
     assert_locate_follows_the_walk,
+    assert_track_follows_the_walk,
+    assert_bench_times_the_loop_and_writes_its_files,
     assert_view_serves_the_page_and_ends_on_a_signal,
     assert_check_names_the_replaced_aps,
     assert_the_python_api_locates_a_scan,

@@ -44,8 +44,8 @@ def test_a_real_room_from_end_to_end(office, every_precision, data):
     scores = json.loads(run("evaluate", folder / "office.wifiloc", *test))
     assert scores["rmse_m"] <= 0.80 and f"{scores['rmse_m']:.3f} m" in printed
     assert (scores["scans"], scores["fix_share"]) == (1620, 1.0)
-    # The test file has 27 places, each worth nearly four points.
-    assert 0.80 <= scores["ellipse_share"] <= 0.99
+    # About 95% are inside. The test has 27 places, so this lets one or two more fall outside.
+    assert 0.88 <= scores["ellipse_share"] <= 0.99
 
     fixes = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     offset_m = [[fix["x_m"], fix["y_m"]] for fix in fixes] - read_survey(test[:1], 0.6).xy_m
