@@ -14,10 +14,11 @@ _MIN_APS = 3
 
 
 class Noise(NamedTuple):
-    """The two variances grow with each second, or with wheels, with each metre."""
+    """The filter's settings."""
 
-    position_m2: float
-    rate_variance: float
+    position_m2: float  # added for each second, or with wheels, for each metre
+    rate_variance: float  # likewise
+    first_rate_variance: float
     range_deviation_m: float
     gate_deviations: float  # a range that is further from the expected one is ignored
 
@@ -25,7 +26,7 @@ class Noise(NamedTuple):
 _GRID = [
     Noise(*values)
     for values in itertools.product(
-        (1e-4, 3e-3, 0.1), (1e-5, 1e-3, 0.03, 1.0), (0.5, 1.5), (3.0, np.inf)
+        (1e-4, 3e-3, 0.1), (1e-5, 1e-3, 0.03, 1.0), (1e-4, 1.0), (0.5, 1.5), (3.0, np.inf)
     )
 ]
 
@@ -68,7 +69,8 @@ class Ekf:
             if np.isfinite(first_m).sum() >= _MIN_APS:
                 break
         state = np.array([*xy_m[start], 0, 0])
-        covariance = np.diag([(2 * self._noise.range_deviation_m) ** 2] * 2 + [1.0] * 2)
+        first_m2 = (2 * self._noise.range_deviation_m) ** 2
+        covariance = np.diag(np.repeat([first_m2, self._noise.first_rate_variance], 2))
         for at in range(start + 1, len(steps)):
             state, covariance = self._predict(state, covariance, steps[at])
             for ap in np.flatnonzero(np.isfinite(ranges_m[at])):

@@ -10,7 +10,7 @@ import pandas as pd
 from calibration.survey.model import Survey
 from edge.scan import RANGE, RSS, ap_key
 
-FAR_M, SILENT_DBM = 60.0, -105.0
+_FAR_M, _BEYOND_SURVEY_M, SILENT_DBM = 60.0, 10.0, -105.0
 _FAINTEST = 0.01
 POOLINGS = ("mean of those heard", "mean", "median", "upper quartile")
 
@@ -26,12 +26,13 @@ class Estimates(NamedTuple):
 class DenseScans:
     """Scans as a matrix, with a column for each AP's range and level.
 
-    A cell is a strength: metres short of FAR_M, or dB above SILENT_DBM. So 0 means "not heard".
+    A cell is a strength: metres short of `far_m`, or dB above SILENT_DBM. So 0 means "not heard".
     """
 
     strengths: np.ndarray  # [scan, column]
     ranged: np.ndarray  # [column]; the ranges come first, in the order of the survey's APs
     scans: pd.DataFrame
+    far_m: float = _FAR_M  # longer than any range of the survey
 
     @classmethod
     def of(cls, scanned: Survey, survey: Survey) -> "DenseScans":
@@ -40,15 +41,16 @@ class DenseScans:
         readings = scanned.readings.assign(
             ap=names[0].get_indexer(names[1])[scanned.readings["ap"]]
         )
+        far_m = float(np.fmax(_FAR_M, survey.readings[RANGE].max() + _BEYOND_SURVEY_M))
         blocks = []
-        for quantity, sign, zero in (RANGE, -1, FAR_M), (RSS, 1, SILENT_DBM):
+        for quantity, sign, zero in (RANGE, -1, far_m), (RSS, 1, SILENT_DBM):
             heard = readings[readings[quantity].notna() & (readings["ap"] >= 0)]
             block = np.zeros((len(scanned.scans), len(survey.aps)), np.float32)
             strengths = sign * (heard[quantity] - zero)
             block[heard["scan"], heard["ap"]] = strengths.clip(lower=_FAINTEST)
             blocks.append(block[:, heard_aps(survey, quantity)])
         ranged = np.repeat([True, False], [block.shape[1] for block in blocks])
-        return cls(np.hstack(blocks), ranged, scanned.scans)
+        return cls(np.hstack(blocks), ranged, scanned.scans, far_m)
 
     def each_second(self, keep: np.ndarray) -> np.ndarray:
         """The first kept scan of each second. Scans that are closer in time add only cost."""

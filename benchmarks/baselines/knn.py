@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.baselines.history import FAR_M, DenseScans, Estimates
+from benchmarks.baselines.history import DenseScans, Estimates
 from calibration.survey.model import XY
 
 Settings = dict[str, Any]
@@ -18,10 +18,12 @@ LEVELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "powed": lambda db: _LOUD_DB * (db / _LOUD_DB) ** np.e,
     "exponential": lambda db: _LOUD_DB * np.expm1(db / 24) / float(np.expm1(_LOUD_DB / 24)),
 }
-RANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "linear": lambda short_m: short_m,
-    "linear within 30 m": lambda short_m: np.maximum(short_m - (FAR_M - 30), 0),
-    "logarithmic": lambda short_m: -15 * np.log1p(-short_m.clip(max=FAR_M + 2) / (FAR_M + 5)),
+RANGES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
+    "linear": lambda short_m, far_m: short_m,
+    "linear within 30 m": lambda short_m, far_m: np.maximum(short_m - (far_m - 30), 0),
+    "logarithmic": lambda short_m, far_m: (
+        -15 * np.log1p(-short_m.clip(max=far_m + 2) / (far_m + 5))
+    ),
 }
 METRICS = (
     "Sorensen",
@@ -57,7 +59,7 @@ class Knn:
 
     def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         """Its references are the scans in `keep`: each with its history, or pooled by cell."""
-        self._settings, self._ranged = settings, rows.ranged
+        self._settings, self._ranged, self._far_m = settings, rows.ranged, rows.far_m
         scans, pooling = rows.scans, settings["pooling"]
         if settings["cell_m"]:
             scans = scans[keep]
@@ -94,7 +96,7 @@ class Knn:
         heard = np.nonzero(strengths)
         values = strengths[heard]
         levels = settings["m_per_db"] * LEVELS[settings["levels"]](values)
-        ranges = RANGES[settings["ranges"]](values)
+        ranges = RANGES[settings["ranges"]](values, self._far_m)
         features[heard] = np.where(self._ranged[heard[1]], ranges, levels)
         return features
 

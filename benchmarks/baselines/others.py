@@ -11,7 +11,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import HuberRegressor
 from sklearn.multioutput import MultiOutputRegressor
 
-from benchmarks.baselines.history import FAR_M, DenseScans, Estimates
+from benchmarks.baselines.history import DenseScans, Estimates
 from benchmarks.baselines.knn import Settings
 from calibration.survey.model import XY
 
@@ -70,11 +70,12 @@ class Multilateration:
 
     def __init__(self, rows: DenseScans, keep: np.ndarray, settings: Settings) -> None:
         self.aps_m, self._scale_m = np.array(settings["aps_m"]), settings["scale_m"]
+        self._far_m = rows.far_m
         strengths, truth = _examples(rows, keep, settings)
         lines = []
         for short_m, ap_m in zip(strengths.T, self.aps_m, strict=False):
             true_m = np.hypot(*(truth.xy_m[short_m > 0] - ap_m).T)
-            line = HuberRegressor().fit(FAR_M - short_m[short_m > 0, None], true_m)
+            line = HuberRegressor().fit(rows.far_m - short_m[short_m > 0, None], true_m)
             lines.append([line.coef_[0], line.intercept_])
         self._lines = np.array(lines).T
         self._bounds_m = truth.xy_m.min(axis=0) - 0.3, truth.xy_m.max(axis=0) + 0.3
@@ -86,7 +87,7 @@ class Multilateration:
     def ranges_m(self, strengths: np.ndarray) -> np.ndarray:
         """[scan, AP], corrected. NaN where an AP gave none."""
         short_m, (slopes, offsets_m) = strengths[:, : len(self.aps_m)], self._lines
-        return np.where(short_m > 0, slopes * (FAR_M - short_m) + offsets_m, np.nan)
+        return np.where(short_m > 0, slopes * (self._far_m - short_m) + offsets_m, np.nan)
 
     def solve_m(self, ranges_m: np.ndarray) -> np.ndarray:
         heard, (low_m, high_m) = np.isfinite(ranges_m), self._bounds_m

@@ -9,9 +9,11 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.accuracy import integrity
 from benchmarks.baselines.ekf import Ekf, Noise
-from benchmarks.baselines.history import FAR_M, POOLINGS, DenseScans, Estimates, smoothed
+from benchmarks.baselines.history import POOLINGS, DenseScans, Estimates, smoothed
 from benchmarks.baselines.knn import Knn, Neighbours
 from benchmarks.baselines.others import Multilateration
+from benchmarks.damage import shifted
+from calibration.simulated_office import DemoSite, simulated_survey
 
 PLAIN = {"cell_m": 0, "window_s": 0, "pooling": "mean", "m_per_db": 1}
 PLAIN.update(levels="linear", ranges="linear")
@@ -101,15 +103,24 @@ def test_the_ekf_follows_a_circle_better_than_multilateration(wheels):
     ranges_m = abs(true_m[:, None] - aps_m) + rng.normal(0, 0.5, (600, 4))
     table = {"sequence": 0, "time_s": 0.2 * np.arange(600), "floor": 0}
     scans = pd.DataFrame(dict(table, x_m=true_m.real, y_m=true_m.imag))
-    rows = DenseScans(FAR_M - ranges_m, np.ones(4, bool), scans)
+    rows = DenseScans(60 - ranges_m, np.ones(4, bool), scans, far_m=60)
     settings = dict(PLAIN, aps_m=np.c_[aps_m.real, aps_m.imag], scale_m=1.5)
     lateration = Multilateration(rows, np.ones(600, bool), settings)
     # The wheels' frame is turned by two radians, which the filter is not told.
     steps = np.diff(true_m, prepend=true_m[0]) * np.exp(2j) if wheels else np.full(600, 0.2 + 0j)
-    ekf = Ekf(lateration, Noise(1e-4, 1e-5 if wheels else 0.03, 0.5, 3.0))
+    ekf = Ekf(lateration, Noise(1e-4, 1e-5 if wheels else 0.03, 1.0, 0.5, 3.0))
     filtered_m, alone_m = (
         abs(xy_m @ [1, 1j] - true_m)[100:].mean()
         for xy_m in (ekf.positions_m(rows, steps), lateration.predict(rows.strengths).xy_m)
     )
     # Without wheels it averages about four scans, and with them over thirty.
     assert filtered_m < (0.3 if wheels else 0.7) * alone_m
+
+
+def test_long_ranges_are_kept_whole():
+    survey = shifted(simulated_survey(DemoSite().walk()), range_m=70, rss_db=0)
+    rows = DenseScans.of(survey, survey)
+    longest_m = (
+        rows.far_m - rows.strengths[:, rows.ranged][rows.strengths[:, rows.ranged] > 0].min()
+    )
+    assert longest_m == pytest.approx(survey.readings["range_m"].max())
