@@ -25,7 +25,7 @@ pose0_config: [true, true, false, false, false, false,
 pose0_differential: false
 pose0_relative: false
 pose0_queue_size: 10
-# No pose0_rejection_threshold: once the filter is wrong, a gate refuses the fixes that would mend it.
+# No pose0_rejection_threshold: once the filter is wrong, a gate rejects the fixes that would correct it.
 
 # By default the filter starts sure that it is at the origin and faces along x.
 initial_estimate_covariance: [

@@ -1,5 +1,6 @@
-"""The other end of the pipe: a localizer that the node starts, or one on its standard input."""
+"""The node's link to the localizer: its process, its pipes and its clock."""
 
+import ctypes
 import errno
 import fcntl
 import os
@@ -8,19 +9,31 @@ import subprocess
 import sys
 import time
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
     from typing import Any, Callable, Iterator, List, Optional  # noqa: F401
 
-WAKE_S = 0.2
+WAKE_S = 0.2  # the longest that the node waits for a line before it does its other work
 _MAX_LINE_BYTES = 2**16
-_GRACE_S = 3.0
+_EXIT_WAIT_S = 3.0
+_CLOCK_BOOTTIME = 7
+
+
+def boot_time_s():
+    # type: () -> float
+    """Reads the clock on which live readings are timed. Python 2.7 has no time.clock_gettime."""
+    timespec = (ctypes.c_long * 2)()
+    if ctypes.CDLL(None, use_errno=True).clock_gettime(_CLOCK_BOOTTIME, timespec):
+        raise OSError(ctypes.get_errno(), "CLOCK_BOOTTIME cannot be read")
+    seconds, nanoseconds = timespec
+    return seconds + 1e-9 * nanoseconds
 
 
 class LocalizerProcess(object):
+    """A localizer that the node starts or, with an empty command, one that is piped to the node."""
+
     def __init__(self, command):
         # type: (List[str]) -> None
-        """With no command, fixes come on standard input. Raises ValueError if it cannot be run."""
         self._process = None  # type: Any
         self.command = command
         if command:
@@ -28,7 +41,7 @@ class LocalizerProcess(object):
 
     def start(self):
         # type: () -> None
-        """Also again, after `close`."""
+        """Raises ValueError if the command cannot be run. May be called again after `close`."""
         command = self.command
         # ROS's packages are for ROS's Python, and would hide the localizer's own.
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -43,11 +56,13 @@ class LocalizerProcess(object):
 
     def lines(self, stopped):
         # type: (Callable[[], bool]) -> Iterator[Optional[bytes]]
-        """Each line as it comes, and None during silence. A file object would hold lines back."""
-        descriptor, rest = (self._process.stdout if self._process else sys.stdin).fileno(), b""
+        """Yields each line as it comes, and None after each WAKE_S of silence."""
+        # The descriptor is read directly, since select cannot see lines in a file object's buffer.
+        descriptor = (self._process.stdout if self._process else sys.stdin).fileno()
+        rest = b""
         while not stopped():
             try:
-                ready = select.select([descriptor], [], [], WAKE_S)[0]
+                ready, _, _ = select.select([descriptor], [], [], WAKE_S)
             except select.error as error:  # Python 2.7 does not resume after a signal
                 if error.args[0] != errno.EINTR:
                     raise
@@ -65,35 +80,35 @@ class LocalizerProcess(object):
 
     def send(self, line):
         # type: (bytes) -> bool
-        """Never waits, and says whether it went. The next odometry makes up for a dropped line."""
+        """Returns whether the line was written. It is dropped if the pipe is full or closed."""
+        pipe = self._process.stdin
         try:
-            return (
-                not self._process.stdin.closed and os.write(self._process.stdin.fileno(), line) > 0
-            )
+            return not pipe.closed and os.write(pipe.fileno(), line) > 0
         except OSError as error:
             if error.errno not in (errno.EAGAIN, errno.EPIPE):
                 raise
             return False
 
-    def _ends_soon(self):
+    def _wait_for_exit(self):
         # type: () -> bool
-        end_s = time.time() + _GRACE_S
+        end_s = time.time() + _EXIT_WAIT_S
         while self._process.poll() is None and time.time() < end_s:
             time.sleep(0.02)
         return self._process.poll() is not None
 
     def close(self):
         # type: () -> int
-        """Ends a localizer that the node started, and gives its exit status."""
+        """Ends a localizer that the node started, and returns its exit status."""
         process = self._process
         if not process:
             return 0
         process.stdin.close()
-        process.stdout.close()  # it ends at its next fix, even under sudo, where no signal reaches
-        if not self._ends_soon():
+        # A broken pipe ends it at its next fix, even under sudo, where we may not signal it.
+        process.stdout.close()
+        if not self._wait_for_exit():
             try:
                 process.terminate()
-                if not self._ends_soon():
+                if not self._wait_for_exit():
                     process.kill()
             except OSError:
                 return 1

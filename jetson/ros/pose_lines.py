@@ -1,4 +1,4 @@
-"""The robot's own poses as JSON lines for `wifiloc survey --poses`, from either ROS."""
+"""What the ROS 1 and ROS 2 pose nodes share: their options, and their output of JSON lines."""
 
 import errno
 import json
@@ -6,23 +6,23 @@ import os
 import sys
 import time
 
-from .boot_clock import boot_time_s
-from .geometry import moved
+from .geometry import offset_pose
+from .localizer import boot_time_s
 from .settings import MAX_ANTENNA_M
 from .startup import NodeParser
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, Iterator, Optional, Tuple  # noqa: F401
+    from typing import Any, Callable, Iterator, Optional, Tuple  # noqa: F401
 
-    from .geometry import Planar
+    from .geometry import PlanarPose
 
-    # Gives the newest pose's stamp, ROS's time and the pose, or raises LookupError.
-    Newest = Callable[[], Tuple[float, float, Planar]]
+    # Returns the newest pose with its ROS stamp in seconds, or raises LookupError.
+    LookUp = Callable[[], Tuple[float, PlanarPose]]
 
 _POLL_S = 0.05
 _MAX_AGE_S = 2.0
-_COMPLAINT_PERIOD_S = 5.0
+_WARNING_PERIOD_S = 5.0
 
 
 def offset_m(text):
@@ -47,42 +47,46 @@ def pose_parser(prog, description):
 
 def claim_output():
     # type: () -> int
-    """ROS prints notices on standard output, which must hold poses alone."""
+    """Returns a descriptor for standard output, and sends ROS's own notices to standard error."""
     output = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     return output
 
 
-def _fresh(newest, stopped, options):
-    # type: (Newest, Callable[[], bool], Any) -> Iterator[Dict[str, float]]
-    last_stamp_s, last_s, quiet_until_s = None, 0.0, boot_time_s() + _COMPLAINT_PERIOD_S
+def _new_poses(look_up, ros_now_s, stopped, options):
+    # type: (LookUp, Callable[[], float], Callable[[], bool], Any) -> Iterator[Tuple]
+    """Yields each new pose with its boot time. Warns on standard error while none comes."""
+    last_stamp_s, last_time_s = None, 0.0
+    warn_s = boot_time_s() + _WARNING_PERIOD_S
     while not stopped():
         time.sleep(_POLL_S)
         try:
-            stamp_s, ros_s, pose = newest()
+            stamp_s, pose = look_up()
         except LookupError as error:
             cause = str(error)
         else:
-            now_s, age_s = boot_time_s(), ros_s - stamp_s
+            age_s = ros_now_s() - stamp_s
+            time_s = boot_time_s() - age_s
             cause = "the newest is {:.1f} s old".format(age_s)
             # tf goes on returning its last transform after the robot's localization has died.
-            if stamp_s != last_stamp_s and abs(age_s) <= _MAX_AGE_S and now_s - age_s > last_s:
-                last_stamp_s, last_s = stamp_s, now_s - age_s
-                quiet_until_s = now_s + _COMPLAINT_PERIOD_S
-                x_m, y_m, _ = moved(pose, (options.antenna_x_m, options.antenna_y_m))
-                yield {"time_s": last_s, "x_m": x_m, "y_m": y_m}
-        if boot_time_s() > quiet_until_s:
-            quiet_until_s = boot_time_s() + _COMPLAINT_PERIOD_S
+            if stamp_s != last_stamp_s and abs(age_s) <= _MAX_AGE_S and time_s > last_time_s:
+                last_stamp_s, last_time_s = stamp_s, time_s
+                warn_s = boot_time_s() + _WARNING_PERIOD_S
+                yield time_s, pose
+        if boot_time_s() > warn_s:
+            warn_s = boot_time_s() + _WARNING_PERIOD_S
             frames = options.base_frame, options.frame
             sys.stderr.write("no pose of {} in {}: ".format(*frames) + cause + "\n")
 
 
-def print_poses(output, newest, stopped, options):
-    # type: (int, Newest, Callable[[], bool], Any) -> None
+def print_poses(output, look_up, ros_now_s, stopped, options):
+    # type: (int, LookUp, Callable[[], float], Callable[[], bool], Any) -> None
     labels = {name: vars(options)[name] for name in ("floor", "building") if vars(options)[name]}
     try:
-        for pose in _fresh(newest, stopped, options):
-            os.write(output, (json.dumps(dict(pose, **labels), sort_keys=True) + "\n").encode())
+        for time_s, base in _new_poses(look_up, ros_now_s, stopped, options):
+            antenna = offset_pose(base, options.antenna_x_m, options.antenna_y_m)
+            fields = dict(labels, time_s=time_s, x_m=antenna.x_m, y_m=antenna.y_m)
+            os.write(output, (json.dumps(fields, sort_keys=True) + "\n").encode())
     except OSError as error:
-        if error.errno != errno.EPIPE:  # the survey has ended
+        if error.errno != errno.EPIPE:  # a broken pipe only means that the survey has ended
             raise

@@ -3,33 +3,36 @@
 import os
 from typing import Any, Callable, Tuple
 
-from .geometry import planar
+from .geometry import PlanarPose, read_planar
 from .pose_lines import claim_output, pose_parser, print_poses
 from .startup import NodeParser
-from .startup2 import Running, seconds
+from .startup2 import RunningNode, stamp_to_s
 
-Stamped = Tuple[Any, Tuple[float, float, float]]
+Stamped = Tuple[float, PlanarPose]  # a pose with its ROS stamp, in seconds
 _TOPIC_TYPES = ("geometry_msgs/msg/PoseWithCovarianceStamped", "nav_msgs/msg/Odometry")
 
 
-def _from_tf(parser: NodeParser, running: Running) -> Callable[[], Stamped]:
+def _from_tf(parser: NodeParser, running: RunningNode) -> Callable[[], Stamped]:
     tf2, options = parser.ros_module("tf2_ros"), running.options
     listener = tf2.TransformListener(tf2.Buffer(), running.node)
     frames = options.frame.lstrip("/"), options.base_frame.lstrip("/")
     latest = parser.ros_module("rclpy.time").Time()
 
-    def look() -> Stamped:
+    def look_up() -> Stamped:
         try:
             link = listener.buffer.lookup_transform(*frames, latest)
         except tf2.TransformException as error:
             raise LookupError(str(error)) from None
-        return link.header.stamp, planar(link.transform.translation, link.transform.rotation)
+        pose = read_planar(link.transform.translation, link.transform.rotation)
+        return stamp_to_s(link.header.stamp), pose
 
-    return look
+    return look_up
 
 
 class _FromTopic:
-    def __init__(self, parser: NodeParser, running: Running) -> None:
+    """Returns the newest pose on a topic when it is called."""
+
+    def __init__(self, parser: NodeParser, running: RunningNode) -> None:
         self._parser, self._node, self._options = parser, running.node, running.options
         self._topic = self._node.resolve_topic_name(self._options.topic)
         self._subscription: Any = None
@@ -55,26 +58,22 @@ class _FromTopic:
         message = self._message
         if message is None:
             raise LookupError(f"nothing has come on {self._topic}")
-        # Wheel odometry drifts, and would bend the whole survey.
+        # Poses in another frame are probably wheel odometry, whose drift would distort the survey.
         if message.header.frame_id.lstrip("/") != self._options.frame.lstrip("/"):
             raise LookupError(f"{self._topic} is in the frame {message.header.frame_id!r}")
         pose = message.pose.pose
-        return message.header.stamp, planar(pose.position, pose.orientation)
+        return stamp_to_s(message.header.stamp), read_planar(pose.position, pose.orientation)
 
 
 def main() -> None:
     parser = pose_parser("wifiloc_ros poses", __doc__)
     parser.add_argument("--topic", help="read poses from this topic instead of tf")
-    with Running(parser, f"wifiloc_poses_{os.getpid()}") as running:
+    with RunningNode(parser, f"wifiloc_poses_{os.getpid()}") as running:
         output = claim_output()
-        look = _FromTopic(parser, running) if running.options.topic else _from_tf(parser, running)
-
-        def newest() -> Tuple[float, float, Tuple[float, float, float]]:
-            stamp, pose = look()
-            return seconds(stamp), running.now_s(), pose
-
+        source = _FromTopic if running.options.topic else _from_tf
+        look_up = source(parser, running)
         running.spin_in_background()
-        print_poses(output, newest, running.stopped, running.options)
+        print_poses(output, look_up, running.now_s, running.stopped, running.options)
 
 
 if __name__ == "__main__":

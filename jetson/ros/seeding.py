@@ -1,81 +1,89 @@
-"""Calls of `relocalize`. Each waits for new readings, since old ones may be of another place."""
+"""Answers calls of `relocalize` from new readings, since older ones may be from another place."""
 
 from .bridge import Refusal
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
     from typing import Callable, List, Optional  # noqa: F401
 
-    from .bridge import Pose, RosBridge  # noqa: F401
+    from .bridge import MapPose, RosBridge  # noqa: F401
 
-    Answer = Callable[[bool, str], None]
+    Respond = Callable[[bool, str], None]  # takes the `success` and `message` of a Trigger
 
-_SCANS = 3  # in a row that give `ok` fixes; any one may be wild
-_POOLED_S = 3.5  # for so long, a fix holds earlier readings too
+_MIN_OK_SCANS = 3  # consecutive scans must give `ok` fixes, since a single one may be an outlier
+_SETTLE_S = 3.5  # the localizer pools readings, so earlier ones affect its fixes for this long
 
 
 class _SeedRequest(object):
-    def __init__(self, answer, now_s, since_s):
-        # type: (Answer, float, Optional[float]) -> None
-        self.answer, self.made_s = answer, now_s
-        self.since_s = since_s  # on the readings' clock, once that is known
-        self.read_s, self.scans = -float("inf"), 0
+    """One call of the service that has not been answered yet."""
+
+    def __init__(self, respond, now_s, since_s):
+        # type: (Respond, float, Optional[float]) -> None
+        self.respond, self.made_s = respond, now_s
+        self.since_s = since_s  # the call's time on the readings' clock, once that is known
+        self.last_reading_s = -float("inf")
+        self.ok_scans = 0
 
 
 class Seeding(object):
-    """It has no I/O or clock. `now_s` is boot time."""
+    """Holds each call until it can publish a seed, or times out. `now_s` is boot time."""
 
-    def __init__(self, bridge, wait_s, publish):
-        # type: (RosBridge, float, Callable[[Pose], None]) -> None
+    def __init__(self, bridge, timeout_s, publish):
+        # type: (RosBridge, float, Callable[[MapPose], None]) -> None
         """`publish` may raise Refusal."""
-        self._bridge, self._wait_s, self._publish = bridge, wait_s, publish
+        self._bridge, self._timeout_s, self._publish = bridge, timeout_s, publish
         self.waiting = []  # type: List[_SeedRequest]
-        self._closed = ""
+        self._closed_because = ""
 
-    def begin(self, answer, now_s):
-        # type: (Answer, float) -> None
-        if self._closed:
-            answer(False, self._closed)
+    def begin(self, respond, now_s):
+        # type: (Respond, float) -> None
+        if self._closed_because:
+            respond(False, self._closed_because)
         else:
-            self.waiting.append(_SeedRequest(answer, now_s, None if self._bridge.replay else now_s))
+            since_s = None if self._bridge.replay else now_s
+            self.waiting.append(_SeedRequest(respond, now_s, since_s))
 
     def advance(self, now_s):
         # type: (float) -> None
-        """After each fix, and during silence."""
-        self.waiting = [call for call in self.waiting if not self._answered(call, now_s)]
+        """Must be called after each fix, and regularly while none comes."""
+        for request in list(self.waiting):
+            has_enough = self._count_scan(request)
+            if has_enough or now_s - request.made_s >= self._timeout_s:
+                self.waiting.remove(request)
+                self._answer(request, has_enough, now_s)
 
     def close(self, cause):
         # type: (str) -> None
-        waiting, self.waiting, self._closed = self.waiting, [], cause
-        for call in waiting:
-            call.answer(False, cause)
+        """Refuses every waiting call, and all later ones."""
+        waiting, self.waiting, self._closed_because = self.waiting, [], cause
+        for request in waiting:
+            request.respond(False, cause)
 
-    def _has_enough(self, call):
+    def _count_scan(self, request):
         # type: (_SeedRequest) -> bool
-        reading = self._bridge.reading()
-        if not reading:
+        """Counts the newest fix if it has a new reading. Returns whether enough have come."""
+        fix = self._bridge.fix
+        if fix.tick_s is None:
             return False
-        if call.since_s is None:
-            call.since_s = reading.tick_s
-        if reading.time_s <= max(call.since_s, call.read_s):
+        if request.since_s is None:
+            request.since_s = fix.tick_s
+        if fix.time_s <= max(request.since_s, request.last_reading_s):
             return False
-        call.read_s, call.scans = reading.time_s, call.scans + 1 if reading.ok else 0
-        return call.scans >= _SCANS and reading.time_s - call.since_s > _POOLED_S
+        request.last_reading_s = fix.time_s
+        request.ok_scans = request.ok_scans + 1 if fix.status == "ok" else 0
+        return request.ok_scans >= _MIN_OK_SCANS and fix.time_s - request.since_s > _SETTLE_S
 
-    def _answered(self, call, now_s):
-        # type: (_SeedRequest, float) -> bool
-        enough = self._has_enough(call)
-        if not enough and now_s - call.made_s < self._wait_s:
-            return False
+    def _answer(self, request, has_enough, now_s):
+        # type: (_SeedRequest, bool, float) -> None
         try:
-            pose = self._bridge.seed(now_s)
-            if not enough:
+            seed = self._bridge.seed(now_s)  # first, since its refusals are more specific
+            if not has_enough:
                 raise Refusal("too few new scans have given an ok fix")
-            self._publish(pose)
+            self._publish(seed)
         except Refusal as error:
-            waited = "" if enough else "after {:g} s (relocalize_s), ".format(self._wait_s)
-            call.answer(False, waited + error.args[0])
-            return True
-        heading = "an unknown heading" if pose.yaw_rad is None else "its heading"
-        call.answer(True, "published ({:.2f}, {:.2f}) with {}".format(pose.x_m, pose.y_m, heading))
-        return True
+            waited = "" if has_enough else "after {:g} s (relocalize_s), ".format(self._timeout_s)
+            request.respond(False, waited + error.args[0])
+            return
+        x_m, y_m, yaw_rad = seed.base
+        heading = "an unknown heading" if yaw_rad is None else "its heading"
+        request.respond(True, "published ({:.2f}, {:.2f}) with {}".format(x_m, y_m, heading))

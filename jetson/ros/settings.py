@@ -1,49 +1,55 @@
-"""What both nodes can be told: ROS 1's options, which are ROS 2's parameters."""
+"""The fix node's settings, which are options in ROS 1 and parameters in ROS 2."""
 
+import collections
 import shlex
 
 from .bridge import DEFAULT_MAX_AGE_S, RosBridge
-from .floor_frames import label, number, read_floor_frames
+from .floor_frames import read_floor_frames
+from .parsing import checked_label, checked_number
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple  # noqa: F401
+    from typing import Any, Dict, List  # noqa: F401
 
-# Each has a name, a default and a description.
+Setting = collections.namedtuple("Setting", "name default description")
 SETTINGS = [
-    ("site", "", "start the localizer on this bundle, instead of reading standard input"),
-    ("command", "wifiloc", "how to run wifiloc"),
-    ("locate_args", "", "more options for wifiloc locate"),
-    ("odometry", "", "a nav_msgs/Odometry topic to take into the filter"),
-    ("publish_tf", False, "publish map to odom"),
-    ("antenna_x_m", 0.0, "how far the antenna is ahead of the base"),
-    ("antenna_y_m", 0.0, "how far the antenna is to the left of the base"),
-    ("map_floor", "", "the floor whose map the robot has loaded"),
-    ("map_building", "", "the building whose map the robot has loaded"),
-    ("floors", "", "a file with each floor's place in the map frame"),
-    ("frame", "map", "the map's frame"),
-    ("base_frame", "base_link", "the robot's frame"),
-    ("replay", False, "the fixes on standard input come from a scan log"),
-    ("max_age_s", DEFAULT_MAX_AGE_S, "a fix whose newest reading is older is withheld"),
-    ("relocalize_s", 20.0, "the longest that relocalize waits for new readings"),
-    ("extra_std_m", 0.0, "widens the covariance"),
-]  # type: List[Tuple[str, Any, str]]
-MAP_LABELS = {"map_building": "building", "map_floor": "floor"}  # these may change at any time
+    Setting("site", "", "start the localizer on this bundle; by default, read standard input"),
+    Setting("command", "wifiloc", "how to run wifiloc"),
+    Setting("locate_args", "", "more options for wifiloc locate"),
+    Setting("odometry", "", "a nav_msgs/Odometry topic to take into the filter"),
+    Setting("publish_tf", False, "publish map to odom"),
+    Setting("antenna_x_m", 0.0, "how far the antenna is ahead of the base"),
+    Setting("antenna_y_m", 0.0, "how far the antenna is to the left of the base"),
+    Setting("map_floor", "", "the floor whose map the robot has loaded"),
+    Setting("map_building", "", "the building whose map the robot has loaded"),
+    Setting("floors", "", "a file that says where each floor lies in the map"),
+    Setting("frame", "map", "the map's frame"),
+    Setting("base_frame", "base_link", "the robot's frame"),
+    Setting("replay", False, "the fixes on standard input come from a scan log"),
+    Setting("max_age_s", DEFAULT_MAX_AGE_S, "withhold a fix whose newest reading is older"),
+    Setting("relocalize_s", 20.0, "the longest that relocalize waits for new readings"),
+    Setting("extra_std_m", 0.0, "a standard deviation to add to x and y"),
+]
+MAP_LABELS = {"map_building": "building", "map_floor": "floor"}  # these can change at run time
 MAX_ANTENNA_M = 100
+_REQUIRES = ("publish_tf", "odometry"), ("odometry", "site"), ("locate_args", "site")
 
 
 def _checked(name, default, value):
     # type: (str, Any, Any) -> Any
+    """Converts a setting's value to the type of its default."""
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise ValueError("{} is neither true nor false".format(name))
         return value
     if isinstance(default, float):
-        return number(value, name)
-    return value if isinstance(value, str) else label(value, name) or ""
+        return checked_number(value, name)
+    return value if isinstance(value, str) else checked_label(value, name) or ""
 
 
 class Settings(object):
+    """The checked settings, with the localizer's command and the bridge that they configure."""
+
     def __init__(self, given):
         # type: (Dict[str, Any]) -> None
         """Raises ValueError, naming the cause."""
@@ -59,11 +65,7 @@ class Settings(object):
             raise ValueError("relocalize_s must be above 0 and up to 3600")
         if max(map(abs, self.antenna_m)) > MAX_ANTENNA_M:
             raise ValueError("the antenna must be within {} m of the base".format(MAX_ANTENNA_M))
-        for name, needed in (
-            ("publish_tf", "odometry"),
-            ("odometry", "site"),
-            ("locate_args", "site"),
-        ):
+        for name, needed in _REQUIRES:
             if values[name] and not values[needed]:
                 raise ValueError("{} needs {}".format(name, needed))
         extra = shlex.split(values["locate_args"])
@@ -83,4 +85,4 @@ class Settings(object):
             ros_on_log_clock=replay and bool(self.odometry),
         )
         for name, key in MAP_LABELS.items():
-            self.bridge.map_labels[key] = label(values[name], name)
+            self.bridge.map_labels[key] = checked_label(values[name], name)

@@ -1,4 +1,4 @@
-"""How the nodes start, and how those of ROS 1 notice that their master has restarted."""
+"""Parses a node's command line, imports ROS, and detects a restart of the ROS 1 master."""
 
 import argparse
 import importlib
@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
     from typing import Any, Callable, NoReturn  # noqa: F401
 
@@ -14,14 +14,15 @@ _MASTER_POLL_S = 1.0
 
 
 class NodeParser(argparse.ArgumentParser):
-    """Options, not private parameters: those outlive a node, and would steer its next run."""
+    """Reports bad options and missing ROS packages in one line, with exit status 2."""
 
     def error(self, message):
         # type: (str) -> NoReturn
         self.exit(2, "{}: {}\n".format(self.prog, message))
 
-    def options(self):
+    def parse_ros1_args(self):
         # type: () -> argparse.Namespace
+        """Skips remappings. ROS 1's parameters are not used: they would persist to the next run."""
         return self.parse_args([word for word in sys.argv[1:] if ":=" not in word])
 
     def ros_module(self, name):
@@ -33,15 +34,15 @@ class NodeParser(argparse.ArgumentParser):
 
 
 class MasterWatch(object):
-    """rospy registers a node only once, so after the master restarts it lives on unheard.
+    """Detects a restarted master, which no longer knows the node, as rospy registers only once.
 
-    The master is asked whether it knows the node: in a container, its pid would be the same.
+    It looks the node up by name, since in a container a new master may have the old one's pid.
     """
 
-    def __init__(self, parser, also=lambda: None):
+    def __init__(self, parser, on_poll=lambda: None):
         # type: (NodeParser, Callable[[], None]) -> None
-        """`also` is whatever else the node asks of the master at each poll."""
-        self._also = also
+        """`on_poll` is called at each poll, for the node's other requests to the master."""
+        self._on_poll = on_poll
         self._parser, self._rospy = parser, parser.ros_module("rospy")
         self._rosgraph = parser.ros_module("rosgraph")
         self._forgotten = False
@@ -56,11 +57,11 @@ class MasterWatch(object):
             time.sleep(_MASTER_POLL_S)
             try:
                 self._rosgraph.Master(name).lookupNode(name)
-                self._also()
+                self._on_poll()
             except self._rosgraph.MasterError:
                 self._forgotten = not self._rospy.is_shutdown()
-            except Exception:  # sockets, HTTP and XML-RPC each have their own
-                continue  # connections that exist work on while the master is away
+            except Exception:  # sockets, HTTP and XML-RPC each raise their own exceptions
+                continue  # existing connections keep working while the master is down
 
     def exit_if_restarted(self):
         # type: () -> None

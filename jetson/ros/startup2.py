@@ -1,4 +1,4 @@
-"""How both ROS 2 nodes start and end."""
+"""Starts and stops rclpy for both ROS 2 nodes."""
 
 import signal
 import sys
@@ -10,19 +10,19 @@ from .startup import NodeParser
 _SPIN_S = 0.1
 
 
-def seconds(stamp: Any) -> float:
+def stamp_to_s(stamp: Any) -> float:
     return (stamp.sec * 10**9 + stamp.nanosec) / 10**9
 
 
-class Running:
-    """A node, whose callbacks run on a thread of their own. A context manager."""
+class RunningNode:
+    """A context manager for an rclpy node, whose callbacks run on a background thread."""
 
     def __init__(self, parser: NodeParser, name: str) -> None:
-        own = sys.argv[1 : sys.argv.index("--ros-args") if "--ros-args" in sys.argv else None]
-        self.options = parser.parse_args(own)
+        end = sys.argv.index("--ros-args") if "--ros-args" in sys.argv else None
+        self.options = parser.parse_args(sys.argv[1:end])
         self._rclpy = rclpy = parser.ros_module("rclpy")
         self._stopped = self._failed = self._closed = False
-        # rclpy's own handlers would close the publishers before the node has said that it ends.
+        # rclpy's own handlers would close the publishers before the node's last messages.
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, self._stop)
         handlers = parser.ros_module("rclpy.signals").SignalHandlerOptions.NO
@@ -34,7 +34,7 @@ class Running:
         self._executor = parser.ros_module("rclpy.executors").SingleThreadedExecutor()
         self._thread = threading.Thread(target=self._spin)
 
-    def __enter__(self) -> "Running":
+    def __enter__(self) -> "RunningNode":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -62,7 +62,8 @@ class Running:
 
     def _spin(self) -> None:
         try:
-            while not self._closed:  # past a signal, so that waiting calls get their answers
+            # This goes on after a signal, so that waiting service calls get their responses.
+            while not self._closed:
                 self._executor.spin_once(_SPIN_S)
         except BaseException:
             self._stopped = self._failed = True

@@ -1,73 +1,77 @@
-"""The robot's odometry: what the localizer is given of it, and where its frame lies in the map."""
+"""Formats the robot's odometry for the localizer, and works out the `map` to `odom` transform."""
 
 import collections
 import json
 import math
 
-from .geometry import frame_between, moved
+from .geometry import PlanarPose, offset_pose
 
-MYPY = False  # Python 2.7 has no typing module
+MYPY = False
 if MYPY:
-    from typing import Any, Deque, Optional, Sequence, Tuple  # noqa: F401
+    from typing import Deque, Optional, Sequence, Tuple  # noqa: F401
 
-    from .bridge import Pose  # noqa: F401
-    from .geometry import Planar  # noqa: F401
+    from .bridge import MapPose  # noqa: F401
 
-_KEPT = 2000  # 10 s at 200 Hz
-_MAX_GAP_S = 1.0
+_HISTORY_LENGTH = 2000  # 10 s at 200 Hz
+_MAX_GAP_S = 1.0  # odometry that is older than a fix by more than this is not matched with it
 
 
 class Wheels(object):
-    """Every time is on the readings' clock."""
+    """Holds recent odometry, and its frame's pose in the map. Times are on the readings' clock."""
 
-    def __init__(self, antenna_m, hold_s):
+    def __init__(self, antenna_m, max_age_s):
         # type: (Sequence[float], float) -> None
-        self._antenna_m, self._hold_s = antenna_m, hold_s
-        self._poses = collections.deque(maxlen=_KEPT)  # type: Deque[Tuple[float, Planar]]
-        self._in_map = None  # type: Optional[Planar]
-        self._read_s = 0.0  # of the newest reading behind that
+        self._antenna_m, self._max_age_s = antenna_m, max_age_s
+        self._history = collections.deque(maxlen=_HISTORY_LENGTH)  # type: Deque[Tuple]
+        self._odom_in_map = None  # type: Optional[PlanarPose]
+        self._reading_s = 0.0  # the time of the newest Wi-Fi reading behind that transform
 
     def add(self, time_s, pose, mirrored):
-        # type: (float, Planar, bool) -> bytes
-        """The line for `locate --odometry`, which follows the point whose motion it is given."""
-        if not abs(sum(pose)) < float("inf"):
+        # type: (float, Sequence[float], bool) -> bytes
+        """Stores a pose of the base. Returns the antenna's as a line for `locate --odometry`."""
+        if math.isnan(sum(pose)) or math.isinf(sum(pose)):
             return b""
-        self._poses.append((time_s, pose))
-        x_m, y_m, yaw_rad = moved(pose, self._antenna_m)
+        self._history.append((time_s, PlanarPose(*pose)))
+        x_m, y_m, yaw_rad = offset_pose(pose, *self._antenna_m)
         flip = -1 if mirrored else 1  # in a mirrored survey, left turns are right turns
         fields = {"odom_x_m": x_m, "odom_y_m": flip * y_m, "odom_yaw_rad": flip * yaw_rad}
         return (json.dumps(dict(fields, time_s=time_s)) + "\n").encode()
 
     def _pose_at(self, time_s):
-        # type: (float) -> Optional[Planar]
-        later = None
-        for earlier in reversed(self._poses):
-            if earlier[0] <= time_s:
+        # type: (float) -> Optional[PlanarPose]
+        """Interpolates the odometry. After its newest sample, that sample is used."""
+        after_s, after = time_s, None
+        for before_s, before in reversed(self._history):
+            if before_s <= time_s:
                 break
-            later = earlier
+            after_s, after = before_s, before
         else:
             return None
-        if time_s - earlier[0] > _MAX_GAP_S:
+        if time_s - before_s > _MAX_GAP_S:
             return None
-        if later is None:
-            return earlier[1]
-        share = (time_s - earlier[0]) / (later[0] - earlier[0])
-        (x_m, y_m, yaw_rad), (next_x_m, next_y_m, next_rad) = earlier[1], later[1]
-        turn_rad = (next_rad - yaw_rad + math.pi) % (2 * math.pi) - math.pi
-        x_m, y_m = x_m + share * (next_x_m - x_m), y_m + share * (next_y_m - y_m)
-        return x_m, y_m, yaw_rad + share * turn_rad
+        if after is None:
+            return before
+        share = (time_s - before_s) / (after_s - before_s)
+        turn_rad = (after.yaw_rad - before.yaw_rad + math.pi) % (2 * math.pi) - math.pi
+        return PlanarPose(
+            before.x_m + share * (after.x_m - before.x_m),
+            before.y_m + share * (after.y_m - before.y_m),
+            before.yaw_rad + share * turn_rad,
+        )
 
     def place(self, pose):
-        # type: (Optional[Pose]) -> None
-        """Places the odometry's frame by this pose. Without a heading, its place is unknown."""
-        self._in_map = None
-        if pose and pose.yaw_rad is not None:
-            driven = self._pose_at(pose.time_s)
-            if driven:
-                self._in_map = frame_between((pose.x_m, pose.y_m, pose.yaw_rad), driven)
-                self._read_s = pose.read_s
+        # type: (Optional[MapPose]) -> None
+        """Places the odometry's frame in the map. Without a pose and a yaw, it becomes unknown."""
+        self._odom_in_map = None
+        if pose is None or pose.base.yaw_rad is None:
+            return
+        in_odom = self._pose_at(pose.time_s)
+        if in_odom:
+            turned = pose.base._replace(yaw_rad=pose.base.yaw_rad - in_odom.yaw_rad)
+            self._odom_in_map = offset_pose(turned, -in_odom.x_m, -in_odom.y_m)
+            self._reading_s = pose.fix.time_s
 
-    def in_map(self, time_s):
-        # type: (float) -> Optional[Planar]
-        """`map` to `odom`. It lapses, since a transform cannot say how unsure it is."""
-        return self._in_map if abs(time_s - self._read_s) <= self._hold_s else None
+    def odom_in_map(self, time_s):
+        # type: (float) -> Optional[PlanarPose]
+        """The transform expires with its readings, since tf cannot express growing uncertainty."""
+        return self._odom_in_map if abs(time_s - self._reading_s) <= self._max_age_s else None

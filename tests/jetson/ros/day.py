@@ -50,7 +50,7 @@ class Day:
     def test_a_lift_ride_with_default_settings_puts_no_pose_in_a_map(self, replay):
         day = Robot(DemoSite(2), WEST_M).stand(3).put(WEST_M, floor=2).stand(LONG_S)
         _, peer = replay(day)
-        peer.hear(text='the fix\'s floor is "2"; set map_floor to say whose map is loaded')
+        peer.hear(text='the fix\'s floor is "2"; set map_floor to say which map is loaded')
         assert not [one for one in peer.heard if one["topic"] == self.pose]
 
     def test_a_known_pose_gives_a_heading_that_outlives_the_localizer(self, replay, tmp_path):

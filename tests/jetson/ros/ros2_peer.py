@@ -36,7 +36,8 @@ def listen_to_poses(topic):
         pose, covariance = message.pose.pose, list(message.pose.covariance)
         tell_place(topic, message.header, pose.position, pose.orientation, covariance=covariance)
 
-    node.create_subscription(PoseWithCovarianceStamped, topic, hear, 100)
+    # The queue holds a whole walk, so that no pose is dropped while this process is starved.
+    node.create_subscription(PoseWithCovarianceStamped, topic, hear, 10000)
 
 
 def on_link(link):

@@ -137,6 +137,8 @@ def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, data, tmp_path
     expected = {round(fix["pose_time_s"], 4): fix for fix in reversed(fixes)}
 
     Drive(start, peer, site, log, odometry, tmp_path, publish_tf=True).until(math.inf)
+    # A tick waits for odometry that is later than itself. A topic has no end of file, so the
+    # last ticks never come, and the last two poses are not awaited.
     peer.hear(topic="/wifiloc/pose", stamp_s=sorted(expected)[-3])
     poses, worst_m, headings = heard(peer, "/wifiloc/pose"), 0, 0
     for pose in poses:
@@ -149,7 +151,7 @@ def test_ros2_office_walks_gives_the_poses_of_locate(start, peer, data, tmp_path
             antenna_m, headings = antenna_m + ANTENNA_M * np.exp(1j * yaw_rad), headings + 1
         worst_m = max(worst_m, abs(antenna_m - complex(fix["x_m"], fix["y_m"])))
     print(f"{len(poses)} poses, {headings} with a heading, at most {worst_m:.2g} m apart")
-    assert worst_m < 0.05 and len(poses) > 0.95 * len(expected) and headings > 500
+    assert worst_m < 0.05 and len(poses) > 0.99 * len(expected) and headings > 500
     assert all(
         expected[p["stamp_s"]]["motion"] != "used" for p in heard(peer, "/wifiloc/wifi_pose")
     )

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from edge.clock import SystemClock
 from edge.fix import Fix
 from jetson.ros import node
-from jetson.ros.boot_clock import boot_time_s
 from jetson.ros.bridge import ERROR, OK, WARN, RosBridge
 from jetson.ros.floor_frames import FloorFrame, read_floor_frames
+from jetson.ros.localizer import boot_time_s
 
 FIX = Fix(100.0, "ok", None, 1.0, 2.0, (4.0, 0.5, 1.0), None, "2", 0.987, 6, 0.3, 50.0)
 
@@ -27,7 +27,7 @@ def test_the_boot_clock_is_the_localizers():
 def test_a_pose_and_its_covariance_are_moved_into_the_map():
     bridge = RosBridge({(None, "2"): FloorFrame(10, 20, 90)}, extra_std_m=0.5)
     pose = bridge.accept(line(), 101)
-    assert (pose.x_m, pose.y_m) == pytest.approx((8, 21))
+    assert (pose.base.x_m, pose.base.y_m) == pytest.approx((8, 21))
     expected = np.diag([1.25, 4.25, 1e6, 1e6, 1e6, 1e6])
     expected[0, 1] = expected[1, 0] = -0.5
     np.testing.assert_allclose(np.reshape(pose.covariance, (6, 6)), expected)
@@ -41,6 +41,13 @@ def test_the_covariance_is_that_of_the_moved_points(yaw_deg, mirror, seed):
     before, after = (np.cov(p)[np.triu_indices(2)] for p in (points_m, moved_m))
     np.testing.assert_allclose(frame.covariance_m2(before), after, atol=1e-9)
     assert FloorFrame(mirror=mirror).position_m(1, 2) == (1, -2 if mirror else 2)
+
+
+def test_the_round_variance_covers_the_ellipse_and_the_antenna():
+    bridge = RosBridge({(None, "2"): FloorFrame(yaw_deg=30)}, extra_std_m=0.5, antenna_m=(3, 4))
+    major_m2 = np.linalg.eigvalsh([[4, 0.5], [0.5, 1]]).max()
+    pose = bridge.accept(line(), 100)
+    assert bridge.round_variance_m2(pose) == pytest.approx(major_m2 + 0.5**2 + 5**2)
 
 
 def test_a_pose_is_timed_at_its_measurement():
@@ -74,28 +81,33 @@ def test_only_new_ok_fixes_give_poses(replay):
 def test_a_floor_with_no_frame_or_no_position_gives_no_pose():
     bridge = RosBridge({(None, "1"): FloorFrame()})
     assert bridge.accept(line(), 100) is None
-    assert bridge.health(100) == (ERROR, '--floors has no [building, floor] [null, "2"]')
+    assert bridge.health(100) == (
+        ERROR,
+        'the floors file has no entry for [building, floor] [null, "2"]',
+    )
     assert bridge.accept(line(x_m=None, y_m=None, cov_m2=None), 100) is None
-    assert json.loads(bridge.floor(100))["floor"] == "2"
+    assert json.loads(bridge.latched_json("floor_probability", 100))["floor"] == "2"
 
 
 def test_the_floor_is_withdrawn_when_the_localizer_falls_silent():
     bridge = RosBridge()
     bridge.accept(line(), 100)
     known = {"building": None, "floor": "2", "floor_probability": 0.99, "status": "ok"}
-    assert json.loads(bridge.floor(101)) == known
-    assert json.loads(bridge.floor(106)) == dict(dict.fromkeys(known), status="no_fix")
+    assert json.loads(bridge.latched_json("floor_probability", 101)) == known
+    assert json.loads(bridge.latched_json("floor_probability", 106)) == dict(
+        dict.fromkeys(known), status="no_fix"
+    )
     assert bridge.health(106) == (ERROR, "the localizer is silent")
 
 
 def test_being_in_no_zone_differs_from_having_no_fix():
     bridge, known = RosBridge(), {"building": None, "floor": "2", "zone": "Bay", "status": "ok"}
     lost = dict(dict.fromkeys(known), status="no_fix")
-    assert json.loads(bridge.zone(100)) == lost
+    assert json.loads(bridge.latched_json("zone", 100)) == lost
     bridge.accept(line(zone="Bay"), 100)
-    assert [json.loads(bridge.zone(now_s)) for now_s in (101, 106)] == [known, lost]
+    assert [json.loads(bridge.latched_json("zone", now_s)) for now_s in (101, 106)] == [known, lost]
     bridge.accept(line(), 107)
-    assert json.loads(bridge.zone(107)) == dict(known, zone=None)
+    assert json.loads(bridge.latched_json("zone", 107)) == dict(known, zone=None)
 
 
 @pytest.mark.parametrize(
@@ -125,8 +137,15 @@ VALUES = st.one_of(st.none(), st.booleans(), st.floats(), st.integers(), st.text
 def test_no_field_stops_the_bridge_or_gives_an_unsound_pose(changes):
     bridge = RosBridge()
     pose = bridge.accept(line(**changes), 100)
-    assert pose is None or np.isfinite([*pose[:3], *pose.covariance]).all()
-    assert json.loads(bridge.floor(100))["status"] and bridge.zone(100) and bridge.facts()
+    assert (
+        pose is None
+        or np.isfinite([pose.measured_s, pose.base.x_m, pose.base.y_m, *pose.covariance]).all()
+    )
+    assert (
+        json.loads(bridge.latched_json("floor_probability", 100))["status"]
+        and bridge.latched_json("zone", 100)
+        and bridge.diagnostic_values()
+    )
 
 
 def test_a_floors_file(tmp_path):
@@ -171,7 +190,7 @@ def test_without_ros_the_node_says_so(monkeypatch, capsys):
 def test_diagnostics_carry_the_code():
     bridge = RosBridge()
     bridge.accept(line(status="degraded", reason="only 2 known APs heard", code="few_aps"), 101)
-    assert dict(bridge.facts())["code"] == "few_aps"
+    assert dict(bridge.diagnostic_values())["code"] == "few_aps"
 
 
 def test_a_pose_that_motion_carried_on_is_timed_there():

@@ -33,7 +33,7 @@ PEER = str(Path(__file__).with_name("ros_peer.py"))
 @pytest.fixture
 def start(tmp_path):
     present = all((ROS_PACKAGES / name).is_dir() for name in ("rospy", "tf2_ros", *MORE_MESSAGES))
-    need(present and shutil.which("rosmaster"), "Debian's ROS packages (see docs/ros.md)")
+    need(present and shutil.which("rosmaster"), "Debian's ROS packages (see docs/testing.md)")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -70,7 +70,7 @@ def start_node(request, start, tmp_path):
         return lambda *arguments: start(ROS_PYTHON, "-m", "jetson.ros.node", *arguments)
     need(
         Path(PYTHON27).exists(),
-        "Melodic's rospy on Python 2.7 (see docs/ros.md)",
+        "Melodic's rospy on Python 2.7 (see docs/testing.md)",
     )
     # These generated message classes suit both Pythons, so Debian's will do.
     borrowed = tmp_path / "python27"
@@ -219,7 +219,7 @@ def test_the_robots_poses_come_on_the_boot_clock(start):
 def test_the_pose_source_starts_on_python_27():
     need(
         Path(PYTHON27).exists(),
-        "Melodic's rospy on Python 2.7 (see docs/ros.md)",
+        "Melodic's rospy on Python 2.7 (see docs/testing.md)",
     )
     command = [PYTHON27, "-B", "-m", "jetson.ros.poses", "--help"]
     assert b"--base-frame" in subprocess.check_output(command, cwd=str(ROOT))

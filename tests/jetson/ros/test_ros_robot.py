@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jetson.ros.bridge import Refusal, RosBridge
 from jetson.ros.floor_frames import FloorFrame
-from jetson.ros.geometry import base_pose
+from jetson.ros.geometry import PlanarPose, base_pose
 from jetson.ros.settings import SETTINGS, Settings
 from jetson.ros.wheels import Wheels
 from tests.jetson.ros.test_ros_bridge import line
@@ -31,15 +31,15 @@ def test_a_true_fix_of_the_antenna_places_the_base_and_its_odometry(
     # frame lies where the floor's does.
     fix = dict(HEADING, x_m=motion["odom_x_m"], y_m=motion["odom_y_m"])
     pose = bridge.accept(line(**dict(fix, heading_rad=motion["odom_yaw_rad"])), 100)
-    assert complex(pose.x_m, pose.y_m) == pytest.approx(
+    assert complex(pose.base.x_m, pose.base.y_m) == pytest.approx(
         5 + 6j + (3 + 4j) * cmath.rect(1, survey_rad)
     )
     wheels.place(pose)
-    x_m, y_m, turn_rad = wheels.in_map(101)
+    x_m, y_m, turn_rad = wheels.odom_in_map(101)
     assert [x_m, y_m, math.cos(turn_rad - survey_rad)] == pytest.approx([5, 6, 1])
-    assert wheels.in_map(106) is None
-    wheels.place(pose._replace(yaw_rad=None))
-    assert wheels.in_map(101) is None
+    assert wheels.odom_in_map(106) is None
+    wheels.place(pose._replace(base=pose.base._replace(yaw_rad=None)))
+    assert wheels.odom_in_map(101) is None
 
 
 def test_odometry_is_interpolated_across_the_half_turn():
@@ -47,7 +47,7 @@ def test_odometry_is_interpolated_across_the_half_turn():
     for time_s, pose in (99.9, (0, 0, 3)), (100.1, (2, 0, -3)), (100.2, (math.nan, 0, 0)):
         assert bool(wheels.add(time_s, pose, False)) == (time_s < 100.2)
     wheels.place(RosBridge().accept(line(**dict(HEADING, heading_rad=math.pi)), 100))
-    assert wheels.in_map(100) == pytest.approx((0, 2, 0), abs=1e-9)
+    assert wheels.odom_in_map(100) == pytest.approx((0, 2, 0), abs=1e-9)
 
 
 @pytest.mark.parametrize("heading", [None, (2.0, 0.04)])
@@ -56,7 +56,9 @@ def test_the_bases_covariance_is_that_of_its_possible_places(heading):
     yaws_rad = random.normal(2, 0.2, count) if heading else random.uniform(0, 2 * math.pi, count)
     bases_m = random.normal(0, 0.1, (count, 2)) @ [1, 1j] - (1 + 0.5j) * np.exp(1j * yaws_rad)
     axes = [0, 1, 5] if heading else [0, 1]
-    covariance = np.reshape(base_pose((0, 0), (0.01, 0, 0.01), heading, (1, 0.5))[1], (6, 6))
+    yaw_rad, yaw_var_rad2 = heading or (None, None)
+    _, flat = base_pose(PlanarPose(0, 0, yaw_rad), (0.01, 0, 0.01), yaw_var_rad2, (1, 0.5))
+    covariance = np.reshape(flat, (6, 6))
     expected = np.cov([bases_m.real, bases_m.imag, yaws_rad][: len(axes)])
     np.testing.assert_allclose(covariance[np.ix_(axes, axes)], expected, atol=0.004)
 
@@ -71,12 +73,16 @@ def test_a_seed_claims_a_heading_only_if_it_is_known():
     bridge = on_floor("2")
     bridge.accept(line(), 100)
     seed = bridge.seed(102)
-    assert (seed.measured_s, seed.yaw_rad) == (102, None)
+    assert (seed.measured_s, seed.base.yaw_rad) == (102, None)
     # A correlation of 0.25 widens each axis by that share, and 2 s of waiting add 4.
     assert seed.covariance[::7] == pytest.approx([9, 5.25, 1e6, 1e6, 1e6, math.pi**2])
     bridge.accept(line(**HEADING), 100)
     seed = bridge.seed(102)
-    assert (seed.measured_s, seed.yaw_rad, seed.covariance[35]) == (100, pytest.approx(1), 0.01)
+    assert (seed.measured_s, seed.base.yaw_rad, seed.covariance[35]) == (
+        100,
+        pytest.approx(1),
+        0.01,
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,7 +110,7 @@ def test_a_seed_is_refused_with_the_reason(floor, changes, now_s, cause):
 def test_a_floors_file_of_one_entry_says_which_map_is_loaded():
     bridge = RosBridge({(None, "2"): FloorFrame(10)})
     bridge.accept(line(), 100)
-    assert bridge.seed(100).x_m == 11
+    assert bridge.seed(100).base.x_m == 11
     bridge.map_labels["floor"] = "3"
     with pytest.raises(Refusal):
         bridge.seed(100)
@@ -115,7 +121,7 @@ def test_what_is_withheld_is_counted_by_its_cause():
     for text in line(), line(), degraded, degraded, line(floor="3"), line(time_s=9), b"?":
         bridge.accept(text, 100)
     bridge.accept(line(), 106)  # a slow radio's last fix, which was published
-    counts = {name: int(value) for name, value in bridge.facts() if "withheld" in name}
+    counts = {name: int(value) for name, value in bridge.diagnostic_values() if "withheld" in name}
     causes = {"few_aps": 2, "another_map": 1, "too_old": 1, "bad_line": 1}
     assert counts == dict({"withheld_" + c: n for c, n in causes.items()}, fixes_withheld=5)
 

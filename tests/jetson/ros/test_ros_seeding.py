@@ -42,7 +42,7 @@ def test_a_robot_that_was_carried_is_never_seeded_at_its_old_place(yard, silent_
             if answers:
                 break
         ((success, text),), (seed,) = answers, seeds
-        assert success and abs(complex(seed.x_m, seed.y_m) - true_m[-1]) < 3, text
+        assert success and abs(complex(seed.base.x_m, seed.base.y_m) - true_m[-1]) < 3, text
 
 
 def answer_to(lines, bridge):
@@ -80,7 +80,7 @@ def test_a_call_waits_for_three_ok_scans_in_a_row(read_s, status, waited_s, text
 def test_a_fix_that_was_in_the_pipe_does_not_undo_a_known_pose(replay):
     bridge = RosBridge(replay=replay)
     assert bridge.accept(line(pose_time_s=100.3), 100.4)
-    bridge.forget(100.4)
+    bridge.note_relocation(100.4)
     assert not bridge.accept(line(pose_time_s=100.5, age_s=0.5), 100.6)
     assert bridge.accept(line(time_s=100.7, age_s=0), 100.8)
 
@@ -103,7 +103,7 @@ def test_poses_and_the_transform_end_max_age_after_the_last_reading(replay):
         if pose:
             placed.place(pose)
         poses_s += [now_s] * bool(pose)
-        links_s += [now_s] * bool(placed.in_map(now_s))
+        links_s += [now_s] * bool(placed.odom_in_map(now_s))
     assert poses_s == links_s == list(range(100, 106))
     assert "over max_age_s" in bridge.health(111)[1]
 
@@ -119,7 +119,7 @@ def test_a_lift_ride_puts_no_pose_in_a_map_that_may_be_wrong(office, office_walk
             published.add(fix.floor)
     assert published == floors
     if told is None:
-        cause = 'the fix\'s floor is "2"; set map_floor to say whose map is loaded'
+        cause = 'the fix\'s floor is "2"; set map_floor to say which map is loaded'
         assert bridge.health(scan.time_s) == (ERROR, cause)
 
 
@@ -152,7 +152,9 @@ def test_a_known_pose_comes_back_as_it_was_given(yaw_rad, survey_rad, ahead_m, l
     hint = bridge.hint((3, 4, yaw_rad), [0.25] * 35 + [0.07])
     assert (hint.pop("deviation_m"), hint["floor"]) == (0.5, "2")
     pose = bridge.accept(line(**dict(HEADING, **hint)), 100)
-    assert [pose.x_m, pose.y_m, math.cos(pose.yaw_rad - yaw_rad)] == pytest.approx([3, 4, 1])
+    assert [pose.base.x_m, pose.base.y_m, math.cos(pose.base.yaw_rad - yaw_rad)] == pytest.approx(
+        [3, 4, 1]
+    )
     assert bridge.hint((3, 4, yaw_rad), [10] * 36)["heading_rad"] is None
     with pytest.raises(Refusal, match="set map_floor"):
         RosBridge(frames).hint((3, 4, yaw_rad), [0] * 36)
