@@ -1,11 +1,11 @@
-"""Hands each tick the scans and motion that have come since the last one, without ever waiting."""
+"""Gives each tick the scans and motion that have arrived since the last one, without blocking."""
 
 import abc
 import collections
 import itertools
 import math
 import threading
-from typing import Deque, Iterable, Iterator, List, Optional, Tuple
+from typing import Deque, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError
 from edge.logs.reader import read_scan_log
@@ -13,18 +13,18 @@ from edge.scan import MAX_SWEEP_S, Event, Motion, Scan
 from edge.sources.radio import Outage, Radio
 
 _MAX_WAITING_SCANS = 256
-_MAX_WAITING_MOTION = 1024  # it is cumulative, so the newest makes up for any that is lost
+_MAX_WAITING_MOTION = 1024  # poses are cumulative, so dropping old ones loses no distance
 _ROUNDING_S = 1e-6
 _BETWEEN_RUNS_S = 0.2
 
 
 class Feed(abc.ABC):
-    """A context manager, for those that hold a radio."""
+    """The loop's source of events. It is a context manager, since some feeds own a radio."""
 
     finished = False  # nothing more will come
-    outage: Optional[str] = None
-    run: Optional[str] = None  # in a replay, that of the newest event that was taken
-    lost_scans = 0  # so far, because too many were waiting to be taken
+    outage: Optional[str] = None  # why the radio cannot scan at present
+    run: Optional[str] = None  # in a replay, the name of the run of the last event taken
+    lost_scans = 0  # how many were dropped because the queue was full
 
     def __enter__(self) -> "Feed":
         return self
@@ -34,16 +34,16 @@ class Feed(abc.ABC):
 
     @abc.abstractmethod
     def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
-        """The tick's time on the readings' clock, and the new events, in the order that they came.
+        """Returns the tick's time on the readings' clock, and the new events in order of arrival.
 
         The tick was due `elapsed_s` after the loop began, at `clock_s` on the loop's clock.
         """
 
     def read_ahead(self, elapsed_s: float) -> None:  # noqa: B027
-        """Does now what it can of the work of `take`, for a tick that will be due then."""
+        """Reads the events of a tick that is due at `elapsed_s`, so that `take` is quick then."""
 
     def quiet_until_s(self) -> float:
-        """The elapsed time before which nothing comes, if that can be known."""
+        """The elapsed time of the next event, or 0 if that is unknown."""
         return 0.0
 
 
@@ -52,7 +52,7 @@ class Capture(Feed):
 
     def __init__(self, radio: Radio) -> None:
         self._radio = radio
-        # Apart, so that motion cannot push scans out. Events are numbered as they arrive.
+        # Motion has its own queue, so that it cannot push scans out. Numbers keep their order.
         self._scans: Deque[Tuple[int, Event]] = collections.deque(maxlen=_MAX_WAITING_SCANS)
         self._motion: Deque[Tuple[int, Event]] = collections.deque(maxlen=_MAX_WAITING_MOTION)
         self._numbers = itertools.count()
@@ -83,7 +83,8 @@ class Capture(Feed):
         if isinstance(event, Motion):
             self._motion.append((next(self._numbers), event))
         else:
-            self.lost_scans += len(self._scans) == _MAX_WAITING_SCANS
+            if len(self._scans) == _MAX_WAITING_SCANS:
+                self.lost_scans += 1
             self._scans.append((next(self._numbers), event))
             self.outage = None
 
@@ -91,6 +92,7 @@ class Capture(Feed):
         self.finished = not self._thread.is_alive()
         if self._failure is not None:
             raise self._failure
+        # The radio's thread may append meanwhile, so only the events already queued are popped.
         new = [queue.popleft() for queue in (self._scans, self._motion) for _ in range(len(queue))]
         return clock_s, [event for _, event in sorted(new)]
 
@@ -99,40 +101,49 @@ def _events(radio: Radio) -> Iterator[Event]:
     return (event for event in radio.scans() if not isinstance(event, Outage))
 
 
-class Replay(Feed):
-    """Releases recorded events by their own times.
+class _Recorded(NamedTuple):
+    """An event, and the name of the run that it is from."""
 
-    It needs no thread, so which tick gets which event depends on the log alone.
+    event: Event
+    run: Optional[str]
+
+
+class Replay(Feed):
+    """Releases recorded events at their recorded times.
+
+    It uses no thread, so the log alone decides which tick gets which event.
     """
 
     def __init__(self, radio: Radio) -> None:
-        self._events = ((event.time_s, event, radio.run) for event in _events(radio))
-        self._read = collections.deque(itertools.islice(self._events, 1))  # empty only at the end
-        self._start_s, self.run = self._read[0][0] if self._read else 0.0, radio.run
+        self._unread = (_Recorded(event, radio.run) for event in _events(radio))
+        # Until the log ends, this holds at least one event that is not yet due.
+        self._buffer = collections.deque(itertools.islice(self._unread, 1))
+        self._start_s = self._buffer[0].event.time_s if self._buffer else 0.0
+        self.run = radio.run
 
     def read_ahead(self, elapsed_s: float) -> None:
-        read, until_s = self._read, self._start_s + elapsed_s + _ROUNDING_S
-        if read and read[-1][0] <= until_s:
-            for item in self._events:
-                read.append(item)
-                if item[0] > until_s:
-                    break
+        until_s = self._start_s + elapsed_s + _ROUNDING_S
+        while self._buffer and self._buffer[-1].event.time_s <= until_s:
+            recorded = next(self._unread, None)
+            if recorded is None:
+                return
+            self._buffer.append(recorded)
 
     def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
         self.read_ahead(elapsed_s)
-        read, now_s, events = self._read, self._start_s + elapsed_s, []
-        while read and read[0][0] <= now_s + _ROUNDING_S:
-            _, event, self.run = read.popleft()
+        now_s, events = self._start_s + elapsed_s, []
+        while self._buffer and self._buffer[0].event.time_s <= now_s + _ROUNDING_S:
+            event, self.run = self._buffer.popleft()
             events.append(event)
-        self.finished = not read
+        self.finished = not self._buffer
         return now_s, events
 
     def quiet_until_s(self) -> float:
-        return self._read[0][0] - self._start_s - _ROUNDING_S if self._read else 0.0
+        return self._buffer[0].event.time_s - self._start_s - _ROUNDING_S if self._buffer else 0.0
 
 
 class ReplayRadio(Radio):
-    """Yields one run's events at once; `feeds.Replay` gives them their pace."""
+    """Yields recorded events without delay. `Replay` paces them."""
 
     def __init__(self, events: Iterable[Event], run: Optional[str] = None) -> None:
         self._events, self.run = events, run
@@ -155,22 +166,26 @@ def scans_only(radio: Radio) -> Radio:
     return ReplayRadio((event for event in radio.scans() if isinstance(event, Scan)), radio.run)
 
 
+def _start_s(event: Event) -> float:
+    """When a scan's oldest reading was heard, but no earlier than a sweep can have begun."""
+    readings = event.readings if isinstance(event, Scan) else []
+    oldest_s = min((reading.time_s for reading in readings), default=event.time_s)
+    return max(oldest_s, event.time_s - MAX_SWEEP_S)
+
+
 def end_to_end(radios: Iterable[Radio]) -> Radio:
-    """Recorded runs as one. Each has its own clock, so it is shifted to follow the one before."""
+    """Joins recorded runs. Each has its own clock, so it is shifted to follow the one before."""
 
     def events() -> Iterator[Event]:
         end_s = None
         for radio in radios:
-            shift_s, joined.run = 0.0 if end_s is None else None, radio.run
+            joined.run, shift_s = radio.run, None
             for event in _events(radio):
-                heard = event.readings if isinstance(event, Scan) else []
                 if shift_s is None:
-                    oldest_s = min((r.time_s for r in heard), default=event.time_s)
-                    start_s = max(oldest_s, event.time_s - MAX_SWEEP_S)
-                    shift_s = (end_s or 0.0) + _BETWEEN_RUNS_S - start_s
+                    shift_s = 0.0 if end_s is None else end_s + _BETWEEN_RUNS_S - _start_s(event)
                 end_s = event.time_s + shift_s
                 if isinstance(event, Scan):
-                    readings = [r._replace(time_s=r.time_s + shift_s) for r in heard]
+                    readings = [r._replace(time_s=r.time_s + shift_s) for r in event.readings]
                     event = event._replace(readings=readings)
                 yield event._replace(time_s=end_s)
 
@@ -179,7 +194,7 @@ def end_to_end(radios: Iterable[Radio]) -> Radio:
 
 
 def scans_on_one_clock(path: str) -> Iterator[Scan]:
-    """Every run's scans with their recorded times, which must say which run is meant."""
+    """The scans of every run, at their recorded times. Refuses a log in which time goes back."""
 
     def scans() -> Iterator[Tuple[str, Scan]]:
         return ((run, event) for run, event in read_scan_log(path) if isinstance(event, Scan))

@@ -1,4 +1,4 @@
-"""A robot's odometry and hints, as JSON lines. Nothing that goes wrong with them ends the fixes."""
+"""Reads a robot's odometry and pose hints from JSON lines. Bad input never stops the fixes."""
 
 import contextlib
 import json
@@ -17,48 +17,60 @@ from edge.sources.feeds import Feed
 MAX_LINE_BYTES = 16384
 SET_POSE = "set_pose"
 _LIMITS = {"time_s": sys.float_info.max, **dict.fromkeys(ODOMETRY[:3], MAX_ODOMETRY)}
-_EXPECTED = f"expected JSON with {', '.join(_LIMITS)}"
-_MAX_AHEAD_S = 1.0
+_MAX_AHEAD_S = 1.0  # a pose that is further in the future is on another clock
 _MAX_WAITING = 1024
-_REST_S = 0.0002  # after each line, so that a flood of them leaves the interpreter to the ticks
-_BACKLOG_S = 2.0  # lines that waited in the pipe while the site was loading are read by then
+_PAUSE_S = 0.0002  # after each line, so that a flood of lines cannot starve the loop's thread
+_BACKLOG_S = 2.0  # the time allowed for reading old lines that queued while the site loaded
+
+SetPose = Callable[[Any], None]  # takes the value of a line's `set_pose`; may raise InputError
 
 
 def read_odometry(
-    descriptor: int, say: Say, rest: bool = True, hint: Optional[Callable[[Any], None]] = None
+    descriptor: int, say: Say, pause: bool = True, hint: Optional[SetPose] = None
 ) -> Iterator[Motion]:
-    """Blocks until each line comes. Bad lines are left out, and the first is named.
-
-    `hint` is given the `set_pose` of a line that has one, and may raise InputError.
-    """
-    said = False
-    for number, line in enumerate(_lines(descriptor), 1):
-        if rest:
-            time.sleep(_REST_S)
+    """Blocks until each line comes. Bad lines are skipped, and only the first is reported."""
+    reported = False
+    for number, line, fields in _dispatch_hints(descriptor, say, pause, hint):
         try:
-            fields = _fields(line) if line.strip() else None
-            if hint and fields and SET_POSE in fields:
-                _pass_hint(hint, fields[SET_POSE], say)
-            elif fields is not None:
-                yield _motion(fields)
+            yield _parse_motion(line, fields)
         except InputError as error:
-            if not said:
-                say(f"odometry, line {number}: {error}; such lines are left out")
-            said = True
+            if not reported:
+                say(f"odometry, line {number}: {error}; such lines are skipped")
+            reported = True
     say("odometry has ended; going on with Wi-Fi alone")
 
 
-def _pass_hint(hint: Callable[[Any], None], pose: Any, say: Say) -> None:
-    try:
-        hint(pose)
-    except InputError as error:
-        say(f"{SET_POSE} is passed over: {error}")
+def follow_hints(descriptor: int, say: Say, hint: SetPose) -> None:
+    """Reads hints, without odometry, on a background thread."""
+
+    def work() -> None:
+        for number, _, _ in _dispatch_hints(descriptor, say, True, hint):
+            say(f"hints, line {number}: expected JSON with {SET_POSE}; it is skipped")
+
+    _start_thread(work)
+
+
+def _dispatch_hints(
+    descriptor: int, say: Say, pause: bool, hint: Optional[SetPose]
+) -> Iterator[Tuple[int, bytes, Dict[str, Any]]]:
+    """Passes each `set_pose` to `hint`. Yields the other lines, with their numbers and fields."""
+    for number, line in enumerate(_lines(descriptor), 1):
+        if pause:
+            time.sleep(_PAUSE_S)
+        fields = _json_fields(line)
+        if hint and SET_POSE in fields:
+            try:
+                hint(fields[SET_POSE])
+            except InputError as error:
+                say(f"{SET_POSE} is ignored: {error}")
+        elif line.strip():
+            yield number, line, fields
 
 
 def _lines(descriptor: int) -> Iterator[bytes]:
-    """A line over the limit is cut just past it.
+    """Yields each line. One that is over the limit is truncated to one byte more than the limit.
 
-    Python's own streams will not do: a thread that waits in one aborts the interpreter at exit.
+    It uses os.read, since a thread that blocks in a Python stream aborts the interpreter at exit.
     """
     rest = b""
     with contextlib.suppress(OSError):
@@ -68,21 +80,23 @@ def _lines(descriptor: int) -> Iterator[bytes]:
     yield rest
 
 
-def _fields(line: bytes) -> Dict[str, Any]:
+def _json_fields(line: bytes) -> Dict[str, Any]:
+    """The result is empty if the line is too long, or is not a JSON object."""
+    try:
+        fields = json.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) and len(line) <= MAX_LINE_BYTES else {}
+
+
+def _parse_motion(line: bytes, fields: Dict[str, Any]) -> Motion:
     if len(line) > MAX_LINE_BYTES:
         raise InputError(f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes")
-    try:
-        return {**json.loads(line.decode("utf-8-sig"))}
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(_EXPECTED) from None
-
-
-def _motion(fields: Dict[str, Any]) -> Motion:
     if not fields.keys() >= _LIMITS.keys():
-        raise InputError(_EXPECTED)
+        raise InputError(f"expected JSON with {', '.join(_LIMITS)}")
     for name, limit in _LIMITS.items():
         if not (type(fields[name]) in (int, float) and abs(fields[name]) < limit):
-            raise InputError(f"{name} is {fields[name]!r:.40}, which is no usable number")
+            raise InputError(f"{name} is {fields[name]!r:.40}, which is not a usable number")
     frame = fields.get("odom_frame") or None
     if frame not in (None, ENU):
         raise InputError(f"odom_frame must be {ENU}, or be left out")
@@ -91,70 +105,62 @@ def _motion(fields: Dict[str, Any]) -> Motion:
 
 
 class ClockCheck:
-    """Passes the motion that is timed on the readings' clock, and says once if it is on another."""
+    """Rejects motion that is not timed on the readings' clock, and reports that once."""
 
     def __init__(self, clock_name: str, say: Say) -> None:
         self._clock_name, self._say = clock_name, say
-        self._off: Optional[Tuple[float, float]] = None  # since when, and by how much at first
-        self._said = False
+        # When the current series of rejections began, and how far ahead its first pose was.
+        self._rejecting_since_s: Optional[float] = None
+        self._ahead_s = 0.0
+        self._reported = False
 
     def passes(self, motion: Motion, now_s: float) -> bool:
         ahead_s = motion.time_s - now_s
         if -MAX_SWEEP_S <= ahead_s <= _MAX_AHEAD_S:
-            self._off = None
+            self._rejecting_since_s = None
             return True
-        self._off = self._off or (now_s, ahead_s)
-        if ahead_s > 0 or now_s - self._off[0] > _BACKLOG_S:
-            self.finish()
+        if self._rejecting_since_s is None:
+            self._rejecting_since_s, self._ahead_s = now_s, ahead_s
+        # Old poses may only be a backlog, so they are reported if they keep coming.
+        if ahead_s > 0 or now_s - self._rejecting_since_s > _BACKLOG_S:
+            self.report()
         return False
 
-    def finish(self) -> None:
-        if self._off and not self._said:
-            self._said, ahead_s = True, self._off[1]
-            side = "ahead of" if ahead_s > 0 else "behind"
+    def report(self) -> None:
+        """Tells the user if poses are being rejected, unless that has been said already."""
+        if self._rejecting_since_s is not None and not self._reported:
+            self._reported = True
+            side = "ahead of" if self._ahead_s > 0 else "behind"
             self._say(
-                f"odometry: time_s is {abs(ahead_s):,.1f} s {side} {self._clock_name}, "
-                "which it must be on; such lines are left out"
+                f"odometry: time_s is {abs(self._ahead_s):,.1f} s {side} {self._clock_name}, "
+                "which it must be on; such lines are skipped"
             )
 
 
-def _start(work: Callable[[], None]) -> None:
+def _start_thread(work: Callable[[], None]) -> None:
     threading.Thread(target=work, name="wifiloc-odometry", daemon=True).start()
 
 
 def follow_live(
     poses: Iterable[Motion], now_s: Callable[[], float], deliver: Callable[[Motion], None], say: Say
 ) -> None:
-    """Returns at once, and delivers on a thread of its own."""
+    """Delivers the poses that are on the boot clock, from a background thread."""
 
     def work() -> None:
         check = ClockCheck("the boot clock (CLOCK_BOOTTIME)", say)
         for motion in poses:
             if check.passes(motion, now_s()):
                 deliver(motion)
-        check.finish()
+        check.report()
 
-    _start(work)
-
-
-def follow_hints(descriptor: int, say: Say, hint: Callable[[Any], None]) -> None:
-    """For lines that hold hints alone. Returns at once, and reads on a thread of its own."""
-
-    def work() -> None:
-        for line in filter(bytes.strip, _lines(descriptor)):
-            try:
-                _pass_hint(hint, _fields(line)[SET_POSE], say)
-            except (InputError, KeyError):
-                say(f"a hint is passed over: expected JSON with {SET_POSE}")
-
-    _start(work)
+    _start_thread(work)
 
 
 class ReplayedOdometry:
-    """Poses on a log's clock, each held back until the replay reaches it. A context manager."""
+    """Holds back poses on a log's clock until the replay reaches them. It is a context manager."""
 
     def __init__(self, poses: Iterator[Motion], wait: bool, say: Say) -> None:
-        """With `wait`, a tick waits for its poses, so it does not matter how fast they come."""
+        """With `wait`, a tick blocks until its poses come, so their timing cannot change a fix."""
         self._poses, self._wait = poses, wait
         self._check = ClockCheck("the log's clock", say)
         self._waiting: "queue.Queue[Motion]" = queue.Queue(_MAX_WAITING)
@@ -163,13 +169,14 @@ class ReplayedOdometry:
 
     def __enter__(self) -> "ReplayedOdometry":
         if not self._wait:
-            _start(self._read)
+            _start_thread(self._read)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        # If the replay never reached the first pose, the poses may be on another clock.
         if self._next and not self._used:
             self._check.passes(self._next, self._now_s)
-        self._check.finish()
+        self._check.report()
 
     def _read(self) -> None:
         for motion in self._poses:
@@ -192,7 +199,7 @@ class ReplayedOdometry:
 
 
 class WithOdometry(Feed):
-    """A replay that has no motion of its own, and that odometry."""
+    """Adds odometry to a replay that has no motion of its own."""
 
     def __init__(
         self, feed: Feed, odometry: ReplayedOdometry, record: Callable[[Motion], None]

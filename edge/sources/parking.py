@@ -6,66 +6,69 @@ from typing import Deque, Dict, List, Optional
 
 from edge.scan import RANGE, RSS, SANE, Event, Motion, Scan
 
-PARKED_S = 30.0  # without moving
-_LEAD_S = 10.0  # a start takes a while to notice, so this much of the past is written then
-_MOVED_M, _MOVED_RAD = 0.3, 0.3  # by odometry
-_MOVED = {RSS: 3.5, RANGE: 0.7}  # the mean change of the APs' smoothed readings
-_GAIN = 0.25  # of each reading, in that smoothing
-_FAINT_DBM = -85.0
+PARKED_S = 30.0  # a device is parked once it has not moved for this long
+_LEAD_S = 10.0  # a departure is detected late, so this much of the time before it is written too
+_MOVED_M, _MOVED_RAD = 0.3, 0.3  # thresholds on odometry
+_MOVED = {RSS: 3.5, RANGE: 0.7}  # thresholds, in dB and m, on the mean change of smoothed readings
+_GAIN = 0.25  # the weight of a new reading in that exponential smoothing
+_FAINT_DBM = -85.0  # weaker levels are ignored
 _MAX_APS = 5000  # so that passing hotspots cannot fill the memory
 
 
 class _Drift:
-    """How far one quantity's readings have come from where they were last anchored."""
+    """Detects movement from the change in one quantity's readings since the last movement."""
 
     def __init__(self, quantity: str) -> None:
         self._quantity = quantity
         self._smoothed: Dict[str, float] = {}
         self._anchor: Dict[str, float] = {}
 
-    def anchor(self) -> None:
+    def reset_anchor(self) -> None:
         self._anchor = {}
         if len(self._smoothed) > _MAX_APS:
             self._smoothed = {}
 
     def moved(self, scan: Scan) -> bool:
         low, high = SANE[self._quantity]
-        changes, unseen = [], 0
+        had_anchor = bool(self._anchor)
+        changes, new_aps = [], 0
         for reading in scan.readings:
             name, value = reading.bssid, getattr(reading, self._quantity)
             if value is not None and max(low, _FAINT_DBM) < value < high:
-                unseen += name not in self._anchor
+                new_aps += name not in self._anchor
                 before = self._smoothed.get(name, value)
                 now = self._smoothed[name] = before + _GAIN * (value - before)
                 changes.append(abs(now - self._anchor.setdefault(name, now)))
-        if len(self._anchor) > _MAX_APS or len(self._anchor) > unseen > 2 * len(changes) / 3 > 1:
+        mostly_new = had_anchor and len(changes) >= 2 and new_aps > 2 * len(changes) / 3
+        if mostly_new or len(self._anchor) > _MAX_APS:
             return True
-        return sum(changes) > _MOVED[self._quantity] * (len(changes) - unseen)
+        return sum(changes) > _MOVED[self._quantity] * (len(changes) - new_aps)
 
 
 class Parking:
-    """Parked, it passes one scan of each kind in every `interval_s`, with the pose before it."""
+    """While parked, keeps one scan of each kind per `interval_s`, and the pose before that scan."""
 
     def __init__(self, interval_s: float) -> None:
         self._interval_s, self._drifts = interval_s, [_Drift(RSS), _Drift(RANGE)]
-        self._pose: Optional[Motion] = None  # where it last moved
+        self._pose: Optional[Motion] = None  # at the last movement
         self._moved_s: Optional[float] = None
-        self._passed_s: Dict[str, float] = {}  # by kind
+        self._passed_s: Dict[str, float] = {}  # when each kind of scan was last kept
         self._held: Deque[Event] = collections.deque()
 
     def thin(self, event: Event) -> List[Event]:
-        """What to record now."""
+        """Returns the events to record now, which may include earlier ones that were held back."""
         held, time_s = self._held, event.time_s
         if self._moved(event) or self._moved_s is None:
             self._moved_s = time_s
             for drift in self._drifts:
-                drift.anchor()
+                drift.reset_anchor()
         if time_s - self._moved_s < PARKED_S:
             passed = [*held, event]
         elif isinstance(event, Scan) and (
             time_s - self._passed_s.get(event.kind, -math.inf) >= self._interval_s
         ):
-            passed = [*[one for one in held if isinstance(one, Motion)][-1:], event]
+            poses = [one for one in held if isinstance(one, Motion)]
+            passed = [*poses[-1:], event]
         else:
             held.append(event)
             while time_s - held[0].time_s > _LEAD_S:
@@ -78,7 +81,8 @@ class Parking:
 
     def _moved(self, event: Event) -> bool:
         if isinstance(event, Scan):
-            return sum(drift.moved(event) for drift in self._drifts) > 0
+            verdicts = [drift.moved(event) for drift in self._drifts]  # each must see every scan
+            return any(verdicts)
         pose = self._pose
         if (
             pose

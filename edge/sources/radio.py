@@ -1,4 +1,4 @@
-"""The seam behind which Wi-Fi hardware differs."""
+"""The interface that every source of Wi-Fi scans implements."""
 
 import abc
 from typing import Iterator, Optional, Union
@@ -7,20 +7,22 @@ from edge.scan import Event
 
 
 class Outage(str):
-    """Why a radio hears nothing for now, in words for the user. The next scan ends it."""
+    """A message that says why a radio cannot scan for now. The next scan ends the outage."""
 
 
 class Radio(abc.ABC):
-    run: Optional[str] = None  # in a replay, that of the newest event
+    """A source of scans: Wi-Fi hardware, or a recording."""
+
+    run: Optional[str] = None  # in a replay, the name of the run that the newest event is from
 
     @abc.abstractmethod
     def scans(self) -> Iterator[Union[Event, Outage]]:
-        """Whole scans, oldest first, and any motion. May block for seconds, on its own thread.
+        """Yields whole scans and any motion, oldest first. It may block for seconds.
 
-        A live radio stamps readings with `SystemClock`. It reports trouble that can pass as an
-        Outage and carries on; it raises InputError for trouble that cannot.
+        A live radio stamps readings with `SystemClock`. It yields an Outage for a temporary
+        failure and carries on, and raises InputError for a permanent one.
         """
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Makes `scans` end soon. Called from another thread."""
+        """Makes `scans` end soon. It is called from another thread."""

@@ -1,4 +1,4 @@
-"""Saves what a radio hears, and the motion beside it, for replay."""
+"""Records scans and motion to a scan log while the device localizes."""
 
 import contextlib
 import math
@@ -18,9 +18,9 @@ Log = Union[LogWriter, RotatingLog]
 
 
 class Recorder:
-    """Called on the threads that capture, so the disk delays no tick. A context manager.
+    """Writes events on the threads that capture them, so that the disk delays no tick.
 
-    It never stops the fixes. While it cannot record, it says so once and keeps trying.
+    If writing fails, it says so once and keeps retrying. It is a context manager.
     """
 
     def __init__(
@@ -32,8 +32,8 @@ class Recorder:
     ) -> None:
         """With `parked_s`, a device that stands still has a scan written only that often.
 
-        Only a path that could never be recorded to is refused. Give `with_motion` if poses will
-        come, since a long log is slow to gain their columns.
+        Pass `with_motion` if poses will come, since adding their columns to a long log is slow.
+        Raises InputError only if the path is unusable, rather than the disk full or failing.
         """
         self._open_log, self._say, self._with_motion = open_log, say, with_motion
         self._parking = Parking(parked_s) if parked_s else None
@@ -43,7 +43,7 @@ class Recorder:
         try:
             self._open()
         except (InputError, OSError) as error:
-            if not (self._log or isinstance(error, (DiskError, OSError))):
+            if self._log is None and not isinstance(error, (DiskError, OSError)):
                 raise
             self._fail(error)
 
@@ -57,7 +57,8 @@ class Recorder:
 
     def write(self, event: Event) -> None:
         with self._lock:
-            if self._closed or not (self._log or abs(event.time_s - self._tried_s) >= RETRY_S):
+            too_soon_to_retry = self._log is None and abs(event.time_s - self._tried_s) < RETRY_S
+            if self._closed or too_soon_to_retry:
                 return
             self._tried_s = event.time_s
             try:
@@ -68,7 +69,7 @@ class Recorder:
     def _open(self) -> Log:
         self._log = log = self._open_log()
         self._files.push(log)
-        log.check_labels({})  # so that not even motion is added to a survey
+        log.check_labels({})  # refuses a survey's log before any motion row is added to it
         if self._with_motion:
             log.add_motion_columns()
         return log
@@ -86,11 +87,9 @@ class Recorder:
     def _fail(self, error: Exception) -> None:
         self._close()
         if not self._failing:
-            cause = (
-                f"{error.filename or 'the log'}: {error.strerror}"
-                if isinstance(error, OSError)
-                else error
-            )
+            cause = str(error)
+            if isinstance(error, OSError):
+                cause = f"{error.filename or 'the log'}: {error.strerror}"
             self._say(
                 f"not recording: {cause}. The fixes go on, and it tries again every {RETRY_S:g} s"
             )
@@ -103,6 +102,8 @@ class Recorder:
 
 
 class RecordedRadio(Radio):
+    """Passes on another radio's events, and records them."""
+
     def __init__(self, radio: Radio, recorder: Recorder) -> None:
         self._radio, self._recorder, self.run = radio, recorder, radio.run
 

@@ -1,7 +1,7 @@
-"""A recording in numbered pieces, of which the oldest are deleted to stay within a size.
+"""Splits a recording into numbered pieces, and deletes the oldest to stay within a size.
 
-A piece of `field.csv` is named like `field.000012.5f0c2a9e.csv`, and its first run's name ends in
-the same random token. That is how a piece is told from a file that someone else put there.
+A piece of `field.csv` is named like `field.000012.5f0c2a9e.csv`, and the name of its first run ends
+in the same random token. A file without that match was put there by someone else, and is kept.
 """
 
 import contextlib
@@ -20,6 +20,8 @@ _HEAD_BYTES = 4096
 
 
 class _PieceName(NamedTuple):
+    """A piece's path, with the number and the token in it."""
+
     number: int
     token: str
     path: str
@@ -43,10 +45,10 @@ def _parse(path: str, stem: str, suffix: str) -> Optional[_PieceName]:
 
 
 class RotatingLog:
-    """Takes what a `Recorder` gives a `LogWriter`. A context manager."""
+    """Stands in for a `LogWriter` in a `Recorder`, and writes pieces. It is a context manager."""
 
     def __init__(self, path: str, limit_bytes: float) -> None:
-        """Goes on with the newest piece, which mends its end and refuses a second recorder."""
+        """Reopens the newest piece. That repairs a torn last row, and detects a second recorder."""
         self._stem, self._suffix = _stem_and_suffix(path)
         self._limit_bytes, self._with_motion = limit_bytes, False
         pieces = self._named_like_pieces()
@@ -78,7 +80,7 @@ class RotatingLog:
         self._log.write(scan, labels)
 
     def write_motion(self, motion: Motion) -> None:
-        """Only a scan starts a piece, so motion is dropped if the radio stays silent for long."""
+        """Only a scan starts a new piece, so motion is dropped once this piece is overfull."""
         if self._log.size_bytes < 1.5 * self._limit_bytes / _PIECES:
             self._log.write_motion(motion)
 
@@ -94,10 +96,11 @@ class RotatingLog:
             self._log.run = self._log.run[: -len(piece.token)] + piece.token
         if self._with_motion:
             self._log.add_motion_columns()
-        room_bytes = self._limit_bytes * (1 - 2 / _PIECES)  # the rest is for this piece
+        # Room for two pieces is left for the open one, since it may grow past its share.
+        room_bytes = self._limit_bytes * (1 - 2 / _PIECES)
         for old in reversed(self._named_like_pieces()):
             if old != piece and _is_ours(old):
-                with contextlib.suppress(FileNotFoundError):  # someone is collecting them
+                with contextlib.suppress(FileNotFoundError):  # another program has moved it
                     room_bytes -= os.path.getsize(old.path)
                     if room_bytes < 0:
                         os.unlink(old.path)
@@ -114,7 +117,7 @@ class RotatingLog:
 
 
 def _is_ours(piece: _PieceName) -> bool:
-    """One that a kill left with a header alone, or with less, holds nothing of anyone's."""
+    """Whether a `RotatingLog` wrote this file, which makes it safe to append to or delete."""
     if os.path.islink(piece.path) or not os.path.isfile(piece.path):
         return False
     try:
@@ -123,7 +126,6 @@ def _is_ours(piece: _PieceName) -> bool:
         cells = dict(zip(COLUMNS, next(csv.reader([row.decode(errors="replace")]))))
     except (OSError, csv.Error):
         return False
-    recorded = not row or cells.get("run", "").endswith(f"-{piece.token}")
-    return (header in (HEADER, MOTION_HEADER) and recorded) or (
-        not row and MOTION_HEADER.startswith(header)
-    )
+    if not row:  # a killed recorder may have left only a header, or part of one
+        return header == HEADER or MOTION_HEADER.startswith(header)
+    return header in (HEADER, MOTION_HEADER) and cells.get("run", "").endswith(f"-{piece.token}")

@@ -4,9 +4,16 @@ import queue
 
 import pytest
 
+from edge.errors import InputError
 from edge.scan import Motion, Scan
 from edge.sources.feeds import Capture, ReplayRadio, end_to_end
-from edge.sources.odometry import MAX_LINE_BYTES, ClockCheck, follow_live, read_odometry
+from edge.sources.odometry import (
+    MAX_LINE_BYTES,
+    ClockCheck,
+    follow_hints,
+    follow_live,
+    read_odometry,
+)
 
 
 def line(time_s, x_m=1, y_m=2, yaw_rad=3, **more):
@@ -43,7 +50,7 @@ def test_a_backlog_is_not_taken_for_another_clock():
     said = []
     check = ClockCheck("the clock", said.append)
     assert [check.passes(Motion(t, 0, 0, 0), 500) for t in (300, 400, 499)] == [False, False, True]
-    check.finish()
+    check.report()
     assert said == []
     assert not any(check.passes(Motion(t, 0, 0, 0), 500 + t) for t in range(9))
     assert len(said) == 1 and "500.0 s behind the clock" in said[0]
@@ -57,6 +64,23 @@ def test_live_lines_come_on_a_thread_and_must_be_on_the_boot_clock():
     assert got.get(timeout=30) == Motion(99.9, 1, 2, 3)
     os.close(writing)
     assert "ended" in got.get(timeout=30)
+    os.close(reading)
+
+
+def test_hints_are_passed_on_and_each_other_line_is_reported():
+    (reading, writing), got = os.pipe(), queue.Queue()
+
+    def hint(pose):
+        if pose == 5:
+            raise InputError("it is no pose")
+        got.put(pose)
+
+    follow_hints(reading, got.put, hint)
+    os.write(writing, b'oops\n\n{"set_pose": 5}\n' + line(1) + b'{"set_pose": null}')
+    os.close(writing)
+    oops, refused, odometry, pose = (got.get(timeout=30) for _ in range(4))
+    assert "line 1" in oops and "it is no pose" in refused and "line 4" in odometry
+    assert pose is None
     os.close(reading)
 
 
