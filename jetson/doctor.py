@@ -1,4 +1,4 @@
-"""What `wifiloc doctor` finds out about the Wi-Fi, by really scanning and ranging, and the GPU."""
+"""The checks of `wifiloc doctor` for Linux: access to the GPU, and a real scan and ranging."""
 
 import contextlib
 import errno
@@ -29,18 +29,19 @@ from jetson.wifi.linux_radio import LinuxRadio, describe_trouble
 from jetson.wifi.radios import choose_interface, open_card
 
 _MODES = {STATION: "managed", MONITOR: "monitor"}
-_BURSTS = 10  # each also tries three APs that do not advertise FTM
+_BURSTS = 10  # each burst also tries three more of the APs that do not advertise FTM
 _BUSY_TRIES = 10
 _SERVICE_USER, _SERVICE_GROUP = "wifiloc", "video"  # as in wifiloc.service
 
 
 def gpu_checks(devices: str = "/dev") -> Iterator[Diagnostic]:
-    """On a Jetson, whether this user and the service's are in the groups of the GPU's files."""
+    """On a Jetson, checks that this user and the service can open the GPU's device files."""
     memory = os.path.join(devices, "nvmap")
     if not os.path.exists(memory):
         return
     files = map(os.stat, [memory, *glob.glob(os.path.join(devices, "dri", "renderD*"))])
     readers = stat.S_IRGRP | stat.S_IROTH
+    # A group is needed if it may read a file and other users may not.
     needed = {file.st_gid for file in files if file.st_mode & readers == stat.S_IRGRP}
     if os.geteuid():
         missing = needed - {os.getegid(), *os.getgroups()}
@@ -51,12 +52,12 @@ def gpu_checks(devices: str = "/dev") -> Iterator[Diagnostic]:
         yield from _group_check("the service", missing, f"{_SERVICE_USER}, then restart it")
 
 
-def _group_check(who: str, missing: Set[int], rest: str) -> Iterator[Diagnostic]:
+def _group_check(who: str, missing: Set[int], remedy_end: str) -> Iterator[Diagnostic]:
     known = {group.gr_gid: group.gr_name for group in grp.getgrall()}
     names = ",".join(sorted(known.get(gid, str(gid)) for gid in missing))
     if names:
         yield Diagnostic(
-            "GPU", f"{who} is not in the group {names}", f"sudo usermod -aG {names} {rest}"
+            "GPU", f"{who} is not in the group {names}", f"sudo usermod -aG {names} {remedy_end}"
         )
 
 
@@ -90,17 +91,17 @@ def radio_checks(
 
 
 def _problem(topic: str, message: str) -> Diagnostic:
-    """The radios' messages give the remedy after a semicolon."""
+    """Splits a radio's error message, which gives any remedy after a semicolon."""
     finding, _, remedy = message.partition("; ")
     return Diagnostic(topic, finding, remedy or "try again; if it lasts, see what dmesg says")
 
 
 def _ftm_check(interface: Interface) -> Diagnostic:
-    can = interface.initiator
-    if can:
-        widths = ", ".join(map(str, can.widths_mhz))
+    initiator = interface.initiator
+    if initiator:
+        widths = ", ".join(map(str, initiator.widths_mhz))
         return Diagnostic(
-            "FTM", f"{interface.name} ranges {can.max_peers} APs at once, at {widths} MHz"
+            "FTM", f"{interface.name} ranges {initiator.max_peers} APs at once, at {widths} MHz"
         )
     return Diagnostic(
         "FTM",
@@ -112,8 +113,9 @@ def _ftm_check(interface: Interface) -> Diagnostic:
 def air_checks(
     card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock
 ) -> Iterator[Diagnostic]:
+    """Scans, and ranges if the card can, to see which APs are heard and which answer."""
     radio = LinuxRadio(card, None, clock)
-    scan = _patient_scan(radio, clock)
+    scan = _scan_when_free(radio, clock)
     heard = {reading.bssid for reading in scan.readings}
     remedy = None if heard else "check that the card's antennas are connected"
     yield Diagnostic("scan", f"{len(heard)} APs heard in {scan.duration_s:.1f} s", remedy)
@@ -127,7 +129,7 @@ def air_checks(
         yield _ranging_check(radio)
 
 
-def _patient_scan(radio: LinuxRadio, clock: Clock) -> Scan:
+def _scan_when_free(radio: LinuxRadio, clock: Clock) -> Scan:
     for _ in range(_BUSY_TRIES):
         try:
             return radio.scan()
@@ -147,8 +149,8 @@ def _ranging_check(radio: LinuxRadio) -> Diagnostic:
             answered.update(r.bssid for r in burst.readings if r.range_m is not None)
     except OSError as error:
         if not asked:
-            return _problem("ranging", f"the card would not range: {error.strerror}")
-    finding = f"{len(answered)} of {len(asked)} APs asked answer ranging"
+            return _problem("ranging", f"the card refused to range: {error.strerror}")
+    finding = f"{len(answered)} of {len(asked)} APs answered a ranging request"
     if not answered:
         return Diagnostic(
             "ranging", finding, "turn on the APs' FTM responder (802.11mc), or use RSSI"

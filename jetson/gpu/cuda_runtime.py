@@ -1,4 +1,4 @@
-"""The few calls of libcudart that inference needs, through ctypes: pycuda needs a compiler."""
+"""The few libcudart calls that inference needs. ctypes avoids pycuda, which needs a compiler."""
 
 import ctypes
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
@@ -17,7 +17,7 @@ _LIBRARIES = (
     "libcudart.so",
     "/usr/local/cuda/lib64/libcudart.so",
 )
-# Undeclared, ctypes would cut a pointer to 32 bits.
+# Without these declarations, ctypes would truncate pointers to 32 bits.
 _ARGUMENTS: Dict[str, List[Any]] = {
     "cudaDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
     "cudaDriverGetVersion": [POINTER(c_int)],
@@ -28,8 +28,8 @@ _ARGUMENTS: Dict[str, List[Any]] = {
     "cudaMemcpy": [c_void_p, c_void_p, c_size_t, c_int],
 }
 _DEVICE = 0
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_TO_DEVICE, _TO_HOST = 1, 2
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # enum cudaDeviceAttr
+_TO_DEVICE, _TO_HOST = 1, 2  # enum cudaMemcpyKind
 # cudaDeviceProp changes with each release, but it starts with the name and is about 1 kB.
 _PROPERTIES_BYTES = 8192
 
@@ -44,7 +44,7 @@ def _open_library() -> ctypes.CDLL:
 
 
 class Cuda:
-    """The first GPU. Every failure is a BackendError."""
+    """Allocates and copies memory on the first GPU. Every failure raises BackendError."""
 
     def __init__(self) -> None:
         self._library = _open_library()
@@ -66,7 +66,7 @@ class Cuda:
         return value.value
 
     def describe_gpu(self) -> str:
-        """All about the GPU that an engine depends on."""
+        """The GPU's name, compute capability and driver version, on which an engine depends."""
         properties = ctypes.create_string_buffer(_PROPERTIES_BYTES)
         try:
             self._call("cudaGetDeviceProperties", properties, _DEVICE)

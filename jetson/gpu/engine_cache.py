@@ -1,4 +1,4 @@
-"""Built TensorRT engines on the disk, since building one is slow."""
+"""A disk cache for TensorRT's serialized engines, which are slow to build, and their timings."""
 
 import hashlib
 import os
@@ -10,40 +10,38 @@ from edge.files import replacing
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def default_folder() -> str:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(home, "wifiloc", "engines")
-
-
 def engine_key(graph: bytes, *conditions: str) -> str:
     return hashlib.sha256("\0".join([*conditions, ""]).encode() + graph).hexdigest()
 
 
-def _checksum(key: str, plan: bytes) -> bytes:
-    """TensorRT trusts a plan, and may crash on a damaged one. The key catches a renamed file."""
-    return hashlib.sha256(key.encode() + plan).digest()
+def _checksum(key: str, content: bytes) -> bytes:
+    """TensorRT may crash on a damaged engine. Including the key also detects a renamed file."""
+    return hashlib.sha256(key.encode() + content).digest()
 
 
 class EngineCache:
-    def __init__(self, folder: str, suffix: str = ".engine") -> None:
-        self._folder, self._suffix = folder, suffix
+    """Keeps each entry in a file of the user's cache folder, preceded by a checksum."""
+
+    def __init__(self, suffix: str = ".engine") -> None:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        self._folder, self._suffix = os.path.join(home, "wifiloc", "engines"), suffix
 
     def _path(self, key: str) -> str:
         return os.path.join(self._folder, key + self._suffix)
 
     def read(self, key: str) -> Optional[bytes]:
-        """None if the plan is missing or damaged."""
+        """Returns None if the entry is missing or damaged."""
         try:
             with open(self._path(key), "rb") as stream:
-                checksum, plan = stream.read(_CHECKSUM_BYTES), stream.read()
+                checksum, content = stream.read(_CHECKSUM_BYTES), stream.read()
         except OSError:
             return None
-        return plan if checksum == _checksum(key, plan) else None
+        return content if checksum == _checksum(key, content) else None
 
-    def write(self, key: str, plan: bytes) -> None:
+    def write(self, key: str, content: bytes) -> None:
         try:
             os.makedirs(self._folder, exist_ok=True)
         except OSError as error:
-            raise InputError(f"{self._folder}: cannot be made: {error.strerror}") from None
+            raise InputError(f"{self._folder}: cannot be created: {error.strerror}") from None
         with replacing(self._path(key)) as stream:
-            stream.write(_checksum(key, plan) + plan)
+            stream.write(_checksum(key, content) + content)

@@ -1,4 +1,4 @@
-"""TensorRT's measured times, kept beside its engines, so that `auto` need not start it again."""
+"""Stores TensorRT's timings, so that `--backend auto` need not start TensorRT to compare them."""
 
 import hashlib
 import struct
@@ -9,22 +9,24 @@ from edge.device_facts import device_facts
 from edge.errors import InputError, Say
 from edge.inference.backend import Runtime
 from edge.inference.selection import PastTimes
-from jetson.gpu.engine_cache import EngineCache, default_folder, engine_key
+from jetson.gpu.engine_cache import EngineCache, engine_key
 from jetson.gpu.tensorrt_library import BUILD_RECIPE
 
 _TIME_MS = struct.Struct("<d")
 
 
 class StoredTimes(PastTimes):
+    """Keeps one time for each bundle, runtime, precision and board, in the engine cache."""
+
     def __init__(self, bundle: Bundle, say: Say) -> None:
         self._bundle, self._say = bundle, say
-        self._cache = EngineCache(default_folder(), ".time")
+        self._cache = EngineCache(".time")
 
     def _key(self, runtime: Runtime, precision: str) -> str:
-        # Asking TensorRT for its version would load it. A new JetPack shows in the kernel's.
+        # Asking TensorRT for its version would load it. The kernel's version stands in for it.
         facts = device_facts()
         board = [str(facts[name]) for name in ("model", "system", "power_mode")]
-        # One by one: joining the graphs would copy them.
+        # The graphs are hashed separately, since joining them would copy them.
         files = (graph_file(name, precision) for name in self._bundle.networks)
         graphs = b"".join(hashlib.sha256(self._bundle.files.get(f, b"")).digest() for f in files)
         return engine_key(graphs, runtime.name, precision, BUILD_RECIPE, *board)

@@ -1,4 +1,4 @@
-"""TensorRT's Python API, with the differences among 8.2, 10.x and 11.x kept in here."""
+"""Wraps TensorRT's Python API, and hides the differences among releases 8.2, 10.x and 11.x."""
 
 import collections
 import contextlib
@@ -16,15 +16,19 @@ _KEPT_ERRORS = 3
 
 
 class Tensor(NamedTuple):
+    """One of an engine's inputs or outputs."""
+
     name: str
     shape: Tuple[int, ...]
     is_input: bool
 
 
 def _error_logger(trt: Any, errors: Deque[str]) -> Any:
-    """Keeps errors for our own one-line message. TensorRT's logger would print among the fixes."""
+    """A logger that collects errors. TensorRT's own would print them among the fixes."""
 
     class ErrorLogger(trt.ILogger):
+        """It is defined here because its base class exists only once TensorRT is imported."""
+
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
 
@@ -36,6 +40,8 @@ def _error_logger(trt: Any, errors: Deque[str]) -> Any:
 
 
 class TensorRt:
+    """Builds, loads and inspects engines. Every failure raises BackendError."""
+
     def __init__(self, module: Any) -> None:
         self._trt = module
         self.version = str(module.__version__)
@@ -50,6 +56,7 @@ class TensorRt:
 
     @contextlib.contextmanager
     def attempt(self, action: str) -> Iterator[None]:
+        """Turns any exception into a BackendError that names the action and the logged errors."""
         self._errors.clear()
         try:
             yield
@@ -63,7 +70,7 @@ class TensorRt:
         trt = self._trt
         with self.attempt("build an engine"):
             flags = trt.NetworkDefinitionCreationFlag
-            # From 10 on, the graph's own types can set the precision; from 11 on, they must.
+            # From release 10 the graph's own types can set the precision, and from 11 they must.
             typed = hasattr(flags, "STRONGLY_TYPED")
             builder = trt.Builder(self._logger)
             network = builder.create_network(
@@ -73,28 +80,28 @@ class TensorRt:
             if not parser.parse(graph):
                 cause = parser.get_error(0).desc() if parser.num_errors else ""
                 raise self.failure("parse the graph", " ".join(cause.split()))
-            half_flag, plan = precision != FP32 and not typed, None
+            fp16_flag, plan = precision != FP32 and not typed, None
             if not typed:
-                # Before 10, an engine starts cuBLAS and cuDNN, hundreds of MB, by default.
-                config = self._config(builder, half_flag)
+                # Before release 10, an engine loads cuBLAS and cuDNN, hundreds of MB, by default.
+                config = self._config(builder, fp16_flag)
                 config.set_tactic_sources(0)
                 plan = builder.build_serialized_network(network, config)
-            if plan is None:  # on an old GPU, some layer may have no kernel but theirs
+            if plan is None:  # on an old GPU, some layers may need cuBLAS or cuDNN
                 self._errors.clear()
-                plan = builder.build_serialized_network(network, self._config(builder, half_flag))
+                plan = builder.build_serialized_network(network, self._config(builder, fp16_flag))
             if plan is None:
                 raise self.failure("build an engine")
             return bytes(plan)
 
-    def _config(self, builder: Any, half_flag: bool) -> Any:
+    def _config(self, builder: Any, fp16_flag: bool) -> Any:
         trt, config = self._trt, builder.create_builder_config()
         if hasattr(config, "set_memory_pool_limit"):
             config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
         else:
             config.max_workspace_size = _WORKSPACE_BYTES
-        # On by default, it gives an Orin's FP32 products the 10-bit mantissa of FP16.
+        # TF32 is on by default, and would round an Orin's FP32 products to a 10-bit mantissa.
         config.clear_flag(trt.BuilderFlag.TF32)
-        if half_flag:
+        if fp16_flag:
             config.set_flag(trt.BuilderFlag.FP16)
         return config
 
@@ -108,7 +115,7 @@ class TensorRt:
             return engine
 
     def tensors(self, engine: Any) -> List[Tensor]:
-        """In the order in which `execute_v2` takes their addresses."""
+        """The engine's tensors, in the order in which `execute_v2` takes their addresses."""
         tensors = []
         for name, shape, dtype, is_input in self._bindings(engine):
             tensor = Tensor(name, tuple(shape), is_input)
@@ -129,12 +136,12 @@ class TensorRt:
 
 
 # TensorRT keeps the first logger that it is given, for the life of the process.
-_wrap = functools.lru_cache(maxsize=None)(TensorRt)
+_wrap_once = functools.lru_cache(maxsize=None)(TensorRt)
 
 
 def import_tensorrt() -> TensorRt:
     try:
-        return _wrap(importlib.import_module("tensorrt"))
+        return _wrap_once(importlib.import_module("tensorrt"))
     except Exception as error:  # a broken install fails in its loader, in many ways
         if isinstance(error, ModuleNotFoundError) and error.name == "tensorrt":
             raise BackendError("TensorRT is not installed for this Python") from None

@@ -1,4 +1,4 @@
-"""This machine's Wi-Fi interfaces, and what each can do. Asking needs no privilege."""
+"""Lists this machine's Wi-Fi interfaces and their capabilities, which needs no privilege."""
 
 import errno
 import sys
@@ -9,16 +9,17 @@ from jetson.wifi.ftm import Initiator, read_initiator
 from jetson.wifi.netlink import (
     Attributes,
     Netlink,
-    attribute,
-    failure,
-    members,
-    number,
-    packed,
-    text,
+    get_int,
+    get_list,
+    get_text,
+    os_error,
+    pack_bytes,
+    pack_int,
 )
 
+# From linux/nl80211.h.
 IFINDEX, FREQ, TRIGGER_SCAN = 3, 38, 33
-STATION, MONITOR = 2, 6
+STATION, MONITOR = 2, 6  # interface modes; `iw` calls the first one managed
 _GET_WIPHY, _GET_INTERFACE = 1, 5
 _WIPHY, _NAME, _MODE, _BANDS, _SPLIT_DUMP = 1, 4, 5, 22, 174
 _BAND_FREQS, _CHANNEL_FREQ, _CHANNEL_DISABLED = 1, 1, 2
@@ -26,6 +27,8 @@ _WIFI_MHZ = range(2400, 7126)
 
 
 class Interface(NamedTuple):
+    """A Wi-Fi interface, such as wlan0."""
+
     name: str
     ifindex: int
     mode: int
@@ -33,45 +36,45 @@ class Interface(NamedTuple):
     initiator: Optional[Initiator]  # None if it cannot range
 
 
-def list_interfaces() -> List[Interface]:
+def _list_interfaces() -> List[Interface]:
     with Netlink("nl80211") as link:
-        found = [_describe(link, facts) for facts in link.call(_GET_INTERFACE, dump=True)]
+        found = [_describe(link, attributes) for attributes in link.call(_GET_INTERFACE, dump=True)]
     return sorted((one for one in found if one.name and one.ifindex), key=lambda one: one.name)
 
 
-def _describe(link: Netlink, facts: Attributes) -> Interface:
-    wiphy = packed(_WIPHY, number(facts, _WIPHY) or 0)
-    parts = link.call(_GET_WIPHY, wiphy, attribute(_SPLIT_DUMP), dump=True)
+def _describe(link: Netlink, attributes: Attributes) -> Interface:
+    wiphy = pack_int(_WIPHY, get_int(attributes, _WIPHY) or 0)
+    parts = link.call(_GET_WIPHY, wiphy, pack_bytes(_SPLIT_DUMP), dump=True)
     freqs_mhz = {
-        number(channel, _CHANNEL_FREQ) or 0
+        get_int(channel, _CHANNEL_FREQ) or 0
         for part in parts
-        for band in members(part, _BANDS)
-        for channel in members(band, _BAND_FREQS)
+        for band in get_list(part, _BANDS)
+        for channel in get_list(band, _BAND_FREQS)
         if _CHANNEL_DISABLED not in channel
     }
     return Interface(
-        text(facts, _NAME),
-        number(facts, IFINDEX) or 0,
-        number(facts, _MODE) or 0,
+        get_text(attributes, _NAME),
+        get_int(attributes, IFINDEX) or 0,
+        get_int(attributes, _MODE) or 0,
         frozenset(freq_mhz for freq_mhz in freqs_mhz if freq_mhz in _WIFI_MHZ),
         next(filter(None, map(read_initiator, parts)), None),
     )
 
 
 def find_interface(name: str) -> Interface:
-    """By name, since the index changes when a driver restarts."""
-    for interface in list_interfaces():
+    """Looks the interface up by name, since its index changes when its driver restarts."""
+    for interface in _list_interfaces():
         if interface.name == name:
             return interface
-    raise failure(errno.ENODEV)
+    raise os_error(errno.ENODEV)
 
 
 def present_interfaces() -> List[Interface]:
-    """At least one, or else an InputError."""
+    """Returns every Wi-Fi interface. Raises InputError if there is none."""
     if not sys.platform.startswith("linux"):
         raise InputError("live radios need Linux; pass --replay LOG")
     try:
-        found = list_interfaces()
+        found = _list_interfaces()
     except FileNotFoundError:  # the kernel has nl80211 only once a Wi-Fi driver is loaded
         found = []
     except OSError as error:
@@ -85,7 +88,7 @@ def present_interfaces() -> List[Interface]:
 
 
 def may_administer() -> bool:
-    """The kernel checks CAP_NET_ADMIN before it finds that this request names no interface."""
+    """Tests for CAP_NET_ADMIN with an empty scan request: the kernel checks permission first."""
     try:
         with Netlink("nl80211") as link:
             link.call(TRIGGER_SCAN)
@@ -95,7 +98,7 @@ def may_administer() -> bool:
 
 
 def grant(capability: str) -> str:
-    """systemd drops an ambient capability that lies outside the unit's bounding set."""
+    """The remedy for a missing capability. systemd needs it in the bounding set too."""
     return (
         "run with sudo, or as a systemd service with "
         f"AmbientCapabilities={capability} and CapabilityBoundingSet={capability}"

@@ -1,4 +1,4 @@
-"""Shares one card between scans, ranging and the robot's own connection, and outlasts outages."""
+"""Schedules scans and ranging on one card, leaving time for the robot's own connection."""
 
 import errno
 import math
@@ -14,13 +14,14 @@ from jetson.wifi.card import POLL_S, Card
 from jetson.wifi.channel_plan import ChannelPlan
 from jetson.wifi.peers import FtmPeers
 
-OFF_CHANNEL_SHARE = 0.5  # of the time, at most, while the card carries a connection
-SLICE_CHANNELS = 4  # scanned at a stretch while it does
-SCAN_EVERY_S = 1.0
-RANGING_SPELL_S = 3.0  # between scans; the floor still comes from them
+OFF_CHANNEL_SHARE = 0.5  # the largest share of the time that we take from a connection
+SLICE_CHANNELS = 4  # while connected, a scan is split into slices of this many channels
+_SCAN_INTERVAL_S = 1.0
+_RANGING_PHASE_S = 3.0  # ranging then pauses for a scan, since the floor comes from scans
+_MAX_REST_S = 2.0  # a longer request means a hung driver or suspension, not time off the channel
 _RETRY_S, _BUSY_RETRY_S = 1.0, 0.3
 _AGE_ERROR_S = 0.02  # the kernel counts ages in ticks of up to 10 ms
-_SLOW_DUMP_S = 0.25
+_SLOW_DUMP_S = 0.25  # how much older a slow dump of the kernel's cache can make an entry look
 
 
 def describe_trouble(name: str, error: OSError) -> str:
@@ -36,12 +37,14 @@ def describe_trouble(name: str, error: OSError) -> str:
 
 
 class LinuxRadio(Radio):
+    """Alternates scans with bursts of ranging, and retries after any failure of the card."""
+
     def __init__(self, card: Card, site: Optional[Dict[str, AccessPoint]], clock: Clock) -> None:
-        """With a site, by address, only its APs are reported. Without, this is a survey."""
+        """`site` holds the APs to report, by address. A survey passes None, to get them all."""
         self._card, self._site, self._clock = card, site, clock
         self._plan, self._peers = ChannelPlan(site), FtmPeers(site)
         self._connected = True  # until a scan shows otherwise
-        self._free_s = self._scanned_s = -math.inf
+        self._rest_until_s = self._scanned_s = -math.inf
 
     def close(self) -> None:
         self._card.closed.set()
@@ -60,30 +63,30 @@ class LinuxRadio(Radio):
                 continue
             if not closed.is_set():
                 yield scan
-                yield from self._bursts(self._clock.now_s() + RANGING_SPELL_S)
-            self._wait(started_s + SCAN_EVERY_S)
+                yield from self._bursts(self._clock.now_s() + _RANGING_PHASE_S)
+            self._wait(started_s + _SCAN_INTERVAL_S)
 
     def scan(self) -> Scan:
-        """No burst runs between its slices: the burst's RSS would make the scan's look cached."""
+        """Runs one scan. It does not range between slices, or their levels would look cached."""
         self._card.refresh()
         usable_mhz = self._card.interface.freqs_mhz
         if not usable_mhz:
             raise OSError(errno.EINVAL, "every channel is disabled")
-        self._wait(max(self._free_s, self._scanned_s + 2 * _AGE_ERROR_S))
+        self._wait(max(self._rest_until_s, self._scanned_s + 2 * _AGE_ERROR_S))
         started_s = self._clock.now_s()
         # Anything heard before the last scan ended may have been reported with it.
         since_s = max(started_s - _SLOW_DUMP_S, self._scanned_s + _AGE_ERROR_S)
         waiting_mhz = self._plan.channels_mhz(usable_mhz, started_s)
         newest: Dict[str, Bss] = {}
         covered_mhz: Set[int] = set()
-        while waiting_mhz and self._wait(self._free_s):
+        while waiting_mhz and self._wait(self._rest_until_s):
             count = SLICE_CHANNELS if self._connected else len(waiting_mhz)
-            left_s = self._clock.now_s()
+            request_s = self._clock.now_s()
             try:
                 sweep = self._card.scan(waiting_mhz[:count])
                 self._connected = sweep.connected
             finally:
-                self._came_back(left_s)
+                self._schedule_rest(request_s)
             del waiting_mhz[:count]
             covered_mhz |= sweep.covered_mhz
             # An AP that has changed channel is in the kernel's cache twice.
@@ -96,7 +99,7 @@ class LinuxRadio(Radio):
         kind = self._plan.observe(heard, covered_mhz, usable_mhz, now_s)
         time_s = max((bss.time_s for bss in heard), default=now_s)
         if self._site and any(time_s - bss.time_s > MAX_SWEEP_S for bss in heard):
-            kind = PARTIAL  # the localizer drops readings so old, and must not think them absent
+            kind = PARTIAL  # the localizer drops such old readings, but their APs are not absent
         return Scan(time_s, kind, [bss.reading() for bss in heard], now_s - started_s)
 
     def _bursts(self, until_s: float) -> Iterator[Scan]:
@@ -111,45 +114,44 @@ class LinuxRadio(Radio):
             except OSError as error:
                 if error.errno != errno.EBUSY:
                     return  # RSSI carries on, and the next scan reports what is wrong with the card
-            due_s = max(due_s + RANGING_INTERVAL_S, self._clock.now_s(), self._free_s)
+            due_s = max(due_s + RANGING_INTERVAL_S, self._clock.now_s(), self._rest_until_s)
         self._wait(min(due_s, until_s))
 
     def burst(self) -> Optional[Scan]:
-        """Ranges APs that recent scans heard. None if there is none to ask."""
+        """Ranges the APs that recent scans heard. Returns None if there is no AP to range."""
         initiator, started_s = self._card.initiator, self._clock.now_s()
         batches = self._peers.batches(initiator, started_s) if initiator else []
         if not batches:
             return None
         readings: List[Reading] = []
         for batch in batches:
-            if not self._wait(self._free_s):
+            if not self._wait(self._rest_until_s):
                 break
-            left_s = self._clock.now_s()
+            request_s = self._clock.now_s()
             try:
                 results = self._card.range(batch)
-                readings += self._peers.answered(batch, results, self._clock.now_s())
+                readings += self._peers.note_results(batch, results, self._clock.now_s())
             except OSError as error:
                 if error.errno == errno.EINVAL:
-                    self._peers.refused(batch, self._clock.now_s())
+                    self._peers.note_refusal(batch, self._clock.now_s())
                 elif readings:
                     break
                 else:
                     raise
             finally:
-                self._came_back(left_s)
+                self._schedule_rest(request_s)
         now_s = self._clock.now_s()
         time_s = max((reading.time_s for reading in readings), default=now_s)
         return Scan(time_s, RANGING, readings, now_s - started_s)
 
-    def _came_back(self, left_s: float) -> None:
-        """Leaves the connection its share of the time."""
-        away_s = self._clock.now_s() - left_s
-        # Longer is a hung driver or a suspended machine, and neither was off the channel.
-        rest_s = min(away_s, 2.0) * (1 / OFF_CHANNEL_SHARE - 1) if self._connected else 0.0
-        self._free_s = left_s + away_s + rest_s
+    def _schedule_rest(self, request_s: float) -> None:
+        """After a request that began at `request_s`, gives a connection its share of the time."""
+        away_s = self._clock.now_s() - request_s
+        rest_s = min(away_s, _MAX_REST_S) * (1 / OFF_CHANNEL_SHARE - 1) if self._connected else 0.0
+        self._rest_until_s = request_s + away_s + rest_s
 
     def _wait(self, until_s: float) -> bool:
-        """False if the radio was closed."""
+        """Sleeps until then. Returns False, early, if the radio is closed."""
         while self._clock.now_s() < until_s and not self._card.closed.is_set():
             self._clock.sleep_until(min(until_s, self._clock.now_s() + POLL_S))
         return not self._card.closed.is_set()

@@ -1,20 +1,19 @@
-"""Scans by listening: hops a monitor interface over the channels, and reads beacons with scapy."""
+"""Scans passively: tunes a monitor interface to each channel in turn, and reads the beacons."""
 
 import contextlib
 import errno
 import socket
-from typing import List, Optional, Sequence, Tuple
+from typing import List, Sequence, Tuple
 
 from edge.clock import Clock
 from edge.errors import InputError
-from jetson.wifi.beacons import BeaconReader
+from jetson.wifi.bss import BeaconReader
 from jetson.wifi.card import Card, Sweep
-from jetson.wifi.ftm import Initiator
 from jetson.wifi.interfaces import FREQ, IFINDEX, MONITOR, Interface, grant
-from jetson.wifi.netlink import Netlink, packed
+from jetson.wifi.netlink import Netlink, pack_int
 
-_SET_WIPHY = 2
-_EVERY_PROTOCOL = 3
+_SET_WIPHY = 2  # NL80211_CMD_SET_WIPHY
+_EVERY_PROTOCOL = 3  # ETH_P_ALL
 _DWELL_S = 0.15  # beacons usually come every 102.4 ms
 
 
@@ -23,23 +22,24 @@ def _packet_socket() -> socket.socket:
 
 
 class MonitorCard(Card):
+    """A card in monitor mode."""
+
+    _may_range = False  # ranging needs the initiator's timestamps, which are never transmitted
+
     def __init__(self, interface: Interface, clock: Clock) -> None:
         super().__init__(interface, clock)
         if interface.mode != MONITOR:
             name = interface.name
             raise InputError(
-                f"{name} is not in monitor mode; this ends its connection: sudo sh -c "
-                f"'ip link set {name} down; iw dev {name} set type monitor; ip link set {name} up'"
+                f"{name} is not in monitor mode; to switch it, which ends its connection: "
+                f"sudo sh -c 'ip link set {name} down; iw dev {name} set type monitor; "
+                f"ip link set {name} up'"
             )
         try:
             _packet_socket().close()
         except PermissionError:
             raise InputError(f"no permission to capture; {grant('CAP_NET_RAW')}") from None
         self._beacons = BeaconReader()
-
-    @property
-    def initiator(self) -> Optional[Initiator]:
-        return None  # the initiator's timestamps are never on the air
 
     def scan(self, freqs_mhz: Sequence[int]) -> Sweep:
         packets, covered_mhz = [], set()
@@ -49,15 +49,17 @@ class MonitorCard(Card):
                 if self._tune(link, freq_mhz):
                     covered_mhz.add(freq_mhz)
                     packets += self._listen(capture)
-            if not covered_mhz:
+            if not covered_mhz:  # the card cannot be tuned, so listen where it is
                 packets = self._listen(capture)
         heard = [self._beacons.read(packet, time_s) for packet, time_s in packets]
-        return Sweep(list(filter(None, heard)), frozenset(covered_mhz), False)
+        return Sweep(list(filter(None, heard)), frozenset(covered_mhz), connected=False)
 
     def _tune(self, link: Netlink, freq_mhz: int) -> bool:
-        """Fails without CAP_NET_ADMIN, and while a connection holds the card on its channel."""
+        """Returns False without CAP_NET_ADMIN, or if a connection holds the card's channel."""
         try:
-            link.call(_SET_WIPHY, packed(IFINDEX, self.interface.ifindex), packed(FREQ, freq_mhz))
+            link.call(
+                _SET_WIPHY, pack_int(IFINDEX, self.interface.ifindex), pack_int(FREQ, freq_mhz)
+            )
         except OSError as error:
             if error.errno not in (errno.EPERM, errno.EBUSY, errno.EINVAL, errno.EOPNOTSUPP):
                 raise

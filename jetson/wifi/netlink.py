@@ -1,4 +1,4 @@
-"""Generic netlink with the standard library. What is cut short or malformed reads as absent."""
+"""A generic netlink client. An attribute that is truncated or malformed reads as absent."""
 
 import collections
 import errno
@@ -12,31 +12,34 @@ Message = Tuple[int, Attributes]  # the command, and its attributes
 
 _HEADER = struct.Struct("=IHHII")  # length, type, flags, sequence number, port
 _ATTRIBUTE = struct.Struct("=HH")  # length, type
+# From linux/netlink.h and linux/genetlink.h.
 _NESTED, _TYPE_MASK = 0x8000, 0x3FFF
 _REQUEST, _ACK, _DUMP = 0x1, 0x4, 0x300
 _ERROR, _DONE, _CONTROLLER = 2, 3, 16
 _GET_FAMILY, _FAMILY_ID, _FAMILY_NAME, _GROUPS, _GROUP_NAME, _GROUP_ID = 3, 1, 2, 7, 1, 2
 _NETLINK_GENERIC, _SOL_NETLINK, _ADD_MEMBERSHIP = 16, 270, 1
-_REPLY_S = 5.0
+_MAX_ERRNO = 4095
+_REPLY_TIMEOUT_S = 5.0
 
 
-def failure(code: int) -> OSError:
+def os_error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
-def attribute(kind: int, body: bytes = b"") -> bytes:
+def pack_bytes(kind: int, body: bytes = b"") -> bytes:
     return _ATTRIBUTE.pack(len(body) + 4, kind) + body + bytes(-len(body) % 4)
 
 
-def packed(kind: int, value: int, layout: str = "I") -> bytes:
-    return attribute(kind, struct.pack("=" + layout, value))
+def pack_int(kind: int, value: int, layout: str = "I") -> bytes:
+    return pack_bytes(kind, struct.pack("=" + layout, value))
 
 
-def nest(kind: int, *parts: bytes) -> bytes:
-    return attribute(kind | _NESTED, b"".join(parts))
+def pack_nested(kind: int, *parts: bytes) -> bytes:
+    return pack_bytes(kind | _NESTED, b"".join(parts))
 
 
-def items(blob: bytes) -> Iterator[Tuple[int, bytes]]:
+def split_attributes(blob: bytes) -> Iterator[Tuple[int, bytes]]:
+    """Yields the type and the body of each attribute. Attributes are padded to 4 bytes."""
     at = 0
     while at + 4 <= len(blob):
         size, kind = _ATTRIBUTE.unpack_from(blob, at)
@@ -46,25 +49,28 @@ def items(blob: bytes) -> Iterator[Tuple[int, bytes]]:
         at += size + -size % 4
 
 
-def inside(attributes: Attributes, *path: int) -> Attributes:
+def get_nested(attributes: Attributes, *path: int) -> Attributes:
     for kind in path:
-        attributes = dict(items(attributes.get(kind, b"")))
+        attributes = dict(split_attributes(attributes.get(kind, b"")))
     return attributes
 
 
-def members(attributes: Attributes, kind: int) -> List[Attributes]:
-    """The entries of a nested list. Their types mean nothing, and may repeat."""
-    return [dict(items(body)) for _, body in items(attributes.get(kind, b""))]
+def get_list(attributes: Attributes, kind: int) -> List[Attributes]:
+    """The entries of a nested list. Their attribute types are arbitrary, and may repeat."""
+    return [dict(split_attributes(body)) for _, body in split_attributes(attributes.get(kind, b""))]
 
 
-def number(attributes: Attributes, kind: int, layout: str = "I") -> Optional[int]:
-    body = attributes.get(kind, b"")
+def unpack_int(body: bytes, layout: str = "I") -> Optional[int]:
     if len(body) != struct.calcsize("=" + layout):
         return None
     return int(struct.unpack("=" + layout, body)[0])
 
 
-def text(attributes: Attributes, kind: int) -> str:
+def get_int(attributes: Attributes, kind: int, layout: str = "I") -> Optional[int]:
+    return unpack_int(attributes.get(kind, b""), layout)
+
+
+def get_text(attributes: Attributes, kind: int) -> str:
     return os.fsdecode(attributes.get(kind, b"").partition(b"\0")[0])
 
 
@@ -73,7 +79,7 @@ def open_socket() -> socket.socket:
 
 
 class Netlink:
-    """One socket to one family. Every failure is an OSError."""
+    """A socket to one netlink family, and optionally one multicast group. It raises OSError."""
 
     def __init__(self, family: str, group: Optional[str] = None) -> None:
         self.socket = open_socket()
@@ -92,12 +98,14 @@ class Netlink:
         self.socket.close()
 
     def _join(self, family: str, group: Optional[str]) -> None:
-        replies = self.call(_GET_FAMILY, attribute(_FAMILY_NAME, family.encode() + b"\0"))
-        facts = replies[0] if replies else {}
-        self._family = number(facts, _FAMILY_ID, "H") or 0
-        groups = {text(g, _GROUP_NAME): number(g, _GROUP_ID) for g in members(facts, _GROUPS)}
+        replies = self.call(_GET_FAMILY, pack_bytes(_FAMILY_NAME, family.encode() + b"\0"))
+        family_info = replies[0] if replies else {}
+        self._family = get_int(family_info, _FAMILY_ID, "H") or 0
+        groups = {
+            get_text(g, _GROUP_NAME): get_int(g, _GROUP_ID) for g in get_list(family_info, _GROUPS)
+        }
         if not self._family or (group and not groups.get(group)):
-            raise failure(errno.EBADMSG)
+            raise os_error(errno.EBADMSG)
         if group:
             member = struct.pack("=I", groups[group])
             self.socket.setsockopt(_SOL_NETLINK, _ADD_MEMBERSHIP, member)
@@ -109,22 +117,22 @@ class Netlink:
         self.socket.send(header + body)
 
     def call(self, command: int, *parts: bytes, dump: bool = False) -> List[Attributes]:
-        """The replies. Events that come meanwhile are kept for `event`."""
+        """Sends a request and returns its replies. Events that come meanwhile are queued."""
         self.send(command, *parts, flags=_DUMP if dump else _ACK)
         bodies: List[bytes] = []
         while True:
-            received = self._receive(_REPLY_S)
+            received = self._receive(_REPLY_TIMEOUT_S)
             if received is None:
-                raise failure(errno.ETIMEDOUT)
+                raise os_error(errno.ETIMEDOUT)
             for kind, body in received:
                 if kind in (_ERROR, _DONE):
-                    code = number({0: body[:4]}, 0, "i")
-                    if code is None or not -4096 < code <= 0:
-                        raise failure(errno.EBADMSG)
+                    code = unpack_int(body[:4], "i")
+                    if code is None or not -_MAX_ERRNO <= code <= 0:
+                        raise os_error(errno.EBADMSG)
                     if code:
-                        raise failure(-code)
-                    # Parsed only now: the kernel works out ages while the dump is being read.
-                    return [dict(items(body[4:])) for body in bodies]
+                        raise os_error(-code)
+                    # Parsing earlier would slow the dump, and so skew the ages in its entries.
+                    return [dict(split_attributes(body[4:])) for body in bodies]
                 bodies.append(body)
 
     def event(self, wait_s: float) -> Optional[Message]:
@@ -133,7 +141,7 @@ class Netlink:
         return self._events.popleft() if self._events else None
 
     def _receive(self, wait_s: float) -> Optional[List[Tuple[int, bytes]]]:
-        """Queues one datagram's events and returns its replies, as (type, body)."""
+        """Queues a datagram's events, and returns its replies' types and bodies, if one came."""
         self.socket.settimeout(max(wait_s, 1e-3))
         try:
             data = self.socket.recv(65536)
@@ -141,15 +149,15 @@ class Netlink:
             return None
         replies, at = [], 0
         while at < len(data):
-            size = number({0: data[at : at + 4]}, 0) or 0
+            size = unpack_int(data[at : at + 4]) or 0
             if size < _HEADER.size or at + size > len(data):
-                # Passing over it would make a dump look whole with APs missing.
-                raise failure(errno.EBADMSG)
+                # Skipping a damaged message would make a dump look complete with APs missing.
+                raise os_error(errno.EBADMSG)
             _, kind, _, sequence, _ = _HEADER.unpack_from(data, at)
             body = data[at + _HEADER.size : at + size]
             if sequence == self._sequence:
                 replies.append((kind, body))
             elif kind == self._family and body:
-                self._events.append((body[0], dict(items(body[4:]))))
+                self._events.append((body[0], dict(split_attributes(body[4:]))))
             at += size + -size % 4
         return replies

@@ -13,12 +13,12 @@ from edge.errors import InputError
 from edge.logs.limits import MAX_LINE_BYTES, unpacked_blocks
 from edge.scan import FULL, PARTIAL, Reading, Scan
 from edge.site import AccessPoint
-from jetson.wifi.beacons import BeaconReader
+from jetson.wifi.bss import BeaconReader
 from jetson.wifi.channel_plan import site_addresses
 
 # pcap in microseconds and in nanoseconds, each in both byte orders, and pcapng.
 _MAGIC = {"a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a"}
-_RADIOTAP = 127
+_RADIOTAP = 127  # the link type
 _SCAN_S = 1.0
 
 
@@ -38,9 +38,10 @@ def is_capture(path: str) -> bool:
 
 
 def read_capture(path: str, aps: Sequence[AccessPoint]) -> List[Scan]:
-    """One scan a second, on the capture's clock, with each site AP's last beacon in it."""
+    """Makes a scan of each second of the capture, from the last beacon of each site AP."""
     with contextlib.suppress(OSError, EOFError, zlib.error):  # damage only ends the capture
-        collections.deque(unpacked_blocks(path), maxlen=0)
+        for _ in unpacked_blocks(path):  # refuses a gzip file that unpacks beyond the limit
+            pass
     site_mhz = {address: ap.freq_mhz for address, ap in site_addresses(aps).items()}
     beacons = BeaconReader()
     readings: Dict[int, Dict[str, Reading]] = collections.defaultdict(dict)
@@ -59,14 +60,14 @@ def read_capture(path: str, aps: Sequence[AccessPoint]) -> List[Scan]:
     scans = []
     for window, heard in sorted(readings.items()):
         site_mhz.update((r.bssid, r.freq_mhz) for r in heard.values() if r.freq_mhz)
-        # A capture does not say where the card was tuned. Only a beacon proves a visit.
+        # A capture does not list the channels, so one counts as covered only if it had a beacon.
         kind = FULL if set(site_mhz.values()) <= visited_mhz[window] else PARTIAL
         scans.append(Scan(max(r.time_s for r in heard.values()), kind, list(heard.values())))
     return scans
 
 
-class _Bounded:
-    """A stream for scapy, which reads as many bytes as a packet claims to have."""
+class _BoundedStream:
+    """Limits the size of each read, since scapy trusts the length that a packet claims."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -83,21 +84,21 @@ class _Bounded:
 
 
 def _packets(path: str) -> Iterator[Tuple[bytes, float]]:
-    """Radiotap packets up to the first damage: a killed capture ends in the middle of one."""
+    """Yields each radiotap packet with its time, up to any damage, such as a truncated end."""
     from scapy.utils import RawPcapReader
 
     logging.getLogger("scapy.runtime").setLevel(logging.ERROR)
     # On damage, scapy lets through whatever its parsers raise.
     with _open(path) as stream, contextlib.suppress(Exception):
-        bounded: Any = _Bounded(stream)
+        bounded: Any = _BoundedStream(stream)
         reader: Any = RawPcapReader(bounded)
-        for packet, facts in reader:
+        for packet, metadata in reader:
             if not packet:  # zeros, as a power cut leaves them
                 break
-            if hasattr(facts, "tsresol"):  # pcapng
-                if facts.linktype == _RADIOTAP and facts.tshigh is not None:
-                    yield packet, ((facts.tshigh << 32) + facts.tslow) / facts.tsresol
+            if hasattr(metadata, "tsresol"):  # pcapng
+                if metadata.linktype == _RADIOTAP and metadata.tshigh is not None:
+                    yield packet, ((metadata.tshigh << 32) + metadata.tslow) / metadata.tsresol
             elif reader.linktype == _RADIOTAP:
-                yield packet, facts.sec + facts.usec / (1e9 if reader.nano else 1e6)
+                yield packet, metadata.sec + metadata.usec / (1e9 if reader.nano else 1e6)
     if bounded.exceeded:
         raise InputError(f"{path}: holds a packet over the limit of {MAX_LINE_BYTES >> 20} MiB")

@@ -1,4 +1,4 @@
-"""Picks the interface, and the way to drive it."""
+"""Opens a live radio: chooses the interface, and the kind of `Card` that drives it."""
 
 from typing import Optional, Sequence
 
@@ -24,7 +24,7 @@ RADIOS = ("auto", "nl80211", "pywifi", "scapy")
 
 
 def open_radio(name: str, interface: Optional[str], aps: Optional[Sequence[AccessPoint]]) -> Radio:
-    """`aps` are a bundle's. None surveys: every channel, every BSSID, and whatever ranges."""
+    """`aps` are the bundle's. A survey passes None, to scan every channel and try every AP."""
     if name not in RADIOS:
         raise InputError(f"--radio {name}: choose one of {', '.join(RADIOS)}")
     site = None if aps is None else site_addresses(aps)
@@ -34,6 +34,7 @@ def open_radio(name: str, interface: Optional[str], aps: Optional[Sequence[Acces
 
 
 def choose_interface(present: Sequence[Interface], radio: str, name: Optional[str]) -> Interface:
+    """Prefers the mode that the radio needs, then monitor mode, and then a card that can range."""
     mode = MONITOR if radio == "scapy" else STATION
     named = [interface for interface in present if name in (None, interface.name)]
     if not named:

@@ -1,26 +1,29 @@
-"""Scans without CAP_NET_ADMIN: pywifi asks wpa_supplicant to start them.
+"""Scans without CAP_NET_ADMIN, by asking wpa_supplicant through pywifi to start each scan.
 
-pywifi's own results are cached, carry no age and stop at 4096 bytes. Any user may read the
-kernel's, which have none of these faults, so those are used.
+The results are read from the kernel, which any user may do. pywifi's own results are cached,
+have no ages and are truncated at 4096 bytes.
 """
 
 import errno
 import logging
 import os
 import socket
-from typing import Optional, Sequence
+from typing import Sequence
 
 from edge.clock import Clock
 from edge.errors import InputError
 from jetson.wifi.card import Card
-from jetson.wifi.ftm import Initiator
 from jetson.wifi.interfaces import Interface
-from jetson.wifi.netlink import Netlink, failure
+from jetson.wifi.netlink import Netlink, os_error
 
-_REPLY_S = 5.0
+_REPLY_TIMEOUT_S = 5.0
 
 
 class SupplicantCard(Card):
+    """A card whose scans are started by wpa_supplicant."""
+
+    _may_range = False
+
     def __init__(self, interface: Interface, clock: Clock) -> None:
         super().__init__(interface, clock)
         root = logging.getLogger()
@@ -29,7 +32,7 @@ class SupplicantCard(Card):
             from pywifi import _wifiutil_linux
         except ImportError:
             raise InputError("--radio pywifi needs pywifi: pip install pywifi==1.1.12") from None
-        root.handlers[:] = handlers  # importing it configures the whole process's logging
+        root.handlers[:] = handlers  # undoes the logging setup that pywifi does on import
         self._pywifi = _wifiutil_linux.WifiUtil()
         self._path = os.path.join(_wifiutil_linux.CTRL_IFACE_DIR, interface.name)
         try:
@@ -45,14 +48,10 @@ class SupplicantCard(Card):
                 "start it with ctrl_interface=DIR=/var/run/wpa_supplicant GROUP=netdev"
             ) from None
 
-    @property
-    def initiator(self) -> Optional[Initiator]:
-        return None  # wpa_supplicant cannot range
-
     def _ask(self, command: str) -> str:
-        # pywifi's own socket has no timeout, and one name that every process would fight over.
+        # pywifi's own socket has no timeout, and a fixed path that only one process can bind.
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as control:
-            control.settimeout(_REPLY_S)
+            control.settimeout(_REPLY_TIMEOUT_S)
             control.bind("")
             control.connect(self._path)
             name = self.interface.name
@@ -61,11 +60,11 @@ class SupplicantCard(Card):
 
     def _trigger(self, link: Netlink, freqs_mhz: Sequence[int]) -> None:
         try:
-            # TYPE=ONLY keeps the results from making it roam.
+            # TYPE=ONLY stops wpa_supplicant from roaming to another AP because of the results.
             reply = self._ask("SCAN TYPE=ONLY freq=" + ",".join(map(str, freqs_mhz)))
         except (OSError, UnicodeError):
             raise OSError(errno.EIO, "wpa_supplicant does not answer") from None
         if reply == "FAIL-BUSY":
-            raise failure(errno.EBUSY)
+            raise os_error(errno.EBUSY)
         if reply != "OK":
             raise OSError(errno.EIO, "wpa_supplicant will not scan; is the interface up?")

@@ -178,13 +178,14 @@ def test_a_bad_cached_engine_is_built_again_once(install, graph, tmp_path, damag
 
 
 @given(st.binary(min_size=1), st.integers(0), st.integers(1, 255))
-def test_no_changed_byte_reaches_tensorrt(tmp_path, plan, at, change):
-    cache, key = EngineCache(str(tmp_path)), engine_key(b"graph", "fp32")
+def test_no_changed_byte_reaches_tensorrt(tmp_path, monkeypatch, plan, at, change):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache, key = EngineCache(), engine_key(b"graph", "fp32")
     cache.write(key, plan)
     assert cache.read(key) == plan
-    path = tmp_path / (key + ".engine")
+    path = tmp_path / "wifiloc" / "engines" / (key + ".engine")
     content = bytearray(path.read_bytes())
-    (tmp_path / "other.engine").write_bytes(content)
+    path.with_name("other.engine").write_bytes(content)
     content[at % len(content)] ^= change
     path.write_bytes(content)
     assert cache.read(key) is None and cache.read("other") is None

@@ -6,7 +6,15 @@ import threading
 import time
 
 from jetson.wifi.bss import address_text
-from jetson.wifi.netlink import Netlink, attribute, inside, items, nest, number, packed
+from jetson.wifi.netlink import (
+    Netlink,
+    get_int,
+    get_nested,
+    pack_bytes,
+    pack_int,
+    pack_nested,
+    split_attributes,
+)
 from tests.jetson.wifi.frames import ap_elements, beacon
 
 # mac80211_hwsim's commands and attributes.
@@ -26,11 +34,11 @@ class Medium:
         self._random = random.Random(0)
         self._link = link = Netlink("MAC80211_HWSIM")
         link.socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
-        ftm = attribute(1), attribute(2), packed(5, 0b111), packed(6, 0b101111)
-        can_range = nest(CAN_RANGE, packed(1, 5), nest(4, nest(1, *ftm)))
+        ftm = pack_bytes(1), pack_bytes(2), pack_int(5, 0b111), pack_int(6, 0b101111)
+        can_range = pack_nested(CAN_RANGE, pack_int(1, 5), pack_nested(4, pack_nested(1, *ftm)))
         for radio in RADIOS:
             # Success is reported as the new radio's number, which `call` takes for damage.
-            link.send(NEW_RADIO, attribute(ADDRESS, radio), can_range * (radio == RADIOS[0]))
+            link.send(NEW_RADIO, pack_bytes(ADDRESS, radio), can_range * (radio == RADIOS[0]))
         link.call(REGISTER)
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -50,8 +58,8 @@ class Medium:
                         self._announce(radio, bssid, ap)
 
     def _deliver(self, radio, frame, rss_dbm, freq_mhz):
-        heard = packed(RATE, 0), packed(SIGNAL, rss_dbm, "i"), packed(FREQ, freq_mhz)
-        self._link.send(FRAME, attribute(RECEIVER, radio), attribute(BYTES, frame), *heard)
+        heard = pack_int(RATE, 0), pack_int(SIGNAL, rss_dbm, "i"), pack_int(FREQ, freq_mhz)
+        self._link.send(FRAME, pack_bytes(RECEIVER, radio), pack_bytes(BYTES, frame), *heard)
 
     def _announce(self, radio, bssid, ap, answering=None):
         elements = ap_elements(ap["freq_mhz"], ap["width_mhz"], ap["advertises"])
@@ -59,7 +67,7 @@ class Medium:
         self._deliver(radio, beacon(bssid, elements, answering), rss_dbm, ap["freq_mhz"])
 
     def _carry(self, facts):
-        sender, frame, freq_mhz = facts[SENDER], facts[BYTES], number(facts, FREQ)
+        sender, frame, freq_mhz = facts[SENDER], facts[BYTES], get_int(facts, FREQ)
         for radio in RADIOS:
             if radio != sender:
                 self._deliver(radio, frame, -50, freq_mhz)
@@ -67,29 +75,34 @@ class Medium:
             for bssid, ap in self.aps.items():
                 if ap["freq_mhz"] == freq_mhz:
                     self._announce(sender, bssid, ap, frame[10:16])
-        acknowledged = packed(FLAGS, number(facts, FLAGS) | 4), packed(SIGNAL, -50, "i")
-        tries = attribute(TRIES, b"\0\x01" + b"\xff\0" * 3)
-        cookie = attribute(COOKIE, facts[COOKIE])
-        self._link.send(SENT, attribute(SENDER, sender), cookie, tries, *acknowledged)
+        acknowledged = pack_int(FLAGS, get_int(facts, FLAGS) | 4), pack_int(SIGNAL, -50, "i")
+        tries = pack_bytes(TRIES, b"\0\x01" + b"\xff\0" * 3)
+        cookie = pack_bytes(COOKIE, facts[COOKIE])
+        self._link.send(SENT, pack_bytes(SENDER, sender), cookie, tries, *acknowledged)
 
     def _range(self, facts):
         results = []
-        for kind, body in items(next(items(facts[REQUEST]))[1]):
+        for kind, body in split_attributes(next(split_attributes(facts[REQUEST]))[1]):
             if kind != 5:
                 continue
-            peer = dict(items(body))
-            bssid, channel = address_text(peer[1]), inside(peer, 2)
+            peer = dict(split_attributes(body))
+            bssid, channel = address_text(peer[1]), get_nested(peer, 2)
             ap = self.aps.get(bssid)
-            status, ftm = 3, [packed(1, 1)]  # failed, for want of a response
+            status, ftm = 3, [pack_int(1, 1)]  # failed, for want of a response
             if ap and ap["hangs"]:
                 return
-            if ap and ap["range_m"] and ap["freq_mhz"] == number(channel, 38):
-                self.widths_mhz[bssid] = WIDTHS_MHZ[number(channel, 159)]
+            if ap and ap["range_m"] and ap["freq_mhz"] == get_int(channel, 38):
+                self.widths_mhz[bssid] = WIDTHS_MHZ[get_int(channel, 159)]
                 rtt_ps = round(self._random.choice(ap["range_m"]) * 2e12 / 299792458)
                 rss_dbm = round(self._random.choice(ap["rss_dbm"]))
-                status, ftm = 0, [packed(9, rss_dbm, "i"), packed(13, rtt_ps, "q")]
+                status, ftm = 0, [pack_int(9, rss_dbm, "i"), pack_int(13, rtt_ps, "q")]
             time_ns = int(time.clock_gettime(7) * 1e9)
-            response = nest(4, packed(2, status), packed(3, time_ns, "Q"), nest(1, nest(1, *ftm)))
-            results.append(nest(len(results) + 1, attribute(1, peer[1]), response))
-        sender = attribute(SENDER, facts[SENDER])
-        self._link.send(REPORT_RANGING, sender, nest(RESULT, nest(5, *results)))
+            response = pack_nested(
+                4,
+                pack_int(2, status),
+                pack_int(3, time_ns, "Q"),
+                pack_nested(1, pack_nested(1, *ftm)),
+            )
+            results.append(pack_nested(len(results) + 1, pack_bytes(1, peer[1]), response))
+        sender = pack_bytes(SENDER, facts[SENDER])
+        self._link.send(REPORT_RANGING, sender, pack_nested(RESULT, pack_nested(5, *results)))

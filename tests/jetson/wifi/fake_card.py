@@ -9,14 +9,15 @@ from edge.site import AccessPoint
 from jetson.wifi.bss import Bss
 from jetson.wifi.card import Sweep
 from jetson.wifi.channel_plan import site_addresses
-from jetson.wifi.ftm import Initiator
+from jetson.wifi.ftm import FrameFormat, Initiator
 from jetson.wifi.interfaces import STATION, Interface
 from jetson.wifi.linux_radio import LinuxRadio
-from jetson.wifi.netlink import failure
+from jetson.wifi.netlink import os_error
 from tests.jetson.wifi.frames import ap_elements
 
 USABLE_MHZ = frozenset([*range(2412, 2473, 5), *range(5180, 5321, 20)])
-INITIATOR = Initiator(5, [(160, 5, 2), (80, 3, 2), (40, 2, 1), (20, 1, 1)], True, 8)
+FORMATS = [FrameFormat(*one) for one in [(160, 5, 2), (80, 3, 2), (40, 2, 1), (20, 1, 1)]]
+INITIATOR = Initiator(5, FORMATS, True, 8)
 PEER_S = 0.02
 
 
@@ -60,7 +61,7 @@ class FakeCard:
 
     def refresh(self):
         if self.scan_error:
-            raise failure(self.scan_error)
+            raise os_error(self.scan_error)
 
     def scan(self, freqs_mhz):
         assert freqs_mhz and set(freqs_mhz) <= USABLE_MHZ
@@ -77,9 +78,9 @@ class FakeCard:
     def range(self, peers):
         assert 0 < len(peers) <= self.initiator.max_peers
         if self.range_error or self.scan_error:
-            raise failure(self.range_error or self.scan_error)
+            raise os_error(self.range_error or self.scan_error)
         if any(peer.channel.width_mhz > self.legal_mhz for peer in peers):
-            raise failure(errno.EINVAL)
+            raise os_error(errno.EINVAL)
         self.asked.extend(peers)
         if self.hanging & {peer.bssid for peer in peers}:
             self._spend(1.2)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from edge.errors import InputError
 from edge.scan import FULL, MAX_RSS_DBM, MIN_RSS_DBM, PARTIAL
-from jetson.wifi.beacons import BeaconReader
+from jetson.wifi.bss import BeaconReader
 from jetson.wifi.pcap import is_capture, read_capture
 from tests.jetson.wifi.fake_card import address, site_aps
 from tests.jetson.wifi.frames import ap_elements, beacon, radiotap

@@ -142,6 +142,12 @@ def test_a_survey_tries_every_ap_and_keeps_ranging_those_that_answer():
     assert sum(peer.bssid in card.mute for peer in card.asked) == 10
 
 
+def test_a_survey_scans_the_channels_with_aps_last():
+    card = FakeCard(site_aps(), None)
+    card.during(card.radio(None).scans(), 3)
+    assert card.scanned[-1][-3:] == [5180, 2437, 2412]
+
+
 @pytest.mark.parametrize("survey", [False, True])
 def test_a_connection_keeps_its_share_of_every_two_seconds(survey):
     card = FakeCard(site_aps(10), connected=True)

@@ -17,9 +17,9 @@ from edge.scan import FULL, RANGING
 from edge.sources.radio import Outage
 from jetson.doctor import radio_checks
 from jetson.wifi import ftm, netlink, radios
-from jetson.wifi.bss import Bss, advertises_ftm, channels
+from jetson.wifi.bss import Bss, advertises_ftm, ranging_channels
 from jetson.wifi.interfaces import MONITOR, STATION, Interface
-from jetson.wifi.netlink import attribute, nest, packed
+from jetson.wifi.netlink import pack_bytes, pack_int, pack_nested
 from tests.jetson.wifi.fake_card import INITIATOR, address, site_aps
 from tests.jetson.wifi.frames import ap_elements, element
 
@@ -31,13 +31,15 @@ def message(kind, sequence, body):
 
 
 def result(*measured, status=0, time_ns=0):
-    response = nest(4, packed(2, status), packed(3, time_ns, "Q"), nest(1, nest(1, *measured)))
-    return nest(273, nest(5, nest(1, attribute(1, AP), response)))
+    response = pack_nested(
+        4, pack_int(2, status), pack_int(3, time_ns, "Q"), pack_nested(1, pack_nested(1, *measured))
+    )
+    return pack_nested(273, pack_nested(5, pack_nested(1, pack_bytes(1, AP), response)))
 
 
 def entry(last_octet, *parts):
-    heard = packed(2, 2412), packed(7, -5500, "i"), attribute(6, ap_elements(2412, 40))
-    return nest(47, attribute(1, AP[:5] + bytes([last_octet])), *heard, *parts)
+    heard = pack_int(2, 2412), pack_int(7, -5500, "i"), pack_bytes(6, ap_elements(2412, 40))
+    return pack_nested(47, pack_bytes(1, AP[:5] + bytes([last_octet])), *heard, *parts)
 
 
 class Kernel:
@@ -47,7 +49,7 @@ class Kernel:
         self.clock = VirtualClock(100.0)
         self.damage = lambda data: data
         self.errors = {}
-        self.cache = [entry(0, packed(10, 0))]
+        self.cache = [entry(0, pack_int(10, 0))]
 
     def open(self):
         self._waiting = []
@@ -58,7 +60,7 @@ class Kernel:
 
     def setsockopt(self, level, option, group):
         if group != struct.pack("=I", 7):
-            raise netlink.failure(errno.EINVAL)
+            raise netlink.os_error(errno.EINVAL)
 
     def settimeout(self, wait_s):
         self._wait_s = wait_s
@@ -71,23 +73,35 @@ class Kernel:
 
     def send(self, data):
         _, _, flags, sequence, _, command = struct.unpack_from("=IHHIIB", data)
-        can = nest(273, packed(1, 5), nest(4, nest(1, attribute(1), packed(5, 7), packed(6, 15))))
+        can = pack_nested(
+            273,
+            pack_int(1, 5),
+            pack_nested(4, pack_nested(1, pack_bytes(1), pack_int(5, 7), pack_int(6, 15))),
+        )
         replies = {
-            3: [packed(1, FAMILY, "H") + nest(7, nest(1, attribute(1, b"scan\0"), packed(2, 7)))],
-            5: [packed(3, 4) + attribute(4, b"wlan0\0") + packed(5, STATION)],
-            1: [nest(22, nest(0, nest(1, nest(0, packed(1, 2412))))), can],
+            3: [
+                pack_int(1, FAMILY, "H")
+                + pack_nested(7, pack_nested(1, pack_bytes(1, b"scan\0"), pack_int(2, 7)))
+            ],
+            5: [pack_int(3, 4) + pack_bytes(4, b"wlan0\0") + pack_int(5, STATION)],
+            1: [
+                pack_nested(22, pack_nested(0, pack_nested(1, pack_nested(0, pack_int(1, 2412))))),
+                can,
+            ],
             32: self.cache,
         }
         events = {
-            33: [(33, b""), (34, nest(44, packed(0, 2412)))],
-            131: [(132, result(packed(13, 66713, "q"))), (133, b"")],
+            33: [(33, b""), (34, pack_nested(44, pack_int(0, 2412)))],
+            131: [(132, result(pack_int(13, 66713, "q"))), (133, b"")],
         }
         code = self.errors.get(command, 0)
         for body in [] if code else replies.get(command, []):
             self._waiting.append(message(FAMILY, sequence, bytes(4) + body))
         self._waiting.append(message(2 if flags & 4 else 3, sequence, struct.pack("=i", -code)))
         for event, body in [] if code else events.get(command, []):
-            self._waiting.append(message(FAMILY, 0, bytes([event, 1, 0, 0]) + packed(3, 4) + body))
+            self._waiting.append(
+                message(FAMILY, 0, bytes([event, 1, 0, 0]) + pack_int(3, 4) + body)
+            )
 
 
 def install(monkeypatch):
@@ -104,10 +118,10 @@ def kernel(monkeypatch):
 
 def test_entries_keep_their_age_and_old_or_undated_ones_are_left_out(kernel):
     kernel.cache += [
-        entry(1, packed(10, 100)),
-        entry(2, packed(10, 5000)),
+        entry(1, pack_int(10, 100)),
+        entry(2, pack_int(10, 5000)),
         entry(3),
-        entry(4, packed(10, 0), packed(15, 90 * 10**9, "Q")),  # from the firmware's own cache
+        entry(4, pack_int(10, 0), pack_int(15, 90 * 10**9, "Q")),  # from the firmware's own cache
     ]
     scan = next(radios.open_radio("auto", None, None).scans())
     times_s = {reading.bssid: reading.time_s for reading in scan.readings}
@@ -141,18 +155,20 @@ def test_damaged_messages_never_end_the_scans(monkeypatch, damage, survey):
 
 
 def decoded(*measured, **options):
-    (reading,) = ftm.results(dict(netlink.items(result(*measured, **options))), 10.0, 11.0)
+    (reading,) = ftm.parse_results(
+        dict(netlink.split_attributes(result(*measured, **options))), 10.0, 11.0
+    )
     return reading
 
 
 def test_ftm_results():
-    reading = decoded(packed(13, 66713, "q"), packed(14, 6671**2, "Q"), packed(9, -57, "i"))
+    reading = decoded(pack_int(13, 66713, "q"), pack_int(14, 6671**2, "Q"), pack_int(9, -57, "i"))
     assert reading[2:5] == pytest.approx((-57, 10, 1), abs=1e-3)
-    assert decoded(packed(13, -3336, "q")).range_m == pytest.approx(-0.5, abs=1e-3)
-    assert decoded(packed(16, 2500, "q")).range_m == 2.5
-    assert decoded(packed(13, 66713, "q"), status=3).range_m is None
-    assert decoded(packed(13, 66713, "q"), packed(1, 5)).range_m is None
-    assert decoded(packed(13, 66713)).range_m is None  # cut to 32 bits
+    assert decoded(pack_int(13, -3336, "q")).range_m == pytest.approx(-0.5, abs=1e-3)
+    assert decoded(pack_int(16, 2500, "q")).range_m == 2.5
+    assert decoded(pack_int(13, 66713, "q"), status=3).range_m is None
+    assert decoded(pack_int(13, 66713, "q"), pack_int(1, 5)).range_m is None
+    assert decoded(pack_int(13, 66713)).range_m is None  # cut to 32 bits
     assert decoded(time_ns=10_500_000_000).time_s == 10.5
     assert decoded(time_ns=2**60).time_s == 11.0
 
@@ -171,7 +187,7 @@ def test_ftm_results():
 )
 def test_channel_widths(freq_mhz, ht, vht, widths_and_centres):
     elements = element(61, 0, ht) + (element(192, *vht) if vht else b"")
-    found = channels(Bss(0, address(0), -50, freq_mhz, elements))
+    found = ranging_channels(Bss(0, address(0), -50, freq_mhz, elements))
     assert [channel[1:] for channel in found] == [*widths_and_centres, (20, freq_mhz)]
 
 
@@ -180,7 +196,7 @@ def test_damaged_elements_leave_a_usable_channel(size, junk):
     elements = ap_elements(5180, 160, ftm=True)
     assert advertises_ftm(Bss(0, address(0), -50, 5180, elements))
     assert not advertises_ftm(Bss(0, address(0), -50, 5180, elements[: min(size, 70)]))
-    found = channels(Bss(0, address(0), -50, 5180, elements[:size] + junk))
+    found = ranging_channels(Bss(0, address(0), -50, 5180, elements[:size] + junk))
     assert found[-1] == (5180, 20, 5180)
     assert all(abs(centre_mhz - 5180) < width_mhz / 2 for _, width_mhz, centre_mhz in found)
 
