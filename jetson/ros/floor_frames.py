@@ -6,7 +6,7 @@
 import json
 import math
 
-from .parsing import checked_label, checked_number
+from .parsing import coerce_label, coerce_number
 
 MYPY = False
 if MYPY:
@@ -70,8 +70,8 @@ def _parse_entry(fields):
     mirror = fields.get("mirror", False)
     if not isinstance(mirror, bool):
         raise ValueError("mirror is neither true nor false")
-    numbers = {key: checked_number(fields.get(key, 0), key) for key in ("x_m", "y_m", "yaw_deg")}
-    building, floor = (checked_label(fields.get(key), key) for key in ("building", "floor"))
+    numbers = {key: coerce_number(fields.get(key, 0), key) for key in ("x_m", "y_m", "yaw_deg")}
+    building, floor = (coerce_label(fields.get(key), key) for key in ("building", "floor"))
     return (building, floor), FloorFrame(mirror=mirror, **numbers)
 
 

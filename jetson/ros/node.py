@@ -5,7 +5,7 @@ import sys
 import threading
 
 from .localizer import WAKE_S, LocalizerProcess
-from .parsing import checked_label
+from .parsing import coerce_label
 from .relay import Relay
 from .settings import MAP_LABELS, SETTINGS, Settings
 from .startup import MasterWatch, NodeParser
@@ -43,7 +43,7 @@ class Ros1(object):
 
     def map_labels(self):
         # type: () -> Dict[str, Optional[str]]
-        return {key: checked_label(self._labels[name], name) for name, key in MAP_LABELS.items()}
+        return {key: coerce_label(self._labels[name], name) for name, key in MAP_LABELS.items()}
 
     def stopped(self):
         # type: () -> bool

@@ -31,14 +31,14 @@ class FixLine(
 BLANK_FIX = FixLine._make([None] * len(FixLine._fields))  # stands in while there is no valid line
 
 
-def checked_number(value, name):
+def coerce_number(value, name):
     # type: (Any, str) -> float
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e15:
         raise ValueError("{} is not a finite number".format(name))
     return float(value)
 
 
-def checked_label(value, name):
+def coerce_label(value, name):
     # type: (Any, str) -> Optional[str]
     """Returns the label as text, or None if it is empty. Floor 2 may be given as an integer."""
     if isinstance(value, int) and not isinstance(value, bool):
@@ -59,9 +59,9 @@ def parse_fix(line):
     fields = {name: given.get(name) for name in FixLine._fields}
     for name, value in fields.items():
         if name in ("status", "code", "reason", "building", "floor", "zone", "motion"):
-            fields[name] = checked_label(value, name)
+            fields[name] = coerce_label(value, name)
         elif name not in ("aps", "cov_m2") and value is not None:
-            fields[name] = checked_number(value, name)
+            fields[name] = coerce_number(value, name)
     fix = FixLine(**fields)
     if fix.status == "ok" and fix.x_m is not None:
         _check_pose(fix)
@@ -72,7 +72,7 @@ def _check_pose(fix):
     # type: (FixLine) -> None
     if None in (fix.tick_s, fix.y_m) or not isinstance(fix.cov_m2, list):
         raise ValueError("its position lacks a time or a covariance")
-    xx, xy, yy = (checked_number(value, "cov_m2") for value in fix.cov_m2)
+    xx, xy, yy = (coerce_number(value, "cov_m2") for value in fix.cov_m2)
     # A downstream filter would trust a zero variance completely.
     if xx <= 0 or xx * yy <= xy * xy:
         raise ValueError("cov_m2 is not positive definite")

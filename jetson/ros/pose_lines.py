@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from .geometry import offset_pose
+from .geometry import offset_pose, read_planar
 from .localizer import boot_time_s
 from .settings import MAX_ANTENNA_M
 from .startup import NodeParser
@@ -51,6 +51,23 @@ def claim_output():
     output = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     return output
+
+
+def tf_source(tf2, listener, zero_time, stamp_to_s, options):
+    # type: (Any, Any, Any, Callable[[Any], float], Any) -> LookUp
+    """Looks poses up in tf, where time zero asks for the newest transform."""
+    map_frame, base_frame = options.frame.lstrip("/"), options.base_frame.lstrip("/")
+
+    def look_up():
+        # type: () -> Tuple[float, PlanarPose]
+        try:
+            link = listener.buffer.lookup_transform(map_frame, base_frame, zero_time)
+        except tf2.TransformException as error:
+            raise LookupError(str(error))  # noqa: B904  (Python 2.7)
+        pose = read_planar(link.transform.translation, link.transform.rotation)
+        return stamp_to_s(link.header.stamp), pose
+
+    return look_up
 
 
 def _new_poses(look_up, ros_now_s, stopped, options):

@@ -4,7 +4,7 @@ import os
 from typing import Any, Callable, Tuple
 
 from .geometry import PlanarPose, read_planar
-from .pose_lines import claim_output, pose_parser, print_poses
+from .pose_lines import claim_output, pose_parser, print_poses, tf_source
 from .startup import NodeParser
 from .startup2 import RunningNode, stamp_to_s
 
@@ -13,20 +13,9 @@ _TOPIC_TYPES = ("geometry_msgs/msg/PoseWithCovarianceStamped", "nav_msgs/msg/Odo
 
 
 def _from_tf(parser: NodeParser, running: RunningNode) -> Callable[[], Stamped]:
-    tf2, options = parser.ros_module("tf2_ros"), running.options
+    tf2, zero_time = parser.ros_module("tf2_ros"), parser.ros_module("rclpy.time").Time()
     listener = tf2.TransformListener(tf2.Buffer(), running.node)
-    frames = options.frame.lstrip("/"), options.base_frame.lstrip("/")
-    latest = parser.ros_module("rclpy.time").Time()
-
-    def look_up() -> Stamped:
-        try:
-            link = listener.buffer.lookup_transform(*frames, latest)
-        except tf2.TransformException as error:
-            raise LookupError(str(error)) from None
-        pose = read_planar(link.transform.translation, link.transform.rotation)
-        return stamp_to_s(link.header.stamp), pose
-
-    return look_up
+    return tf_source(tf2, listener, zero_time, stamp_to_s, running.options)
 
 
 class _FromTopic:

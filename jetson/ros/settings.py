@@ -5,7 +5,7 @@ import shlex
 
 from .bridge import DEFAULT_MAX_AGE_S, RosBridge
 from .floor_frames import read_floor_frames
-from .parsing import checked_label, checked_number
+from .parsing import coerce_label, coerce_number
 
 MYPY = False
 if MYPY:
@@ -43,8 +43,8 @@ def _checked(name, default, value):
             raise ValueError("{} is neither true nor false".format(name))
         return value
     if isinstance(default, float):
-        return checked_number(value, name)
-    return value if isinstance(value, str) else checked_label(value, name) or ""
+        return coerce_number(value, name)
+    return value if isinstance(value, str) else coerce_label(value, name) or ""
 
 
 class Settings(object):
@@ -85,4 +85,4 @@ class Settings(object):
             ros_on_log_clock=replay and bool(self.odometry),
         )
         for name, key in MAP_LABELS.items():
-            self.bridge.map_labels[key] = checked_label(values[name], name)
+            self.bridge.map_labels[key] = coerce_label(values[name], name)

@@ -13,14 +13,10 @@ from jetson.wifi.netlink import (
     Attributes,
     Message,
     Netlink,
-    get_int,
-    get_nested,
     os_error,
     pack_bytes,
     pack_int,
     pack_nested,
-    split_attributes,
-    unpack_int,
 )
 
 # From linux/nl80211.h: NL80211_CMD_*, NL80211_ATTR_* and NL80211_BSS_*.
@@ -68,7 +64,7 @@ class Card:
             covered_mhz = self._await_scan(link)
             asked_s = self._clock.now_s()
             replies = link.call(_GET_SCAN, pack_int(IFINDEX, self.interface.ifindex), dump=True)
-        entries = [get_nested(reply, _BSS) for reply in replies]
+        entries = [reply.nested(_BSS) for reply in replies]
         heard = [_read_bss(entry, asked_s, self._clock.now_s()) for entry in entries]
         return Sweep(list(filter(None, heard)), covered_mhz, any(_STATUS in e for e in entries))
 
@@ -87,14 +83,13 @@ class Card:
         """Waits for the scan to end, and returns the channels that the kernel says it covered."""
         started = False
         for command, attributes in self._events(link, _SCAN_TIMEOUT_S):
-            if get_int(attributes, IFINDEX) != self.interface.ifindex:
+            if attributes.integer(IFINDEX) != self.interface.ifindex:
                 continue
             started = started or command == TRIGGER_SCAN
             if started and command == _SCAN_ABORTED:
                 raise os_error(errno.ECANCELED)
             if started and command == _SCAN_DONE:
-                listed = split_attributes(attributes.get(_SCAN_FREQS, b""))
-                return frozenset(unpack_int(body) or 0 for _, body in listed)
+                return frozenset(attributes.integers(_SCAN_FREQS))
         raise os_error(errno.ETIMEDOUT)
 
     def range(self, peers: Sequence[ftm.Peer]) -> List[Reading]:
@@ -125,11 +120,11 @@ class Card:
 
 
 def _read_bss(entry: Attributes, asked_s: float, now_s: float) -> Optional[Bss]:
-    address, freq_mhz = entry.get(_BSSID, b""), get_int(entry, _FREQ)
-    rss_dbm, age_ms = (get_int(entry, _SIGNAL_MBM, "i") or 0) / 100, get_int(entry, _AGE_MS)
+    address, freq_mhz = entry.get(_BSSID, b""), entry.integer(_FREQ)
+    rss_dbm, age_ms = (entry.integer(_SIGNAL_MBM, "i") or 0) / 100, entry.integer(_AGE_MS)
     if len(address) != 6 or not freq_mhz or not MIN_RSS_DBM < rss_dbm < MAX_RSS_DBM:
         return None
-    time_s = (get_int(entry, _SEEN_NS, "Q") or 0) / 1e9
+    time_s = (entry.integer(_SEEN_NS, "Q") or 0) / 1e9
     if not 0 < time_s <= now_s:
         if age_ms is None:
             return None

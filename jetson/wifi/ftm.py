@@ -5,15 +5,7 @@ from typing import Iterator, NamedTuple, Optional, Sequence
 
 from edge.scan import MAX_RSS_DBM, MIN_RSS_DBM, Reading
 from jetson.wifi.bss import Channel, address_text
-from jetson.wifi.netlink import (
-    Attributes,
-    get_int,
-    get_list,
-    get_nested,
-    pack_bytes,
-    pack_int,
-    pack_nested,
-)
+from jetson.wifi.netlink import Attributes, pack_bytes, pack_int, pack_nested
 
 _METRES_PER_PS = 299792458e-12 / 2  # of round-trip time
 
@@ -68,14 +60,14 @@ class Initiator(NamedTuple):
 
 
 def read_initiator(wiphy: Attributes) -> Optional[Initiator]:
-    max_peers = get_int(get_nested(wiphy, _MEASUREMENTS), _MAX_PEERS)
-    capabilities = get_nested(wiphy, _MEASUREMENTS, _CAPABILITIES, _FTM)
-    widths = get_int(capabilities, _CAN_WIDTHS) or 0  # both are bit masks
-    preambles = get_int(capabilities, _CAN_PREAMBLES) or 0
+    max_peers = wiphy.nested(_MEASUREMENTS).integer(_MAX_PEERS)
+    capabilities = wiphy.nested(_MEASUREMENTS).nested(_CAPABILITIES).nested(_FTM)
+    widths = capabilities.integer(_CAN_WIDTHS) or 0  # both are bit masks
+    preambles = capabilities.integer(_CAN_PREAMBLES) or 0
     formats = [f for f in _FORMATS if widths & 2**f.width_code and preambles & 2**f.preamble]
     if not max_peers or not formats:
         return None
-    frames = min(_FRAMES_PER_BURST, get_int(capabilities, _CAN_FRAMES) or _FRAMES_PER_BURST)
+    frames = min(_FRAMES_PER_BURST, capabilities.integer(_CAN_FRAMES) or _FRAMES_PER_BURST)
     return Initiator(max_peers, formats, _ASAP in capabilities, frames)
 
 
@@ -94,21 +86,21 @@ def pack_request(initiator: Initiator, peers: Sequence[Peer]) -> bytes:
 
 def parse_results(message: Attributes, asked_s: float, now_s: float) -> Iterator[Reading]:
     """Yields a reading for each peer in the message. A failed peer's has no range or level."""
-    for peer in get_list(get_nested(message, _MEASUREMENTS), _PEERS):
-        bssid, response = address_text(peer.get(_ADDRESS, b"")), get_nested(peer, _RESPONSE)
-        time_s = (get_int(response, _HOST_TIME_NS, "Q") or 0) / 1e9
+    for peer in message.nested(_MEASUREMENTS).entries(_PEERS):
+        bssid, response = address_text(peer.get(_ADDRESS, b"")), peer.nested(_RESPONSE)
+        time_s = (response.integer(_HOST_TIME_NS, "Q") or 0) / 1e9
         time_s = time_s if asked_s <= time_s <= now_s else now_s
-        ftm = get_nested(response, _DATA, _FTM)
+        ftm = response.nested(_DATA).nested(_FTM)
         # Intel's cards give only the round-trip time, which is negative for a near, biased peer.
         if _RTT_PS in ftm:
             unit_m, mean_key, variance_key = _METRES_PER_PS, _RTT_PS, _RTT_VARIANCE
         else:
             unit_m, mean_key, variance_key = 1e-3, _DISTANCE_MM, _DISTANCE_VARIANCE
-        mean, variance = get_int(ftm, mean_key, "q"), get_int(ftm, variance_key, "Q")
-        if get_int(response, _STATUS) != 0 or _FAILED in ftm or mean is None:
+        mean, variance = ftm.integer(mean_key, "q"), ftm.integer(variance_key, "Q")
+        if response.integer(_STATUS) != 0 or _FAILED in ftm or mean is None:
             yield Reading(time_s, bssid)
             continue
-        level = get_int(ftm, _RSS, "i") or 0
+        level = ftm.integer(_RSS, "i") or 0
         rss_dbm = float(level) if MIN_RSS_DBM < level < MAX_RSS_DBM else None
         std_m = math.sqrt(variance) * unit_m if variance else None
         yield Reading(time_s, bssid, rss_dbm, mean * unit_m, std_m)

@@ -6,16 +6,7 @@ from typing import FrozenSet, List, NamedTuple, Optional
 
 from edge.errors import InputError
 from jetson.wifi.ftm import Initiator, read_initiator
-from jetson.wifi.netlink import (
-    Attributes,
-    Netlink,
-    get_int,
-    get_list,
-    get_text,
-    os_error,
-    pack_bytes,
-    pack_int,
-)
+from jetson.wifi.netlink import Attributes, Netlink, os_error, pack_bytes, pack_int
 
 # From linux/nl80211.h.
 IFINDEX, FREQ, TRIGGER_SCAN = 3, 38, 33
@@ -43,19 +34,19 @@ def _list_interfaces() -> List[Interface]:
 
 
 def _describe(link: Netlink, attributes: Attributes) -> Interface:
-    wiphy = pack_int(_WIPHY, get_int(attributes, _WIPHY) or 0)
+    wiphy = pack_int(_WIPHY, attributes.integer(_WIPHY) or 0)
     parts = link.call(_GET_WIPHY, wiphy, pack_bytes(_SPLIT_DUMP), dump=True)
     freqs_mhz = {
-        get_int(channel, _CHANNEL_FREQ) or 0
+        channel.integer(_CHANNEL_FREQ) or 0
         for part in parts
-        for band in get_list(part, _BANDS)
-        for channel in get_list(band, _BAND_FREQS)
+        for band in part.entries(_BANDS)
+        for channel in band.entries(_BAND_FREQS)
         if _CHANNEL_DISABLED not in channel
     }
     return Interface(
-        get_text(attributes, _NAME),
-        get_int(attributes, IFINDEX) or 0,
-        get_int(attributes, _MODE) or 0,
+        attributes.text(_NAME),
+        attributes.integer(IFINDEX) or 0,
+        attributes.integer(_MODE) or 0,
         frozenset(freq_mhz for freq_mhz in freqs_mhz if freq_mhz in _WIFI_MHZ),
         next(filter(None, map(read_initiator, parts)), None),
     )

@@ -7,9 +7,6 @@ import socket
 import struct
 from typing import Deque, Dict, Iterator, List, Optional, Tuple
 
-Attributes = Dict[int, bytes]
-Message = Tuple[int, Attributes]  # the command, and its attributes
-
 _HEADER = struct.Struct("=IHHII")  # length, type, flags, sequence number, port
 _ATTRIBUTE = struct.Struct("=HH")  # length, type
 # From linux/netlink.h and linux/genetlink.h.
@@ -49,29 +46,37 @@ def split_attributes(blob: bytes) -> Iterator[Tuple[int, bytes]]:
         at += size + -size % 4
 
 
-def get_nested(attributes: Attributes, *path: int) -> Attributes:
-    for kind in path:
-        attributes = dict(split_attributes(attributes.get(kind, b"")))
-    return attributes
-
-
-def get_list(attributes: Attributes, kind: int) -> List[Attributes]:
-    """The entries of a nested list. Their attribute types are arbitrary, and may repeat."""
-    return [dict(split_attributes(body)) for _, body in split_attributes(attributes.get(kind, b""))]
-
-
-def unpack_int(body: bytes, layout: str = "I") -> Optional[int]:
+def _unpack_int(body: bytes, layout: str = "I") -> Optional[int]:
     if len(body) != struct.calcsize("=" + layout):
         return None
     return int(struct.unpack("=" + layout, body)[0])
 
 
-def get_int(attributes: Attributes, kind: int, layout: str = "I") -> Optional[int]:
-    return unpack_int(attributes.get(kind, b""), layout)
+class Attributes(Dict[int, bytes]):
+    """The bodies of a message's attributes, by type."""
+
+    def __init__(self, blob: bytes = b"") -> None:
+        super().__init__(split_attributes(blob))
+
+    def integer(self, kind: int, layout: str = "I") -> Optional[int]:
+        return _unpack_int(self.get(kind, b""), layout)
+
+    def text(self, kind: int) -> str:
+        return os.fsdecode(self.get(kind, b"").partition(b"\0")[0])
+
+    def nested(self, kind: int) -> "Attributes":
+        return Attributes(self.get(kind, b""))
+
+    def integers(self, kind: int) -> List[int]:
+        """The entries of a nested list of 32-bit numbers."""
+        return [_unpack_int(body) or 0 for _, body in split_attributes(self.get(kind, b""))]
+
+    def entries(self, kind: int) -> List["Attributes"]:
+        """The entries of a nested list. Their attribute types are arbitrary, and may repeat."""
+        return [Attributes(body) for _, body in split_attributes(self.get(kind, b""))]
 
 
-def get_text(attributes: Attributes, kind: int) -> str:
-    return os.fsdecode(attributes.get(kind, b"").partition(b"\0")[0])
+Message = Tuple[int, Attributes]  # the command, and its attributes
 
 
 def open_socket() -> socket.socket:
@@ -99,11 +104,9 @@ class Netlink:
 
     def _join(self, family: str, group: Optional[str]) -> None:
         replies = self.call(_GET_FAMILY, pack_bytes(_FAMILY_NAME, family.encode() + b"\0"))
-        family_info = replies[0] if replies else {}
-        self._family = get_int(family_info, _FAMILY_ID, "H") or 0
-        groups = {
-            get_text(g, _GROUP_NAME): get_int(g, _GROUP_ID) for g in get_list(family_info, _GROUPS)
-        }
+        family_info = replies[0] if replies else Attributes()
+        self._family = family_info.integer(_FAMILY_ID, "H") or 0
+        groups = {g.text(_GROUP_NAME): g.integer(_GROUP_ID) for g in family_info.entries(_GROUPS)}
         if not self._family or (group and not groups.get(group)):
             raise os_error(errno.EBADMSG)
         if group:
@@ -126,13 +129,13 @@ class Netlink:
                 raise os_error(errno.ETIMEDOUT)
             for kind, body in received:
                 if kind in (_ERROR, _DONE):
-                    code = unpack_int(body[:4], "i")
+                    code = _unpack_int(body[:4], "i")
                     if code is None or not -_MAX_ERRNO <= code <= 0:
                         raise os_error(errno.EBADMSG)
                     if code:
                         raise os_error(-code)
                     # Parsing earlier would slow the dump, and so skew the ages in its entries.
-                    return [dict(split_attributes(body[4:])) for body in bodies]
+                    return [Attributes(body[4:]) for body in bodies]
                 bodies.append(body)
 
     def event(self, wait_s: float) -> Optional[Message]:
@@ -149,7 +152,7 @@ class Netlink:
             return None
         replies, at = [], 0
         while at < len(data):
-            size = unpack_int(data[at : at + 4]) or 0
+            size = _unpack_int(data[at : at + 4]) or 0
             if size < _HEADER.size or at + size > len(data):
                 # Skipping a damaged message would make a dump look complete with APs missing.
                 raise os_error(errno.EBADMSG)
@@ -158,6 +161,6 @@ class Netlink:
             if sequence == self._sequence:
                 replies.append((kind, body))
             elif kind == self._family and body:
-                self._events.append((body[0], dict(split_attributes(body[4:]))))
+                self._events.append((body[0], Attributes(body[4:])))
             at += size + -size % 4
         return replies

@@ -7,9 +7,8 @@ import time
 
 from jetson.wifi.bss import address_text
 from jetson.wifi.netlink import (
+    Attributes,
     Netlink,
-    get_int,
-    get_nested,
     pack_bytes,
     pack_int,
     pack_nested,
@@ -67,7 +66,7 @@ class Medium:
         self._deliver(radio, beacon(bssid, elements, answering), rss_dbm, ap["freq_mhz"])
 
     def _carry(self, facts):
-        sender, frame, freq_mhz = facts[SENDER], facts[BYTES], get_int(facts, FREQ)
+        sender, frame, freq_mhz = facts[SENDER], facts[BYTES], facts.integer(FREQ)
         for radio in RADIOS:
             if radio != sender:
                 self._deliver(radio, frame, -50, freq_mhz)
@@ -75,7 +74,7 @@ class Medium:
             for bssid, ap in self.aps.items():
                 if ap["freq_mhz"] == freq_mhz:
                     self._announce(sender, bssid, ap, frame[10:16])
-        acknowledged = pack_int(FLAGS, get_int(facts, FLAGS) | 4), pack_int(SIGNAL, -50, "i")
+        acknowledged = pack_int(FLAGS, facts.integer(FLAGS) | 4), pack_int(SIGNAL, -50, "i")
         tries = pack_bytes(TRIES, b"\0\x01" + b"\xff\0" * 3)
         cookie = pack_bytes(COOKIE, facts[COOKIE])
         self._link.send(SENT, pack_bytes(SENDER, sender), cookie, tries, *acknowledged)
@@ -85,14 +84,14 @@ class Medium:
         for kind, body in split_attributes(next(split_attributes(facts[REQUEST]))[1]):
             if kind != 5:
                 continue
-            peer = dict(split_attributes(body))
-            bssid, channel = address_text(peer[1]), get_nested(peer, 2)
+            peer = Attributes(body)
+            bssid, channel = address_text(peer[1]), peer.nested(2)
             ap = self.aps.get(bssid)
             status, ftm = 3, [pack_int(1, 1)]  # failed, for want of a response
             if ap and ap["hangs"]:
                 return
-            if ap and ap["range_m"] and ap["freq_mhz"] == get_int(channel, 38):
-                self.widths_mhz[bssid] = WIDTHS_MHZ[get_int(channel, 159)]
+            if ap and ap["range_m"] and ap["freq_mhz"] == channel.integer(38):
+                self.widths_mhz[bssid] = WIDTHS_MHZ[channel.integer(159)]
                 rtt_ps = round(self._random.choice(ap["range_m"]) * 2e12 / 299792458)
                 rss_dbm = round(self._random.choice(ap["rss_dbm"]))
                 status, ftm = 0, [pack_int(9, rss_dbm, "i"), pack_int(13, rtt_ps, "q")]

@@ -155,9 +155,7 @@ def test_damaged_messages_never_end_the_scans(monkeypatch, damage, survey):
 
 
 def decoded(*measured, **options):
-    (reading,) = ftm.parse_results(
-        dict(netlink.split_attributes(result(*measured, **options))), 10.0, 11.0
-    )
+    (reading,) = ftm.parse_results(netlink.Attributes(result(*measured, **options)), 10.0, 11.0)
     return reading
 
 
