@@ -1,4 +1,4 @@
-"""What a latency figure must be read with: the device, its state, and memory use."""
+"""Reads the facts that affect latency: the device's model, power mode, temperature and memory."""
 
 import contextlib
 import glob
@@ -17,27 +17,27 @@ def _read(root: str, path: str) -> str:
     return ""
 
 
-def _first(pattern: str, text: str) -> Optional[str]:
+def _search(pattern: str, text: str) -> Optional[str]:
     match = re.search(pattern, text, re.MULTILINE)
     return match.group(1) if match else None
 
 
 def memory_mb(field: str = "VmHWM") -> Optional[float]:
-    """This process's peak resident memory, or with "VmRSS" its present one. None off Linux."""
-    kib = _first(field + r":\s*(\d+)", _read("/", "proc/self/status"))
+    """Returns this process's peak resident memory, or with "VmRSS" the current. Linux only."""
+    kib = _search(field + r":\s*(\d+)", _read("/", "proc/self/status"))
     return int(kib) * 1024 / 1e6 if kib else None
 
 
 def cores_are_off() -> bool:
-    """As in a Jetson's lower power modes."""
+    """Whether some CPU cores are offline, as they are in a Jetson's lower power modes."""
     folder = "/sys/devices/system/cpu"
     return _read(folder, "online") != _read(folder, "present")
 
 
 def device_facts(root: str = "/") -> Dict[str, Any]:
-    cpu = _first(r"^model name\s*: (.*)", _read(root, "proc/cpuinfo"))
-    mode = _first(r"pmode:0*(\d+)", _read(root, "var/lib/nvpmodel/status"))
-    modes = _read(root, "etc/nvpmodel.conf")
+    cpu = _search(r"^model name\s*: (.*)", _read(root, "proc/cpuinfo"))
+    mode = _search(r"pmode:0*(\d+)", _read(root, "var/lib/nvpmodel/status"))
+    mode_name = _search(rf"^< *POWER_MODEL ID={mode} NAME=(\S+)", _read(root, "etc/nvpmodel.conf"))
     temperatures_c = {}
     for zone in sorted(glob.glob(os.path.join(root, "sys/class/thermal/thermal_zone*"))):
         name, millidegrees = _read(zone, "type"), _read(zone, "temp")
@@ -50,6 +50,6 @@ def device_facts(root: str = "/") -> Dict[str, Any]:
         "cores": os.cpu_count(),
         "python": platform.python_version(),
         "numpy": np.__version__,
-        "power_mode": mode and (_first(rf"^< *POWER_MODEL ID={mode} NAME=(\S+)", modes) or mode),
+        "power_mode": mode_name or mode,
         "temperatures_c": temperatures_c,
     }

@@ -1,9 +1,9 @@
-"""Tables, lists and latency reports as plain text, for a terminal or a phone's screen."""
+"""Formats tables, lists and latency reports as plain text, for a terminal or a phone's screen."""
 
 import math
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
-EXAMPLES = 3
+EXAMPLES = 3  # how many items of a long list are shown
 SEE_INFO = "`wifiloc info SITE --json` lists all"
 OWN_SCANS = "the bundle's survey scans, with no radio"
 _BAR_WIDTH = 30
@@ -15,10 +15,20 @@ _MAPS = {
     "range_maps": "range maps",
     "ground": "ground",
 }
+_STAGE_NOTES = {
+    "wake_up": "waiting for the CPU",
+    "intake": "taking new readings",
+    "motion": "following odometry",
+    "networks": "running the backend",
+    "filter": "the rest of a scan",
+    "fix": "reading the position",
+    "output": "writing JSON",
+    "cleanup": "collecting garbage",
+}
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The first column to the left, the others to the right."""
+    """Aligns the first column to the left, and the others to the right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join(
@@ -30,7 +40,7 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def shortened(
     items: Sequence[object], rest: str = "", separator: str = ", ", most: int = EXAMPLES + 1
 ) -> str:
-    """Up to `most` items in full. Of more: a few, their count, and where to see the `rest`."""
+    """Lists up to `most` items. A longer list is cut short; `rest` says where to see it all."""
     if len(items) <= most:
         return separator.join(map(str, items))
     text = f"{separator.join(map(str, items[:EXAMPLES]))} and {len(items) - EXAMPLES:,} more"
@@ -42,11 +52,11 @@ def number(value: Optional[float], pattern: str) -> str:
 
 
 class Section(NamedTuple):
-    """A part of a report, which is shown as text or on a page."""
+    """A part of a report, for a terminal, an HTML page or the app."""
 
     title: str
     notes: Sequence[str] = ()
-    header: Sequence[str] = ()  # with one, the rows are figures; without, a name and its text
+    header: Sequence[str] = ()  # without a header, each row is a name and its text
     rows: Sequence[Sequence[object]] = ()
     bars: Sequence[float] = ()  # a length from 0 to 1, for each row
 
@@ -57,8 +67,8 @@ def section_text(section: Section) -> str:
     else:
         width = max((len(str(name)) for name, _ in section.rows), default=0)
         lines = [f"{name!s:{width}}  {text}" for name, text in section.rows]
-    for at, bar in enumerate(section.bars, 1):
-        lines[at] = f"{lines[at]}  {'#' * math.ceil(_BAR_WIDTH * bar)}".rstrip()
+    for row, bar in enumerate(section.bars, 1):
+        lines[row] = f"{lines[row]}  {'#' * math.ceil(_BAR_WIDTH * bar)}".rstrip()
     return "\n".join(filter(None, [section.title, *section.notes, *lines]))
 
 
@@ -73,7 +83,7 @@ def timing_table(timings: Dict[str, Dict[str, Any]]) -> str:
     return table([_TIMING_HEADER, *_timing_rows(timings)])
 
 
-def _loop_section(loop: Dict[str, Any], title: str = "") -> Section:
+def _loop_section(loop: Dict[str, Any]) -> Section:
     names = ("tick_to_fix", "fix_age", "scan_interval", "ranging_interval", "ranging_time")
     notes = [
         f"{loop['ticks']:,} ticks, {loop['skipped_ticks']:,} skipped, "
@@ -81,17 +91,19 @@ def _loop_section(loop: Dict[str, Any], title: str = "") -> Section:
         f"{loop['scans']:,} scans, {loop['deferred_scans']:,} deferred until after a fix, "
         f"{loop['dropped_scans']:,} dropped",
     ]
-    rows = _timing_rows({name.replace("_", " "): loop[name] for name in names})
-    return Section(title, notes, _TIMING_HEADER, rows)
+    rows = _timing_rows(
+        {name.replace("_", " "): loop[name] for name in names if loop[name]["samples"]}
+    )
+    return Section("", notes, _TIMING_HEADER, rows)
 
 
 def loop_text(loop: Dict[str, Any]) -> str:
-    """From `LoopStatistics.summary`."""
+    """Formats a `LoopStatistics.summary`."""
     return section_text(_loop_section(loop))
 
 
 def counts_section(counts: Dict[str, Any], title: str = "") -> Section:
-    """From `site_counts`."""
+    """Formats the result of `site_counts`."""
     maps = [f"{name} {counts['maps'][key]:,}" for key, name in _MAPS.items() if counts["maps"][key]]
     notes = [
         f"trained: {counts['parameters']:,} parameters",
@@ -110,7 +122,8 @@ def counts_section(counts: Dict[str, Any], title: str = "") -> Section:
 def _facts_section(record: Dict[str, Any]) -> Section:
     device = record["device"]
     facts = [device["model"], device["system"], f"Python {device['python']}"]
-    facts += [f"power mode {device['power_mode']}"] * bool(device["power_mode"])
+    if device["power_mode"]:
+        facts.append(f"power mode {device['power_mode']}")
     facts += [f"{name} {value:.0f} C" for name, value in device["temperatures_c"].items()]
     rows = [
         ["date", record["date"]],
@@ -118,65 +131,87 @@ def _facts_section(record: Dict[str, Any]) -> Section:
         ["wifiloc", record["version"]],
         ["bundle", record["bundle"]],
         ["SHA-256", record["bundle_sha256"]],
-        ["first fix", number(record["first_fix_ms"], "{:,.0f} ms from the start")],
+        ["first fix", number(record["first_fix_ms"], "{:,.0f} ms after opening the bundle")],
     ]
-    return Section("Record", rows=rows)
+    return Section("Latency check", rows=rows)
 
 
-def _backend_section(row: Dict[str, Any]) -> Section:
-    if row["error"]:
-        return Section(f"{row['backend']}, {row['precision']}: not usable", [row["error"]])
-    timings = {
-        f"{name} step ({step['parameters']:,} parameters, {step['flops_per_step']:,} FLOPs)": step
-        for name, step in row["steps"].items()
-    }
-    timings["scan to fix"] = row["scan_to_fix"]
-    note = (
-        f"load {row['load_ms']:.1f} ms, first inference {row['first_inference_ms']:.2f} ms, "
-        f"peak memory so far {number(row['peak_memory_mb'], '{:.0f} MB')}"
+def _run_section(loop: Dict[str, Any]) -> Section:
+    title = (
+        f"The loop at {loop['rate_hz']:g} Hz on {loop['source']}, "
+        f"using {loop['backend']} in {loop['precision']}"
     )
-    title = f"{row['backend']} {row['version']}, {row['precision']}"
-    return Section(title, [note], _TIMING_HEADER, _timing_rows(timings))
-
-
-def _stages_section(record: Dict[str, Any]) -> Section:
-    stages = {name.replace("_", " "): stage for name, stage in record["stages"].items()}
-    shares = [stage["share"] for stage in stages.values()]
-    rows = [[*row, f"{share:.0%}"] for row, share in zip(_timing_rows(stages), shares)]
-    name = record["bottleneck"].replace("_", " ")
-    note = f"The bottleneck is {name}, with {stages[name]['share']:.0%} of the time"
-    return Section("Stages of a tick", [note], [*_TIMING_HEADER, "share"], rows, shares)
+    section = _loop_section(loop)
+    legend = "Tick to fix is the latency. Fix age is the age of the newest reading in a fix."
+    return section._replace(title=title, notes=[*section.notes, legend])
 
 
 def _histogram_section(histogram: List[Dict[str, Any]]) -> Section:
     most = max((row["ticks"] for row in histogram), default=1)
     rows = [[f"{row['up_to_ms']:.3f}", row["ticks"]] for row in histogram]
     bars = [row["ticks"] / most for row in histogram]
-    return Section("Scheduled tick to fix", (), ["up to, ms", "ticks"], rows, bars)
+    return Section("Histogram of the latency", (), ["up to, ms", "ticks"], rows, bars)
+
+
+def _stages_section(record: Dict[str, Any]) -> Section:
+    stages = {
+        f"{name.replace('_', ' ')}: {_STAGE_NOTES[name]}": stage
+        for name, stage in record["stages"].items()
+        if stage["samples"]
+    }
+    shares = [stage["share"] for stage in stages.values()]
+    rows = [[*row, f"{share:.0%}"] for row, share in zip(_timing_rows(stages), shares)]
+    name = record["bottleneck"]
+    share = record["stages"][name]["share"]
+    note = f"The bottleneck is {name.replace('_', ' ')}, with {share:.0%} of the time."
+    return Section("Stages of a tick", [note], [*_TIMING_HEADER, "share"], rows, shares)
+
+
+def _backend_sections(backends: List[Dict[str, Any]]) -> List[Section]:
+    sections = [_backend_section(row) for row in backends if not row["error"]]
+    errors = [
+        f"{row['backend']}, {row['precision']}: not usable ({row['error']})"
+        for row in backends
+        if row["error"]
+    ]
+    if errors:
+        sections.append(Section("Other backends", errors))
+    return sections
+
+
+def _backend_section(row: Dict[str, Any]) -> Section:
+    timings = {
+        f"{name} ({step['parameters']:,} parameters, {step['flops_per_step']:,} FLOPs)": step
+        for name, step in row["steps"].items()
+    }
+    timings["a whole scan, to its fix"] = row["scan_to_fix"]
+    note = (
+        f"load {row['load_ms']:.1f} ms, first inference {row['first_inference_ms']:.2f} ms, "
+        f"peak memory so far {number(row['peak_memory_mb'], '{:.0f} MB')}"
+    )
+    title = f"Timed alone: {row['backend']} {row['version']} in {row['precision']}"
+    return Section(title, [note], _TIMING_HEADER, _timing_rows(timings))
 
 
 def bench_sections(record: Dict[str, Any]) -> List[Section]:
-    """From `run_bench`. The checks come last."""
-    loop = record["loop"]
-    title = (
-        f"Loop: {loop['backend']}, {loop['precision']}, {loop['rate_hz']:g} Hz, on {loop['source']}"
-    )
+    """Lays out a record of `run_bench`: the facts, the counts, the timings, and the checks."""
     checks = [["met" if row["passed"] else "NOT MET", row["text"]] for row in record["checks"]]
     return [
         _facts_section(record),
         counts_section(record["counts"], "Parameters and FLOPs"),
-        *map(_backend_section, record["backends"]),
-        _loop_section(loop, title),
+        _run_section(record["loop"]),
+        _histogram_section(record["loop"]["histogram"]),
         _stages_section(record),
-        _histogram_section(loop["histogram"]),
+        *_backend_sections(record["backends"]),
         Section("Checks", rows=checks),
     ]
 
 
 def checks_text(record: Dict[str, Any]) -> str:
+    """Gives the verdict in one line, with the check that decided it."""
     decider = next(row for row in record["checks"] if row["name"] == record["decided_by"])
-    caveat = f" (on {OWN_SCANS})" * (record["loop"]["source"] == OWN_SCANS)
-    return f"{'PASS' if record['passed'] else 'FAIL'}: {decider['text']}{caveat}"
+    text = f"{'PASS' if record['passed'] else 'FAIL'}: {decider['text']}"
+    return f"{text} (on {OWN_SCANS})" if record["loop"]["source"] == OWN_SCANS else text
 
 
 def bench_text(record: Dict[str, Any]) -> str:

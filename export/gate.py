@@ -16,19 +16,19 @@ from edge.report_text import shortened
 from export.half_backend import HalfBackend
 from export.network_scores import Score, score_networks
 from export.quantize import to_fp16, to_int8
-from export.self_test import with_known_outputs
-from export.survey_sample import Change, recorded_inputs, unchanged, without_ranges
+from export.self_test import recorded_inputs, with_known_outputs
+from export.survey_sample import without_ranges
 from export.targets import TARGETS, Target, violations
 
 MAX_RMSE_RISE = {"fp16": 0.01, "int8": 0.05}
 MAX_FLOOR_LOSS = 0.005
 _CALIBRATION_INPUTS = 1000
-_HALF_ARITHMETIC_SCANS = 600  # it is emulated, and slow
+_HALF_ARITHMETIC_SCANS = 600  # emulating half arithmetic is slow
 
 
 @dataclass(frozen=True)
 class PrecisionComparison:
-    """FP32 and the variant on the same scans."""
+    """The scores of the FP32 graphs, and of their FP16 or INT8 variant, on the same scans."""
 
     name: str
     scans: int
@@ -36,6 +36,7 @@ class PrecisionComparison:
     variant: Score
 
     def failure(self, precision: str) -> str | None:
+        """Says how the variant loses too much accuracy, if it does."""
         before_m, after_m, limit = self.fp32.rmse_m, self.variant.rmse_m, MAX_RMSE_RISE[precision]
         if before_m is not None and (after_m is None or after_m > before_m * (1 + limit)):
             rise = np.inf if after_m is None else after_m / before_m - 1
@@ -47,7 +48,7 @@ class PrecisionComparison:
 
 
 def add_variant(bundle: Bundle, target: Target) -> Bundle:
-    """Not yet gated. Refuses a graph that breaks the target's rules."""
+    """Adds graphs in the target's precision, if they obey its rules. Accuracy is not tested."""
     inputs = recorded_inputs(bundle, _CALIBRATION_INPUTS) if target.precision == "int8" else None
     files, broken = {}, []
     for name in bundle.networks:
@@ -63,30 +64,28 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
 
 
 def run_trials(bundle: Bundle, precision: str) -> list[PrecisionComparison]:
-    sample = read_sample(bundle)
-    changes = {"as surveyed": unchanged}
+    """Scores a precision against FP32, on the bundle's sample of the survey."""
+    samples = {"as surveyed": read_sample(bundle)}
     if bundle.heterognn and bundle.heterognn.positions and any(ap.ranging for ap in bundle.aps):
-        changes["without ranges"] = without_ranges
-    runs: list[tuple[str, Sample, Change, Callable[[bytes], Backend]]]
-    runs = [(name, sample, change, OnnxBackend) for name, change in changes.items()]
+        samples["without ranges"] = without_ranges(samples["as surveyed"])
+
+    def compare(name: str, sample: Sample, load: Callable[[bytes], Backend]) -> PrecisionComparison:
+        fp32 = score_networks(bundle, lambda one: OnnxBackend(bundle.graph(one, FP32)), sample)
+        variant = score_networks(bundle, lambda one: load(bundle.graph(one, precision)), sample)
+        return PrecisionComparison(name, len(sample.floor), fp32, variant)
+
     try:
+        trials = [compare(name, sample, OnnxBackend) for name, sample in samples.items()]
         if precision == "fp16":
-            for name in bundle.networks:
-                half = HalfBackend(bundle.graph(name, precision))
-                check_backend(half, bundle, name, FP32, precision)
-            few = sample.thinned(_HALF_ARITHMETIC_SCANS)
-            runs += [(f"{n}, half arithmetic", few, c, HalfBackend) for n, c in changes.items()]
-        return [
-            PrecisionComparison(
-                name,
-                len(scans.floor),
-                _score(bundle, FP32, OnnxBackend, scans, change),
-                _score(bundle, precision, backend, scans, change),
-            )
-            for name, scans, change, backend in runs
-        ]
+            for network in bundle.networks:
+                half = HalfBackend(bundle.graph(network, precision))
+                check_backend(half, bundle, network, FP32, precision)
+            for name, sample in samples.items():
+                few = sample.thinned(_HALF_ARITHMETIC_SCANS)
+                trials.append(compare(f"{name}, half arithmetic", few, HalfBackend))
     except BackendError as error:
         raise InputError(f"{precision} is refused: {error}") from None
+    return trials
 
 
 def export_bundle(
@@ -94,32 +93,23 @@ def export_bundle(
     target_name: str,
     report: Callable[[Bundle, str, list[PrecisionComparison]], None],
 ) -> Bundle:
-    """`report` gets the figures whether or not the variant passes."""
+    """Adds the target's graphs, or raises InputError. `report` gets the scores in both cases."""
     precision = TARGETS[target_name].precision
-    _check_room(bundle, precision)
+    _check_size(bundle, precision)
     bundle = add_variant(bundle, TARGETS[target_name])
     trials = run_trials(bundle, precision)
     report(bundle, precision, trials)
     failures = [failure for trial in trials if (failure := trial.failure(precision))]
     if failures:
-        raise InputError(f"{precision} is refused: {'; '.join(failures)}. FP32 runs as it is")
+        causes = "; ".join(failures)
+        raise InputError(f"{precision} is refused: {causes}. The bundle still runs in FP32")
     return bundle
 
 
-def _check_room(bundle: Bundle, precision: str) -> None:
-    """Before the long work. The new graphs take at least their weights' share of FP32's size."""
+def _check_size(bundle: Bundle, precision: str) -> None:
+    """Refuses an oversized bundle early, from a lower bound on the new graphs' sizes."""
     sizes = {name: len(data) for name, data in bundle.files.items()}
     for name in bundle.networks:
         fp32_bytes = sizes[graph_file(name, FP32)]
         sizes[graph_file(name, precision)] = fp32_bytes // (4 if precision == "int8" else 2)
     check_will_open(sizes)
-
-
-def _score(
-    bundle: Bundle,
-    precision: str,
-    backend: Callable[[bytes], Backend],
-    sample: Sample,
-    change: Change,
-) -> Score:
-    return score_networks(bundle, lambda n: backend(bundle.graph(n, precision)), sample, change)

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from edge.inference.backend import Backend
-from export.graphs.counts import tensor_shapes
+from export.graphs.builder import tensor_shapes
 
 
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -18,11 +18,15 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 class MatMul(OpRun):
+    """Replaces the reference operator of the same name."""
+
     def _run(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray]:
         return (_product(a, b),)
 
 
 class Gemm(OpRun):
+    """Replaces the reference operator of the same name."""
+
     def _run(
         self, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None, **attributes: float
     ) -> tuple[np.ndarray]:
@@ -31,6 +35,8 @@ class Gemm(OpRun):
 
 
 class HalfBackend(Backend):
+    """ONNX's reference evaluator, with matrix products that round after each term."""
+
     def __init__(self, graph: bytes) -> None:
         model = onnx.load_from_string(graph)
         shapes = tensor_shapes(model)
@@ -47,4 +53,4 @@ class HalfBackend(Backend):
             output[...] = result
 
     def close(self) -> None:
-        """It holds nothing but Python objects."""
+        """Does nothing, since it holds only Python objects."""

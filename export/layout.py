@@ -1,4 +1,4 @@
-"""The parts of a bundle that need no training: plans, areas, zones, walkable ground and east."""
+"""Packs the parts of a bundle that need no training: plans, areas, zones, ground and east."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ FOLDERS = ("plans/", "areas/", "zones/", "ground/")
 
 
 class Layout(NamedTuple):
+    """The manifest entries and the files that describe a site's floors."""
+
     manifest: dict[str, Any]
     files: dict[str, bytes]  # all within FOLDERS
 
@@ -23,7 +25,7 @@ def pack_layout(
     ground: Mapping[int, FloorGround],
     easts_rad: Sequence[float | None],
 ) -> Layout:
-    """Each is by floor."""
+    """Each argument is indexed by floor."""
     entries, images = pack_plans(plans)
     files = images | area_files(areas, ground) | pack_ground(ground)
     return Layout({"plans": entries, "east_rad": list(easts_rad)}, files)

@@ -1,6 +1,6 @@
-"""Scores a bundle's networks on their own outputs.
+"""Scores a bundle's networks on their own outputs, without the particle filter.
 
-The filter magnifies any rounding into other particles, and that noise would hide or fake a loss.
+Any rounding makes the filter draw other particles, and that noise could hide or mimic a loss.
 """
 
 from dataclasses import dataclass
@@ -19,17 +19,18 @@ from edge.estimator.scan_pool import ScanPool
 from edge.inference.backend import NetworkLoader
 from edge.scan import MAX_SWEEP_S
 from edge.site import ap_index
-from export.survey_sample import Change
 
 
 @dataclass(frozen=True)
 class Score:
+    """The networks' accuracy on a sample. `rmse_m` is None if they give no positions."""
+
     rmse_m: float | None
     floor_accuracy: float
 
 
-def score_networks(bundle: Bundle, load: NetworkLoader, sample: Sample, change: Change) -> Score:
-    """A position is on the true floor: its GTCN's if that takes the scan, or the HeteroGNN's."""
+def score_networks(bundle: Bundle, load: NetworkLoader, sample: Sample) -> Score:
+    """Scores positions on the true floor: by its GTCN if possible, and else by the HeteroGNN."""
     streams = {spec.floor: GtcnStream(spec, load(name)) for name, spec in bundle.gtcns.items()}
     spec, numbers = bundle.heterognn, ap_index(bundle.aps)
     heterognn = spec and load(HETEROGNN)
@@ -41,7 +42,7 @@ def score_networks(bundle: Bundle, load: NetworkLoader, sample: Sample, change: 
         cache, pool = CacheFilter(numbers), ScanPool()
         for stream in streams.values():
             stream.reset()
-        for scan, (floor, true_m) in zip(map(change, sequence), truths, strict=False):
+        for scan, (floor, true_m) in zip(sequence, truths, strict=False):
             fresh = cache.fresh(scan.kind, scan.readings, scan.time_s - MAX_SWEEP_S)
             if not (fresh.ranges_m or fresh.rss_dbm):
                 continue

@@ -1,4 +1,4 @@
-"""A graph as ONNX Runtime's NNAPI provider sees it: rewritten, then grouped into node units."""
+"""Reproduces how ONNX Runtime rewrites a graph, and groups its nodes, before NNAPI gets it."""
 
 import tempfile
 from collections import defaultdict
@@ -11,12 +11,12 @@ import onnxruntime
 from edge.inference.backend import NNAPI_OPTIMIZATION_LEVEL
 
 _ERRORS_ONLY = 3
-# Their further inputs are shapes, indices or bounds, which are never quantized.
-_ONE_DATA_INPUT = {"Clip", "Gather", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"}
+# These operators' other inputs are shapes, indices or bounds, which are never quantized.
+_ONE_DATA_INPUT = {"Clip", "Gather", "Reshape", "Split"}
 
 
 def shown_to_nnapi(model: onnx.ModelProto) -> onnx.ModelProto:
-    """What ONNX Runtime makes of the graph with the phone's options, before a provider gets it."""
+    """Returns the graph as ONNX Runtime rewrites it under the phone's session options."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel(NNAPI_OPTIMIZATION_LEVEL)
@@ -35,7 +35,7 @@ class NodeUnit:
 
 
 def node_units(graph: onnx.GraphProto) -> dict[str, NodeUnit]:
-    """By the first output of the node in the middle. Every other node computes in float."""
+    """Finds the integer operations, keyed by their first output. Other nodes compute in float."""
     dequantizers = {n.output[0]: n for n in graph.node if n.op_type == "DequantizeLinear"}
     outputs, readers, units = {output.name for output in graph.output}, defaultdict(list), {}
     for node in graph.node:
@@ -50,5 +50,5 @@ def node_units(graph: onnx.GraphProto) -> dict[str, NodeUnit]:
         if after == ["QuantizeLinear"] and result not in outputs:
             units[result] = NodeUnit(before, readers[result][0])
         elif node.op_type == "Gemm" and "QuantizeLinear" not in after:
-            units[result] = NodeUnit(before, None)  # grouped all the same, and then refused
+            units[result] = NodeUnit(before, None)  # the runtime groups it, then refuses it
     return units

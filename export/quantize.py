@@ -1,6 +1,7 @@
-"""FP16 and INT8 forms of a graph. Both keep float32 inputs and outputs."""
+"""Converts a graph to FP16 or INT8. Both keep float32 inputs and outputs."""
 
 import logging
+import math
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -11,11 +12,11 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from export.graphs.counts import tensor_shapes
-from export.survey_sample import Tensors
+from export.graphs.builder import tensor_shapes
+from export.self_test import Tensors
 
-# Smaller weight matrices are the input layers, the adjacency and the covariance head. They weigh
-# nothing, and are where rounding hurts most.
+# Smaller weight matrices are the input layers, the adjacency and the covariance head. They stay in
+# float, since they take little space and rounding them costs the most accuracy.
 _MIN_INT8_WEIGHTS = 2000
 _HALF_MAX = 65504.0
 
@@ -31,7 +32,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
                 op_block_list=[*DEFAULT_OP_BLOCK_LIST, "Clip"],
             )
         )
-    # The converter casts an input to FP16 and back for the Clip that reads it.
+    # The converter casts an input to FP16 and back for the Clip that reads it. Skip both casts.
     inputs, producers = half.get_graphs_input_names(), half.output_name_to_node()
     for clip in half.get_nodes_by_op_type("Clip"):
         casts = half.match_parent_path(clip, ["Cast", "Cast"], [0, 0], producers)
@@ -43,7 +44,9 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     return half.model
 
 
-class _Reader(quantization.CalibrationDataReader):
+class _CalibrationInputs(quantization.CalibrationDataReader):
+    """Gives the quantizer the inputs from which it finds each tensor's range."""
+
     def __init__(self, inputs: Sequence[Tensors]) -> None:
         self._inputs = iter(inputs)
 
@@ -52,27 +55,27 @@ class _Reader(quantization.CalibrationDataReader):
 
 
 def to_int8(model: onnx.ModelProto, inputs: Sequence[Tensors]) -> onnx.ModelProto:
-    """Static QDQ. Weights are uint8 too: int8 weights saturate on x86 processors without VNNI."""
+    """Quantizes statically, to uint8. Weights in int8 would saturate on x86 without VNNI."""
     shapes, constants = tensor_shapes(model), {tensor.name for tensor in model.graph.initializer}
     products = [
         node
         for node in model.graph.node
         if node.op_type in ("Gemm", "MatMul")
         and node.input[1] in constants
-        and shapes[node.input[1]][0] * shapes[node.input[1]][1] >= _MIN_INT8_WEIGHTS
+        and math.prod(shapes[node.input[1]]) >= _MIN_INT8_WEIGHTS
     ]
-    # Naming the Relu lets its product spend all 256 levels on positive values.
+    # A Relu that is quantized with its product lets all 256 levels go to positive values.
     results = {node.output[0] for node in products}
     relus = [n for n in model.graph.node if n.op_type == "Relu" and n.input[0] in results]
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
-        logging.disable(logging.WARNING)  # it advises pre-processing, which these graphs have had
+        logging.disable(logging.WARNING)  # it advises pre-processing, which is not needed here
         try:
             quantization.quantize_static(
                 source,
                 target,
-                _Reader(inputs),
+                _CalibrationInputs(inputs),
                 quant_format=quantization.QuantFormat.QDQ,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QUInt8,

@@ -1,32 +1,33 @@
-"""Keeps survey sequences in the bundle, and records what the networks are fed on them."""
+"""Chooses the short sequences of survey scans that a bundle keeps."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from calibration.evaluation.scores import follow
 from calibration.survey.model import Survey, scan_places
-from edge.bundle.archive import FP32, Bundle
-from edge.bundle.survey_sample import READING_COLUMNS, READINGS, SCAN_COLUMNS, SCANS, read_sample
-from edge.estimator.localizer import Localizer
+from edge.bundle.survey_sample import READING_COLUMNS, READINGS, SCAN_COLUMNS, SCANS, Sample
 from edge.features.rolling import MAX_GAP_S
-from edge.inference.backend import Backend, NetworkLoader
-from edge.inference.onnx_backend import OnnxBackend
 from edge.scan import KINDS, RANGE, Scan
 
 _MAX_SCANS, _MAX_READINGS = 4000, 60_000
-# Long enough to fill a GTCN's state. The HeteroGNN has none, and gains from more places instead.
+# A piece with ranges is long enough to fill a GTCN's state. The HeteroGNN has no state, so pieces
+# without ranges are short, and cover more places.
 _RANGED_PIECE_S, _RSS_PIECE_SCANS = 8.0, 3
-_SCANS_PER_INPUT = 4
-
-Tensors = dict[str, np.ndarray]
-Change = Callable[[Scan], Scan]
 
 
 def sample_arrays(survey: Survey) -> dict[str, np.ndarray]:
-    """Pieces of the survey, from every floor in turn, until the budget is spent."""
+    """Returns the sample as a bundle's arrays. Each piece becomes a sequence from time 0."""
+    piece = _cut_into_pieces(survey)
+    keep = piece.isin(_choose_pieces(survey, piece)).to_numpy()
+    kept = survey.select(keep)
+    sequence = np.cumsum(np.diff(piece[keep], prepend=-1) != 0) - 1
+    time_s = kept.scans["time_s"] - kept.scans.groupby(sequence)["time_s"].transform("first")
+    return survey_arrays(replace(kept, scans=kept.scans.assign(sequence=sequence, time_s=time_s)))
+
+
+def _cut_into_pieces(survey: Survey) -> pd.Series:
+    """Numbers each scan's piece. A piece has no gap in time, and stays on one floor."""
     scans = survey.scans
     run = ((scans["time_s"].diff() > MAX_GAP_S) | (scans["sequence"].diff() != 0)).cumsum()
     by_run = scans.groupby(run)["time_s"]
@@ -34,9 +35,14 @@ def sample_arrays(survey: Survey) -> dict[str, np.ndarray]:
         part = (scans["time_s"] - by_run.transform("first")) // _RANGED_PIECE_S
     else:
         part = by_run.cumcount() // _RSS_PIECE_SCANS
-    table = pd.DataFrame({"piece": scans.groupby([run, part, "floor"]).ngroup()})
-    table = table.assign(floor=scans["floor"], place=scan_places(survey))
-    table["readings"] = np.bincount(survey.readings["scan"], minlength=len(scans))
+    return scans.groupby([run, part, "floor"]).ngroup()
+
+
+def _choose_pieces(survey: Survey, piece: pd.Series) -> pd.Index:
+    """Takes pieces from each floor in turn, and new places first, until a size limit is reached."""
+    table = pd.DataFrame({"piece": piece, "floor": survey.scans["floor"]})
+    table["place"] = scan_places(survey)
+    table["readings"] = np.bincount(survey.readings["scan"], minlength=len(table))
     pieces = table.groupby("piece").agg(
         floor=("floor", "first"),
         place=("place", "first"),
@@ -46,16 +52,9 @@ def sample_arrays(survey: Survey) -> dict[str, np.ndarray]:
     pieces = pieces[pieces["readings"] > 0].sample(frac=1, random_state=0)
     pieces["visit"] = pieces.groupby("place").cumcount()
     pieces["turn"] = pieces.groupby(["visit", "floor"]).cumcount()
-    spent = (
-        pieces.sort_values(["visit", "turn"])[["scans", "readings"]].cumsum().shift(fill_value=0)
-    )
-    chosen = spent.index[(spent["scans"] < _MAX_SCANS) & (spent["readings"] < _MAX_READINGS)]
-
-    keep = table["piece"].isin(chosen).to_numpy()
-    kept = survey.select(keep)
-    sequence = np.cumsum(np.diff(table["piece"][keep], prepend=-1) != 0) - 1
-    time_s = kept.scans["time_s"] - kept.scans.groupby(sequence)["time_s"].transform("first")
-    return survey_arrays(replace(kept, scans=kept.scans.assign(sequence=sequence, time_s=time_s)))
+    ordered = pieces.sort_values(["visit", "turn"])
+    before = ordered[["scans", "readings"]].cumsum().shift(fill_value=0)
+    return before.index[(before["scans"] < _MAX_SCANS) & (before["readings"] < _MAX_READINGS)]
 
 
 def survey_arrays(sample: Survey) -> dict[str, np.ndarray]:
@@ -66,51 +65,8 @@ def survey_arrays(sample: Survey) -> dict[str, np.ndarray]:
     }
 
 
-def unchanged(scan: Scan) -> Scan:
-    return scan
+def without_ranges(sample: Sample) -> Sample:
+    def levels_only(scan: Scan) -> Scan:
+        return scan._replace(readings=[reading._replace(range_m=None) for reading in scan.readings])
 
-
-def without_ranges(scan: Scan) -> Scan:
-    return scan._replace(readings=[reading._replace(range_m=None) for reading in scan.readings])
-
-
-def _replay(
-    bundle: Bundle, load: NetworkLoader, sequences: Iterable[list[Scan]], change: Change
-) -> None:
-    follow(Localizer(bundle, load), (map(change, scans) for scans in sequences))
-
-
-class _InputSampler(OnnxBackend):
-    """Keeps an even spread of its inputs, in bounded memory."""
-
-    def __init__(self, graph: bytes, most: int) -> None:
-        super().__init__(graph)
-        self.fed: list[Tensors] = []
-        self._most, self._runs, self._stride = most, 0, 1
-
-    def run(self) -> None:
-        if self._runs % self._stride == 0:
-            self.fed.append({name: values.copy() for name, values in self.inputs.items()})
-            if len(self.fed) == 2 * self._most:
-                self.fed, self._stride = self.fed[::2], 2 * self._stride
-        self._runs += 1
-        super().run()
-
-
-def recorded_inputs(bundle: Bundle, most: int) -> dict[str, list[Tensors]]:
-    """Each network's inputs, state included: as surveyed, without ranges, and with APs lost."""
-    sample = read_sample(bundle).thinned(_SCANS_PER_INPUT * most * len(bundle.networks))
-    recorders = {name: _InputSampler(bundle.graph(name, FP32), most) for name in bundle.networks}
-    load: Callable[[str], Backend] = recorders.__getitem__
-    for change in unchanged, without_ranges:
-        _replay(bundle, load, sample.sequences, change)
-    rng = np.random.default_rng(0)
-    thinned = []
-    for sequence in sample.sequences[::2]:
-        alive = {ap.name for ap in bundle.aps if rng.random() < 0.7}
-        thinned.append(
-            [s._replace(readings=[r for r in s.readings if r.bssid in alive]) for s in sequence]
-        )
-    _replay(bundle, load, thinned, unchanged)
-    # A network that the sample never reaches, after a very short training, still needs a case.
-    return {name: recorder.fed or [recorder.inputs] for name, recorder in recorders.items()}
+    return sample._replace(sequences=[list(map(levels_only, scans)) for scans in sample.sequences])

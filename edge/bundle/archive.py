@@ -1,4 +1,4 @@
-"""The site bundle: one zip file with a JSON manifest, ONNX graphs and plain arrays."""
+"""Loads and saves a site bundle: a zip file with a JSON manifest, ONNX graphs and numpy arrays."""
 
 import functools
 import hashlib
@@ -7,13 +7,13 @@ import json
 import operator
 import tokenize
 import zipfile
-from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Type, TypeVar
+from typing import Any, Dict, List, Mapping, Optional, Type
 
 import numpy as np
 
 from edge.bundle.areas import unpack_areas
-from edge.bundle.arrays import read_array, view_array
-from edge.bundle.bounded_zip import MANIFEST, blocks, content, open_zip, over_limit
+from edge.bundle.arrays import ArrayTuple, view_array
+from edge.bundle.bounded_zip import MANIFEST, exceeded_limit, open_zip, read_blocks, read_entry
 from edge.bundle.ground import unpack_ground
 from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
@@ -39,35 +39,33 @@ FP32 = "fp32"
 PRECISIONS = (FP32, "fp16", "int8")
 GTCN, HETEROGNN = "gtcn", "heterognn"
 
-_COUNTS = ("parameters", "flops_per_step", "flops_per_window")
 _MANIFEST_CHECKSUM = "manifest.sha256"
-# Parsed, an empty JSON list takes forty times its two bytes. The largest site has 60,000 or so.
+# An empty JSON list takes 80 bytes once it is parsed, so the manifest's size does not bound memory.
+# The largest site that we know has about 60,000 lists and objects.
 _MAX_JSON_CONTAINERS = 500_000
 _MAX_ARRAY_HEADER_BYTES = 512
 _MAX_EMPTY_ROWS = 100_000
 
-_Arrays = TypeVar("_Arrays", bound=NamedTuple)
-
 
 class Bundle:
-    """A site, its networks by name, and the files that they need."""
+    """A trained site in memory: its floors, APs, networks and maps."""
 
     def __init__(
         self, manifest: Dict[str, Any], files: Mapping[str, bytes], for_device: bool = False
     ) -> None:
-        """`for_device` holds each map once: its arrays are read-only, and it cannot be saved."""
+        """With `for_device`, arrays are read-only views, and the bundle cannot be saved."""
         self.manifest, self.for_device = manifest, for_device
-        self._read = view_array if for_device else read_array
-        unpacked = "ground/" if for_device else ()
-        self.files = {name: data for name, data in files.items() if not name.startswith(unpacked)}
+        self.files = dict(files)
+        if for_device:  # `self.ground` has its own copy of these
+            self.files = {name: files[name] for name in files if not name.startswith("ground/")}
         self.floors = [Floor(**floor) for floor in manifest["floors"]]
         self.aps = [AccessPoint(**ap) for ap in manifest["aps"]]
-        # APs that `update` found gone. They are not missed, but are still used if they are heard.
+        # `update` retires APs that have gone. A scan may lack them, but their readings still count.
         self.retired = frozenset(manifest.get("retired", ()))
-        self.plans = unpack_plans(manifest.get("plans", []), files, self.floors)  # by floor
+        self.plans = unpack_plans(manifest.get("plans", []), files, self.floors)  # one per floor
         origin = manifest.get("georeference")
-        self.georeference = Georeference(**origin) if origin else None  # of a survey in degrees
-        self.georeferences = [  # by floor
+        self.georeference = Georeference(**origin) if origin else None  # if surveyed in degrees
+        self.georeferences = [  # one per floor
             fit_georeference(plan.control_points)
             if plan and plan.control_points
             else self.georeference
@@ -79,20 +77,21 @@ class Bundle:
             for name, network in self.networks.items()
             if network["kind"] == GTCN
         }
-        rssi = self.networks.get(HETEROGNN)
-        self.heterognn = HeteroGnnSpec(**rssi["spec"]) if rssi else None
+        heterognn = self.networks.get(HETEROGNN)
+        self.heterognn = HeteroGnnSpec(**heterognn["spec"]) if heterognn else None
         # For each floor, the direction of east, anticlockwise from its x axis; None if unknown.
         self.east_rad: List[Optional[float]] = manifest.get("east_rad") or [None] * len(self.floors)
         self.ok_within_m: Optional[float] = manifest.get("ok_within_m")  # None for the defaults
         self.basis: str = manifest.get("basis", SURVEY)
-        self.map_error_m = float(manifest.get("map_error_m", 0.0))  # on each axis, with no survey
+        # A map that was made without a survey is off by about this much, on each axis.
+        self.map_error_m = float(manifest.get("map_error_m", 0.0))
         self.ground = unpack_ground(files, len(self.floors))
         self.zones = [unpack_zones(files, floor) for floor in range(len(self.floors))]
         self.levels = LevelMapSpec(**manifest["levels"]) if manifest["levels"] else None
 
     @property
     def precisions(self) -> List[str]:
-        """Those in which every network has a graph."""
+        """The precisions in which every network has a graph."""
         return [
             precision
             for precision in PRECISIONS
@@ -101,20 +100,20 @@ class Bundle:
 
     @property
     def live_aps(self) -> List[AccessPoint]:
-        return [ap for at, ap in enumerate(self.aps) if at not in self.retired]
+        return [ap for index, ap in enumerate(self.aps) if index not in self.retired]
 
     def find_floor(self, label: Floor) -> Optional[int]:
-        """The one floor that the label can mean."""
+        """Returns the index of the floor that matches the label, or None unless just one does."""
         found = [index for index, floor in enumerate(self.floors) if floor.matches(label)]
         return found[0] if len(found) == 1 else None
 
     def is_unlearned(self, floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
-        """For each point, whether the site has no survey, and nothing but geometry there."""
+        """Marks the points where the map rests on AP positions alone, with no survey or log."""
         _, off_path_m = self.ground.at(floor, xy_m[:, 0] + 1j * xy_m[:, 1])
         return (off_path_m > LEARNED_M) & (self.basis != SURVEY)
 
     def areas(self, floor: int) -> List[Area]:
-        """In the floor's metres. They are decoded at each call, as most runs never need them."""
+        """Decodes the floor's polygons. They are not cached, since most runs never need them."""
         try:
             return unpack_areas(self.files, floor)
         except (LookupError, TypeError, ValueError):
@@ -130,10 +129,11 @@ class Bundle:
         return self.files[graph_file(network, precision)]
 
     def array(self, name: str) -> np.ndarray:
-        return self._read(self.files, name)
+        view = view_array(self.files, name)
+        return view if self.for_device else view.copy(order="K")
 
-    def arrays(self, folder: str, kind: Type[_Arrays]) -> _Arrays:
-        """A named tuple of the arrays in one folder."""
+    def arrays(self, folder: str, kind: Type[ArrayTuple]) -> ArrayTuple:
+        """Fills each field of a named tuple with the folder's array of that name."""
         return kind._make(self.array(f"{folder}/{field}") for field in kind._fields)
 
 
@@ -142,7 +142,7 @@ def graph_file(network: str, precision: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """Named tuples as dictionaries, all the way down, for JSON."""
+    """Converts named tuples to dictionaries, recursively, for JSON."""
     if hasattr(value, "_asdict"):
         return {name: plain(item) for name, item in value._asdict().items()}
     if isinstance(value, (list, tuple)):
@@ -160,8 +160,8 @@ def _sha256(data: bytes) -> str:
 
 
 def check_will_open(sizes: Mapping[str, int]) -> None:
-    """Refuses to make a bundle, with entries of these sizes, that `load_bundle` would refuse."""
-    cause = over_limit(sizes)
+    """Raises InputError if `load_bundle` would refuse a bundle whose entries have these sizes."""
+    cause = exceeded_limit(sizes)
     if cause:
         raise InputError(
             f"no device opens a bundle that {cause}, as this one would; nothing was written. "
@@ -170,7 +170,8 @@ def check_will_open(sizes: Mapping[str, int]) -> None:
 
 
 def save_bundle(bundle: Bundle, path: str) -> None:
-    assert not bundle.for_device, "it lacks its ground and its training weights"
+    if bundle.for_device:
+        raise ValueError("a bundle loaded for a device lacks some files, so it cannot be saved")
     checksums = {name: _sha256(data) for name, data in bundle.files.items()}
     fields = dict(bundle.manifest, format_version=FORMAT_VERSION, checksums=checksums)
     manifest = json.dumps(fields, indent=1, sort_keys=True, allow_nan=False).encode()
@@ -178,40 +179,43 @@ def save_bundle(bundle: Bundle, path: str) -> None:
     check_will_open({name: len(data) for name, data in entries.items()})
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name in sorted(entries):
-            # ZipInfo's fixed date makes equal bundles equal files.
+            # A ZipInfo has a fixed date, so the same bundle always gives the same bytes.
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, entries[name], zipfile.ZIP_DEFLATED)
 
 
 def load_bundle(path: str, for_device: bool = False) -> Bundle:
-    """All is checked as a stream before anything is kept, so a refusal takes little memory.
+    """Verifies each entry as a stream before it keeps any, so a bad file takes little memory.
 
-    `for_device` spares memory, as in `Bundle`, and leaves out the training weights.
+    `for_device` saves memory: it leaves out the training weights, and shares each array.
     """
     with open_zip(path) as archive:
         try:
             manifest = _read_manifest(archive, path)
-            names = _checked_names(archive, path, dict(manifest["checksums"]))
-            kept = [name for name in names if not (for_device and "/weights/" in name)]
-            manifest, files = migrate(manifest, {name: content(archive, name) for name in kept})
+            names = _verify_entries(archive, path, dict(manifest["checksums"]))
+            if for_device:
+                names = [name for name in names if "/weights/" not in name]
+            manifest, files = migrate(manifest, {name: read_entry(archive, name) for name in names})
             return Bundle(manifest, files, for_device)
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             raise InputError(f"{path}: not a wifiloc bundle: it has no valid manifest") from None
 
 
-def _checked_names(archive: zipfile.ZipFile, path: str, checksums: Dict[str, str]) -> List[str]:
+def _verify_entries(archive: zipfile.ZipFile, path: str, checksums: Dict[str, str]) -> List[str]:
+    """Returns the entries' names, if they are exactly those that the manifest's checksums give."""
     names = set(archive.namelist()) - {MANIFEST, _MANIFEST_CHECKSUM}
-    for name in sorted(names ^ set(checksums), key=str) + sorted(names):
-        if name not in names or name not in checksums or _hash(archive, name) != checksums[name]:
+    extra_or_missing = names ^ set(checksums)
+    for name in sorted(extra_or_missing or names, key=str):
+        if name in extra_or_missing or _entry_sha256(archive, name) != checksums[name]:
             raise InputError(f"{path}: altered: {name!r:.80} does not match the manifest")
-        if name.endswith(".npy") and not _is_whole_array(archive, name):
-            raise InputError(f"{path}: damaged: {name!r:.80} is not the array that it claims")
+        if name.endswith(".npy") and not _is_valid_array(archive, name):
+            raise InputError(f"{path}: damaged: {name!r:.80} does not match its .npy header")
     return sorted(names)
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: str) -> Dict[str, Any]:
-    text = content(archive, MANIFEST)
+    text = read_entry(archive, MANIFEST)
     if text.count(b"[") + text.count(b"{") > _MAX_JSON_CONTAINERS:
         raise InputError(f"{path}: its manifest has over {_MAX_JSON_CONTAINERS:,} lists or objects")
     manifest: Dict[str, Any] = json.loads(text.decode())
@@ -220,15 +224,17 @@ def _read_manifest(archive: zipfile.ZipFile, path: str) -> Dict[str, Any]:
             f"{path}: bundle format {manifest['format_version']} is newer than this "
             f"wifiloc reads ({FORMAT_VERSION}); upgrade wifiloc"
         )
-    stored = blocks(archive, _MANIFEST_CHECKSUM) if _MANIFEST_CHECKSUM in archive.namelist() else []
-    if next(iter(stored), b"") != _sha256(text).encode():
+    checksum = b""
+    if _MANIFEST_CHECKSUM in archive.namelist():
+        checksum = next(read_blocks(archive, _MANIFEST_CHECKSUM), b"")
+    if checksum != _sha256(text).encode():
         raise InputError(f"{path}: altered: {MANIFEST} does not match its checksum")
     return manifest
 
 
-def _hash(archive: zipfile.ZipFile, name: str) -> str:
+def _entry_sha256(archive: zipfile.ZipFile, name: str) -> str:
     digest, size = hashlib.sha256(), 0
-    for block in blocks(archive, name):
+    for block in read_blocks(archive, name):
         digest.update(block)
         size += len(block)
     if size != archive.getinfo(name).file_size:
@@ -236,8 +242,8 @@ def _hash(archive: zipfile.ZipFile, name: str) -> str:
     return digest.hexdigest()
 
 
-def _is_whole_array(archive: zipfile.ZipFile, name: str) -> bool:
-    """numpy allocates what a header claims before it reads any of the values."""
+def _is_valid_array(archive: zipfile.ZipFile, name: str) -> bool:
+    """Checks that an .npy header describes numbers, and as many as the entry holds."""
     with archive.open(name) as stream:
         head = io.BytesIO(stream.read(_MAX_ARRAY_HEADER_BYTES))
     try:
@@ -247,7 +253,7 @@ def _is_whole_array(archive: zipfile.ZipFile, name: str) -> bool:
         return False
     if version != (1, 0) or dtype.kind not in "biuf" or min(shape, default=0) < 0:
         return False
-    count = functools.reduce(operator.mul, filter(None, shape), 1)
+    count = functools.reduce(operator.mul, [length for length in shape if length], 1)
     held_bytes = archive.getinfo(name).file_size - head.tell()
     if 0 in shape:
         return held_bytes == 0 and count <= _MAX_EMPTY_ROWS
@@ -255,6 +261,7 @@ def _is_whole_array(archive: zipfile.ZipFile, name: str) -> bool:
 
 
 def describe(bundle: Bundle) -> Dict[str, Any]:
+    """Summarises the bundle for `info --json`."""
     networks = {}
     for name, network in bundle.networks.items():
         networks[name] = {
@@ -265,7 +272,10 @@ def describe(bundle: Bundle) -> Dict[str, Any]:
             "flops_per_window": network["flops_per_step"] * network["window_steps"],
             "graph_bytes": {p: len(bundle.files[graph_file(name, p)]) for p in bundle.precisions},
         }
-    totals = {count: sum(network[count] for network in networks.values()) for count in _COUNTS}
+    totals = {
+        key: sum(network[key] for network in networks.values())
+        for key in ("parameters", "flops_per_step", "flops_per_window")
+    }
     return dict(
         totals,
         floors=plain(bundle.floors),

@@ -1,4 +1,4 @@
-"""A bundle's limits, and a zip reader that keeps to them whatever the file's headers claim."""
+"""Reads a bundle's zip file within size limits, even if its headers are false."""
 
 import contextlib
 import io
@@ -21,8 +21,8 @@ _ZIP_ERRORS = (
 )  # fmt: skip
 
 
-def over_limit(sizes: Mapping[str, int]) -> Optional[str]:
-    """Why entries of these sizes, in bytes, are too much for one bundle."""
+def exceeded_limit(sizes: Mapping[str, int]) -> Optional[str]:
+    """Says which limit a bundle exceeds, if any, given the size of each entry in bytes."""
     if len(sizes) > MAX_ENTRIES:
         return f"has more than {MAX_ENTRIES:,} entries"
     if sum(sizes.values()) > MAX_UNPACKED_BYTES:
@@ -32,8 +32,8 @@ def over_limit(sizes: Mapping[str, int]) -> Optional[str]:
     return None
 
 
-class _ShortReads(io.BufferedReader):
-    """zipfile reads and parses the whole directory before its entries can be counted."""
+class _LimitedReader(io.BufferedReader):
+    """Refuses a huge zip directory, which zipfile parses before we can count its entries."""
 
     def read(self, size: Optional[int] = -1) -> bytes:
         if (size or 0) > _MAX_DIRECTORY_BYTES:
@@ -43,39 +43,39 @@ class _ShortReads(io.BufferedReader):
 
 @contextlib.contextmanager
 def open_zip(path: str) -> Iterator[zipfile.ZipFile]:
-    """An archive within the limits. Read its entries with `blocks` or `content`."""
+    """Opens an archive that is within the limits. Read it with `read_blocks` or `read_entry`."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path}: a bundle must be a plain file")
     try:
-        stream = _ShortReads(io.FileIO(path))
+        stream = _LimitedReader(io.FileIO(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     try:
         with stream, zipfile.ZipFile(stream) as archive:
             entries = archive.infolist()
-            cause = over_limit({entry.filename: entry.file_size for entry in entries})
+            cause = exceeded_limit({entry.filename: entry.file_size for entry in entries})
             if cause:
                 raise InputError(f"{path}: {cause}")
-            if not all(map(_is_plain, entries)):
+            if not all(map(_unpacks_safely, entries)):
                 raise zipfile.BadZipFile
             yield archive
     except _ZIP_ERRORS:
         raise InputError(f"{path}: not a wifiloc bundle, or damaged or cut short") from None
 
 
-def _is_plain(entry: zipfile.ZipInfo) -> bool:
-    """zipfile unpacks other methods without a bound, and deflate barely lengthens anything."""
+def _unpacks_safely(entry: zipfile.ZipInfo) -> bool:
+    """zipfile bounds only stored and deflated entries. Neither is much larger than its content."""
     known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     return known and entry.compress_size <= 1.1 * entry.file_size + 1024
 
 
-def blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """Stops at the declared size, whereas `ZipFile.read` unpacks all that there is first."""
+def read_blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """Stops at the entry's declared size, whereas `ZipFile.read` first unpacks all of its data."""
     with archive.open(name) as stream:
         yield from iter(lambda: stream.read(_BLOCK_BYTES), b"")
 
 
-def content(archive: zipfile.ZipFile, name: str) -> bytes:
-    whole = io.BytesIO()
-    whole.writelines(blocks(archive, name))
+def read_entry(archive: zipfile.ZipFile, name: str) -> bytes:
+    whole = io.BytesIO()  # joining a list of blocks would take twice the memory
+    whole.writelines(read_blocks(archive, name))
     return whole.getvalue()

@@ -4,13 +4,14 @@ from typing import Any, Dict, Mapping, Tuple
 
 import numpy as np
 
-from edge.bundle.arrays import array_files, named_arrays, read_array
+from edge.bundle.arrays import array_files, named_arrays, view_array
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels
 from edge.bundle.level_smoothing import smooth_levels, spacing_m
 from edge.features.rssi_weights import edge_weights
 from edge.site import FIRST_WEIGHT_POWER
 
-# Format 1 has no scans that the map did not see, so it gets what is usual in place of a fit.
+# Format 1 keeps no held-out scans to fit the level map's parameters on. They are interpolated
+# between typical values, by the places' spacing or by the number of BSSIDs that a place hears.
 _SPACINGS_M, _BANDWIDTHS_M = (2.0, 5.0), (0.4, 3.0)
 _BSSIDS_HEARD, _FIT_LIMITS, _FAULT_SLACKS = (8, 30), (0.0, -3.0), (0.0, 4.0)
 _POSITION_POWERS = 0.45, 1.0
@@ -23,11 +24,13 @@ def migrate(manifest: Dict[str, Any], files: Files) -> Tuple[Dict[str, Any], Fil
     version = manifest["format_version"]
     if version == 1:
         manifest, files = _from_format_1(manifest, files)
-    return (_from_format_2(manifest) if version <= 2 else manifest), files
+    if version <= 2:
+        manifest = _from_format_2(manifest)
+    return manifest, files
 
 
 def _from_format_2(manifest: Dict[str, Any]) -> Dict[str, Any]:
-    """It has no walkable ground, which is optional, and it has two constants that are not used."""
+    """Drops two constants that are no longer used. Format 2 also lacks the optional ground."""
     networks = {}
     for name, network in manifest["networks"].items():
         spec = {
@@ -40,6 +43,7 @@ def _from_format_2(manifest: Dict[str, Any]) -> Dict[str, Any]:
 def _from_format_1(
     manifest: Dict[str, Any], files: Mapping[str, bytes]
 ) -> Tuple[Dict[str, Any], Files]:
+    """Renames the APs' `unit`, and makes a level map from the table of places."""
     aps = [
         {"physical_ap" if k == "unit" else k: v for k, v in ap.items()} for ap in manifest["aps"]
     ]
@@ -81,7 +85,7 @@ def _from_format_1(
 def _places(files: Mapping[str, bytes], physical_aps: np.ndarray) -> PlaceLevels:
     """Format 1 has a [BSSID, place] table of mean levels, and of mean edge weights."""
     starts, place, weights, mean_dbm, floor, xy_m = (
-        read_array(files, f"places/{name}")
+        view_array(files, f"places/{name}")
         for name in ("starts", "places", "weights", "rss_dbm", "floor", "xy_m")
     )
     order = np.argsort(place, kind="stable")

@@ -1,4 +1,4 @@
-"""Floor plans as a bundle's files, and as the `plans` of its manifest."""
+"""Stores floor plans in a bundle, as image files and manifest entries, and reads them back."""
 
 from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
 
@@ -10,7 +10,7 @@ Entries = List[Dict[str, Any]]
 
 
 def pack_plans(plans: Sequence[Optional[Plan]]) -> Tuple[Entries, Dict[str, bytes]]:
-    """`plans` is by floor."""
+    """Takes a plan or None for each floor. Returns the manifest's `plans`, and the image files."""
     entries, files = [], {}
     for floor, plan in enumerate(plans):
         if plan:

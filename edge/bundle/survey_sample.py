@@ -14,27 +14,30 @@ READING_COLUMNS = ("scan", "ap", "rss_dbm", "range_m")
 
 
 class Sample(NamedTuple):
+    """Short sequences of survey scans, with their true floors and positions."""
+
     sequences: List[List[Scan]]  # each starts from a reset, at time 0
-    floor: np.ndarray  # the truth, for each scan of each sequence in turn
+    floor: np.ndarray  # [scan], for all sequences end to end
     xy_m: np.ndarray
 
     def thinned(self, scans: int) -> "Sample":
-        """Evenly spread sequences, of about so many scans at most."""
+        """Keeps every nth sequence, so that at most about this many scans remain."""
         lengths = [len(sequence) for sequence in self.sequences]
-        stride = -(-sum(lengths) // scans)
+        stride = math.ceil(sum(lengths) / scans)
         keep = np.repeat(np.arange(len(lengths)) % stride == 0, lengths)
         return Sample(self.sequences[::stride], self.floor[keep], self.xy_m[keep])
 
 
 def read_sample(bundle: Bundle) -> Sample:
-    table = bundle.array(SCANS)
-    times_s = table[:, 1].tolist()
-    readings: List[List[Reading]] = [[] for _ in times_s]
-    for row in bundle.array(READINGS):  # one by one, since a list of them all is large
+    column = dict(zip(SCAN_COLUMNS, bundle.array(SCANS).T))
+    readings: List[List[Reading]] = [[] for _ in column["time_s"]]
+    times_s = column["time_s"].tolist()
+    for row in bundle.array(READINGS):  # row by row, since a list of all rows takes much memory
         scan, ap, *values = row.tolist()
         measured = [None if math.isnan(value) else value for value in values]
         readings[int(scan)].append(Reading(times_s[int(scan)], bundle.aps[int(ap)].name, *measured))
-    sequences: List[List[Scan]] = [[] for _ in range(int(table[-1, 0]) + 1)]
-    for (sequence, time_s, kind), own in zip(table[:, :3].tolist(), readings):
-        sequences[int(sequence)].append(Scan(time_s, KINDS[int(kind)], own))
-    return Sample(sequences, table[:, 3].astype(int), table[:, 4:])
+    sequences: List[List[Scan]] = [[] for _ in range(int(column["sequence"][-1]) + 1)]
+    for sequence, time_s, kind, heard in zip(column["sequence"], times_s, column["kind"], readings):
+        sequences[int(sequence)].append(Scan(time_s, KINDS[int(kind)], heard))
+    xy_m = np.column_stack([column["x_m"], column["y_m"]])
+    return Sample(sequences, column["floor"].astype(int), xy_m)

@@ -1,20 +1,23 @@
-"""Each floor's zones as a raster, so that finding one costs the same however many there are."""
+"""Each floor's zones as a raster, so that a look-up costs the same for any number of zones."""
 
 from typing import Dict, List, Mapping, NamedTuple, Optional
 
 import numpy as np
 
-from edge.bundle.arrays import array_files, named_arrays, view_array
+from edge.bundle.arrays import array_files, named_arrays, view_arrays
 
 
 class FloorZones(NamedTuple):
+    """One floor's raster. Places are x + iy; one outside it takes the nearest edge cell's zone."""
+
     names: List[Optional[str]]  # by code. Code 0 is ground in no zone, and its name is None
     corner_m: complex  # the centre of cell [0, 0]
     cell_m: float
-    codes: np.ndarray  # [x, y]: the smallest zone there. The edge holds for all beyond it
+    codes: np.ndarray  # [x, y]: the code of the smallest zone that covers the cell
 
     def name_at(self, place_m: complex) -> Optional[str]:
-        (columns, rows), cells = self.codes.shape, (place_m - self.corner_m) / self.cell_m
+        columns, rows = self.codes.shape
+        cells = (place_m - self.corner_m) / self.cell_m
         x = min(max(round(cells.real), 0), columns - 1)
         y = min(max(round(cells.imag), 0), rows - 1)
         return self.names[self.codes.item(x, y)]
@@ -26,9 +29,11 @@ class FloorZones(NamedTuple):
 
 
 class _StoredZones(NamedTuple):
+    """A FloorZones as arrays."""
+
     grid_m: np.ndarray  # the corner's x and y, and the cells' spacing
     codes: np.ndarray
-    names: np.ndarray  # from code 1 on, in UTF-8, end to end
+    names: np.ndarray  # UTF-8 bytes, concatenated, from code 1 on
     name_ends: np.ndarray
 
 
@@ -47,12 +52,10 @@ def pack_zones(by_floor: Mapping[int, FloorZones]) -> Dict[str, bytes]:
 
 
 def unpack_zones(files: Mapping[str, bytes], floor: int) -> Optional[FloorZones]:
-    """None if the floor has none. Bad entries raise LookupError, TypeError or ValueError."""
+    """Returns None for a floor without zones. Raises LookupError, TypeError or ValueError."""
     if f"zones/{floor}/codes.npy" not in files:
         return None
-    stored = _StoredZones._make(
-        view_array(files, f"zones/{floor}/{one}") for one in _StoredZones._fields
-    )
+    stored = view_arrays(files, f"zones/{floor}", _StoredZones)
     x_m, y_m, cell_m = stored.grid_m.tolist()
     text, ends, codes = stored.names.tobytes(), stored.name_ends.tolist(), stored.codes
     is_raster = codes.ndim == 2 and codes.dtype.kind == "u" and codes.max() <= len(ends)

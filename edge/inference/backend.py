@@ -1,12 +1,12 @@
-"""The seam behind which inference runtimes differ."""
+"""The interface that each inference runtime implements."""
 
 import abc
 from typing import Callable, Dict
 
 import numpy as np
 
-# ONNX Runtime's ORT_DISABLE_ALL. At any other level it folds transposes into products that NNAPI
-# refuses. The phone loads graphs at this level, and export checks them at it.
+# This is ORT_DISABLE_ALL. At any other level, ONNX Runtime folds transposes into matrix products,
+# which NNAPI then refuses. The phone loads graphs at this level, so export checks them at it too.
 NNAPI_OPTIMIZATION_LEVEL = 0
 
 
@@ -26,7 +26,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Frees what the runtime holds. The arrays must not be used afterwards."""
+        """Frees the runtime's resources. The arrays must not be used afterwards."""
 
     def __enter__(self) -> "Backend":
         return self
@@ -40,11 +40,11 @@ NetworkLoader = Callable[[str], Backend]
 
 
 class Runtime(abc.ABC):
-    """A maker of backends. Creating one is free; it imports its vendor's library on first use."""
+    """A factory of backends. It is cheap to create, and imports its library only on first use."""
 
     name: str
     accelerator = False
-    # Each precision that it runs, and the precision of the graph that it needs for that.
+    # Maps each precision that it can run in to the precision of the graph that it must be given.
     graphs: Dict[str, str]
 
     @abc.abstractmethod

@@ -1,4 +1,4 @@
-"""ONNX Runtime on one CPU thread, with its buffers bound once."""
+"""Runs graphs with ONNX Runtime, on one CPU thread."""
 
 import functools
 import os
@@ -25,13 +25,13 @@ onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
 
 
 def disable_telemetry() -> None:
-    """Unless told before it loads, ONNX Runtime stores a device identifier and reports usage."""
+    """Call before importing ONNX Runtime, or it stores a device identifier and reports usage."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @functools.lru_cache(maxsize=None)
 def _trial_aborts() -> bool:
-    """Which builds abort cannot be told from their version, so another process tries it."""
+    """Tries ONNX Runtime in a subprocess, since its version does not show whether it aborts."""
     env = dict(os.environ, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
     trial = subprocess.run(
         [sys.executable, "-c", _TRIAL],
@@ -64,13 +64,15 @@ def _import_runtime() -> Any:
 
 
 class OnnxBackend(Backend):
+    """A session whose inputs and outputs are bound once, so that a run allocates nothing."""
+
     def __init__(self, graph: bytes) -> None:
         runtime = _import_runtime()
         options = runtime.SessionOptions()
-        # Waking a second thread costs more than these graphs do.
+        # Waking a second thread takes longer than running these graphs.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _ERRORS_ONLY
-        options.enable_mem_reuse = False  # the tensors are tiny, and sharing them takes time
+        options.enable_mem_reuse = False  # the tensors are tiny, and reuse only costs time
         try:
             session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its exceptions share no base class
@@ -94,6 +96,8 @@ class OnnxBackend(Backend):
 
 
 class OnnxRuntime(Runtime):
+    """The CPU runtime, which runs every precision."""
+
     name = "onnxruntime"
 
     def __init__(self) -> None:

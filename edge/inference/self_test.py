@@ -1,7 +1,9 @@
-"""Checks a backend against inputs and outputs kept in the bundle.
+"""Checks a backend against the known inputs and outputs that a bundle holds.
 
 Accelerators do return wrong numbers on some devices, and nothing else would notice.
 """
+
+from typing import Dict
 
 import numpy as np
 
@@ -18,21 +20,28 @@ def output_array(network: str, graph_precision: str, tensor: str) -> str:
     return f"{network}/known/{graph_precision}/{tensor}"
 
 
-def worst_error(backend: Backend, bundle: Bundle, network: str, graph_precision: str) -> float:
-    """Over all cases and outputs: the error's norm, as a share of the expected output's norm."""
-    inputs = {name: bundle.array(input_array(network, name)) for name in backend.inputs}
-    expected = {
-        name: bundle.array(output_array(network, graph_precision, name)) for name in backend.outputs
-    }
-    errors = []
-    for case in range(len(next(iter(inputs.values())))):
-        for name, values in inputs.items():
-            backend.inputs[name][...] = values[case]
+def run_known_inputs(backend: Backend, bundle: Bundle, network: str) -> Dict[str, np.ndarray]:
+    """Runs each known case. Returns the outputs by tensor name, as [case, ...]."""
+    inputs = [bundle.array(input_array(network, name)) for name in backend.inputs]
+    results = []
+    for case in zip(*inputs):
+        for array, values in zip(backend.inputs.values(), case):
+            array[...] = values
         backend.run()
-        for name, values in expected.items():
-            # An output near zero is judged by the size of its kind.
-            size = max(np.linalg.norm(values[case]), np.linalg.norm(values) / len(values) ** 0.5)
-            errors.append(np.linalg.norm(backend.outputs[name] - values[case]) / max(size, 1e-6))
+        results.append({name: values.copy() for name, values in backend.outputs.items()})
+    return {name: np.stack([result[name] for result in results]) for name in backend.outputs}
+
+
+def worst_error(backend: Backend, bundle: Bundle, network: str, graph_precision: str) -> float:
+    """Returns the largest relative error, by norm, over all cases and outputs."""
+    errors = []
+    for name, outputs in run_known_inputs(backend, bundle, network).items():
+        answers = bundle.array(output_array(network, graph_precision, name))
+        # An answer near zero would inflate the ratio, so the RMS over the cases is a lower bound.
+        rms_norm = np.linalg.norm(answers) / len(answers) ** 0.5
+        for output, answer in zip(outputs, answers):
+            norm = max(np.linalg.norm(answer), rms_norm, 1e-6)
+            errors.append(np.linalg.norm(output - answer) / norm)
     return float(np.max(errors))
 
 

@@ -1,1 +1,1 @@
-"""The fixed-rate loop, and what it measures of itself."""
+"""The fixed-rate loop that feeds the localizer, and its timing statistics."""

@@ -1,123 +1,121 @@
-"""The events that wait for the localizer. They go in their order, as far as there is time."""
+"""Queues scans and motion, and gives the localizer as many of them as there is time for."""
 
 import collections
-import itertools
 import math
 from typing import Deque, List, Sequence, Set
 
 from edge.clock import Clock
 from edge.estimator.localizer import Localizer
 from edge.loop.costs import MARGIN, Costs
-from edge.loop.tick import MOTION, SCAN, Span
+from edge.loop.statistics import MOTION, SCAN, Span
 from edge.scan import MAX_SWEEP_S, Event, Scan
 
-_MAX_WORK_S = 0.1  # that may wait, so that the newest scan is in the next fix
-_YOUNG_S = 0.3  # such scans are kept anyway, since a radio may deliver several at once
-_MAX_RESERVED_SHARE = 0.75  # of a period, so that a few stalls cannot make all work look too long
+_MAX_QUEUED_WORK_S = 0.1  # older scans are dropped, so that the newest is in the next fix
+_BURST_S = 0.3  # younger scans are kept anyway, since a radio may deliver several at once
+# A prediction is capped at this share of a period, or a few stalls would make nothing seem to fit.
+_MAX_RESERVED_SHARE = 0.75
 _MAX_DROPPED = 256
-_FREEING_S = 0.02  # is kept clear for freeing one dropped scan
-
-
-def _ran(stage: str, spans: List[Span]) -> bool:
-    return any(span[0] == stage for span in spans)
+_FREEING_S = 0.02  # the time to allow for freeing one dropped scan
 
 
 class Backlog:
+    """The queue of events. Each `work_` method processes the oldest, and appends to `spans`."""
+
     def __init__(self, localizer: Localizer, clock: Clock, costs: Costs, period_s: float) -> None:
         self._localizer, self._clock, self._costs = localizer, clock, costs
         self._period_s = period_s
-        self._waiting: Deque[Event] = collections.deque()
-        # Freeing many large scans at once takes longer than a period, so they go one by one.
+        self._queue: Deque[Event] = collections.deque()
+        # Freeing many large scans at once takes longer than a period, so it is done in idle time.
         self._dropped: Deque[Event] = collections.deque(maxlen=_MAX_DROPPED)
-        self._stuck = False  # the last tick used no scan, or with none waiting no motion
-        self.scans = 0  # that wait
-        self._new_scans = 0
-        self.now_s = -math.inf  # on the readings' clock
-        self.complete_s = -math.inf  # while any wait: all that had come by then has been used
+        self._starved = False  # the last tick had no time for a queued scan, or else for motion
+        self.queued_scans = self._new_scans = 0
+        # On the readings' clock: the last intake, and the last one whose events were all processed.
+        self.now_s = self.caught_up_s = -math.inf
 
     def __bool__(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._queue)
 
     @property
     def busy(self) -> bool:
-        """It has work to do, or scans to free."""
-        return bool(self._waiting or self._dropped)
+        """Whether there are events to process, or dropped scans to free."""
+        return bool(self._queue or self._dropped)
 
-    def newly_deferred(self) -> int:
-        """How many of the waiting scans have come since this was last asked."""
-        new, self._new_scans = min(self._new_scans, self.scans), 0
-        return new
+    def count_newly_deferred(self) -> int:
+        """Returns how many of the queued scans have arrived since the last call."""
+        count = min(self._new_scans, self.queued_scans)
+        self._new_scans = 0
+        return count
 
     def extend(self, events: Sequence[Event], now_s: float) -> None:
-        """This comes before the fix, so it runs no Python for each event."""
-        if not self._waiting:
-            self.complete_s = self.now_s
+        if not self._queue:
+            self.caught_up_s = self.now_s
         self.now_s = now_s
-        self._waiting.extend(events)
-        scans = sum(map(isinstance, events, itertools.repeat(Scan)))
-        self.scans += scans
+        self._queue.extend(events)
+        scans = sum(isinstance(event, Scan) for event in events)
+        self.queued_scans += scans
         self._new_scans += scans
 
     def work_before_fix(self, deadline_s: float, spans: List[Span]) -> None:
-        waiting, costs, clock_s = self._waiting, self._costs, self._clock.now_s()
-        while waiting and clock_s + costs.high_s(waiting[0]) <= deadline_s:
-            if self.scans > 1 and self.scans * costs.usual_s(waiting[0]) > _MAX_WORK_S:
-                break  # the oldest of so many are about to be dropped
-            clock_s = self._use_oldest(clock_s, spans)
+        queue, costs = self._queue, self._costs
+        while queue and self._clock.now_s() + costs.high_s(queue[0]) <= deadline_s:
+            queued_work_s = self.queued_scans * costs.median_s(queue[0])
+            if self.queued_scans > 1 and queued_work_s > _MAX_QUEUED_WORK_S:
+                break  # `drop_old` is about to drop the oldest
+            spans.append(self._process_oldest())
 
     def work_after_fix(self, deadline_s: float, spans: List[Span]) -> None:
-        """A scan that finds no time in two ticks running is used anyway, and may cost a tick.
+        """Processes a scan that has found no time for two ticks, even if that costs a tick.
 
-        Otherwise one stall could make all scans seem too long, and none would ever correct that.
+        Otherwise one stall could make all scans seem too slow, and none would run to correct that.
         """
-        awaited = SCAN if self.scans else MOTION
-        while self._stuck and self._waiting and not _ran(awaited, spans[-1:]):
-            self._use_oldest(self._clock.now_s(), spans)
+        awaited = SCAN if self.queued_scans else MOTION
+        while self._starved and self._queue and spans[-1].stage != awaited:
+            spans.append(self._process_oldest())
         self.work_between_ticks(deadline_s, spans)
-        self._stuck = bool(self._waiting) and not _ran(awaited, spans)
+        self._starved = bool(self._queue) and all(span.stage != awaited for span in spans)
 
     def work_between_ticks(self, deadline_s: float, spans: List[Span]) -> None:
-        waiting, clock_s = self._waiting, self._clock.now_s()
-        while waiting and clock_s + self._reserved_s(waiting[0]) <= deadline_s:
-            clock_s = self._use_oldest(clock_s, spans)
+        while self._queue and self._clock.now_s() + self._reserved_s(self._queue[0]) <= deadline_s:
+            spans.append(self._process_oldest())
         while self._dropped and self._clock.now_s() + _FREEING_S <= deadline_s:
             self._dropped.pop()
 
     def drop_old(self) -> int:
-        """Keeps the newest work, and always the newest scan of each kind. Counts dropped scans."""
+        """Drops old scans, but never the newest of a kind. Returns how many it dropped."""
         kept: Deque[Event] = collections.deque()
-        kinds: Set[str] = set()
+        kinds_kept: Set[str] = set()
         work_s, dropped = 0.0, 0
-        for event in reversed(self._waiting):
-            work_s += self._costs.usual_s(event)
+        for event in reversed(self._queue):
+            work_s += self._costs.median_s(event)
             age_s = self.now_s - event.time_s
-            crowded = work_s > _MAX_WORK_S and (age_s > _YOUNG_S or self._stuck)
-            old = age_s > MAX_SWEEP_S
+            excess = work_s > _MAX_QUEUED_WORK_S and (age_s > _BURST_S or self._starved)
+            expired = age_s > MAX_SWEEP_S
             if not isinstance(event, Scan):
                 # Poses are cumulative, so newer ones make up for those that are left out.
-                if not (crowded and old):
+                if not (excess and expired):
                     kept.appendleft(event)
-            elif event.kind in kinds and (crowded or old):
+            elif event.kind in kinds_kept and (excess or expired):
                 self._dropped.append(event)
                 dropped += 1
             else:
-                kinds.add(event.kind)
+                kinds_kept.add(event.kind)
                 kept.appendleft(event)
-        self._waiting, self.scans = kept, self.scans - dropped
-        self._stuck = self._stuck and bool(kept)
+        self._queue = kept
+        self.queued_scans -= dropped
+        self._starved = self._starved and bool(kept)
         return dropped
 
     def _reserved_s(self, event: Event) -> float:
-        most_s = max(MARGIN * self._costs.usual_s(event), _MAX_RESERVED_SHARE * self._period_s)
-        return min(self._costs.high_s(event), most_s)
+        cap_s = max(MARGIN * self._costs.median_s(event), _MAX_RESERVED_SHARE * self._period_s)
+        return min(self._costs.high_s(event), cap_s)
 
-    def _use_oldest(self, start_s: float, spans: List[Span]) -> float:
-        """Gives the time at which it ended."""
-        event = self._waiting.popleft()
+    def _process_oldest(self) -> Span:
+        event, start_s = self._queue.popleft(), self._clock.now_s()
         self._localizer.add((event,), self.now_s)
-        end_s, is_scan = self._clock.now_s(), isinstance(event, Scan)
+        end_s = self._clock.now_s()
         self._costs.learn(event, end_s - start_s)
-        self.scans -= is_scan
-        self._stuck = self._stuck and not is_scan
-        spans.append((SCAN if is_scan else MOTION, start_s, end_s))
-        return end_s
+        if not isinstance(event, Scan):
+            return Span(MOTION, start_s, end_s)
+        self.queued_scans -= 1
+        self._starved = False
+        return Span(SCAN, start_s, end_s)

@@ -1,87 +1,84 @@
-"""Predicts how long a piece of the loop's work will take, from what such work has lately taken."""
+"""Predicts how long the localizer will take over an event, from the times of recent ones."""
 
-import bisect
 import collections
 import math
-from typing import Deque, Dict, List, Tuple
+from typing import Deque, Dict, Tuple
 
 from edge.clock import Clock
 from edge.scan import MAX_READINGS, Event, Scan
 
-_SAMPLES = 64  # enough to hold several of the ranging scans that check for a jump
-_FEW_SAMPLES = 3  # among so few, none can be called an outlier
-MARGIN = 1.25
-_STARTING_FACTOR = 2.0  # the scan that starts the filter costs most
+MARGIN = 1.25  # a safety factor on predicted times
+_SAMPLES = 64  # enough to include several of the slow ranging scans that check for a jump
+_FEW_SAMPLES = 3  # with no more than this, the slowest cannot be taken for an outlier
+_STARTING_FACTOR = 2.0  # the scan that starts the filter is the slowest
 
-# So many readings cost as much as the rest of a scan. Beyond the limit they are only sorted out.
+# A scan's size is 1 for its fixed work, plus 1 for each so many readings. Readings beyond
+# MAX_READINGS are only trimmed away, which is cheaper.
 _READINGS_PER_UNIT, _TRIMMED_READINGS_PER_UNIT = 300, 2500
 
-# Before any measurement, in units of the probe's time. A workstation's probe takes 0.1 ms.
+# The first guesses, as multiples of the time of `_probe_s`, which is 0.1 ms on a workstation.
 _SCAN_PROBES, _OTHER_PROBES = 25, 2
 
 
 def _probe_s(clock: Clock) -> float:
-    """How fast this device runs Python. On a virtual clock it is 0, so that all work fits."""
+    """Times a fixed calculation. It takes no time on a virtual clock, so all work then fits."""
     start_s = clock.now_s()
     sum(math.sqrt(number) for number in range(2000))
     return clock.now_s() - start_s
 
 
-class _Recent:
-    """The last samples of one kind of work."""
+class _RecentTimes:
+    """The median and the near-worst time of one kind of work, over its last samples."""
 
     def __init__(self, guess_s: float) -> None:
-        self.usual_s = self.high_s = guess_s
-        self._samples_s: Deque[float] = collections.deque()
-        self._sorted_s: List[float] = []
+        self.median_s = self.high_s = guess_s
+        self._samples_s: Deque[float] = collections.deque(maxlen=_SAMPLES)
 
     def add(self, sample_s: float) -> None:
-        sorted_s = self._sorted_s
         self._samples_s.append(sample_s)
-        bisect.insort(sorted_s, sample_s)
-        if len(sorted_s) > _SAMPLES:
-            del sorted_s[bisect.bisect_left(sorted_s, self._samples_s.popleft())]
-        self.usual_s = sorted_s[(len(sorted_s) - 1) // 2]
-        # Leave out the slowest: one stall says nothing about the next piece of work.
+        sorted_s = sorted(self._samples_s)
+        self.median_s = sorted_s[(len(sorted_s) - 1) // 2]
+        # The slowest sample is left out, since one stall does not predict the next.
         self.high_s = sorted_s[-2 if len(sorted_s) > _FEW_SAMPLES else -1]
 
 
 class Costs:
+    """Recent processing times: of each kind of scan, of motion, and of reading a fix."""
+
     def __init__(self, clock: Clock) -> None:
         self._probe_s = min(_probe_s(clock) for _ in range(3))
         self.starting = True  # there is no fix, so the next scan may start the filter
         self.forget()
 
     def forget(self) -> None:
-        """For when the work itself has changed, as on another backend."""
-        self._motion = _Recent(_OTHER_PROBES * self._probe_s)
-        self.fix = _Recent(_OTHER_PROBES * self._probe_s)  # of reading one
-        self._scans: Dict[Tuple[str, bool], _Recent] = {}
+        """Returns to the first guesses. Call it when the backend has changed."""
+        self.fix = _RecentTimes(_OTHER_PROBES * self._probe_s)
+        self._motion = _RecentTimes(_OTHER_PROBES * self._probe_s)
+        self._scans: Dict[Tuple[str, bool], _RecentTimes] = {}  # by kind, and whether trimmed
 
-    def usual_s(self, event: Event) -> float:
-        recent, size = self._like(event)
-        return recent.usual_s * size
+    def median_s(self, event: Event) -> float:
+        return self._times(event).median_s * _size(event)
 
     def high_s(self, event: Event) -> float:
-        """What it will seldom exceed."""
-        recent, size = self._like(event)
-        starts = self.starting and recent is not self._motion
-        return MARGIN * recent.high_s * size * (_STARTING_FACTOR if starts else 1.0)
+        """Returns a time that the event will seldom exceed."""
+        factor = _STARTING_FACTOR if self.starting and isinstance(event, Scan) else 1.0
+        return MARGIN * self._times(event).high_s * _size(event) * factor
 
     def learn(self, event: Event, took_s: float) -> None:
-        recent, size = self._like(event)
-        recent.add(took_s / size)
+        self._times(event).add(took_s / _size(event))
 
-    def _like(self, event: Event) -> Tuple[_Recent, float]:
-        """The samples of such events, which are for a size of 1, and this one's size."""
+    def _times(self, event: Event) -> _RecentTimes:
+        """Returns the times of events like this one, per unit of size."""
         if not isinstance(event, Scan):
-            return self._motion, 1.0
-        count = len(event.readings)
-        trimmed = count > MAX_READINGS
-        recent = self._scans.get((event.kind, trimmed))
-        if not recent:
+            return self._motion
+        key = event.kind, len(event.readings) > MAX_READINGS
+        if key not in self._scans:
             others_s = [other.high_s for other in self._scans.values()]
-            recent = _Recent(max([_SCAN_PROBES * self._probe_s, *others_s]))
-            self._scans[event.kind, trimmed] = recent
-        trimming = count / _TRIMMED_READINGS_PER_UNIT if trimmed else 0.0
-        return recent, 1 + min(count, MAX_READINGS) / _READINGS_PER_UNIT + trimming
+            self._scans[key] = _RecentTimes(max([_SCAN_PROBES * self._probe_s, *others_s]))
+        return self._scans[key]
+
+
+def _size(event: Event) -> float:
+    count = len(event.readings) if isinstance(event, Scan) else 0
+    trimming = count / _TRIMMED_READINGS_PER_UNIT if count > MAX_READINGS else 0.0
+    return 1 + min(count, MAX_READINGS) / _READINGS_PER_UNIT + trimming

@@ -1,4 +1,4 @@
-"""The resume file: the last pose and the offsets, from which the next start begins."""
+"""Keeps the last pose and the device's offsets in a file, so that the next start can use them."""
 
 import contextlib
 import hashlib
@@ -19,29 +19,32 @@ from edge.files import replacing
 from edge.fix import CHI2_95, MOTION_STOPPED, Fix
 from edge.motion.heading import wrapped
 
-_MARK, FORMAT_VERSION = "wifiloc_resume", 1
+_VERSION_KEY, _VERSION = "wifiloc_resume", 1
 MAX_AGE_S = 3 * 86400.0  # a weekend in the dock
 _MAX_BYTES = 2**14
-_PERIOD_S, _REFRESH_S = 1.0, 3600.0  # between writes, while the pose changes and while it does not
-_TURN_RAD = 0.03
-_POSE = "x_m", "y_m", "heading_rad", "floor", "building", "deviation_m"
+# The time between writes: while the pose changes, and while it does not.
+_PERIOD_S, _REFRESH_S = 1.0, 3600.0
+_MIN_TURN_RAD = 0.03  # a smaller turn is not worth a write
+_FIX_KEYS = "x_m", "y_m", "heading_rad", "floor", "building"
 
-_State = Dict[str, Any]
+_State = Dict[str, Any]  # the file's JSON
+_Pose = Dict[str, Any]  # _FIX_KEYS, and "deviation_m"
 
 
 class ResumeFile:
-    """A context manager. It writes on a thread of its own, so a slow disk delays no fix."""
+    """Reads the file at once. While entered, it writes on a thread, so the disk delays no fix."""
 
     def __init__(self, path: str, bundle: Bundle, say: Say) -> None:
         self._path, self._bundle, self._say = path, bundle, say
-        # What training derives from the survey's frame and APs. An export leaves it as it is.
-        made = [bundle.floors, bundle.aps, sorted(bundle.gtcns.items()), bundle.heterognn]
-        self._site = hashlib.sha256(json.dumps(made).encode()).hexdigest()
+        # These identify one training of one site. Unlike the bundle's hash, they survive an export.
+        identity = [bundle.floors, bundle.aps, sorted(bundle.gtcns.items()), bundle.heterognn]
+        self._site = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
         self.hint: Optional[Hint] = None
         self.profile: Optional[Profile] = None
         self._newest: Optional[_State] = None
         self._written: Optional[_State] = None
-        self._written_s, self._failing, self._foreign = -math.inf, False, False
+        self._written_s, self._failing = -math.inf, False
+        self._foreign = False  # the file is of another kind, and must not be overwritten
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="wifiloc-resume", daemon=True)
         if os.path.isfile(path):
@@ -61,7 +64,8 @@ class ResumeFile:
         with open(path, "rb") as stream:
             data = stream.read(_MAX_BYTES)
         text = data.decode("utf-8-sig", "replace").strip("\0")
-        self._foreign = not (f'{{"{_MARK}"'.startswith(text) or f'"{_MARK}"' in text)
+        # A torn file may end inside its first key, or hold only zeros.
+        self._foreign = not (f'{{"{_VERSION_KEY}"'.startswith(text) or f'"{_VERSION_KEY}"' in text)
         if self._foreign:
             cause = "it is no resume file, so it is left as it is, and no pose is kept"
         else:
@@ -71,36 +75,38 @@ class ResumeFile:
             self._say(f"{path} is passed over: {cause}")
 
     def _resume(self, state: Any, age_s: float) -> Optional[str]:
-        """Gives the reason why not, if there is one."""
-        if state[_MARK] != FORMAT_VERSION:
+        """Takes the hint and the profile from a stored state, or returns why it cannot."""
+        if state[_VERSION_KEY] != _VERSION:
             return "another release of wifiloc wrote it"
         if state["site"] != self._site:
             return "it is of another site, or of another training of this one"
         if age_s > MAX_AGE_S:
             return f"it is {age_s / 86400:.0f} days old"
         profile = check_profile(Profile(**state["offsets"]), self._path)
-        hint = state["pose"] and make_hint(self._bundle, *[state["pose"][name] for name in _POSE])
+        pose, hint = state["pose"], None
+        if pose:
+            hint = make_hint(self._bundle, *[pose[key] for key in (*_FIX_KEYS, "deviation_m")])
         if hint and state["odometry"]:
             hint = hint._replace(odometry=make_motion(0.0, state["odometry"]))
-        self.hint, self.profile = hint or None, profile
+        self.hint, self.profile = hint, profile
         self._newest = self._written = state
         return None
 
     def keep(self, localizer: Localizer, fix: Fix) -> None:
-        """A fix that no reading has shaped says nothing new."""
+        """Sets the state to write next. A fix that rests on no reading is ignored."""
         if fix.age_s is None or not fix.aps:
             return
         pose, motion, last = None, localizer.newest_motion, self._newest
         if fix.cov_m2:
-            pose = {name: getattr(fix, name) for name in _POSE[:-1]}
-            deviation_m = math.sqrt((fix.cov_m2[0] + fix.cov_m2[2]) / 2)
-            pose["deviation_m"] = max(deviation_m, MIN_DEVIATION_M)
-        odometry = motion and motion[1:4]
-        # A robot's wheels may stop reporting before we end, or begin after we start.
-        if fix.motion in (None, MOTION_STOPPED) and last and _still_holds(last["pose"], pose):
+            pose = {key: getattr(fix, key) for key in _FIX_KEYS}
+            xx_m2, _, yy_m2 = fix.cov_m2
+            pose["deviation_m"] = max(math.sqrt((xx_m2 + yy_m2) / 2), MIN_DEVIATION_M)
+        odometry = (motion.x_m, motion.y_m, motion.yaw_rad) if motion else None
+        # Odometry may stop before this program does, or start after it. Keep the known heading.
+        if fix.motion in (None, MOTION_STOPPED) and last and _is_still_at(last["pose"], pose):
             pose, odometry = last["pose"], last["odometry"]
         self._newest = {
-            _MARK: FORMAT_VERSION,
+            _VERSION_KEY: _VERSION,
             "site": self._site,
             "pose": pose,
             "odometry": odometry,
@@ -109,10 +115,11 @@ class ResumeFile:
 
     def _run(self) -> None:
         while not self._closed.wait(_PERIOD_S):
-            state, old = self._newest, time.monotonic() - self._written_s > _REFRESH_S
-            if state and self._written and not (old or _differ(state, self._written)):
-                continue  # spares the flash memory
-            self._write()
+            state, written = self._newest, self._written
+            overdue = time.monotonic() - self._written_s > _REFRESH_S
+            # Writing only what has changed spares the flash memory.
+            if state and (not written or overdue or _has_changed(state, written)):
+                self._write()
         self._write()
 
     def _write(self) -> None:
@@ -125,31 +132,33 @@ class ResumeFile:
             self._written, self._written_s, self._failing = state, time.monotonic(), False
         except InputError as error:
             if not self._failing:
-                self._say(f"{error}; the fixes go on, and it is tried again")
+                self._say(f"{error}; the fixes go on, and the write will be retried")
             self._failing = True
 
 
-def _apart_m(one: _State, two: _State) -> float:
+def _apart_m(one: _Pose, two: _Pose) -> float:
     if (one["building"], one["floor"]) != (two["building"], two["floor"]):
         return math.inf
     return math.hypot(one["x_m"] - two["x_m"], one["y_m"] - two["y_m"])
 
 
-def _still_holds(pose: Optional[_State], new: Optional[_State]) -> bool:
-    """It has a heading, and the new pose does not show that it has been left."""
+def _is_still_at(pose: Optional[_Pose], new: Optional[_Pose]) -> bool:
+    """Whether `pose` has a heading, and `new` agrees with it within their 95% bound."""
     if not (pose and new) or pose["heading_rad"] is None:
         return False
     return _apart_m(pose, new) ** 2 < CHI2_95 * (pose["deviation_m"] ** 2 + new["deviation_m"] ** 2)
 
 
-def _differ(state: _State, other: _State) -> bool:
-    """By more than the pose's own error."""
-    one, two = state["pose"], other["pose"]
-    if state["offsets"] != other["offsets"] or not (one and two):
-        return (state["offsets"], one) != (other["offsets"], two)
-    headings_rad = [pose["heading_rad"] for pose in (one, two) if pose["heading_rad"] is not None]
-    return (
-        _apart_m(one, two) > one["deviation_m"]
-        or len(headings_rad) == 1
-        or (bool(headings_rad) and abs(wrapped(headings_rad[0] - headings_rad[1])) > _TURN_RAD)
-    )
+def _has_changed(state: _State, written: _State) -> bool:
+    """Whether the offsets have changed, or the pose has changed by more than its own error."""
+    new, old = state["pose"], written["pose"]
+    if state["offsets"] != written["offsets"]:
+        return True
+    if not (new and old):
+        return new != old
+    if _apart_m(new, old) > new["deviation_m"]:
+        return True
+    new_rad, old_rad = new["heading_rad"], old["heading_rad"]
+    if new_rad is None or old_rad is None:
+        return new_rad != old_rad
+    return abs(wrapped(new_rad - old_rad)) > _MIN_TURN_RAD

@@ -1,4 +1,4 @@
-"""One receiver on a site, followed by the loop through one run or many."""
+"""Wires the loop to a site: its localizer, its backend's fall-back, and the budget's checks."""
 
 import collections
 import logging
@@ -10,10 +10,8 @@ from edge.clock import Clock
 from edge.errors import Say
 from edge.estimator.hint import Hint
 from edge.fix import Fix
-from edge.loop.budget import Budget, FixLatency, budget_of, loop_checks
-from edge.loop.overload import Overload
-from edge.loop.statistics import LoopStatistics
-from edge.loop.tick import Tick
+from edge.loop.budget import Budget, Overload, budget_of, loop_checks
+from edge.loop.statistics import LoopStatistics, Tick
 from edge.loop.ticking import Loop
 from edge.sources.feeds import Feed
 
@@ -23,56 +21,59 @@ _LOG = logging.getLogger("wifiloc")
 
 
 class Session:
+    """Follows one receiver on a site, through one run of the loop or many."""
+
     def __init__(
         self, site: Site, rate_hz: float, budget_ms: float, say: Say = _LOG.warning
     ) -> None:
-        """`say` is told, once, if the device cannot keep up."""
+        """`say` is called once if the device cannot keep up."""
         self.localizer = site.localizer()
         self.statistics = LoopStatistics(budget_ms)
+        self.overload = Overload(rate_hz, budget_ms, say)
+        self.after_fix: Optional[Callable[[Fix], None]] = None  # it is called between ticks
         self._inference, self._rate_hz = site.inference, rate_hz
-        self._overload = Overload(rate_hz, budget_ms, say)
-        self._fix_latency = FixLatency()
         self._hints: Deque[Optional[Hint]] = collections.deque(maxlen=1)
-        self.after_fix: Optional[Callable[[Fix], None]] = None  # is called between ticks
 
     def budget(self) -> Optional[Budget]:
-        """So far, or None while no tick has been late or made a fix. Any thread may ask."""
-        seen = self.statistics
-        p99_ms = max(one.percentile_ms(99) or 0.0 for one in (seen.tick_to_fix, self._fix_latency))
-        overload = self._overload.message
-        budget = budget_of(
-            loop_checks(p99_ms, seen.budget_ms, seen.dropped_scans, seen.scans, overload)
-        )
-        return budget if self._fix_latency.count or not budget.held else None
+        """Returns the verdict so far, or None until there is a fix or a miss. It is thread-safe."""
+        budget = budget_of(loop_checks(self.statistics, self.overload.message))
+        return budget if self.statistics.ticks_with_fixes.count or not budget.held else None
 
     def relocate(self, hint: Optional[Hint]) -> None:
-        """As the localizer's, but from any thread. It acts at the next tick."""
+        """Has the next tick call `Localizer.relocate`. It is thread-safe."""
         self._hints.append(hint)
 
-    def _take_hint(self, now_s: float) -> None:
+    def _apply_hint(self, now_s: float) -> None:
         if self._hints:
             self.localizer.relocate(self._hints.pop(), now_s)
 
-    def fixes(self, feed: Feed, clock: Clock, skip_silence: bool = False) -> Iterator[Fix]:
-        """One run, from a reset, until the feed ends."""
+    def fixes(
+        self,
+        feed: Feed,
+        clock: Clock,
+        skip_silence: bool = False,
+        until: Optional[Callable[[Tick], bool]] = None,
+    ) -> Iterator[Fix]:
+        """Resets the localizer, and runs until the feed ends or `until` returns True for a tick."""
         inference, statistics = self._inference, self.statistics
         self.localizer.reset()
-        self._take_hint(-math.inf)
+        self._apply_hint(-math.inf)
         statistics.start_run()
         loop = Loop(self.localizer, feed, clock, self._rate_hz, statistics)
         networks = inference.networks
 
-        def watch(tick: Tick) -> None:
+        def after_tick(tick: Tick) -> None:
             nonlocal networks
-            # Putting work off hides a slow accelerator from the latency.
-            inference.watch(tick.whole_ms > statistics.budget_ms)
-            self._overload.watch(tick)
-            self._fix_latency.take(tick.fix)
-            if networks is not inference.networks:
+            # Deferring work keeps the latency low, so a slow accelerator shows only in `work_ms`.
+            inference.watch(tick.work_ms > statistics.budget_ms)
+            self.overload.watch(tick)
+            if networks is not inference.networks:  # the backend has changed
                 networks = inference.networks
                 loop.costs.forget()
-                self._overload.forget()
+                self.overload.forget()
             if self.after_fix:
                 self.after_fix(tick.fix)
+            if until and until(tick):
+                loop.stop()
 
-        yield from loop.fixes(skip_silence, watch, self._take_hint)
+        yield from loop.fixes(skip_silence, after_tick, self._apply_hint)

@@ -1,25 +1,36 @@
-"""Ticks on absolute deadlines, and gives one fix a tick, within its budget."""
+"""Ticks on absolute deadlines, and gives one fix per tick within the latency budget."""
 
 import math
-from typing import Callable, Iterator, List, Optional, Tuple
+from typing import Callable, Iterator, List, Optional
 
 from edge.clock import Clock
 from edge.estimator.localizer import Localizer
 from edge.fix import NO_FIX, RADIO_OUTAGE, STALE, Fix, Reason
 from edge.loop.backlog import Backlog
 from edge.loop.costs import MARGIN, Costs
-from edge.loop.garbage import Collector
-from edge.loop.statistics import LoopStatistics
-from edge.loop.tick import FIX, INTAKE, OUTPUT, READ_AHEAD, WAKE_UP, Span, Tick
+from edge.loop.garbage import GarbageCollector
+from edge.loop.statistics import (
+    FIX,
+    INTAKE,
+    OUTPUT,
+    READ_AHEAD,
+    WAKE_UP,
+    LoopStatistics,
+    Span,
+    Tick,
+)
 from edge.scan import Event
 from edge.sources.feeds import Feed
 
-_INTAKE_S = 0.2  # at slower rates, events are also taken in between ticks, at least so often
+_MAX_INTAKE_INTERVAL_S = 0.2  # at slower rates, events are also taken in between ticks
 _ROUNDING_S = 1e-6
 
 
 class Loop:
-    """One run. Work that would make a fix late is done after it, and shows in the next one."""
+    """One run. Work that would make a fix late is deferred until after it, and shows in the next.
+
+    Ticks are numbered from 0. One whose time passes while the loop is held up is skipped.
+    """
 
     def __init__(
         self,
@@ -34,139 +45,159 @@ class Loop:
         self.costs = Costs(clock)
         self._backlog = Backlog(localizer, clock, self.costs, 1 / rate_hz)
         self._allowed_s = min(statistics.budget_ms / 1000, 1 / rate_hz)
-        self._intakes = math.ceil(1 / rate_hz / _INTAKE_S - _ROUNDING_S)  # in each period
-        self._spans: List[Span] = []  # of this tick
-        self._arrived: List[Event] = []  # and not yet counted
-        self._lost_scans = 0  # of the feed's, those that have been counted
+        self._intakes_per_tick = math.ceil(1 / rate_hz / _MAX_INTAKE_INTERVAL_S - _ROUNDING_S)
         self._start_s = 0.0
+        self._tick = 0  # the one that is running, or that the loop waits for
+        self._first_uncounted = 0  # the ticks from this one up to `_tick` were skipped
+        self._spans: List[Span] = []  # of the running tick
+        self._uncounted_events: List[Event] = []
+        self._counted_lost_scans = 0
         self._stopped = False
 
     def stop(self) -> None:
-        """There is no further tick."""
+        """Ends the run before the next tick."""
         self._stopped = True
 
     def fixes(
         self,
         skip_silence: bool = False,
-        watch: Optional[Callable[[Tick], None]] = None,
-        wake: Optional[Callable[[float], None]] = None,
+        after_tick: Optional[Callable[[Tick], None]] = None,
+        before_work: Optional[Callable[[float], None]] = None,
     ) -> Iterator[Fix]:
-        """Until the feed has ended and its last event has shown in a fix.
+        """Yields a fix per tick, until the feed has ended and its last event has shown in a fix.
 
-        Time that the consumer takes counts against the tick. `watch` is called between ticks,
-        and `wake` before a tick's work, with its time on the readings' clock.
+        The time that the consumer takes counts against the tick. `skip_silence` jumps over ticks
+        that would only repeat `no_fix`. `before_work` gets the tick's time on the readings' clock.
         """
-        feed, clock, rate_hz, statistics = self._feed, self._clock, self._rate_hz, self._statistics
+        feed, statistics = self._feed, self._statistics
         feed.read_ahead(0.0)
-        with Collector(clock) as collector:
-            self._start_s = start_s = clock.now_s()
-            tick, unserved, finished = 0, 0, feed.finished
+        with GarbageCollector(self._clock) as collector:
+            self._start_s, finished = self._clock.now_s(), feed.finished
             while not (finished or self._stopped):
-                scheduled_s = start_s + tick / rate_hz
-                clock.sleep_until(scheduled_s)
-                woke_s = clock.now_s()
-                self._spans = spans = [(WAKE_UP, scheduled_s, woke_s)]
-                # After a late wake-up, such as from suspension, readings are judged by the present.
-                due = max(tick, math.floor((woke_s - start_s) * rate_hz))
-                self._take(due / rate_hz, woke_s)
-                if wake:
-                    wake(self._backlog.now_s)
-                fix, fixed_s = self._fix_by(scheduled_s + self._allowed_s)
-                latency_ms = round(max(0.0, 1000 * (fixed_s - scheduled_s)), 3)
-                fix = fix.with_latency(latency_ms)
-                statistics.count_tick(fix)
-                longest_ms = latency_ms + 1000 * (tick - unserved) / rate_hz
-                if due > unserved:
-                    for first, end in (unserved, tick), (tick + 1, due + 1):
-                        wait_ms = latency_ms + 1000 * (tick - first) / rate_hz
-                        statistics.count_skipped(end - first, wait_ms, 1000 / rate_hz)
+                dropped_before = statistics.dropped_scans
+                present_tick = self._wake_up()
+                if before_work:
+                    before_work(self._backlog.now_s)
+                fix = self._make_fix()
+                late = self._count_tick(fix, present_tick)
                 finished = feed.finished and not self._backlog
                 yield fix
 
-                output_s = clock.now_s()
-                spans.append((OUTPUT, fixed_s, output_s))
-                unserved = due + 1
-                tick = max(due, math.floor((output_s - start_s) * rate_hz)) + 1
-                if skip_silence and fix.status == NO_FIX and not self._backlog:
-                    tick = unserved = max(tick, math.ceil(feed.quiet_until_s() * rate_hz))
-                next_s, dropped = start_s + tick / rate_hz, self._count_arrivals()
-                deferred_ms = 0.0
+                self._end_span(OUTPUT, self._spans[-1].end_s)
+                self._schedule_next(present_tick, skip_silence and fix.status == NO_FIX)
+                self._count_events()
                 if not skip_silence:
-                    feed.read_ahead(tick / rate_hz)
-                    spans.append((READ_AHEAD, output_s, clock.now_s()))
-                if self._backlog.busy:
-                    dropped += self._backlog.drop_old()
-                    statistics.deferred_scans += self._backlog.newly_deferred()
-                    deferred_ms = self._work_after_fix(next_s)
-                collector.collect_if_due(next_s, spans)
-                if self._intakes > 1 and not (skip_silence or finished):
-                    dropped += self._take_between_ticks(tick)
-                statistics.dropped_scans += dropped
-                if watch:
-                    late = longest_ms > statistics.budget_ms
-                    watch(Tick(fix, spans, late, latency_ms + deferred_ms, dropped))
+                    feed.read_ahead(self._tick / self._rate_hz)
+                    self._end_span(READ_AHEAD, self._spans[-1].end_s)
+                work_ms = (fix.latency_ms or 0.0) + self._do_deferred_work()
+                collector.collect_if_due(self._scheduled_s(), self._spans)
+                if not (skip_silence or finished):
+                    self._take_between_ticks()
+                if after_tick:
+                    dropped = statistics.dropped_scans - dropped_before
+                    after_tick(Tick(fix, self._spans, late, work_ms, dropped))
+
+    def _scheduled_s(self) -> float:
+        return self._start_s + self._tick / self._rate_hz
+
+    def _last_tick_by(self, time_s: float) -> int:
+        return math.floor((time_s - self._start_s) * self._rate_hz)
+
+    def _end_span(self, stage: str, start_s: float) -> float:
+        """Records a stage that ends now, and returns the time."""
+        end_s = self._clock.now_s()
+        self._spans.append(Span(stage, start_s, end_s))
+        return end_s
+
+    def _wake_up(self) -> int:
+        """Waits for the tick and takes in new events. Returns the tick that is due by then."""
+        self._clock.sleep_until(self._scheduled_s())
+        self._spans = []
+        woke_s = self._end_span(WAKE_UP, self._scheduled_s())
+        # After a late wake-up, as from suspension, the readings' ages count from the present.
+        present_tick = max(self._tick, self._last_tick_by(woke_s))
+        self._take(present_tick / self._rate_hz, woke_s)
+        return present_tick
 
     def _take(self, elapsed_s: float, start_s: float) -> None:
-        now_s, self._arrived = self._feed.take(elapsed_s, self._start_s + elapsed_s)
-        self._backlog.extend(self._arrived, now_s)
-        self._spans.append((INTAKE, start_s, self._clock.now_s()))
+        now_s, self._uncounted_events = self._feed.take(elapsed_s, self._start_s + elapsed_s)
+        self._backlog.extend(self._uncounted_events, now_s)
+        self._end_span(INTAKE, start_s)
 
-    def _count_arrivals(self) -> int:
-        """Gives the number of scans that the feed has had no room for."""
-        lost = self._feed.lost_scans - self._lost_scans
-        self._lost_scans += lost
-        self._statistics.count_events(self._arrived, lost)
-        self._arrived = []
-        return lost
-
-    def _fix_by(self, deadline_s: float) -> Tuple[Fix, float]:
-        """The fix, and the time at which it was ready."""
-        backlog, costs = self._backlog, self.costs
-        if backlog:
-            # A fix may have to be read twice.
-            backlog.work_before_fix(deadline_s - 2 * MARGIN * costs.fix.high_s, self._spans)
+    def _make_fix(self) -> Fix:
+        """Processes the events that fit the budget, and reads the fix."""
+        backlog, costs, feed = self._backlog, self.costs, self._feed
+        reading_s = 2 * MARGIN * costs.fix.high_s  # `_excuse_deferral` may read a second fix
+        backlog.work_before_fix(self._scheduled_s() + self._allowed_s - reading_s, self._spans)
         start_s = self._clock.now_s()
         fix = self._localizer.update([], backlog.now_s)
-        if fix.status == STALE and backlog.scans:
-            fix = self._without_own_delay(fix)
-        starting = fix.status == NO_FIX or fix.time_s is None
-        if self._feed.outage and (starting or fix.status == STALE):
-            fix = fix.because(Reason(RADIO_OUTAGE, self._feed.outage))
-        if self._feed.run is not None:
-            fix = fix._replace(run=self._feed.run)
-        end_s = self._clock.now_s()
+        if fix.status == STALE and backlog.queued_scans:
+            fix = self._excuse_deferral(fix)
+        costs.starting = fix.status == NO_FIX or fix.time_s is None
+        if feed.outage and (costs.starting or fix.status == STALE):
+            fix = fix.because(Reason(RADIO_OUTAGE, feed.outage))
+        if feed.run is not None:
+            fix = fix._replace(run=feed.run)
+        end_s = self._end_span(FIX, start_s)
         costs.fix.add(end_s - start_s)
-        costs.starting = starting
-        self._spans.append((FIX, start_s, end_s))
-        return fix, end_s
+        return fix.with_latency(round(max(0.0, 1000 * (end_s - self._scheduled_s())), 3))
 
-    def _without_own_delay(self, fix: Fix) -> Fix:
-        """A radio whose scan has only just been put off is not silent.
+    def _excuse_deferral(self, fix: Fix) -> Fix:
+        """Undoes `stale` if its only cause is that the loop has just deferred a scan.
 
-        The status is that of just before the scan came. Age and covariance stay the present ones.
+        The fix gets the status that it had just before the scan came, which only the localizer
+        knows. Its age and covariance stay the present ones.
         """
-        complete_s = self._backlog.complete_s
-        if self._backlog.now_s - complete_s > _INTAKE_S + _ROUNDING_S:
+        caught_up_s = self._backlog.caught_up_s
+        if self._backlog.now_s - caught_up_s > _MAX_INTAKE_INTERVAL_S + _ROUNDING_S:
             return fix
-        before = self._localizer.update([], complete_s)
+        before = self._localizer.update([], caught_up_s)
         if before.status in (STALE, NO_FIX):
             return fix
         return fix._replace(status=before.status, code=before.code, reason=before.reason)
 
-    def _work_after_fix(self, deadline_s: float) -> float:
-        """Gives the milliseconds that it took."""
-        first = len(self._spans)
-        self._backlog.work_after_fix(deadline_s, self._spans)
-        return 1000 * sum(end_s - start_s for _, start_s, end_s in self._spans[first:])
+    def _count_tick(self, fix: Fix, present_tick: int) -> bool:
+        """Counts the tick and those skipped around it. Returns whether any missed the budget."""
+        statistics, period_ms = self._statistics, 1000 / self._rate_hz
+        statistics.count_tick(fix)
+        latency_ms = fix.latency_ms or 0.0
+        skipped_before = self._tick - self._first_uncounted
+        longest_wait_ms = latency_ms + skipped_before * period_ms
+        statistics.count_skipped(skipped_before, longest_wait_ms, period_ms)
+        statistics.count_skipped(present_tick - self._tick, latency_ms - period_ms, period_ms)
+        return longest_wait_ms > statistics.budget_ms
 
-    def _take_between_ticks(self, next_tick: int) -> int:
-        """So that little is left for the tick itself. Gives the number of dropped scans."""
-        clock, next_s, dropped = self._clock, self._start_s + next_tick / self._rate_hz, 0
-        for left in range(self._intakes - 1, 0, -1):
-            elapsed_s = (next_tick - left / self._intakes) / self._rate_hz
-            if clock.now_s() <= self._start_s + elapsed_s:
-                clock.sleep_until(self._start_s + elapsed_s)
-                self._take(elapsed_s, clock.now_s())
-                dropped += self._count_arrivals() + self._backlog.drop_old()
-                self._backlog.work_between_ticks(next_s, self._spans)
-        return dropped
+    def _schedule_next(self, present_tick: int, skip_silence: bool) -> None:
+        self._first_uncounted = present_tick + 1
+        self._tick = max(present_tick, self._last_tick_by(self._spans[-1].end_s)) + 1
+        if skip_silence and not self._backlog:
+            next_heard = math.ceil(self._feed.quiet_until_s() * self._rate_hz)
+            self._tick = self._first_uncounted = max(self._tick, next_heard)
+
+    def _count_events(self) -> None:
+        """Counts the new events, and the scans that the feed lost because its queue was full."""
+        lost = self._feed.lost_scans - self._counted_lost_scans
+        self._counted_lost_scans += lost
+        self._statistics.count_events(self._uncounted_events, lost)
+        self._uncounted_events = []
+
+    def _do_deferred_work(self) -> float:
+        """Works on the backlog until the next tick. Returns the time that it took, in ms."""
+        if not self._backlog.busy:
+            return 0.0
+        self._statistics.dropped_scans += self._backlog.drop_old()
+        self._statistics.deferred_scans += self._backlog.count_newly_deferred()
+        first = len(self._spans)
+        self._backlog.work_after_fix(self._scheduled_s(), self._spans)
+        return sum(span.duration_ms for span in self._spans[first:])
+
+    def _take_between_ticks(self) -> None:
+        """At slow rates, processes events as they come, so that few are left for the tick."""
+        for remaining in range(self._intakes_per_tick - 1, 0, -1):
+            elapsed_s = (self._tick - remaining / self._intakes_per_tick) / self._rate_hz
+            if self._clock.now_s() <= self._start_s + elapsed_s:
+                self._clock.sleep_until(self._start_s + elapsed_s)
+                self._take(elapsed_s, self._clock.now_s())
+                self._count_events()
+                self._statistics.dropped_scans += self._backlog.drop_old()
+                self._backlog.work_between_ticks(self._scheduled_s(), self._spans)

@@ -1,1 +1,1 @@
-"""The logic of the device's other commands: bench, doctor, calibrate and survey."""
+"""The logic of the commands `bench`, `info`, `doctor` and `calibrate`."""

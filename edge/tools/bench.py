@@ -1,4 +1,4 @@
-"""The latency check: the real loop at its real rate, then each backend by itself."""
+"""Runs the latency check: first the real loop at its real rate, then each backend alone."""
 
 import contextlib
 import datetime
@@ -16,11 +16,11 @@ from typing import (
     NamedTuple,
     Optional,
     Sequence,
-    Tuple,
 )
 
 import edge
-from edge.bundle.archive import PRECISIONS, Bundle, describe, load_bundle
+from edge.api.site import Site
+from edge.bundle.archive import PRECISIONS, Bundle, load_bundle
 from edge.bundle.survey_sample import read_sample
 from edge.clock import Clock
 from edge.device_facts import device_facts, memory_mb
@@ -28,17 +28,16 @@ from edge.errors import BackendError, Say
 from edge.estimator.localizer import Localizer
 from edge.features.rolling import STEP_S
 from edge.inference.backend import Runtime
-from edge.inference.selection import AUTO, LoadedNetworks, candidates, start_inference
-from edge.loop.overload import Overload
-from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
-from edge.loop.statistics import Histogram, LoopStatistics
-from edge.loop.tick import Tick
-from edge.loop.ticking import Loop
+from edge.inference.networks import Inference, LoadedNetworks
+from edge.inference.selection import AUTO, runtimes_named, start_inference
+from edge.loop.budget import Check, loop_checks
+from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
+from edge.loop.statistics import Histogram, Tick
 from edge.report_text import OWN_SCANS
 from edge.scan import Scan, retimed
 from edge.sources.feeds import Feed, Replay, ReplayRadio
 from edge.tools.bench_stages import Stages, Trace
-from edge.tools.bench_verdict import MIN_RUN_S, MIN_TICKS, FixCount, bench_verdict
+from edge.tools.bench_verdict import MIN_RUN_S, MIN_TICKS, RunLength, bench_verdict
 from edge.tools.counts import site_counts
 
 _RUNS = 2000
@@ -47,11 +46,13 @@ _BLOCK_BYTES = 2**20
 
 
 class BenchPlan(NamedTuple):
+    """The options of a latency check."""
+
     backend: str = AUTO
     precision: str = AUTO
     rate_hz: float = DEFAULT_RATE_HZ
     budget_ms: float = DEFAULT_BUDGET_MS
-    duration_s: Optional[float] = None  # without one, until enough ticks have made fixes
+    duration_s: Optional[float] = None  # None runs until enough ticks have made fixes
 
     @property
     def length_text(self) -> str:
@@ -62,7 +63,7 @@ class BenchPlan(NamedTuple):
 
 
 class BundleFile(NamedTuple):
-    """A bundle, with what the record says of its file."""
+    """A loaded bundle, with the facts about its file that go into the record."""
 
     bundle: Bundle
     name: str
@@ -81,7 +82,8 @@ def open_bundle(path: str, clock: Clock) -> BundleFile:
 
 
 def endless_scans(scans: Sequence[Scan], interval_s: float) -> Iterator[Scan]:
-    return (retimed(scan, at * interval_s) for at, scan in enumerate(itertools.cycle(scans)))
+    """Repeats the scans for ever, at a steady interval."""
+    return (retimed(scan, n * interval_s) for n, scan in enumerate(itertools.cycle(scans)))
 
 
 def run_bench(
@@ -94,22 +96,22 @@ def run_bench(
     source: str = OWN_SCANS,
     trace: Optional[Trace] = None,
 ) -> Dict[str, Any]:
-    """The record. The loop runs on `feed`, which `source` names. A live one needs a SystemClock."""
+    """Returns the record. `source` names the `feed`. A live feed needs a SystemClock."""
     bundle, date = file.bundle, datetime.datetime.now(datetime.timezone.utc)
-    feed = feed or Replay(ReplayRadio(endless_scans(_survey_scans(bundle), STEP_S)))
-    # The loop goes first, so that its first fix is that of a cold start.
-    loop, stages, first_fix_ms = _run_loop(bundle, runtimes, plan, clock, say, feed, source, trace)
-    say("timing each backend by itself")
-    scans = _survey_scans(bundle)
-    rows = [
-        _backend_row(bundle, runtime, precision, scans, clock)
-        for runtime in candidates(runtimes, plan.backend)
+    scans = [scan for sequence in read_sample(bundle).sequences for scan in sequence]
+    feed = feed or Replay(ReplayRadio(endless_scans(scans, STEP_S)))
+    # The loop runs first, so that its first fix is that of a cold start.
+    run = _run_loop(file, runtimes, plan, clock, say, feed, source, trace)
+    say("timing each backend alone")
+    rows = {
+        (runtime.name, precision): _backend_row(bundle, runtime, precision, scans, clock)
+        for runtime in runtimes_named(runtimes, plan.backend)
         for precision in PRECISIONS
         if runtime.graphs.get(precision) in bundle.precisions
-    ]
-    alone = next(row for row in rows if all(row[k] == loop[k] for k in ("backend", "precision")))
-    if alone["error"]:
-        raise BackendError(f"{loop['backend']}: {alone['error']}")
+    }
+    chosen = rows[run.figures["backend"], run.figures["precision"]]
+    if chosen["error"]:
+        raise BackendError(f"{chosen['backend']}: {chosen['error']}")
     return {
         "date": date.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "version": edge.__version__,
@@ -117,22 +119,27 @@ def run_bench(
         "bundle_sha256": file.sha256,
         "device": device_facts(),
         "counts": site_counts(bundle),
-        "backends": rows,
-        "loop": loop,
-        "stages": stages.summary(),
-        "bottleneck": stages.bottleneck(),
-        "first_fix_ms": None if first_fix_ms is None else file.load_ms + first_fix_ms,
+        "backends": list(rows.values()),
+        "loop": run.figures,
+        "stages": run.stages.summary(),
+        "bottleneck": run.stages.bottleneck(),
+        "first_fix_ms": run.first_fix_ms,
         "budget_ms": plan.budget_ms,
-        **bench_verdict(loop, alone["scan_to_fix"]["p99_ms"]),
+        **bench_verdict(run.figures, run.checks, chosen["scan_to_fix"]["p99_ms"]),
     }
 
 
-def _survey_scans(bundle: Bundle) -> List[Scan]:
-    return [scan for sequence in read_sample(bundle).sequences for scan in sequence]
+class _LoopRun(NamedTuple):
+    """The results of running the loop."""
+
+    figures: Dict[str, Any]  # the record's `loop`
+    checks: List[Check]
+    stages: Stages
+    first_fix_ms: Optional[float]
 
 
 def _run_loop(
-    bundle: Bundle,
+    file: BundleFile,
     runtimes: Sequence[Runtime],
     plan: BenchPlan,
     clock: Clock,
@@ -140,42 +147,41 @@ def _run_loop(
     feed: ContextManager[Feed],
     source: str,
     trace: Optional[Trace],
-) -> Tuple[Dict[str, Any], Stages, Optional[float]]:
-    """The loop's figures, its stages, and the milliseconds from here to the first fix."""
-    statistics, stages = LoopStatistics(plan.budget_ms), Stages(clock, trace)
-    overload, count = Overload(plan.rate_hz, plan.budget_ms, say), FixCount(plan.rate_hz)
+) -> _LoopRun:
+    bundle = file.bundle
+    stages, length = Stages(clock, trace), RunLength(plan.rate_hz, plan.duration_s)
     start_s, first_fix_ms = clock.now_s(), None
 
-    def watch(tick: Tick) -> None:
-        for watcher in stages, overload, count:
-            watcher.watch(tick)
-        if count.is_over(plan.duration_s):
-            loop.stop()
+    def is_last(tick: Tick) -> bool:
+        stages.watch(tick)
+        return length.is_last(tick)
 
     with start_inference(bundle, runtimes, plan.backend, plan.precision, clock, say) as inference:
         networks = inference.networks
-        # No fall-back here: the figures must be those of the backend that they are printed under.
-        localizer = Localizer(bundle, lambda name: stages.timed(networks.backends[name]))
+        networks.backends = {name: stages.timed(one) for name, one in networks.backends.items()}
+        # There is no fallback, so that all figures are those of the backend that the record names.
+        site = Site(bundle, Inference(networks, None, say))
+        session = Session(site, plan.rate_hz, plan.budget_ms, say)
         say(f"running the loop on {source}, {plan.length_text}")
-        with feed as events:  # only now, or scans would pile up while the networks load
-            loop = Loop(localizer, events, clock, plan.rate_hz, statistics)
-            for fix in loop.fixes(watch=watch):
+        with feed as events:  # started only now, or scans would pile up while the networks load
+            for fix in session.fixes(events, clock, until=is_last):
                 if first_fix_ms is None and fix.age_s is not None:
-                    first_fix_ms = 1000 * (clock.now_s() - start_s)
-                fix.to_json()  # as `locate` does
+                    first_fix_ms = file.load_ms + 1000 * (clock.now_s() - start_s)
+                fix.to_json()  # `locate` does this too, so it is part of a tick
     figures = dict(
-        statistics.summary(),
-        **count.summary(),
-        backend=networks.runtime.name,
-        precision=networks.precision,
+        session.statistics.summary(),
+        scans_with_fixes=length.scans_with_fixes,
+        backend=site.backend,
+        precision=site.precision,
         rate_hz=plan.rate_hz,
         source=source,
-        overload=overload.message,
+        overload=session.overload.message,
     )
-    return figures, stages, first_fix_ms
+    checks = loop_checks(session.statistics, session.overload.message)
+    return _LoopRun(figures, checks, stages, first_fix_ms)
 
 
-def _timed(measure_ms: Callable[[], float], clock: Clock) -> Dict[str, Optional[float]]:
+def _sample_times(measure_ms: Callable[[], float], clock: Clock) -> Dict[str, Optional[float]]:
     histogram, end_s = Histogram(), clock.now_s() + _MAX_TIMING_S
     while histogram.count < _RUNS and clock.now_s() < end_s:
         histogram.add(measure_ms())
@@ -197,21 +203,19 @@ def _backend_row(
 def _measure(
     bundle: Bundle, networks: LoadedNetworks, scans: Sequence[Scan], clock: Clock
 ) -> Dict[str, Any]:
-    counts = describe(bundle)["networks"]
-    # Every floor's GTCN has the same layers, so the costliest stands for them all.
-    by_cost = sorted(counts, key=lambda name: counts[name]["flops_per_step"])
+    # All networks of one kind have the same layers, so only the costliest of each kind is timed.
+    by_cost = sorted(bundle.networks, key=lambda name: bundle.networks[name]["flops_per_step"])
+    costliest = {bundle.networks[name]["kind"]: name for name in by_cost}
     steps = {
         name: dict(
-            _timed(functools.partial(networks.step_ms, clock, name), clock),
-            parameters=counts[name]["parameters"],
-            flops_per_step=counts[name]["flops_per_step"],
+            _sample_times(functools.partial(networks.time_run_ms, name), clock),
+            parameters=bundle.networks[name]["parameters"],
+            flops_per_step=bundle.networks[name]["flops_per_step"],
         )
-        for name in {counts[name]["kind"]: name for name in by_cost}.values()
+        for name in costliest.values()
     }
-    localizer, stream = (
-        Localizer(bundle, networks.backends.__getitem__),
-        endless_scans(scans, STEP_S),
-    )
+    localizer = Localizer(bundle, networks.backends.__getitem__)
+    stream = endless_scans(scans, STEP_S)
 
     def scan_to_fix_ms() -> float:
         scan = next(stream)
@@ -223,6 +227,6 @@ def _measure(
         "load_ms": networks.load_ms,
         "first_inference_ms": networks.first_run_ms,
         "steps": steps,
-        "scan_to_fix": _timed(scan_to_fix_ms, clock),
+        "scan_to_fix": _sample_times(scan_to_fix_ms, clock),
         "peak_memory_mb": memory_mb(),
     }

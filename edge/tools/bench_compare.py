@@ -1,6 +1,5 @@
-"""Two saved records of the latency check, side by side."""
+"""Compares two saved records of the latency check."""
 
-import functools
 import json
 import math
 from typing import Any, Dict, List, Sequence, Tuple
@@ -12,7 +11,7 @@ from edge.tools.bench_stages import STAGES
 _MAX_BYTES = 2**20
 _SHA256_SHOWN = 12
 
-# A row's name, and the keys that lead to its value. An older record lacks some.
+# Each row's name, and the path of keys to its value. An older record lacks some of them.
 _FACTS = {
     "passed": "passed",
     "decided by": "decided_by",
@@ -47,16 +46,14 @@ _FIGURES = {
 }
 
 
-def _value(record: object, keys: str) -> Any:
-    return functools.reduce(
-        lambda value, key: value.get(key) if isinstance(value, dict) else None,
-        keys.split("."),
-        record,
-    )
+def _value(record: Any, path: str) -> Any:
+    for key in path.split("."):
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
 
 
 def _read(path: str) -> Dict[str, Any]:
-    """The record's value for each row."""
+    """Returns the record's value for each row, or None where it has none."""
     refusal = f"{path}: is not a record of bench; save one with `wifiloc bench SITE --json > FILE`"
     with open(path, "rb") as stream:
         content = stream.read(_MAX_BYTES)
@@ -68,10 +65,11 @@ def _read(path: str) -> Dict[str, Any]:
     if not isinstance(values["passed"], bool) or values["ticks"] is None:
         raise InputError(refusal)
     for name, value in values.items():
-        is_figure = isinstance(value, float) and math.isfinite(value)
-        if value is not None and not (
-            is_figure if name in _FIGURES else isinstance(value, (str, bool))
-        ):
+        if name in _FIGURES:
+            valid = isinstance(value, float) and math.isfinite(value)
+        else:
+            valid = isinstance(value, (str, bool))
+        if value is not None and not valid:
             raise InputError(f"{path}: its {name!r} is {value!r:.40}; save the record again")
     return values
 
@@ -96,9 +94,10 @@ def _cells(row: Dict[str, Any]) -> Tuple[str, ...]:
             return value[:_SHA256_SHOWN] if row["name"] == "bundle SHA-256" else value
         return number(value, "{:,.3f}" if row["name"].endswith(", ms") else "{:,g}")
 
-    differs = "differs" * (row["a"] != row["b"] and row["name"] in _FACTS)
-    ratio = "" if row["ratio"] is None else f"x{row['ratio']:.2f}"
-    return row["name"], cell(row["a"]), cell(row["b"]), differs or ratio
+    change = "" if row["ratio"] is None else f"x{row['ratio']:.2f}"
+    if row["name"] in _FACTS and row["a"] != row["b"]:
+        change = "differs"
+    return row["name"], cell(row["a"]), cell(row["b"]), change
 
 
 def comparison_text(comparison: Dict[str, Any]) -> str:

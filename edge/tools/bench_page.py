@@ -1,6 +1,6 @@
-"""The latency check's record as one page, with no script and nothing to fetch.
+"""Renders the latency check's record as one HTML page, with no script and nothing to fetch.
 
-A device writes it, and has neither Jinja nor Matplotlib.
+The page is built by hand, since it is written on a device, which has no Jinja.
 """
 
 import html
@@ -32,7 +32,7 @@ footer { margin-top: 3rem }
 
 
 def _element(tag: str, content: object, attributes: str = "") -> str:
-    """All text goes through here."""
+    """Escapes the content. All text on the page must pass through this function."""
     return f"<{tag}{attributes}>{html.escape(str(content))}</{tag}>"
 
 
@@ -45,7 +45,8 @@ def _section(section: Section) -> List[str]:
     lines += [_element("p", note) for note in section.notes]
     if section.rows:
         lines.append('<table class="figures">' if section.header else "<table>")
-        lines += [_row("th", section.header)] if section.header else []
+        if section.header:
+            lines.append(_row("th", section.header))
         for at, cells in enumerate(section.rows):
             bar = f'<td><meter value="{section.bars[at]:.4f}"></meter></td>' if section.bars else ""
             lines.append(_row("td", cells, bar))
@@ -58,9 +59,9 @@ def bench_page(record: Dict[str, Any]) -> bytes:
     lines = [_HEAD, _element("title", title), _element("h1", title)]
     outcome = "pass" if record["passed"] else "fail"
     lines.append(_element("p", checks_text(record), f' class="{outcome}"'))
-    sections = bench_sections(record)
-    for section in sections[-1:] + sections[:-1]:  # on a terminal the verdict's rows come last
+    *details, checks = bench_sections(record)
+    for section in [checks, *details]:
         lines += _section(section)
     lines.append(_element("footer", f"Checked by {'_' * 30}   Date {'_' * 14}"))
-    # A file's name may hold bytes that are no text.
+    # A file's name may hold bytes that are not valid UTF-8.
     return "\n".join([*lines, "</html>\n"]).encode("utf-8", "backslashreplace")

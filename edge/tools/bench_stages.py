@@ -1,14 +1,24 @@
-"""Where the loop's time goes: each stage's percentiles and share, and a trace of every tick."""
+"""Measures where the loop's time goes: each stage's percentiles and share, and a full trace."""
 
 import collections
 import json
 import os
-from typing import IO, Any, DefaultDict, Dict, List, Optional, Tuple
+from typing import IO, Any, DefaultDict, Dict, List, NamedTuple, Optional
 
 from edge.clock import Clock
 from edge.inference.backend import Backend
-from edge.loop.statistics import Histogram
-from edge.loop.tick import CLEANUP, FIX, INTAKE, MOTION, OUTPUT, SCAN, WAKE_UP, Span, Tick
+from edge.loop.statistics import (
+    CLEANUP,
+    FIX,
+    INTAKE,
+    MOTION,
+    OUTPUT,
+    SCAN,
+    WAKE_UP,
+    Histogram,
+    Span,
+    Tick,
+)
 
 NETWORKS = "networks"
 FILTER = "filter"  # all of a scan's work outside the networks
@@ -21,31 +31,38 @@ _TRACKS = {_TICK_TRACK: "scheduled tick to fix", _WORK_TRACK: "work"}
 
 
 def is_trace(path: str) -> bool:
-    """Whether a `Trace` wrote this file, so that another may replace it."""
+    """Whether a `Trace` wrote this file, in which case a new trace may overwrite it."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as stream:
         return stream.read(len(_TRACE_START)) == _TRACE_START
 
 
+class _TraceEvent(NamedTuple):
+    """A span, with its row in the trace viewer and the details to show for it."""
+
+    track: int
+    span: Span
+    details: Optional[Dict[str, Any]] = None
+
+
 class Trace:
-    """In the Trace Event Format, which Perfetto opens. A very long run keeps its first ticks."""
+    """Records spans in the Trace Event Format, for Perfetto. A long run keeps only its start."""
 
     def __init__(self) -> None:
-        self._spans: List[Tuple[int, Span, Optional[Dict[str, Any]]]] = []
+        self._events: List[_TraceEvent] = []
         self.is_cut = False
 
-    def add(self, tick: Tick, runs: List[Span]) -> None:
-        self.is_cut = len(self._spans) >= _MAX_TRACED_SPANS
+    def add(self, tick: Tick, network_runs: List[Span]) -> None:
+        self.is_cut = len(self._events) >= _MAX_TRACED_SPANS
         if self.is_cut:
             return
-        # The last tick's work may run on into this one's wait, so the two have a track each.
+        # A tick's work may overlap the next tick's wait, so the two are on separate tracks.
         wake_up, *work = tick.spans
-        fixed_s = next(end_s for stage, _, end_s in work if stage == FIX)
+        whole = Span("tick", wake_up.start_s, next(one.end_s for one in work if one.stage == FIX))
         notes = {"status": tick.fix.status, "late": tick.late, "dropped_scans": tick.dropped_scans}
-        self._spans.append((_TICK_TRACK, ("tick", wake_up[1], fixed_s), notes))
-        self._spans.append((_TICK_TRACK, wake_up, None))
-        self._spans.extend((_WORK_TRACK, span, None) for span in work + runs)
+        self._events += [_TraceEvent(_TICK_TRACK, whole, notes), _TraceEvent(_TICK_TRACK, wake_up)]
+        self._events += [_TraceEvent(_WORK_TRACK, span) for span in work + network_runs]
 
     def write(self, stream: IO[bytes]) -> None:
         stream.write(_TRACE_START + b'}, "traceEvents": [\n')
@@ -54,17 +71,20 @@ class Trace:
             for track, name in _TRACKS.items()
         )
         stream.write(",\n".join(map(json.dumps, names)).encode())
-        zero_s = self._spans[0][1][1] if self._spans else 0.0
-        for track, (name, *times_s), notes in self._spans:
-            # Whole microseconds, so that rounding cannot make neighbours overlap.
-            start_us, end_us = (round(1e6 * (time_s - zero_s)) for time_s in times_s)
-            event = {"name": name, "ph": "X", "pid": 1, "tid": track, "ts": start_us}
-            event.update(dur=max(end_us - start_us, 0), args=notes or {})
+        zero_s = self._events[0].span.start_s if self._events else 0.0
+        for track, span, details in self._events:
+            # Both ends are rounded, not the duration, so that neighbours cannot overlap.
+            start_us = round(1e6 * (span.start_s - zero_s))
+            end_us = round(1e6 * (span.end_s - zero_s))
+            event = {"name": span.stage, "ph": "X", "pid": 1, "tid": track, "ts": start_us}
+            event.update(dur=max(end_us - start_us, 0), args=details or {})
             stream.write(b",\n" + json.dumps(event).encode())
         stream.write(b"\n]}\n")
 
 
-class _Timed(Backend):
+class _TimedBackend(Backend):
+    """Appends a span to `runs` for each run of a backend."""
+
     def __init__(self, backend: Backend, clock: Clock, runs: List[Span]) -> None:
         self._backend, self._clock, self._runs = backend, clock, runs
         self.inputs, self.outputs = backend.inputs, backend.outputs
@@ -72,14 +92,14 @@ class _Timed(Backend):
     def run(self) -> None:
         start_s = self._clock.now_s()
         self._backend.run()
-        self._runs.append((NETWORKS, start_s, self._clock.now_s()))
+        self._runs.append(Span(NETWORKS, start_s, self._clock.now_s()))
 
     def close(self) -> None:
-        """`LoadedNetworks` owns the backend."""
+        """Does nothing, since the LoadedNetworks owns the backend."""
 
 
 class Stages:
-    """A sample is one tick's time in one stage, whether before its fix or after."""
+    """Times each stage. A sample is one tick's total in the stage, before and after the fix."""
 
     def __init__(self, clock: Clock, trace: Optional[Trace]) -> None:
         self._clock, self._trace = clock, trace
@@ -88,14 +108,15 @@ class Stages:
         self._totals_ms = dict.fromkeys(STAGES, 0.0)
 
     def timed(self, backend: Backend) -> Backend:
-        return _Timed(backend, self._clock, self._runs)
+        return _TimedBackend(backend, self._clock, self._runs)
 
     def watch(self, tick: Tick) -> None:
-        runs = [run for run in self._runs if run[1] >= tick.spans[0][2]]  # and not while loading
+        wake_up, *_ = tick.spans
+        runs = [run for run in self._runs if run.start_s >= wake_up.end_s]  # not those of set-up
         self._runs.clear()
         times_ms: DefaultDict[str, float] = collections.defaultdict(float)
-        for stage, start_s, end_s in tick.spans + runs:
-            times_ms[stage] += 1000 * max(end_s - start_s, 0.0)
+        for span in tick.spans + runs:
+            times_ms[span.stage] += max(span.duration_ms, 0.0)
         if SCAN in times_ms:
             times_ms[FILTER] = max(times_ms[SCAN] - times_ms.get(NETWORKS, 0.0), 0.0)
         for stage in times_ms.keys() & STAGES:

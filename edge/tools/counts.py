@@ -1,15 +1,16 @@
-"""What a bundle stores, and the floating-point operations (FLOPs) of one whole fix.
+"""Counts the values that a bundle stores, and the floating-point operations (FLOPs) of one fix.
 
-The graphs' FLOPs are counted. Those outside are estimated: the sizes of the estimator's arrays,
-times the operations on each element. A test holds that to a count of the running code.
+The graphs' FLOPs are exact. The rest are estimated, as the sizes of the estimator's arrays times
+the operations on each element. A test compares the estimate with a count of the running code.
 """
 
+import os
 from typing import Any, Dict, Optional
 
 from edge.bundle.archive import FP32, HETEROGNN, Bundle
 from edge.bundle.arrays import view_array
-from edge.bundle.graph_counts import GraphCounts, count_graph
 from edge.bundle.level_map import LEVEL_MAP, PLACES, TILE
+from edge.bundle.onnx_reader import GraphCounts, count_graph
 from edge.constants import MIN_APS, READINGS_COMPARED, TILES_COMPARED
 from edge.errors import InputError
 from edge.estimator.level_model import KERNELS
@@ -19,10 +20,7 @@ from edge.estimator.range_residuals import AROUND_M, MAX_SWAPPED_AMONG
 from edge.scan import RANGE
 from edge.site import GtcnSpec
 
-METHOD = (
-    "FLOPs outside the graphs are an estimate: array sizes times the operations on each element, "
-    "for a scan that hears every AP, with odometry and a check for a jump."
-)
+_METHOD = "FLOPs outside the graphs are an estimate, for a costly scan that hears every AP."
 _STAGES = ("graphs", "features", "maps", "filter")
 
 _PARTICLES = DEFAULTS.odometry_particles + DEFAULTS.candidates
@@ -35,19 +33,19 @@ _PER_LEVEL_AND_PLACE = 34
 _PER_CHANNEL = 300  # for the rolling statistics of one AP's ranges or levels
 _PER_CHANNEL_AND_PLACE = 26
 _PER_SWAPPED_READING_AND_PLACE = 10
-_OFFSET_HISTOGRAM = 12_000  # in all
+_OFFSET_HISTOGRAM = 12_000  # for the whole histogram
 
 _Flops = Dict[str, int]  # by stage
 
 
 def site_counts(bundle: Bundle) -> Dict[str, Any]:
-    """For JSON. `report_text.counts_section` puts it into words."""
+    """Returns the counts for JSON. `report_text.counts_section` formats them."""
     graphs = {name: _count_graph(bundle, name) for name in bundle.networks}
     maps = {
         "rssi_map": _stored_values(bundle, LEVEL_MAP),
         "rssi_places": _stored_values(bundle, PLACES),
         "range_maps": sum(_stored_values(bundle, f"{name}/map") for name in bundle.gtcns),
-        "ground": sum(array.size for one in bundle.ground.rasters.values() for array in one),
+        "ground": sum(array.size for floor in bundle.ground.rasters.values() for array in floor),
     }
     return {
         "parameters": sum(network["parameters"] for network in bundle.networks.values()),
@@ -56,7 +54,7 @@ def site_counts(bundle: Bundle) -> Dict[str, Any]:
         "graphs": {name: dict(graph._asdict()) for name, graph in graphs.items()},
         "maps": maps,
         "flops_per_fix": _flops_per_fix(bundle, graphs),
-        "flops_method": METHOD,
+        "flops_method": _METHOD,
     }
 
 
@@ -72,23 +70,23 @@ def _count_graph(bundle: Bundle, network: str) -> GraphCounts:
 
 
 def _stored_values(bundle: Bundle, folder: str) -> int:
-    names = [name for name in bundle.files if name.startswith(folder + "/") and name[-4:] == ".npy"]
-    return sum(view_array(bundle.files, name[:-4]).size for name in names)
+    paths = [os.path.splitext(name) for name in bundle.files if name.startswith(folder + "/")]
+    return sum(view_array(bundle.files, name).size for name, suffix in paths if suffix == ".npy")
 
 
 def _flops_per_fix(bundle: Bundle, graphs: Dict[str, GraphCounts]) -> Dict[str, _Flops]:
-    """From levels alone, and from ranges on the floor where they cost most."""
+    """Estimates a fix from levels alone, and one from ranges on the costliest floor."""
     levels, fixes = _level_flops(bundle, graphs), {}
     filtering = {"filter": _PER_PARTICLE * _PARTICLES + _OFFSET_HISTOGRAM}
     if levels and bundle.heterognn:
         kernels = KERNELS if bundle.heterognn.cells_m else 0  # a survey of floors alone has none
         weighing = {"filter": _PER_KERNEL_AND_PLACE * kernels * (_PARTICLES + kernels)}
         fixes["levels"] = _summed(levels, weighing, filtering)
-    # Levels watch the floor while ranges hold the fix.
-    watching = levels if levels and len(bundle.floors) > 1 else {}
+    # With several floors, a fix from ranges also runs the level model, to check the floor.
+    floor_check = levels if levels and len(bundle.floors) > 1 else {}
     for name, spec in bundle.gtcns.items():
-        flops = _summed(_gtcn_flops(spec, graphs[name]), watching, filtering)
-        # A small site's GTCN may have levels alone, and then takes the HeteroGNN's scans.
+        flops = _summed(_gtcn_flops(spec, graphs[name]), floor_check, filtering)
+        # On a small site without ranging, the GTCN runs on levels.
         kind = "ranges" if spec.quantities[0].name == RANGE else "levels"
         fixes[kind] = max(fixes.get(kind, flops), flops, key=lambda one: one["total"])
     return fixes
@@ -116,7 +114,8 @@ def _gtcn_flops(spec: GtcnSpec, graph: GraphCounts) -> _Flops:
     channels = aps * len(spec.quantities)
     maps = _PER_CHANNEL_AND_PLACE * channels * (_PARTICLES + len(AROUND_M))
     if MIN_APS < aps <= MAX_SWAPPED_AMONG:
-        # Each reading meets each AP's map. A product then sums them as named, and for each swap.
+        # The test for swapped APs scores each reading against each AP's map. A matrix product
+        # then sums the scores, for the APs as they are named and for each swapped pair.
         orders = 1 + aps * (aps - 1) // 2
         maps += (_PER_SWAPPED_READING_AND_PLACE + 2 * orders) * channels * aps * SURVEY_CELLS
     return {"graphs": graph.flops, "features": _PER_CHANNEL * channels, "maps": maps}

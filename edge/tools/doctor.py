@@ -1,6 +1,5 @@
 """The checks of `wifiloc doctor` that are the same on every platform."""
 
-import contextlib
 from typing import Iterator, NamedTuple, Optional, Sequence
 
 from edge.bundle.archive import FP32, Bundle
@@ -8,10 +7,12 @@ from edge.clock import Clock
 from edge.device_facts import device_facts
 from edge.errors import BackendError
 from edge.inference.backend import Runtime
-from edge.inference.selection import LoadedNetworks
+from edge.inference.networks import LoadedNetworks
 
 
 class Diagnostic(NamedTuple):
+    """One line of the doctor's report."""
+
     topic: str
     finding: str
     remedy: Optional[str] = None  # what the user can do; None if all is well
@@ -25,25 +26,36 @@ def device_checks(
     if facts["power_mode"]:
         remedy = None if facts["power_mode"].startswith("MAXN") else "sudo nvpmodel -m 0"
         yield Diagnostic("power mode", facts["power_mode"], remedy)
-    usable = False
+    yield from _runtime_checks(runtimes, bundle, clock)
+    if bundle and not any(ap.address for ap in bundle.aps):
+        remedy = "train again with an --aps file that has a bssid column"
+        yield Diagnostic("bundle", "it holds no AP addresses, so it can only replay logs", remedy)
+
+
+def _runtime_checks(
+    runtimes: Sequence[Runtime], bundle: Optional[Bundle], clock: Clock
+) -> Iterator[Diagnostic]:
+    """One working runtime is enough, so a missing one is a fault only if none works."""
+    working, missing = [], {}
     for runtime in runtimes:
         try:
             finding = runtime.version()
         except BackendError as error:
-            yield Diagnostic(runtime.name, f"not available: {error}")
+            missing[runtime.name] = error
             continue
         try:
             if bundle:
-                with contextlib.closing(LoadedNetworks(bundle, runtime, FP32, clock)):
-                    finding += "; gives the bundle's known answers"
-            usable = True
+                LoadedNetworks(bundle, runtime, FP32, clock).close()
+                finding += "; gives the bundle's known answers"
+            working.append(runtime.name)
             yield Diagnostic(runtime.name, finding)
         except BackendError as error:
-            remedy = "reinstall it, or leave --backend at auto, which passes over it"
+            remedy = "reinstall it, or leave --backend at auto, which skips it"
             yield Diagnostic(runtime.name, f"{finding}; {error}", remedy)
-    if not usable:
-        remedy = "mend one as said above, or: python3 -m pip install --upgrade onnxruntime"
-        yield Diagnostic("backends", "none can run a bundle", remedy)
-    if bundle and not any(ap.address for ap in bundle.aps):
-        remedy = "train again with an --aps file that has a bssid column"
-        yield Diagnostic("bundle", "it holds no AP addresses, so it can only replay logs", remedy)
+    if working:
+        for name, cause in missing.items():
+            yield Diagnostic(name, f"not needed, since {working[0]} works ({cause})")
+    else:
+        causes = "".join(f"; {name}: {cause}" for name, cause in missing.items())
+        remedy = "mend one of them, or run: python3 -m pip install --upgrade onnxruntime"
+        yield Diagnostic("backends", f"none can run a bundle{causes}", remedy)

@@ -18,13 +18,17 @@ _READINGS_AT_ONCE = 20_000
 
 
 class FittedOffset(NamedTuple):
+    """An offset and its standard error, in metres or dB."""
+
     value: float
     deviation: float
     comparisons: int
 
 
 class Calibration(NamedTuple):
-    range_m: Optional[FittedOffset]  # None if too little was heard
+    """A device's fitted offsets. Each is None if there were too few readings."""
+
+    range_m: Optional[FittedOffset]
     rss_db: Optional[FittedOffset]
 
     @property
@@ -43,22 +47,27 @@ def fit_profile(
 
 
 def _runs(bundle: Bundle, labelled: Iterator[Tuple[Place, Reading]], source: str) -> Iterator[Run]:
-    """The readings of one place and time make a scan, since each may have a place of its own."""
+    """Groups the readings into scans by place and time, and into runs of bounded size."""
     for block in iter(lambda: list(itertools.islice(labelled, _READINGS_AT_ONCE)), []):
         run = Run(Source(source), [], [])
-        for (place, time_s), own in itertools.groupby(block, lambda one: (one[0], one[1].time_s)):
+        for (place, time_s), group in itertools.groupby(block, _place_and_time):
             assert place.x_m is not None and place.y_m is not None
             label = Floor(place.building, place.floor)
             floor = bundle.find_floor(label)
             if floor is None:
                 floors = shortened(bundle.floors, SEE_INFO, "; ")
                 raise InputError(f"{source}: '{label}' is not one of the bundle's floors: {floors}")
-            if run.events and time_s < run.events[-1].time_s - MAX_SWEEP_S:  # another clock
+            if run.events and time_s < run.events[-1].time_s - MAX_SWEEP_S:  # a new clock
                 yield run
                 run = Run(run.source, [], [])
-            run.events.append(Scan(time_s, PARTIAL, [reading for _, reading in own]))
+            run.events.append(Scan(time_s, PARTIAL, [reading for _, reading in group]))
             run.fixes.append(labelled_fix(time_s, bundle.floors[floor], place.x_m, place.y_m))
         yield run
+
+
+def _place_and_time(labelled: Tuple[Place, Reading]) -> Tuple[Place, float]:
+    place, reading = labelled
+    return place, reading.time_s
 
 
 def _offset(offsets: Offsets) -> Optional[FittedOffset]:

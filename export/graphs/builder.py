@@ -9,6 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+# These are the newest that TensorRT 8.2 reads.
 IR_VERSION = 7
 OPSET = 13
 
@@ -17,6 +18,8 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 class GraphBuilder:
+    """Collects nodes and constants, and names each after its operator and a serial number."""
+
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -35,7 +38,7 @@ class GraphBuilder:
         return self.add("Gemm", x, weight.T, bias, out=out)
 
     def split(self, x: str, parts: int) -> list[str]:
-        """Into equal parts along the second axis."""
+        """Splits a tensor into equal parts along its second axis."""
         name = self.add("Split", x, axis=1)
         self._nodes[-1].output[:] = [f"{name}_{part}" for part in range(parts)]
         return list(self._nodes[-1].output)
@@ -50,15 +53,29 @@ class GraphBuilder:
         return name
 
     def finish(self, name: str, inputs: Shapes, outputs: Shapes) -> onnx.ModelProto:
-        ends = (
-            [helper.make_tensor_value_info(n, TensorProto.FLOAT, shape) for n, shape in end.items()]
-            for end in (inputs, outputs)
+        graph = helper.make_graph(
+            self._nodes, name, _float_tensors(inputs), _float_tensors(outputs), self._constants
         )
         model = helper.make_model(
-            helper.make_graph(self._nodes, name, next(ends), next(ends), self._constants),
+            graph,
             producer_name="wifiloc",
             ir_version=IR_VERSION,
             opset_imports=[helper.make_opsetid("", OPSET)],
         )
         onnx.checker.check_model(model, full_check=True)
         return onnx.shape_inference.infer_shapes(model, strict_mode=True)
+
+
+def _float_tensors(shapes: Shapes) -> list[onnx.ValueInfoProto]:
+    return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shapes[name]) for name in shapes]
+
+
+def tensor_shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
+    """Infers each tensor's shape. A dimension that is not static is given as 0."""
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    shapes = {
+        value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if value.type.tensor_type.HasField("shape")
+    }
+    return shapes | {constant.name: list(constant.dims) for constant in graph.initializer}

@@ -1,7 +1,7 @@
-"""The GTCN as one step with explicit state.
+"""Builds the ONNX graph of one GTCN step, with its state as an input and an output.
 
-Each convolution with dilation d needs its input of d and 2d steps ago. The state holds, for each,
-a queue of d such pairs: a step consumes the front pair and appends a new one at the back.
+A convolution with dilation d needs its inputs from d and 2d steps ago. The state holds a queue of
+d such pairs for each convolution. A step consumes the front pair, and appends a new one.
 """
 
 import numpy as np
@@ -12,7 +12,8 @@ from calibration.gtcn.network import ANCHORS, DILATIONS, FEATURE_GAIN, GATE_FLOO
 from edge.estimator.gtcn import ANCHOR_WEIGHTS, FEATURES, NEXT_STATE, SPREAD, STATE
 from export.graphs.builder import GraphBuilder
 
-_PAIRS = 2 * sum(DILATIONS)
+_QUEUE_LENGTHS = np.repeat(DILATIONS, 2).tolist()  # each block has two convolutions
+_PAIRS = sum(_QUEUE_LENGTHS)
 
 
 @torch.no_grad()
@@ -31,12 +32,14 @@ def gtcn_step_graph(network: Gtcn) -> onnx.ModelProto:
 
 
 def _spatial(graph: GraphBuilder, network: Gtcn) -> str:
+    """Adds the gates, the graph convolutions over the APs, and the pooling into one vector."""
     add = graph.add
     x = add("Clip", FEATURES, torch.tensor(-1.0), torch.tensor(1.0))
     hidden, out = network.gate_hidden, network.gate_out
     gates = add("Relu", graph.dense(x, hidden.weight * FEATURE_GAIN, hidden.bias))
     gates = add("Sigmoid", graph.dense(gates, out.weight, out.bias))
-    # The gates' common factor is moved into the embedding, and cancels in the pooling.
+    # A gate is GATE_FLOOR + factor * sigmoid. To save a node, `factor` is folded into the
+    # embedding; in the pooling it cancels.
     gates, factor = add("Add", gates, GATE_FLOOR / (1 - GATE_FLOOR)), 1 - GATE_FLOOR
 
     h = add("MatMul", x, network.embed.weight.T * FEATURE_GAIN)
@@ -44,14 +47,14 @@ def _spatial(graph: GraphBuilder, network: Gtcn) -> str:
     h = add("Mul", add("Relu", h), gates)
     for layer in network.graph_layers:
         assert isinstance(layer, torch.nn.Linear)
-        # NNAPI wants the constant on the right. The adjacency is symmetric.
+        # NNAPI needs the constant on the right, so A h is (h' A)', as the adjacency is symmetric.
         mixed = add("Transpose", add("MatMul", add("Transpose", h), network.adjacency()))
         h = add("Add", h, add("Relu", graph.dense(mixed, layer.weight, layer.bias)))
 
     norm = network.pooled_norm
     assert norm.running_mean is not None and norm.running_var is not None
     deviation = (norm.running_var + norm.eps).sqrt()
-    # Two products give the weighted sum, and the sum of the weights times the norm's deviation.
+    # The pooling is a mean weighted by the gates. The batch norm is folded into its divisor.
     weights = add("Reshape", gates, np.array([1, len(network.coordinates)]))
     total = add("Gemm", weights, add("Transpose", h), transB=1)
     divisor = add("MatMul", weights, deviation.expand(len(network.coordinates), -1))
@@ -59,9 +62,10 @@ def _spatial(graph: GraphBuilder, network: Gtcn) -> str:
 
 
 def _temporal(graph: GraphBuilder, network: Gtcn, x: str) -> str:
-    dilations = np.repeat(DILATIONS, 2)
-    fronts = graph.add("Gather", STATE, np.arange(2 * len(dilations), dtype=np.int32), axis=0)
-    pairs = iter(graph.split(graph.add("Reshape", fronts, np.array([1, -1])), len(dilations)))
+    """Adds the residual blocks of dilated convolutions, and the update of their state."""
+    convolutions = len(_QUEUE_LENGTHS)
+    fronts = graph.add("Gather", STATE, np.arange(2 * convolutions, dtype=np.int32), axis=0)
+    pairs = iter(graph.split(graph.add("Reshape", fronts, np.array([1, -1])), convolutions))
     newest = []
     for index, block in enumerate(network.blocks):
         h = x
@@ -73,21 +77,24 @@ def _temporal(graph: GraphBuilder, network: Gtcn, x: str) -> str:
                 "Relu", graph.dense(taps, weight.flip(2).transpose(1, 2).flatten(1), bias)
             )
         x = graph.add("Add", x, h)
-        if index == 0:  # later blocks add two tensors that are not negative
+        if index == 0:  # later blocks need no Relu, since both terms are already non-negative
             x = graph.add("Relu", x)
-
-    # Each pair of the state is (convolution, place in its queue), with all the fronts first.
-    queued = sorted(
-        ((conv, place) for conv, dilation in enumerate(dilations) for place in range(dilation)),
-        key=lambda pair: pair[::-1],
-    )
-    sources = []
-    for conv, place in queued:
-        if (conv, place + 1) in queued:
-            behind = 2 * queued.index((conv, place + 1))
-            sources += [behind, behind + 1]
-        else:
-            sources += [2 * _PAIRS + conv, 2 * conv]
     rows = graph.add("Concat", STATE, *newest, axis=0)
-    graph.add("Gather", rows, np.array(sources, np.int32), axis=0, out=NEXT_STATE)
+    graph.add("Gather", rows, _next_state_rows(), axis=0, out=NEXT_STATE)
     return x
+
+
+def _next_state_rows() -> np.ndarray:
+    """Indexes the next state's rows among the old state's, followed by each convolution's input."""
+    # A pair takes two rows. The fronts of all queues come first, then all second places, and so on.
+    pairs = sorted(
+        (place, queue) for queue, length in enumerate(_QUEUE_LENGTHS) for place in range(length)
+    )
+    rows = []
+    for place, queue in pairs:
+        if (place + 1, queue) in pairs:  # the pair behind it moves forward
+            behind = 2 * pairs.index((place + 1, queue))
+            rows += [behind, behind + 1]
+        else:  # the new pair is this step's input, and the newer row of the consumed pair
+            rows += [2 * _PAIRS + queue, 2 * queue]
+    return np.array(rows, np.int32)

@@ -1,6 +1,4 @@
-"""The HeteroGNN for one new scan, with the MAC states frozen."""
-
-import functools
+"""Builds the ONNX graph of the HeteroGNN for one scan. The BSSIDs' states become constants."""
 
 import onnx
 import torch
@@ -17,7 +15,9 @@ def heterognn_graph(network: HeteroGnn) -> onnx.ModelProto:
     messages = graph.add("MatMul", EDGE_WEIGHTS, band_states)
     h = graph.add("Relu", graph.dense(messages, first.message.weight, first.own(network.rp_start)))
     by_band = graph.split(EDGE_WEIGHTS, network.bands) if network.bands > 1 else [EDGE_WEIGHTS]
-    by_mac = functools.reduce(functools.partial(graph.add, "Add"), by_band)
+    by_mac, *other_bands = by_band
+    for band in other_bands:
+        by_mac = graph.add("Add", by_mac, band)
     messages = graph.add("MatMul", by_mac, network.mac_states())
     messages = graph.add("MatMul", messages, second.message.weight.T)
     h = graph.add(

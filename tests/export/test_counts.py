@@ -9,7 +9,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from edge.bundle.archive import load_bundle
-from edge.bundle.graph_counts import count_graph
+from edge.bundle.onnx_reader import count_graph
 from edge.tools.counts import site_counts
 from tests.support import run
 from tests.test_released import FIRST, SECOND

@@ -9,7 +9,7 @@ from calibration.gtcn.network import MAX_APS
 from calibration.heterognn.network import HeteroGnn
 from calibration.heterognn.sampler import to_edges
 from edge.site import HeteroGnnSpec
-from export.graphs.counts import tensor_shapes
+from export.graphs.builder import tensor_shapes
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
 from export.quantize import to_fp16, to_int8
@@ -28,8 +28,7 @@ def graph(operator, shape, *operands, opset=13, dtype=TensorProto.FLOAT, **attri
             inputs.append(helper.make_tensor_value_info(name, dtype, operand))
         else:
             constants.append(numpy_helper.from_array(np.array(operand), name))
-    outputs = ["y", "indices"] if operator == "TopK" else ["y"]
-    node = helper.make_node(operator, ["x", *names], outputs, "culprit", **attributes)
+    node = helper.make_node(operator, ["x", *names], ["y"], "culprit", **attributes)
     body = helper.make_graph([node], "test", inputs, [], constants)
     return helper.make_model(body, ir_version=7, opset_imports=[helper.make_opsetid("", opset)])
 
@@ -44,7 +43,6 @@ def cast_constant(dtype):
 @pytest.mark.parametrize(
     "target, model, cause",
     [
-        ("android", graph("Conv", [1, 2, 9], np.ones((2, 2, 3), F)), "2-D"),
         ("android", graph("MatMul", [2, 3, 4], np.ones((4, 4), F)), "2-D times"),
         ("android", graph("MatMul", [3, 4], [4, 4]), "constant"),
         ("android", graph("Gemm", [3, 4], [4, 4]), "transB"),
@@ -52,7 +50,7 @@ def cast_constant(dtype):
         ("android", graph("Gemm", [4, 4], np.ones((4, 4), F), alpha=2.0), "alpha"),
         ("android", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones((4, 4), F)), "vector"),
         ("android", graph("Clip", [4], F(-4), F(4)), "bounds"),
-        ("android", graph("ReduceSum", [4]), "no such operator"),
+        ("android", graph("ReduceSum", [4]), "not in the target"),
         ("android", graph("Relu", [1, 1, 1, 1, 4]), "rank 5"),
         ("android", graph("Relu", [4], dtype=TensorProto.FLOAT16), "float16"),
         ("android", graph("QuantizeLinear", [4], F(1), np.int8(0)), "uint8"),
@@ -63,15 +61,10 @@ def cast_constant(dtype):
         ("android", graph("Softmax", [2, 3, 4]), "axis"),
         ("android", graph("Transpose", [2, 3], perm=[1, 0]), "perm"),
         ("android", graph("Gather", [4], np.int32([1]), dtype=TensorProto.UINT8), "uint8"),
-        ("android", graph("Cast", [4], to=TensorProto.UINT8), "give float32 or int32"),
-        ("android", cast_constant(np.int8), "read float32"),
-        ("android", cast_constant(np.int32), "read float32"),
         ("android", graph("Split", [4], np.int64([4])), "equal"),
         ("jetson", cast_constant(np.int8), "int8 or uint8"),
         ("jetson", cast_constant(np.uint8), "int8 or uint8"),
         ("jetson", graph("Split", [4], dtype=TensorProto.BOOL), "bool"),
-        ("jetson", graph("TopK", [4], np.int64([2]), largest=0), "largest"),
-        ("jetson", graph("TopK", [4], np.int64([2]), dtype=TensorProto.INT32), "read floats"),
         ("jetson", graph("Clip", [4], H(-1), H(1), dtype=TensorProto.FLOAT16), "float32"),
         ("jetson", graph("Gemm", [4, 4], np.ones((4, 4), F)), "needs a bias"),
         ("jetson", graph("Gemm", [4, 4], np.ones((4, 4), F), np.ones(1, F)), "each output"),
@@ -81,9 +74,8 @@ def cast_constant(dtype):
         ("jetson", graph("Gather", [4], np.int32([0]), dtype=TensorProto.BOOL), "bool"),
         ("jetson", graph("Gather", [4], np.int32([-1])), "negative"),
         ("jetson", graph("Relu", ["batch", 4]), "static"),
-        ("jetson", graph("LayerNormalization", [4], np.ones(4, F), opset=17), "no such operator"),
-        ("jetson", graph("QuantizeLinear", [4], F(1), np.uint8(3)), "no such operator"),
-        ("jetson", graph("Conv", [1, 2, 9], [2, 2, 3]), "weights"),
+        ("jetson", graph("LayerNormalization", [4], np.ones(4, F), opset=17), "not in the target"),
+        ("jetson", graph("QuantizeLinear", [4], F(1), np.uint8(3)), "not in the target"),
         ("jetson", graph("Relu", [4], dtype=TensorProto.DOUBLE), "double"),
     ],
 )
@@ -140,6 +132,13 @@ def test_our_graphs_obey(office, target):
             model = onnx.load_from_string(office.graph(name, precision))
             onnx.checker.check_model(model, full_check=True)
             assert violations(target.shown(model), target) == []
+
+
+@pytest.mark.parametrize("target", TARGETS.values())
+def test_the_tables_list_only_operators_that_our_graphs_use(office, target):
+    graphs = [office.graph(name, target.precision) for name in office.networks]
+    used = {node.op_type for data in graphs for node in onnx.load_from_string(data).graph.node}
+    assert set(target.operators) == used
 
 
 @pytest.mark.parametrize(

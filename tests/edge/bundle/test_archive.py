@@ -40,6 +40,13 @@ def test_a_device_holds_no_weights_and_each_map_once(trained, office, office_wal
     assert follow(new_localizer(bundle), office_walk) == follow(new_localizer(office), office_walk)
 
 
+def test_a_bundle_that_was_loaded_for_a_device_cannot_be_saved(trained, tmp_path):
+    bundle = load_bundle(str(trained / "room.wifiloc"), for_device=True)
+    with pytest.raises(ValueError, match="cannot be saved"):
+        save_bundle(bundle, str(tmp_path / "copy"))
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("array", [np.arange(6).reshape(2, 3).T, np.zeros((0, 2)), np.float16(3)])
 def test_a_view_is_the_array_that_was_saved(array):
     view = view_array(array_files({"a": array}), "a")

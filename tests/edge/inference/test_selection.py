@@ -5,6 +5,7 @@ from edge.api.site import Site
 from edge.bundle.archive import PRECISIONS, Bundle
 from edge.clock import VirtualClock
 from edge.errors import BackendError, InputError
+from edge.estimator.localizer import Localizer
 from edge.estimator.parameters import DEFAULTS
 from edge.inference.onnx_backend import OnnxBackend, OnnxRuntime
 from edge.inference.selection import start_inference
@@ -180,6 +181,18 @@ def test_the_loop_moves_to_the_cpu_and_keeps_its_state(room, walk, clock, cpu, t
     assert positions[13:15] == (expected[12:14] if said == "budget" else expected[13:15])
     assert len(messages) == 2 and said in messages[1] and "moving to cpu" in messages[1]
     assert fix.latency_ms == pytest.approx(1.0)
+
+
+def test_localizers_share_a_network_but_not_its_state(room, walk, clock, cpu):
+    with start_inference(room, [cpu], "auto", "fp32", clock, print) as inference:
+        one, other = (Localizer(room, inference.load) for _ in range(2))
+        fixes = []
+        for scan, far_scan in zip(walk[:10], walk[40:]):
+            fixes += follow(one, [scan])
+            follow(other, [far_scan])
+    assert fixes == follow(new_localizer(room), walk[:10])
+    with pytest.raises(InputError, match="closed"):
+        follow(one, walk[10:12])
 
 
 def test_a_named_backend_that_fails_in_the_loop_is_an_error(room, walk, clock, cpu):

@@ -2,7 +2,7 @@
 
 from edge.clock import VirtualClock
 from edge.fix import NO_FIX, OK, Fix
-from edge.loop.overload import Overload
+from edge.loop.budget import Overload
 from edge.loop.statistics import LoopStatistics
 from edge.loop.ticking import Loop
 from edge.scan import MAX_READINGS, Motion, Scan
@@ -71,7 +71,7 @@ class Device:
         overload = Overload(rate_hz, budget_ms, self.said.append)
         loop = Loop(self, feed, self.clock, rate_hz, self.statistics)
         self.clock.probing = False
-        return loop.fixes(watch=lambda tick: (self.ticks.append(tick), overload.watch(tick)))
+        return loop.fixes(after_tick=lambda tick: (self.ticks.append(tick), overload.watch(tick)))
 
     def run(self, events, **options):
         return list(self.fixes(events, **options))

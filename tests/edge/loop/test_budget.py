@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from android_bridge.bridge import Bridge
 from android_bridge.host import ReplayHost
 from edge.inference.onnx_backend import OnnxRuntime
-from edge.loop.overload import Overload
-from edge.loop.tick import CLEANUP, OUTPUT, SCAN, Tick
+from edge.loop.budget import Overload
+from edge.loop.statistics import CLEANUP, OUTPUT, SCAN, Span, Tick
 from edge.scan import FULL, RANGING, Motion, Reading, Scan, retimed
 from edge.sources.feeds import Capture, Feed, Replay, ReplayRadio
 from tests.edge.loop.device import Device, WorkingClock, workstation_ms
@@ -262,7 +262,7 @@ def test_full_garbage_collections_come_only_between_ticks(monkeypatch):
         other.close()  # a loop that ends leaves the setting to the one that still runs
         assert gc.get_threshold()[2] > 10**6 or not thresholds[2]
     assert gc.get_threshold() == thresholds
-    stages = [span[0] for tick in device.ticks for span in tick.spans]
+    stages = [span.stage for tick in device.ticks for span in tick.spans]
     assert len(collections) == stages.count(CLEANUP) == 2 and device.late_ticks == 0
 
 
@@ -282,5 +282,6 @@ def test_a_slow_reader_of_fixes_is_named():
     said = []
     overload = Overload(5, 20, said.append)
     for at in range(20):
-        overload.watch(Tick(None, [(SCAN, at, at + 0.001), (OUTPUT, at, at + 0.3)], True, 1, 0))
+        spans = [Span(SCAN, at, at + 0.001), Span(OUTPUT, at, at + 0.3)]
+        overload.watch(Tick(None, spans, True, 1, 0))
     assert len(said) == 1 and "program that reads the fixes takes 300 ms" in said[0]

@@ -42,7 +42,7 @@ def test_a_quick_backend_passes_with_its_own_figures(room, walk):
     record = bench(room, 4, endless_scans(bursts, 0.2))
     row, loop, text = record["backends"][0], record["loop"], bench_text(record)
     assert record["passed"] and "not installed" in text
-    assert record["decided_by"] == "tick_to_fix" and "PASS: p99 of the loop's" in text
+    assert record["decided_by"] == "tick_to_fix" and "PASS: 99% of fixes" in text
     assert row["steps"]["gtcn-0"]["p99_ms"] == pytest.approx(4)
     assert row["scan_to_fix"]["p50_ms"] == pytest.approx(4, rel=0.01)
     assert (loop["skipped_ticks"], loop["missed_deadlines"], loop["deferred_scans"]) == (0, 0, 0)

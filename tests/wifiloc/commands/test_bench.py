@@ -37,7 +37,7 @@ def test_it_exits_1_on_a_budget_that_is_missed(capsys, trained, monkeypatch):
     monkeypatch.setattr(bench_module, "_RUNS", 20)
     site, log = (str(trained / name) for name in ("room.wifiloc", "room_walk.csv"))
     assert main(["bench", site, "--replay", log, "--seconds", "0.5", "--budget-ms", "0.001"]) == 1
-    assert "NOT MET  p99 of the loop's tick to fix" in capsys.readouterr().out
+    assert "NOT MET  99% of fixes came within" in capsys.readouterr().out
 
 
 def test_it_replaces_its_own_trace_and_spares_other_files(capsys, bench, tmp_path):
