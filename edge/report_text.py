@@ -142,8 +142,11 @@ def _run_section(loop: Dict[str, Any]) -> Section:
         f"using {loop['backend']} in {loop['precision']}"
     )
     section = _loop_section(loop)
-    legend = "Tick to fix is the latency. Fix age is the age of the newest reading in a fix."
-    return section._replace(title=title, notes=[*section.notes, legend])
+    legend = [
+        "Tick to fix is the latency. Fix age is the age of the newest reading in a fix.",
+        "p50 is the median time; 90% and 99% of the samples are within p90 and p99.",
+    ]
+    return section._replace(title=title, notes=[*section.notes, *legend])
 
 
 def _histogram_section(histogram: List[Dict[str, Any]]) -> Section:
