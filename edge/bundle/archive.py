@@ -210,7 +210,7 @@ def _verify_entries(archive: zipfile.ZipFile, path: str, checksums: Dict[str, st
         if name in extra_or_missing or _entry_sha256(archive, name) != checksums[name]:
             raise InputError(f"{path}: altered: {name!r:.80} does not match the manifest")
         if name.endswith(".npy") and not _is_valid_array(archive, name):
-            raise InputError(f"{path}: damaged: {name!r:.80} does not match its .npy header")
+            raise InputError(f"{path}: damaged: {name!r:.80} is not the array in its header")
     return sorted(names)
 
 
