@@ -1,16 +1,16 @@
-"""What an app calls: open a bundle, start, receive fixes, stop, check the latency."""
+"""The API for Python apps: open a bundle, receive fixes, and check the latency."""
 
 import contextlib
 import logging
 import os
 import threading
-from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
+from typing import Any, Callable, ContextManager, Dict, Generator, List, Optional
 
 from android_bridge.host import Host
 from android_bridge.phone import Phone
-from android_bridge.stopping import StoppableClock, Stopped
 from edge.api.arguments import FilePath, check_choice
 from edge.api.site import Site
+from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
 from edge.estimator.profile import load_profile
@@ -22,8 +22,34 @@ from edge.sources.feeds import Feed
 from edge.tools.bench import BenchPlan, open_bundle, run_bench
 
 
+class Stopped(Exception):
+    """Unwinds a loop whose StoppableClock was stopped."""
+
+
+class StoppableClock(Clock):
+    """Lets another thread end a loop: after `stop`, reading or sleeping raises Stopped."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._stop = clock, threading.Event()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def now_s(self) -> float:
+        if self._stop.is_set():
+            raise Stopped
+        return self._clock.now_s()
+
+    def sleep_until(self, deadline_s: float) -> None:
+        if self._stop.wait(max(0.0, deadline_s - self.now_s())):
+            raise Stopped
+
+
 class Bridge:
-    """One site on one host. A context manager; call it from one thread, or `stop` from `on_fix`."""
+    """Runs one site's localizer on a host's radio and sensors. A context manager.
+
+    Call it from one thread. Only `stop` may also be called from `on_fix`.
+    """
 
     def __init__(
         self,
@@ -39,17 +65,17 @@ class Bridge:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
         check_choice("precision", precision, PRECISION_CHOICES)
-        self._file = open_bundle(os.fspath(path), MonotonicClock())
-        self.bundle = bundle = self._file.bundle
+        self._path = os.fspath(path)
+        self.bundle = bundle = load_bundle(self._path, for_device=True)
         offsets = load_profile(os.fspath(profile)) if profile else None
-        self.notes: List[str] = []  # which backend and precision run and why; any overload
+        self.notes: List[str] = []  # why this backend was chosen, and any overload warning
         self._host = host = host or Phone()
         self._motion = motion
         self._runtimes = runtimes = host.runtimes()
         if backend == AUTO and precision != AUTO:
-            # NNAPI runs FP16 from the FP32 graph, even where the CPU has no graph for it.
-            able = [r for r in runtimes if r.graphs.get(precision) in bundle.precisions]
-            self._runtimes = able or runtimes
+            # NNAPI runs FP16 from the FP32 graph, so it may have a precision that the CPU lacks.
+            capable = [r for r in runtimes if r.graphs.get(precision) in bundle.precisions]
+            self._runtimes = capable or runtimes
         inference = start_inference(
             bundle, self._runtimes, backend, precision, host.clock, self.notes.append
         )
@@ -77,14 +103,14 @@ class Bridge:
         return self.site.precision
 
     def budget(self) -> Optional[Budget]:
-        """Whether the loop has held it so far. None before the first tick."""
+        """Says whether the time budget is held. None until a tick has made a fix or been late."""
         return self._session.budget()
 
     def start(self, on_fix: Callable[[Fix], None]) -> None:
-        """Calls `on_fix` each tick, on the bridge's thread. Each start is from a reset."""
+        """Calls `on_fix` each tick, on the bridge's thread. Each start resets the filter."""
         if self._in_callback():
             raise InputError("on_fix may stop the bridge, but not start it")
-        feed = self._new_feed()
+        feed = self._new_feed(self.bundle)
         self._clock = StoppableClock(self._host.clock)
         self._thread = threading.Thread(
             target=self._run, args=(feed, on_fix), name="wifiloc-loop", daemon=True
@@ -92,7 +118,7 @@ class Bridge:
         self._thread.start()
 
     def stop(self) -> None:
-        """Releases the radio. Raises what ended the loop early, if anything did."""
+        """Releases the radio. If an error ended the loop early, raises that error."""
         self._clock.stop()
         if self._thread and not self._in_callback():
             self._thread.join()
@@ -107,18 +133,20 @@ class Bridge:
             self._closed = True
             self.stop()
 
-    def fixes(self, clock: Optional[Clock] = None) -> Iterator[Fix]:
-        """As `start`, but on the caller's thread, until the iterator is closed."""
-        return self._fixes(self._new_feed(), clock or self._host.clock)
+    def fixes(self, clock: Optional[Clock] = None) -> Generator[Fix, None, None]:
+        """Yields a fix each tick, on the caller's thread, until the generator is closed."""
+        return self._fixes(self._new_feed(self.bundle), clock or self._host.clock)
 
     def check_latency(
         self, duration_s: Optional[float] = None, clock: Optional[Clock] = None
     ) -> Dict[str, Any]:
-        """Stops the bridge, and blocks. `edge.report_text.bench_text` formats the record."""
+        """Stops the bridge, runs the latency check, and returns its record for `bench_text`."""
+        # The file is read again, because the record holds its hash and its loading time.
+        file = open_bundle(self._path, MonotonicClock())
         plan, host = self._plan._replace(duration_s=duration_s), self._host
         say, clock = self.notes.append, clock or host.clock
-        feed = self._new_feed()
-        return run_bench(self._file, self._runtimes, plan, clock, say, feed, host.source)
+        feed = self._new_feed(file.bundle)
+        return run_bench(file, self._runtimes, plan, clock, say, feed, host.source)
 
     def _warn(self, message: str) -> None:
         self.notes.append(message)
@@ -127,18 +155,19 @@ class Bridge:
     def _in_callback(self) -> bool:
         return threading.current_thread() is self._thread
 
-    def _new_feed(self) -> ContextManager[Feed]:
+    def _new_feed(self, bundle: Bundle) -> ContextManager[Feed]:
         if self._closed:
             raise InputError("the bridge is closed")
         self.stop()
-        return self._host.feed(self.bundle, self._motion)
+        return self._host.feed(bundle, self._motion)
 
-    def _fixes(self, feed: ContextManager[Feed], clock: Clock) -> Iterator[Fix]:
+    def _fixes(self, feed: ContextManager[Feed], clock: Clock) -> Generator[Fix, None, None]:
         with feed as scans:
             yield from self._session.fixes(scans, clock)
 
     def _run(self, feed: ContextManager[Feed], on_fix: Callable[[Fix], None]) -> None:
-        # Freeing a Java object attaches the thread again, so none may live in this frame.
+        # Freeing a Java object would attach the thread to the JVM again, so all of them live in
+        # `_deliver`, which returns before the thread detaches.
         try:
             self._deliver(feed, on_fix)
         finally:

@@ -1,4 +1,4 @@
-"""What the bridge needs of the device that it runs on, and a desktop's answer: a replay."""
+"""The interface to the device that the bridge runs on, and a replay of it for desktops."""
 
 import abc
 from typing import ContextManager, List, Optional
@@ -11,17 +11,19 @@ from edge.sources.feeds import Feed, Replay, end_to_end, replay_radios, scans_on
 
 
 class Host(abc.ABC):
-    device: str  # for the scan log
-    source: str  # for the latency report
+    """Supplies the bridge with scans, motion, a clock and runtimes for the networks."""
+
+    device: str  # the device's name in a scan log
+    source: str  # where the scans come from, in the latency report's words
     clock: Clock
 
     @abc.abstractmethod
     def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
-        """Scans for this site or for a survey, and motion if asked. Nothing runs until entered."""
+        """Returns a feed that starts when it is entered. A survey passes no bundle."""
 
     @abc.abstractmethod
     def leave_thread(self) -> None:
-        """The last call of each thread that the bridge starts."""
+        """Detaches the calling thread from the JVM. Each of the bridge's threads ends with it."""
 
     def runtimes(self) -> List[Runtime]:
         return [CpuRuntime(), NnapiRuntime()]

@@ -1,17 +1,17 @@
-"""What the service does, one job at a time: locate, survey, or check the latency."""
+"""Runs the service's jobs, one at a time: locating, surveying and the latency check."""
 
 import contextlib
 import json
+import math
 import os
 import queue
 import threading
 import traceback
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional
 
-from android_bridge.bridge import Bridge
+from android_bridge.bridge import Bridge, StoppableClock, Stopped
 from android_bridge.host import Host
-from android_bridge.state import ACT, CHECK, LOCATE, SURVEY, State, coverage_key
-from android_bridge.stopping import StoppableClock, Stopped
+from android_bridge.state import ACT, CHECK, LOCATE, STARTING, SURVEY, State, coverage_key
 from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock
 from edge.errors import InputError
@@ -28,105 +28,128 @@ from edge.survey.controller import POLL_S, Controller
 from edge.survey.floors import Floors
 
 _MAX_FIX_AGE_S = 2.0
+_BUDGET_INTERVAL_S = 1.0  # the verdict sums two histograms, so it is not computed for every fix
 
-_Job = Tuple[str, Dict[str, Any], StoppableClock]
+
+class RunningSurvey(NamedTuple):
+    """Answers the screen's questions from the survey's controller, or raises Unavailable."""
+
+    controller: Controller
+    log: str
+    host_clock: Clock
+
+    def state(self) -> Json:
+        state = self.controller.state()
+        return dict(state, log=self.log, ahead_s=self.controller.now_s() - self.host_clock.now_s())
+
+    def act(self, kind: str, action: Json) -> Json:
+        try:
+            # A picture comes as a file, because an uploaded draft would not survive a restart.
+            if "picture" in action:
+                image = read_whole(action["picture"], MAX_IMAGE_BYTES)
+                action["draft"] = self.controller.upload(image)
+            answer = self.controller.act(kind, action)
+        except InputError as error:
+            answer = Answer(str(error), refused=True)
+        return {"answer": answer, "survey": self.state()}
+
+    def coverage(self, floor: Floor) -> Json:
+        # The key is taken first, so that it is never newer than the coverage.
+        key = coverage_key(floor, self.controller.state())
+        return dict(self.controller.coverage(floor), key=key)
 
 
-class Jobs:
-    """Runs them on its own thread, so that the service always answers. A context manager."""
+class JobRunner:
+    """Runs jobs on its own thread, so that the service can always answer. A context manager.
+
+    Each job gets its own StoppableClock, which both stops the job and identifies it.
+    """
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._work: Dict[str, Callable[..., None]] = {
-            LOCATE: self._locate,
-            SURVEY: self._survey,
-            CHECK: self._check,
-        }
-        self._waiting: "queue.SimpleQueue[Optional[_Job]]" = queue.SimpleQueue()
-        self._clock = StoppableClock(host.clock)
+        self._queue: "queue.SimpleQueue[Optional[Callable[[], None]]]" = queue.SimpleQueue()
+        self._clock = StoppableClock(host.clock)  # the newest job's
         self._lock = threading.Lock()
         self._state, self._updated_s = State(), 0.0
-        self._surveying: Optional[Tuple[Controller, str]] = None  # and its log
-        self._thread = threading.Thread(target=self._run, name="wifiloc-jobs", daemon=True)
+        self._running_survey: Optional[RunningSurvey] = None
+        self._thread = threading.Thread(target=self._run_queue, name="wifiloc-jobs", daemon=True)
 
-    def __enter__(self) -> "Jobs":
+    def __enter__(self) -> "JobRunner":
         self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._clock.stop()
-        self._waiting.put(None)
+        self._queue.put(None)
         self._thread.join()
 
-    def submit(self, job: str, arguments: Dict[str, Any]) -> None:
-        """Ends the present job, and starts this one."""
+    def submit(self, job: str, arguments: Json) -> None:
+        """Ends the current job, and starts this one."""
         with self._lock:
             self._clock.stop()
-            self._clock = StoppableClock(self._host.clock)
-            self._state, self._surveying = State(job, message="starting"), None
-            self._waiting.put((job, arguments, self._clock))
+            self._clock = clock = StoppableClock(self._host.clock)
+            self._state, self._running_survey = State(job, message=STARTING), None
+            self._queue.put(lambda: self._run_job(job, arguments, clock))
 
     def ask(self, question: str, arguments: Json) -> Optional[Json]:
-        """None is no answer, so the screen asks again."""
-        surveying = self._surveying
+        """Returns None if no survey is running. The screen then asks again."""
+        survey = self._running_survey
         with contextlib.suppress(Unavailable):
-            if surveying and question == ACT:
-                answer = _act(surveying[0], **arguments)
-                return {"answer": answer, "survey": self._survey_state(*surveying)}
-            if surveying:
-                floor = Floor(**arguments)
-                key = coverage_key(floor, surveying[0].state())  # first, so that it is never newer
-                return dict(surveying[0].coverage(floor), key=key)
+            if survey and question == ACT:
+                return survey.act(**arguments)
+            if survey:
+                return survey.coverage(Floor(**arguments))
         return None
 
-    def _survey_state(self, survey: Controller, log: str) -> Json:
-        state = survey.state()
-        return dict(state, log=log, ahead_s=survey.now_s() - self._host.clock.now_s())
-
     def state(self) -> State:
-        surveying = self._surveying
-        with contextlib.suppress(Unavailable):  # the job is ending, and will say why
-            if surveying:
-                return State(SURVEY, survey=self._survey_state(*surveying))
+        survey = self._running_survey
+        with contextlib.suppress(Unavailable):  # the job is ending, and will publish the cause
+            if survey:
+                return State(SURVEY, survey=survey.state())
         with self._lock:
             if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
                 return self._state._replace(fix=stopped("the loop has stalled"))
             return self._state
 
-    def _show(self, clock: Clock, **fields: Any) -> None:
+    def _publish(self, clock: Clock, **fields: Any) -> None:
+        """Updates the state, unless the job that owns `clock` has been replaced."""
         with self._lock:
-            if clock is self._clock:  # a job that was replaced has no say
+            if clock is self._clock:
                 self._state = self._state._replace(**fields)
                 self._updated_s = self._host.clock.now_s()
 
-    def _run(self) -> None:
+    def _run_queue(self) -> None:
         try:
-            for job in iter(self._waiting.get, None):
-                self._do(*job)
+            for run in iter(self._queue.get, None):
+                run()
         finally:
             self._host.leave_thread()
 
-    def _do(self, job: str, arguments: Dict[str, Any], clock: Clock) -> None:
+    def _run_job(self, job: str, arguments: Json, clock: Clock) -> None:
+        jobs: Dict[str, Any] = {LOCATE: self._locate, SURVEY: self._survey, CHECK: self._check}
         try:
-            if job not in self._work:
+            if job not in jobs:
                 raise InputError(f"no job is named {job!r}")
-            self._work[job](clock, **arguments)
+            jobs[job](clock, **arguments)
         except Stopped:
             pass
         except (InputError, OSError) as error:
-            self._show(clock, message=str(error))
+            self._publish(clock, message=str(error))
         except Exception as error:
             traceback.print_exc()
-            self._show(clock, message=f"{job} failed: {error}")
-        self._show(clock, job=None, fix=None, budget=None)
+            self._publish(clock, message=f"{job} failed: {error}")
+        self._publish(clock, job=None, fix=None, budget=None)
 
     def _locate(self, clock: Clock, bundle: str, **options: Any) -> None:
+        budget, budget_due_s = None, -math.inf
         with Bridge(bundle, self._host, **options) as bridge:
-            fixes: Any = bridge.fixes(clock)
+            fixes = bridge.fixes(clock)
             with contextlib.closing(fixes):
                 for fix in fixes:
-                    self._show(clock, fix=fix, message=bridge.notes[-1], budget=bridge.budget())
-        self._show(clock, message="the scans have ended")
+                    if budget is None or clock.now_s() >= budget_due_s:
+                        budget, budget_due_s = bridge.budget(), clock.now_s() + _BUDGET_INTERVAL_S
+                    self._publish(clock, fix=fix, message=bridge.notes[-1], budget=budget)
+        self._publish(clock, message="the scans have ended")
 
     def _check(
         self,
@@ -137,12 +160,12 @@ class Jobs:
         **options: Any,
     ) -> None:
         with Bridge(bundle, self._host, **options) as bridge:
-            self._show(clock, message="timing the loop, then each backend; allow two minutes")
+            self._publish(clock, message="timing the loop, then each backend; allow two minutes")
             record = bridge.check_latency(duration_s, clock)
         if save_to:
             with replacing(save_to) as stream:
                 stream.write(json.dumps(record, allow_nan=False).encode() + b"\n")
-        self._show(clock, message=checks_text(record))
+        self._publish(clock, message=checks_text(record))
 
     def _survey(self, clock: Clock, log: str, plans: str, plans_from: Optional[str] = None) -> None:
         """`plans_from` is a bundle, whose plans the survey takes for the floors that have none."""
@@ -151,37 +174,27 @@ class Jobs:
         with contextlib.ExitStack() as opened:
             writer = opened.enter_context(LogWriter(log, host.device))
             floors = Floors(plans, print)
-            if plans_from:  # ADD_FLOOR would lose their origins and control points
+            if plans_from:  # ADD_FLOOR would lose the plans' origins and control points
                 floors.settle()
-                new = spare_plans(load_bundle(plans_from), floors.plans)
+                new = importable_plans(load_bundle(plans_from), floors.plans)
                 write_entries(plans, [*read_entries(plans), *(stored_entry(plans, p) for p in new)])
             feed = opened.enter_context(host.feed(None, motion=True))
-            survey = opened.enter_context(Controller(writer, feed, host.clock, floors))
-            opened.callback(setattr, self, "_surveying", None)
+            controller = opened.enter_context(Controller(writer, feed, host.clock, floors))
+            opened.callback(setattr, self, "_running_survey", None)
             with self._lock:
-                self._surveying = (survey, log) if clock is self._clock else None
+                if clock is self._clock:
+                    self._running_survey = RunningSurvey(controller, log, host.clock)
             while not feed.finished:
                 clock.sleep_until(clock.now_s() + POLL_S)
-                survey.listen()
-        self._show(clock, message="the scans have ended")
+                controller.listen()
+        self._publish(clock, message="the scans have ended")
 
 
-def spare_plans(bundle: Bundle, own: List[Plan]) -> List[Plan]:
-    """The bundle's plans that can stand beside a survey's own."""
-    return [
-        plan
-        for plan in filter(None, bundle.plans)
-        if not any(
-            plan.label.matches(other.label) or bool(plan.building) != bool(other.building)
-            for other in own
-        )
-    ]
+def importable_plans(bundle: Bundle, existing: List[Plan]) -> List[Plan]:
+    """Returns the bundle's plans that conflict with none of a survey's existing plans."""
 
+    def conflict(plan: Plan, other: Plan) -> bool:
+        # In one survey, either every floor names its building or none does.
+        return plan.label.matches(other.label) or bool(plan.building) != bool(other.building)
 
-def _act(survey: Controller, kind: str, action: Json) -> Answer:
-    try:
-        if "picture" in action:  # a file, which unlike a draft outlasts the service
-            action["draft"] = survey.upload(read_whole(action["picture"], MAX_IMAGE_BYTES))
-        return survey.act(kind, action)
-    except InputError as error:
-        return Answer(str(error), refused=True)
+    return [p for p in bundle.plans if p and not any(conflict(p, other) for other in existing)]

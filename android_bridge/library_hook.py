@@ -1,7 +1,7 @@
-"""A hook for python-for-android, which runs it in the library's Gradle project.
+"""A python-for-android hook that replaces the manifest of the library's Gradle project.
 
-Its own manifest exports the service, whose intent names the Python file to run: any app could then
-run code with the host app's permissions. It also leaves out the permissions of buildozer.spec.
+The default manifest exports the service, whose intent names the Python file to run, so any app
+could run code with the host app's permissions. It also omits the permissions of buildozer.spec.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The phone as a host: where pyjnius and the Java classes are found."""
+"""The phone as a host, reached through pyjnius."""
 
 import contextlib
 import os
@@ -13,13 +13,13 @@ from edge.clock import SystemClock
 from edge.errors import InputError
 from edge.scan import Event, ap_key
 from edge.sources.feeds import Capture, Feed
-from edge.sources.radio import Outage, Radio
+from edge.sources.radio import Outage
 
 MIN_API = 28
 
 
 def java_class(name: str) -> Any:
-    """Call it on the main thread: on Android no other can find an app's classes."""
+    """Call it on the main thread: on Android no other thread can find an app's classes."""
     try:
         import jnius
     except ImportError:
@@ -48,7 +48,7 @@ def ranging_addresses(bundle: Bundle) -> AbstractSet[str]:
 
 
 class Phone(Host):
-    """Create it on the main thread, and keep it: it counts scans for Android's throttle."""
+    """The live host. Create it on the main thread, and reuse it: it counts throttled scans."""
 
     source = "the live radio"
 
@@ -56,39 +56,38 @@ class Phone(Host):
         self._context = app_context() if context is None else context
         if java_class("android.os.Build$VERSION").SDK_INT < MIN_API:
             raise InputError("wifiloc needs Android 9 or later")
-        self._shim_class = java_class("org.wifiloc.WifiShim")
+        self._wifi_shim_class = java_class("org.wifiloc.WifiShim")
         self._sensor_shim_class = java_class("org.wifiloc.SensorShim")
         self._throttle = Throttle()
         self.device, self.clock = java_class("android.os.Build").MODEL, SystemClock()
 
     def feed(self, bundle: Optional[Bundle], motion: bool) -> ContextManager[Feed]:
+        # This is not the generator, so that a bundle without addresses is refused at once.
         return self._capture(ranging_addresses(bundle) if bundle else None, motion)
 
     @contextlib.contextmanager
     def _capture(self, wanted: Optional[AbstractSet[str]], motion: bool) -> Iterator[Feed]:
         steps = StepSensors(self._sensor_shim_class(self._context)) if motion else None
-        shim = self._shim_class(self._context)
-        radio = AndroidRadio(shim, wanted, self._throttle, self.clock, steps=steps)
-        with Capture(_Detaching(radio, self)) as capture:
+        shim = self._wifi_shim_class(self._context)
+        with Capture(_DetachingRadio(shim, wanted, self._throttle, self.clock, steps)) as capture:
             yield capture
 
     def leave_thread(self) -> None:
-        import jnius
-
-        jnius.detach()
+        _detach_thread()
 
 
-class _Detaching(Radio):
-    """For Capture's thread. One that ends while attached leaks, and Android aborts the process."""
+def _detach_thread() -> None:
+    """Android aborts the process if a thread ends while it is attached to the JVM."""
+    import jnius
 
-    def __init__(self, radio: Radio, host: Host) -> None:
-        self._radio, self._host = radio, host
+    jnius.detach()
+
+
+class _DetachingRadio(AndroidRadio):
+    """Detaches Capture's thread from the JVM when the scans end."""
 
     def scans(self) -> Iterator[Union[Event, Outage]]:
         try:
-            yield from self._radio.scans()
+            yield from super().scans()
         finally:
-            self._host.leave_thread()
-
-    def close(self) -> None:
-        self._radio.close()
+            _detach_thread()

@@ -1,4 +1,4 @@
-"""The screen's handle on the service. It has no thread: call `state` from the screen's timer."""
+"""The service's client, for a screen in Python."""
 
 import contextlib
 import json
@@ -21,16 +21,20 @@ _QUESTION_TIMEOUT_S = 10.0  # renaming a floor copies the log
 
 
 class OffScreen(InputError):
-    """Android was not asked, so the next try needs no pause."""
+    """The app is off the screen, so no launch was attempted, and the next needs no pause."""
 
 
 class _Call(NamedTuple):
+    """A request that was sent, and awaits its reply."""
+
     request: Request
     connection: socket.socket
     deadline_s: float
 
 
 class Remote:
+    """Launches the service and sends it requests. It has no thread: call `state` on a timer."""
+
     def __init__(
         self,
         socket_path: str,
@@ -38,104 +42,106 @@ class Remote:
         clock: Optional[Clock] = None,
         wait_s: float = TIMEOUT_S,
     ) -> None:
-        """`launch` starts a service on the socket, unless one runs. Its InputError says why not.
+        """`launch` starts a service on the socket unless one runs, or raises InputError.
 
-        A call blocks for `wait_s` at most, and a later one takes up a reply that needs longer.
+        A call blocks for at most `wait_s`. A slower reply is collected by a later call.
         """
         self._path, self._launch, self._clock = socket_path, launch, clock or MonotonicClock()
         self._wait_s = wait_s
-        self._calls: Dict[Optional[str], _Call] = {}  # that await replies, by their questions
-        self._request: Optional[Request] = None
+        self._calls: Dict[Optional[str], _Call] = {}  # by question; None stands for the state
+        self._undelivered: Optional[Request] = None  # the job or STOP that is not delivered yet
         self._sent_s = self._next_launch_s = self._starting_until_s = -math.inf
         self._pause_s = _FIRST_PAUSE_S
-        self._obstacle = ""  # to the last launch
+        self._launch_error = ""  # why the last launch failed
         self._state = State()
-        self.has_service = False  # as `state` last found; one with no job runs on until STOP
+        self.has_service = False  # a service with no job still runs, until it gets STOP
 
     def send(self, job: str, **arguments: Any) -> None:
-        """Replaces the service's job. If the service must start first, `state` sees to it."""
-        self._request, self._sent_s = Request(job, arguments), self._clock.now_s()
+        """Replaces the service's job. If no service runs, calls to `state` launch one."""
+        self._undelivered, self._sent_s = Request(job, arguments), self._clock.now_s()
         self._pause_s = _FIRST_PAUSE_S
         self._next_launch_s = min(self._next_launch_s, self._sent_s + _FIRST_PAUSE_S)
         self.state()
 
     def state(self) -> State:
+        """Delivers a waiting job, and returns the service's last known state."""
         self.has_service = True
         try:
-            reply = self._exchange(self._request or Request(), TIMEOUT_S)
+            reply = self._exchange(self._undelivered or Request(), TIMEOUT_S)
             if reply is None:
                 return self._state
-            self._state, self._request = unpack_state(reply), None
-            self._starting_until_s, self._obstacle = -math.inf, ""
+            self._state, self._undelivered = unpack_state(reply), None
+            self._starting_until_s, self._launch_error = -math.inf, ""
         except socket.timeout:
-            # It has the request and will come to it; a second would start the job twice.
-            job, self._request = self._request.job if self._request else self._state.job, None
-            self._state = State(job, message="the service does not answer")
+            # The request is in the service's socket. Sending it again would start the job twice.
+            job = self._undelivered.job if self._undelivered else self._state.job
+            self._state, self._undelivered = State(job, message="the service does not answer"), None
         except (OSError, ValueError):
             self._state, self.has_service = self._without_service(), False
         return self._state
 
     def ask(self, question: str, **arguments: Any) -> Any:
-        """One of QUESTIONS. None if there is no answer yet: ask again."""
+        """Asks one of QUESTIONS. Returns None if there is no answer yet; then ask again."""
         with contextlib.suppress(OSError, ValueError):
             reply = self._exchange(Request(question, arguments), _QUESTION_TIMEOUT_S)
             return json.loads(reply or "null")
         return None
 
     def _exchange(self, request: Request, timeout_s: float) -> Optional[bytes]:
-        """None while the reply may yet come."""
-        line = request.job if request.job in QUESTIONS else None
-        call, now_s = self._calls.pop(line, None), self._clock.now_s()
+        """Sends the request, unless it is already out. Returns None while the reply is awaited."""
+        question = request.job if request.job in QUESTIONS else None
+        call, now_s = self._calls.pop(question, None), self._clock.now_s()
+        if call and call.request != request:
+            call.connection.close()
+            call = None
         with contextlib.ExitStack() as opened:
-            if call:
-                opened.enter_context(call.connection)
-            if not call or call.request != request:
-                connection = opened.enter_context(socket.socket(socket.AF_UNIX))
+            connection = call.connection if call else socket.socket(socket.AF_UNIX)
+            opened.enter_context(connection)
+            if not call:
                 connection.settimeout(TIMEOUT_S)
                 connection.connect(self._path)
                 connection.sendall(request.pack())
                 call = _Call(request, connection, now_s + timeout_s)
-            # After the deadline even a reply is of no use: it may hold an old fix.
-            if (
-                now_s < call.deadline_s
-                and select.select([call.connection], [], [], self._wait_s)[0]
-            ):
-                return opened.enter_context(call.connection.makefile("rb")).read()
+            # A reply that is read after the deadline may hold an old fix, so it is discarded.
+            if now_s < call.deadline_s and any(select.select([connection], [], [], self._wait_s)):
+                return opened.enter_context(connection.makefile("rb")).read()
             if self._clock.now_s() >= call.deadline_s:
                 raise socket.timeout
-            self._calls[line] = call._replace(connection=call.connection.dup())
+            self._calls[question] = call
+            opened.pop_all()  # the connection stays open
         return None
 
     def _without_service(self) -> State:
-        if not self._request:
+        """Launches the service if a job waits for it, and returns the state to show meanwhile."""
+        if not self._undelivered:
             return State(message="the service has stopped") if self._state.job else self._state
-        job, now_s = self._request.job, self._clock.now_s()
+        job, now_s = self._undelivered.job, self._clock.now_s()
         if job == STOP:
-            if now_s >= self._starting_until_s:  # until then, a service may yet come to be told
-                self._request = None
+            if now_s >= self._starting_until_s:  # until then, a launched service may still appear
+                self._undelivered = None
             return State(message="stopped")
         if now_s - self._sent_s >= _GIVE_UP_S:
-            self._request = None
-            cause = f": {self._obstacle}" if self._obstacle else ""
+            self._undelivered = None
+            cause = f": {self._launch_error}" if self._launch_error else ""
             return State(message=f"the service did not start{cause}")
         if now_s >= self._next_launch_s:
             self._try_launch(now_s)
-        return State(job, message=self._obstacle or "starting the service")
+        return State(job, message=self._launch_error or "starting the service")
 
     def _try_launch(self, now_s: float) -> None:
         try:
             self._launch(self._path)
-            self._starting_until_s, self._obstacle = now_s + _GIVE_UP_S, ""
-        except InputError as obstacle:
-            self._obstacle = str(obstacle)
-            if isinstance(obstacle, OffScreen):
+            self._starting_until_s, self._launch_error = now_s + _GIVE_UP_S, ""
+        except InputError as error:
+            self._launch_error = str(error)
+            if isinstance(error, OffScreen):
                 return
         self._next_launch_s = now_s + self._pause_s
         self._pause_s *= 2
 
 
 def android_remote(wait_s: float = TIMEOUT_S) -> Remote:
-    """For the service that buildozer.spec names `wifiloc`. Call it on the main thread."""
+    """Returns the client of buildozer.spec's service `wifiloc`. Call it on the main thread."""
     context = app_context()
     service = java_class(f"{context.getPackageName()}.ServiceWifiloc")
     screen = java_class("org.wifiloc.Screen")

@@ -14,7 +14,7 @@ from edge.motion.samples import (
 )
 from edge.scan import Motion
 
-# By Android's Sensor.TYPE_*. The geomagnetic rotation vector, 20, has north too.
+# The keys are Android's Sensor.TYPE_*. The geomagnetic rotation vector, 20, also refers to north.
 SENSORS = {
     1: ACCELEROMETER,
     4: GYROSCOPE,
@@ -28,7 +28,7 @@ _SAMPLE = struct.Struct(">bqffff")
 
 
 def unpack_samples(packed: bytes) -> List[InertialSample]:
-    """In time order, which Android keeps only within each sensor."""
+    """Returns the samples in time order. Android keeps that order only within each sensor."""
     samples = []
     for kind, time_ns, x, y, z, w in _SAMPLE.iter_unpack(packed):
         sensor = SENSORS[kind]
@@ -38,10 +38,9 @@ def unpack_samples(packed: bytes) -> List[InertialSample]:
 
 
 class StepSensors:
-    """The sensors are on from `__enter__` to `__exit__`."""
+    """Turns a SensorShim's samples into poses. The sensors are on inside its `with` block."""
 
     def __init__(self, shim: Any) -> None:
-        """`shim` is a new SensorShim."""
         self._shim, self._pedometer = shim, Pedometer()
 
     def __enter__(self) -> "StepSensors":
@@ -52,6 +51,6 @@ class StepSensors:
         self._shim.close()
 
     def take(self) -> List[Motion]:
-        """The motion since the last call. It never waits."""
+        """Returns the poses since the last call, without waiting."""
         self._pedometer.ahead_rad = -math.pi / 2 * self._shim.screenQuarterTurns()
         return self._pedometer.add(unpack_samples(self._shim.drain().tostring()))

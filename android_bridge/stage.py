@@ -15,7 +15,7 @@ _ENTRY_POINTS = {
 
 
 def stage(folder: Path) -> None:
-    """Updates wifiloc's own folders. An app's entry points and buildozer.spec are left alone."""
+    """Copies wifiloc's packages into `folder`. Existing entry points and specs are kept."""
     unwanted = shutil.ignore_patterns("__pycache__", "java", "*.spec")
     sources = [Path(edge.__file__).resolve().parent, _HERE, _HERE / "java"]
     folder = folder.resolve()

@@ -1,24 +1,28 @@
-"""What the service and the screen say to each other: one JSON request, one JSON reply.
+"""The protocol between the screen and the service: one JSON request and reply per connection.
 
-Fields go by name. java/org/wifiloc/Locator.java speaks this too.
+java/org/wifiloc/Locator.java speaks it too.
 """
 
 import json
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, NamedTuple, Optional
 
 from edge.fix import Fix
 from edge.loop.budget import Budget
 from edge.site import Floor
 
 LOCATE, CHECK, SURVEY = "locate", "check", "survey"
-# These go to the survey that is running, and do not replace the job. With none, the reply is null.
+# A question goes to the running survey, and does not replace the job. With no survey, the reply is
+# null. Every other request is answered with a State.
 QUESTIONS = ACT, COVERAGE = "act", "coverage"
 STOP = "stop"  # ends the service
+STARTING = "starting"  # a new job's first message
 TIMEOUT_S = 1.0
 
 
 class Request(NamedTuple):
-    job: Optional[str] = None  # without one, it only asks for the state
+    """A job, a question or STOP. An empty request only asks for the state."""
+
+    job: Optional[str] = None
     arguments: Dict[str, Any] = {}  # noqa: RUF012
 
     def pack(self) -> bytes:
@@ -26,20 +30,23 @@ class Request(NamedTuple):
 
 
 class State(NamedTuple):
-    job: Optional[str] = None  # the one that is running
-    fix: Optional[Fix] = None  # the present one; never an old one
+    """What the service is doing now."""
+
+    job: Optional[str] = None  # None once the job has ended
+    fix: Optional[Fix] = None  # never an old one
     message: str = ""
-    budget: Optional[Budget] = None  # of the loop that is locating
-    # The controller's state, with its `log`, and how far its clock is `ahead_s` of the host's.
+    budget: Optional[Budget] = None
+    # The survey controller's state, plus the path of its `log`, and `ahead_s`, which is its clock
+    # minus the host's.
     survey: Optional[Dict[str, Any]] = None
 
     def pack(self) -> bytes:
         return json.dumps(dict(self._asdict(), fix=self.fix and self.fix._asdict())).encode()
 
 
-def coverage_key(floor: Floor, survey: Dict[str, Any]) -> List[Any]:
-    """A reply to COVERAGE has it, since the survey may have changed by the time that it is read."""
-    return [*floor, survey["clock"], survey["area_revision"]]
+def coverage_key(floor: Floor, survey: Dict[str, Any]) -> Dict[str, Any]:
+    """Identifies one version of a floor's coverage, so that the screen can tell a stale reply."""
+    return {"floor": list(floor), "clock": survey["clock"], "revision": survey["area_revision"]}
 
 
 def unpack_state(packed: bytes) -> State:

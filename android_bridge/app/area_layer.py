@@ -1,7 +1,7 @@
-"""A floor's polygons. They go to the GPU once, so that a mall pans as quickly as a room."""
+"""Draws a floor's areas, and their names."""
 
 import functools
-from typing import Any, List, Optional, Sequence
+from typing import Any, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 from kivy.core.text import Label
@@ -9,64 +9,88 @@ from kivy.graphics import Color, InstructionGroup, Mesh, PopMatrix, PushMatrix, 
 from kivy.graphics.tesselator import Tesselator
 from kivy.metrics import sp
 
-from android_bridge.app.colours import BLOCKED, GREY, WHITE, ZONE
+from android_bridge.app.colours import BLOCKED, GREY, WHITE, ZONE, ZONE_EDGE
 from android_bridge.app.geometry import View
 from edge.plans.areas import Area
 
-_MESH_POINTS = 65_532  # a mesh's indices have 16 bits; this is whole lines and whole triangles
-_MOST_NAMES = 40
-_LAST_LETTER = "\u052f"  # Kivy's font has Latin, Greek and Cyrillic; the rest would be boxes
+_MESH_POINTS = 65_532  # a mesh's indices have 16 bits, and this is divisible by 2 and 3
+_MAX_NAMES = 40
+_LAST_LETTER = "\u052f"  # Kivy's font has Latin, Greek and Cyrillic; it draws others as boxes
+
+
+class AreaName(NamedTuple):
+    """An area's name, rendered and placed on the screen."""
+
+    texture: Any
+    centre_px: np.ndarray
+
+    def overlaps(self, other: "AreaName") -> bool:
+        reach_px = np.add(self.texture.size, other.texture.size) / 2
+        return bool((np.abs(self.centre_px - other.centre_px) < reach_px).all())
 
 
 class AreaLayer:
+    """A floor's polygons as meshes in metres. They go to the GPU once, so a mall pans quickly."""
+
     def __init__(self, areas: Sequence[Area], over_picture: bool) -> None:
-        self._areas = areas
+        self._areas, self._over_picture = areas, over_picture
         boxes_m = np.array([(a.rings[0].min(axis=0), a.rings[0].max(axis=0)) for a in areas])
         self.corners_m = boxes_m.reshape(-1, 2)
         self._origin_m = self.corners_m[0]  # a GPU's floats are too coarse for a national grid
-        self._middles_m, self._sizes_m = boxes_m.mean(axis=1), np.ptp(boxes_m, axis=1)
-        # A picture has its own lettering, which this would cover.
-        names = ("" if over_picture else area.name or "" for area in areas)
-        self._names = [name * (max(name, default="") <= _LAST_LETTER) for name in names]
+        self._centres_m, self._sizes_m = boxes_m.mean(axis=1), np.ptp(boxes_m, axis=1)
         self._shift, self._scale, self._group = Translate(), Scale(), InstructionGroup()
         for instruction in PushMatrix(), self._shift, self._scale:
             self._group.add(instruction)
-        shapes = [[ring - self._origin_m for ring in area.rings] for area in areas]
-        for walkable, colour in [(True, WHITE)] * (not over_picture) + [(False, BLOCKED)]:
-            chosen = (rings for rings, area in zip(shapes, areas) if area.walkable is walkable)
-            _add(self._group, colour, "triangles", [*map(_triangles, chosen)])
-        _add(self._group, (*GREY, 0.6), "lines", [*map(_edges, shapes)])
+        if not over_picture:
+            self._add(self._group, WHITE, "triangles", [a for a in areas if a.walkable is True])
+        self._add(self._group, BLOCKED, "triangles", [a for a in areas if a.walkable is False])
+        self._add(self._group, (*GREY, 0.6), "lines", areas)
         self._zone: Optional[str] = None
         self._zone_group = InstructionGroup()
         self._group.add(self._zone_group)
         self._group.add(PopMatrix())
 
+    def _add(
+        self, group: InstructionGroup, colour: Sequence[float], mode: str, areas: Sequence[Area]
+    ) -> None:
+        """Fills the areas if `mode` is "triangles", and outlines them if it is "lines"."""
+        points_of = _triangles if mode == "triangles" else _edges
+        parts_m = [points_of([ring - self._origin_m for ring in area.rings]) for area in areas]
+        vertices = np.pad(np.vstack([np.empty((0, 2)), *parts_m]), ((0, 0), (0, 2)))  # x, y, u, v
+        group.add(Color(*colour))
+        for start in range(0, len(vertices), _MESH_POINTS):
+            part = vertices[start : start + _MESH_POINTS]
+            indices = list(range(len(part)))
+            group.add(Mesh(vertices=part.ravel().tolist(), indices=indices, mode=mode))
+
     def mark_zone(self, zone: Optional[str]) -> None:
         if zone != self._zone:
             self._zone = zone
             areas = [area for area in self._areas if zone and area.name == zone]
-            shapes = [[ring - self._origin_m for ring in area.rings] for area in areas]
             self._zone_group.clear()
-            _add(self._zone_group, ZONE, "triangles", [*map(_triangles, shapes)])
-            _add(self._zone_group, ZONE[:3], "lines", [*map(_edges, shapes)])
+            self._add(self._zone_group, ZONE, "triangles", areas)
+            self._add(self._zone_group, ZONE_EDGE, "lines", areas)
 
     def placed(self, view: View) -> InstructionGroup:
+        """Returns the drawing instructions, shifted and scaled to the view."""
         self._shift.xy = view.to_px(self._origin_m).tolist()
         self._scale.xyz = view.px_per_m, view.px_per_m, 1
         return self._group
 
-    def names(self, view: View, size_px: Sequence[float]) -> List[Any]:
-        """The texture and the middle of each name that fits its area, and lies on no other."""
-        middles_px, rooms_px = view.to_px(self._middles_m), self._sizes_m * view.px_per_m
-        seen = (np.abs(middles_px - view.centre_px) < np.divide(size_px, 2)).all(axis=1)
-        shown: List[Any] = []
-        for at in np.flatnonzero(seen & (rooms_px > (sp(24), sp(14))).all(axis=1))[:_MOST_NAMES]:
-            texture = self._names[at] and lettering(self._names[at])
-            if texture and texture.width < rooms_px[at, 0]:
-                near = (
-                    abs(middles_px[at] - xy) * 2 < np.add(texture.size, t.size) for t, xy in shown
-                )
-                shown += [(texture, middles_px[at])] * (not any(map(all, near)))
+    def names(self, view: View, size_px: Sequence[float]) -> List[AreaName]:
+        """Returns the visible names that fit their areas and overlap no other name."""
+        if self._over_picture:  # they would cover the picture's own text
+            return []
+        centres_px, sizes_px = view.to_px(self._centres_m), self._sizes_m * view.px_per_m
+        visible = (np.abs(centres_px - view.centre_px) < np.divide(size_px, 2)).all(axis=1)
+        large = (sizes_px > (sp(24), sp(14))).all(axis=1)
+        shown: List[AreaName] = []
+        for at in np.flatnonzero(visible & large)[:_MAX_NAMES]:
+            text = self._areas[at].name
+            if text and max(text) <= _LAST_LETTER:
+                name = AreaName(text_texture(text), centres_px[at])
+                if name.texture.width < sizes_px[at, 0] and not any(map(name.overlaps, shown)):
+                    shown.append(name)
         return shown
 
 
@@ -77,22 +101,13 @@ def _label(text: str) -> Label:
     return label
 
 
-def lettering(text: str) -> Any:
-    """A white texture. Its label is kept, which paints it again after the app was paused."""
+def text_texture(text: str) -> Any:
+    """Returns the text in white. Its cached label repaints the texture after the app is paused."""
     return _label(text).texture
 
 
-def _add(
-    group: InstructionGroup, colour: Sequence[float], mode: str, parts_m: List[np.ndarray]
-) -> None:
-    group.add(Color(*colour))
-    vertices = np.pad(np.vstack([np.empty((0, 2)), *parts_m]), ((0, 0), (0, 2)))  # x, y, u, v
-    for start in range(0, len(vertices), _MESH_POINTS):
-        part = vertices[start : start + _MESH_POINTS]
-        group.add(Mesh(vertices=part.ravel().tolist(), indices=list(range(len(part))), mode=mode))
-
-
 def _edges(rings_m: List[np.ndarray]) -> np.ndarray:
+    """Returns both ends of every edge: a ring abc gives ab, bc and ca."""
     return np.vstack([np.roll(ring_m.repeat(2, axis=0), -1, axis=0) for ring_m in rings_m])
 
 

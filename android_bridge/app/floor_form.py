@@ -1,4 +1,4 @@
-"""Adding a floor, and renaming, scaling and removing one."""
+"""The dialogs that add, rename, scale and remove a floor."""
 
 import functools
 from typing import Any, Callable, List
@@ -19,7 +19,7 @@ from edge.survey.history import XY
 
 
 class FloorForm(ModalView):
-    """It stays open until the survey has answered, so a refusal costs no typing."""
+    """Names and scales a plan. It stays open until the survey accepts, so no typing is lost."""
 
     is_new = BooleanProperty()
     saving = BooleanProperty(False)
@@ -28,18 +28,20 @@ class FloorForm(ModalView):
         super().__init__(is_new=is_new)
         self._app, self._plan, self._saved = App.get_running_app(), plan, saved
         self._old = as_logged(plan.label)
-        self._labels = [as_logged(one.label) for one in self._app.link.plans]
-        self._ends_m: List[XY] = []
-        self.ids.building.text, self.ids.floor.text = (name or "" for name in self._old)
+        self._ends_m: List[XY] = []  # of the ruler
+        self.ids.building.text = self._old.building or ""
+        self.ids.floor.text = self._old.floor or ""
         view = self.ids.area.map
         view.has_scale = not is_new
         view.set_floor(plan)
         view.bind(on_tap=lambda _, xy_m: self._app.attempt(self._mark, xy_m))
 
     def _mark(self, xy_m: np.ndarray) -> None:
-        if not self._plan.holds(*xy_m):
+        x_m, y_m = xy_m
+        if not self._plan.holds(x_m, y_m):
             raise InputError("that tap is off the picture")
-        self._ends_m = [*self._ends_m[: len(self._ends_m) % 2], (xy_m[0], xy_m[1])]
+        kept = self._ends_m if len(self._ends_m) == 1 else []  # a third tap starts a new ruler
+        self._ends_m = [*kept, (x_m, y_m)]
         self.ids.area.map.mark(Marks(ruler_m=self._ends_m))
 
     def save(self) -> None:
@@ -49,26 +51,32 @@ class FloorForm(ModalView):
         new = read_floor(ids.floor.text, ids.building.text)
         if not new.floor:
             raise InputError("name the floor")
-        (self._add if self.is_new else self._edit)(new, scale)
+        if self.is_new:
+            self._add(new, scale)
+        else:
+            self._edit(new, scale)
 
     def _add(self, new: Floor, scale: Json) -> None:
         fields = dict(scale, picture=self._plan.image, **new._asdict())
         add = functools.partial(self._send, new, ADD_FLOOR, **fields)
+        floors = _surveyed_floors()
 
-        def name_first(building: str) -> None:
-            first = self._labels[0]
-            named = read_floor(first.floor or "", building)
+        def name_first_building(building: str) -> None:
+            named = read_floor(floors[0].floor or "", building)
             if not named.building:
                 raise InputError("with two buildings, each needs a name")
-            rename = functools.partial(self._app.link.act, EDIT_FLOOR, whole_building=True)
-            self._app.permitted(lambda: (rename(**_renaming(first, named)), add()))
 
-        self._labels = [as_logged(one.label) for one in self._app.link.plans]
-        if new in self._labels:
+            def rename_and_add() -> None:
+                self._app.link.act(EDIT_FLOOR, whole_building=True, **_renaming(floors[0], named))
+                add()
+
+            self._app.permitted(rename_and_add)
+
+        if new in floors:
             text = "It has a plan already. Only the picture and its scale are replaced."
             confirm(f"Replace the plan of {new}?", text, "Replace", lambda: add(replace=True))
-        elif new.building and self._labels and not self._labels[0].building:
-            prompt("Name the building of the floors so far", "", name_first)
+        elif new.building and floors and not floors[0].building:
+            prompt("Name the building of the existing floors", "", name_first_building)
         else:
             add()
 
@@ -78,7 +86,7 @@ class FloorForm(ModalView):
         whole = functools.partial(edit, whole_building=True)
         if new.building == old.building:
             edit()
-        elif old.building and new.building and _has_neighbours(old, self._labels):
+        elif old.building and new.building and _shares_building(old):
             choices = [Choice("Rename the building", whole), Choice("Move this floor alone", edit)]
             choose(f"Building {old.building} has other floors", choices)
         else:
@@ -88,7 +96,7 @@ class FloorForm(ModalView):
         def answered(answer: Answer) -> None:
             self.saving = False
             if answer.refused:
-                self._app.complain(self._app.link.refusal)
+                self._app.show_error(self._app.link.refusal)
             else:
                 self.dismiss(animation=False)
                 self._saved(new)
@@ -107,7 +115,7 @@ def ask_to_remove(floor: Floor) -> None:
         app.permitted(lambda: app.link.act(REMOVE_FLOOR, whole_building=whole, **floor._asdict()))
 
     choices = [Choice("Remove this floor", lambda: remove(False), drastic=True)]
-    if floor.building and _has_neighbours(floor, [as_logged(p.label) for p in app.link.plans]):
+    if floor.building and _shares_building(floor):
         whole = f"Remove all of building {floor.building}"
         choices.append(Choice(whole, lambda: remove(True), drastic=True))
     text = "Undo cannot bring it back. Its readings are kept in a file, which Share includes."
@@ -118,5 +126,9 @@ def _renaming(old: Floor, new: Floor) -> Json:
     return dict(old._asdict(), new_building=new.building, new_floor=new.floor)
 
 
-def _has_neighbours(floor: Floor, labels: List[Floor]) -> bool:
-    return any(other != floor and other.building == floor.building for other in labels)
+def _surveyed_floors() -> List[Floor]:
+    return [as_logged(plan.label) for plan in App.get_running_app().link.plans]
+
+
+def _shares_building(floor: Floor) -> bool:
+    return any(other != floor and other.building == floor.building for other in _surveyed_floors())

@@ -1,24 +1,23 @@
-"""Between the screen's text and the bridge's values."""
+"""Converts between the screen's text and values: parses the forms, and words a fix."""
 
 import math
 import os
 import re
-from typing import List, Optional, Sequence, Tuple
+from typing import Optional, Sequence
 
-from edge.display.words import fix_words
+from edge.display.words import fix_words, floor_words
 from edge.errors import InputError
 from edge.fix import MOTION_REJECTED, MOTION_STOPPED, OK, STALE, Fix
-from edge.report_text import Section
 from edge.site import Floor, Place
 from edge.survey.actions import Json, as_logged, checked_floor
 from edge.survey.history import XY
 
 _MOTION_NOTES = {
-    MOTION_REJECTED: "Steps are left out: Wi-Fi does not bear them out.",
-    MOTION_STOPPED: "Steps are left out: the sensors have stopped.",
+    MOTION_REJECTED: "Steps are ignored: they disagree with Wi-Fi.",
+    MOTION_STOPPED: "Steps are ignored: the sensors have stopped.",
 }
-# Anticlockwise from x, which the map always draws to the right. Degrees would read as a bearing.
-_SIDES = "right,top right,top,top left,left,bottom left,bottom,bottom right"
+# Anticlockwise from the x axis, which points right. Degrees would be mistaken for a bearing.
+_SIDES = ("right", "top right", "top", "top left", "left", "bottom left", "bottom", "bottom right")
 _ZONE_WORDS = {OK: "In", STALE: "Last in"}
 # Kivy's own font lacks Chinese, Japanese and Korean. Android has this one.
 _CJK_FONT, _CJK = "/system/fonts/NotoSansCJK-Regular.ttc", re.compile("[\u2e80-\ud7af]")
@@ -55,47 +54,48 @@ def read_count(text: str) -> int:
 
 
 def read_scale(ends_px: Sequence[XY], length: str) -> Json:
-    """`length` is the metres between the two ends."""
+    """Returns an action's scale fields. `length` is the typed distance between the two ends."""
     if len(ends_px) != 2:
         raise InputError("tap two points on the picture")
     length_m = _metres("the length", length)
     if length_m is None or length_m <= 0:
         raise InputError("enter the length between the two points, in metres")
-    return {"length_px": abs(complex(*ends_px[1]) - complex(*ends_px[0])), "length_m": length_m}
+    (x0_px, y0_px), (x1_px, y1_px) = ends_px
+    return {"length_px": math.hypot(x1_px - x0_px, y1_px - y0_px), "length_m": length_m}
 
 
-def place_text(xy_m: Sequence[float]) -> str:
-    return f"x\xa0{xy_m[0]:.1f}\xa0m, y\xa0{xy_m[1]:.1f}\xa0m"
+def floor_text(floor: Floor) -> str:
+    return floor_words(floor) or "The site"
 
 
-def fix_labels(fix: Fix) -> Tuple[str, str]:
-    """How near it is or what to do about it, and where it is."""
+def place_text(xy_m: XY) -> str:
+    x_m, y_m = xy_m
+    return f"x\xa0{x_m:.1f}\xa0m, y\xa0{y_m:.1f}\xa0m"
+
+
+def advice_text(fix: Fix) -> str:
+    """Says how accurate the fix is, or why it is not `ok` and what to do."""
     words = fix_words(fix)
-    where = [words.floor, fix.cov_m2 and place_text([fix.x_m or 0, fix.y_m or 0])]
-    if fix.cov_m2 and fix.heading_rad is not None:
-        side = _SIDES.split(",")[round(fix.heading_rad / (math.pi / 4)) % 8]
-        where.append(f"facing the {side} of the map")
-    advice = words.detail, words.next_step, _MOTION_NOTES.get(fix.motion or "")
-    return " ".join(filter(None, advice)), " · ".join(filter(None, where))
+    parts = words.detail, words.next_step, _MOTION_NOTES.get(fix.motion or "")
+    return " ".join(filter(None, parts))
+
+
+def where_text(fix: Fix) -> str:
+    """Gives the fix's floor, position and heading, as far as they are known."""
+    parts = [fix_words(fix).floor]
+    if fix.cov_m2:
+        parts.append(place_text((fix.x_m or 0, fix.y_m or 0)))
+        if fix.heading_rad is not None:
+            side = _SIDES[round(fix.heading_rad / (math.pi / 4)) % len(_SIDES)]
+            parts.append(f"facing the {side} of the map")
+    return " · ".join(filter(None, parts))
 
 
 def zone_text(fix: Fix) -> str:
-    """On one line, and no surer than the fix."""
+    """Names the zone on one line, and hedges unless the fix is `ok`."""
     name = "".join(c if c.isprintable() else " " for c in fix.zone or "")
-    return name and f"{_ZONE_WORDS.get(fix.status, 'Perhaps in')} {name}"
+    return f"{_ZONE_WORDS.get(fix.status, 'Perhaps in')} {name}" if name else ""
 
 
 def font_for(text: str) -> str:
     return _CJK_FONT if _CJK.search(text) and os.path.exists(_CJK_FONT) else "Roboto"
-
-
-def section_rows(section: Section) -> List[Tuple[str, str]]:
-    """A name and a text that wraps, for each row of a table too wide for a phone."""
-    if len(section.header) <= 2:
-        rows = [section.header] * bool(section.header) + list(section.rows)
-        return [(str(name), str(text)) for name, text in rows]
-    unit, *columns = section.header
-    return [
-        (f"{name} ({unit})", "   ".join(f"{c}\xa0{cell}" for c, cell in zip(columns, cells)))
-        for name, *cells in section.rows
-    ]

@@ -1,4 +1,4 @@
-"""The geometry behind the map: the view, a heading's fan, and the surveyed area as a picture."""
+"""The map's geometry, apart from Kivy: the view, a heading's fan, and the surveyed area's mask."""
 
 import math
 from typing import NamedTuple, Sequence, Tuple
@@ -8,26 +8,28 @@ import numpy as np
 from edge.display.shapes import AREA_RADIUS_M, thinned_m
 
 _MARGIN_M = 2.0
-_LEAST_HALF_FAN_RAD = 0.1  # a narrower fan cannot be seen
-_LEAST_CELL_M = 0.25
+_MIN_HALF_FAN_RAD = 0.1  # a narrower fan cannot be seen
+_FAN_POINTS = 16
+_MIN_CELL_M = 0.25
 _MAX_CELLS = 1000  # along a side
 
 
-def heading_fan(heading_rad: float, var_rad2: float, points: int = 16) -> np.ndarray:
-    """[point, 2]: the origin, then the unit arc that holds 95% of the heading's Gaussian."""
-    half_rad = min(math.pi, max(_LEAST_HALF_FAN_RAD, 1.96 * math.sqrt(var_rad2)))
-    angles = heading_rad + np.linspace(-half_rad, half_rad, points)
+def heading_fan(heading_rad: float, var_rad2: float) -> np.ndarray:
+    """Returns [point, 2]: the origin, then the unit arc of the heading's 95% interval."""
+    half_rad = min(math.pi, max(_MIN_HALF_FAN_RAD, 1.96 * math.sqrt(var_rad2)))
+    angles = heading_rad + np.linspace(-half_rad, half_rad, _FAN_POINTS)
     return np.vstack([(0, 0), np.column_stack([np.cos(angles), np.sin(angles)])])
 
 
 def corners(low: Sequence[float], high: Sequence[float]) -> np.ndarray:
-    """[4, 2], in the order of a texture's corners."""
-    return np.array([low, (high[0], low[1]), high, (low[0], high[1])], float)
+    """Returns a rectangle's [4, 2] corners, in the order that a textured quad takes them."""
+    (x0, y0), (x1, y1) = low, high
+    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], float)
 
 
 def area_mask(xy_m: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
-    """[y, x]: the cells within AREA_RADIUS_M of a place. Also the grid's corners in metres."""
-    cell_m = max(_LEAST_CELL_M, np.ptp(xy_m, axis=0).max() / _MAX_CELLS)
+    """Returns a [y, x] mask of cells within AREA_RADIUS_M of a place, and its corners."""
+    cell_m = max(_MIN_CELL_M, np.ptp(xy_m, axis=0).max() / _MAX_CELLS)
     reach = math.ceil(AREA_RADIUS_M / cell_m)
     low_m = xy_m.min(axis=0) - (reach + 1.5) * cell_m
     cells = ((thinned_m(xy_m) - low_m) // cell_m).astype(int)
@@ -40,6 +42,8 @@ def area_mask(xy_m: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
 
 
 class View(NamedTuple):
+    """Maps the floor's metres to the window's pixels."""
+
     centre_m: np.ndarray
     centre_px: Tuple[float, float]
     px_per_m: float
@@ -51,7 +55,7 @@ class View(NamedTuple):
         return np.subtract(xy_px, self.centre_px) / self.px_per_m + self.centre_m
 
     def dragged(self, from_px: Sequence[float], to_px: Sequence[float], px_per_m: float) -> "View":
-        """At this scale, with what was at `from_px` now at `to_px`."""
+        """Returns the view at the new scale, in which the place at `from_px` is at `to_px`."""
         centre_m = self.to_m(from_px) - np.subtract(to_px, self.centre_px) / px_per_m
         return View(centre_m, self.centre_px, px_per_m)
 

@@ -1,4 +1,4 @@
-"""The screen: its tabs, its sites and files, and the service's jobs."""
+"""The app's window: it switches tabs and sites, starts the service's jobs, and shares files."""
 
 import functools
 import os
@@ -12,11 +12,11 @@ from kivy.properties import BooleanProperty, StringProperty
 from android_bridge.app.colours import WHITE
 from android_bridge.app.latency_page import LatencyPage
 from android_bridge.app.map_page import MapPage
-from android_bridge.app.storage import Sites, Storage
+from android_bridge.app.storage import SiteFiles, Sites
 from android_bridge.app.survey_link import SurveyLink
-from android_bridge.app.survey_page import SurveyPage, TypedPage
+from android_bridge.app.survey_page import CoordinatesPage, SurveyPage
 from android_bridge.app.system import Copy, System
-from android_bridge.app.widgets import Choice, choose, confirm, load_look, prompt
+from android_bridge.app.widgets import Choice, choose, confirm, load_kv_file, prompt
 from android_bridge.remote import Remote
 from android_bridge.state import CHECK, LOCATE, STOP, SURVEY
 from android_bridge.wifi.radio import NO_PERMISSION
@@ -30,31 +30,34 @@ _REFRESH_S = 0.1
 
 
 def later(action: Callable[[], object]) -> None:
+    """Runs the action on Kivy's thread. Any thread may call this."""
     Clock.schedule_once(lambda _: action())
 
 
 class WifilocApp(App):
+    """Polls the service on a timer, and hands its state to the tab that is shown."""
+
     title = "wifiloc"
-    check_duration_s: Optional[float] = None  # without one, as long as the check needs
+    check_duration_s: Optional[float] = None  # None lets the latency check run to its end
     tab = StringProperty("Map")
-    notice = StringProperty()  # the screen's own message, until the user acts again
+    notice = StringProperty()  # the app's own message, shown until the user acts again
     site_name, scan_warning = StringProperty(), StringProperty()
-    complaining, busy, has_bundle = (BooleanProperty(False) for _ in range(3))
+    notice_is_error, busy, has_bundle = (BooleanProperty(False) for _ in range(3))
 
     def __init__(self, remote: Remote, system: System, sites: Sites) -> None:
         super().__init__()
         self._remote, self.system, self.sites = remote, system, sites
         self.bundle: Optional[Bundle] = None
-        self._job: Optional[str] = None  # the last that ran, whose tab shows the service's message
+        self._job: Optional[str] = None  # the last job, whose tab shows the service's message
 
     def build(self) -> Any:
         Window.clearcolor, Window.softinput_mode = (*WHITE, 1), "below_target"
-        load_look("widgets.kv")
-        root = load_look("screen.kv")
+        load_kv_file("widgets.kv")
+        root = load_kv_file("screen.kv")
         self.pages: Dict[str, Any] = {
             "Map": MapPage(),
             "Survey": SurveyPage(),
-            "Typed": TypedPage(),
+            "Coordinates": CoordinatesPage(),
             "Latency": LatencyPage(),
         }
         root.ids.page.add_widget(self.pages[self.tab])
@@ -83,49 +86,48 @@ class WifilocApp(App):
         self._job = state.job or self._job
         try:
             self.link.refresh(state)
-            if self.tab in ("Survey", "Typed"):
+            if self.tab in ("Survey", "Coordinates"):
                 page.refresh(self.link)
             else:
                 own = self._job == (LOCATE if self.tab == "Map" else CHECK)
-                page.refresh(state, self._plain(state.message) if own else "")
+                page.refresh(state, self.sites.chosen.without_folder(state.message) if own else "")
         except InputError as error:  # a plan that cannot be read
-            self.complain(str(error))
-        self.busy = bool(state.job) or self.link.on or self._remote.has_service
-        self.system.keep_awake(state.job == SURVEY)  # the next tap may be a long corridor away
+            self.show_error(str(error))
+        self.busy = bool(state.job) or self.link.active or self._remote.has_service
+        self.system.keep_awake(state.job == SURVEY)  # the surveyor may not tap for minutes
 
     def attempt(self, action: Callable[..., object], *arguments: Any) -> bool:
+        """Runs a user's action, and shows any error as a notice. Returns whether it succeeded."""
         self.notice = ""
         try:
             action(*arguments)
         except (InputError, OSError) as error:
-            self.complain(str(error))
+            self.show_error(str(error))
             return False
         return True
 
-    def complain(self, message: str) -> None:
-        self.notice, self.complaining = sentence(self._plain(message)), True
+    def show_error(self, message: str) -> None:
+        self.notice = sentence(self.sites.chosen.without_folder(message))
+        self.notice_is_error = True
 
-    def _tell(self, message: str) -> None:
-        self.notice, self.complaining = message, False
-
-    def _plain(self, message: str) -> str:
-        return message.replace(self.sites.chosen.folder + os.sep, "")
+    def _show_notice(self, message: str) -> None:
+        self.notice, self.notice_is_error = message, False
 
     def permitted(self, action: Callable[[], object]) -> None:
-        """For all that may start the service, which Android allows only with the permission."""
+        """Runs the action once location is permitted. Starting the service requires that."""
 
         def answered(granted: bool) -> None:
             if not granted:
-                raise InputError(f"{NO_PERMISSION}; allow it in Android's settings")
+                raise InputError(NO_PERMISSION)
             action()
 
         self.system.ask_permission(functools.partial(self.attempt, answered))
 
     def leave_survey(self, then: Callable[[], object]) -> None:
-        """Asks first, if that would cut a recording short or lose an action."""
+        """Ends the survey and calls `then`. Asks first if a recording or an action is at stake."""
 
         def leave() -> None:
-            self.link.let_go()
+            self.link.detach()
             then()
 
         if self.link.pending:
@@ -137,7 +139,7 @@ class WifilocApp(App):
         else:
             leave()
 
-    def _run(self, job: str, **arguments: Any) -> None:
+    def _start_job(self, job: str, **arguments: Any) -> None:
         def send() -> None:
             self._job = job
             self._remote.send(job, bundle=self.sites.chosen.bundle, **arguments)
@@ -147,12 +149,13 @@ class WifilocApp(App):
         self.permitted(lambda: self.leave_survey(send))
 
     def locate(self) -> None:
-        self._run(LOCATE)
+        self._start_job(LOCATE)
 
     def check(self) -> None:
-        self._run(CHECK, duration_s=self.check_duration_s, save_to=self.sites.chosen.latency_record)
+        record_path = self.sites.chosen.latency_record
+        self._start_job(CHECK, duration_s=self.check_duration_s, save_to=record_path)
 
-    def halt(self, then: Callable[[], object] = lambda: None) -> None:
+    def stop_service(self, then: Callable[[], object] = lambda: None) -> None:
         def stop() -> None:
             self._remote.send(STOP)
             self._job = None
@@ -174,13 +177,13 @@ class WifilocApp(App):
         self.pages["Map"].set_site(bundle)
 
     def pick_site(self) -> None:
-        def open_site(site: Storage) -> None:
+        def open_site(site: SiteFiles) -> None:
             self.sites.choose(site)
             self._open_site()
 
-        def switch(site: Storage) -> None:
+        def switch(site: SiteFiles) -> None:
             if site.folder != self.sites.chosen.folder:
-                self.halt(functools.partial(open_site, site))
+                self.stop_service(functools.partial(open_site, site))
 
         def rename(name: str) -> None:
             self.sites.rename(name)
@@ -211,18 +214,19 @@ class WifilocApp(App):
     def _import(self, copy: Copy) -> None:
         bundle = self.sites.chosen.import_bundle(copy)
         if self._job == LOCATE:
-            self.halt()  # its fixes are in the old bundle's frame
+            self.stop_service()  # its fixes are in the old bundle's frame
         floors, aps = counted(len(bundle.floors), "floor"), counted(len(bundle.live_aps), "AP")
-        self._tell(f"Imported {floors} and {aps}.")
+        self._show_notice(f"Imported {floors} and {aps}.")
         self._set_bundle(bundle)
 
     def share(self) -> None:
-        site, record, choices = self.sites.chosen, self.pages["Latency"].read_record(), []
+        site, record = self.sites.chosen, self.pages["Latency"].read_record()
+        choices = []
 
         def offer(text: str, name: str, save: Callable[[Copy], object]) -> None:
             def picked(copy: Copy) -> None:
                 save(copy)
-                self._tell(f"Saved a copy of {name}.")
+                self._show_notice(f"Saved a copy of {name}.")
 
             then = functools.partial(self.attempt, picked)
             choices.append(Choice(text, lambda: self.system.pick_destination(name, then)))

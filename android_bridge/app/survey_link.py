@@ -1,16 +1,16 @@
-"""The screen's side of a survey: the actions that are not answered yet, and the last state."""
+"""The client of the service's survey: it queues the user's actions until each is answered."""
 
 import contextlib
 import math
 import os
 import re
 import uuid
-from typing import Any, Callable, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, List, NamedTuple, Optional
 
 from android_bridge.app.forms import place_text
-from android_bridge.app.storage import Storage
+from android_bridge.app.storage import SiteFiles
 from android_bridge.remote import Remote
-from android_bridge.state import ACT, COVERAGE, SURVEY, State, coverage_key
+from android_bridge.state import ACT, COVERAGE, STARTING, SURVEY, State, coverage_key
 from edge.clock import Clock
 from edge.display.words import sentence
 from edge.errors import InputError
@@ -20,109 +20,118 @@ from edge.survey.actions import END, REDO, STAND, TAP, UNDO, WAY, Answer, Json, 
 from edge.survey.history import UndoStep
 
 DOUBLE_TAP_S = 0.5
-_SECOND_TRY_S = 5.0
+_SECOND_TRY_S = 5.0  # a walk goes on if a tap off the plan is corrected this soon
 _RESTART_PAUSE_S = 5.0
 
 
-class Pending(NamedTuple):
+class PendingAction(NamedTuple):
+    """An action that the survey has not answered yet."""
+
     kind: str
-    action: Json  # it gains its `clock` and `time_s` once a survey has named its clock
-    landed_s: float = 0.0  # on the host's clock
-    then: Callable[[Answer], None] = lambda _: None
+    action: Json  # `clock` and `time_s` are added once the survey's clock is known
+    touched_s: float = 0.0  # when the finger landed, on the host's clock
+    then: Optional[Callable[[Answer], None]] = None
 
 
 class SurveyLink:
-    """For one site. While it is `on`, it keeps the survey running. Call `refresh` on a timer."""
+    """Keeps one site's survey running, and sends it actions in order. Call `refresh` on a timer."""
 
-    def __init__(self, remote: Remote, clock: Clock, storage: Storage) -> None:
-        self.on = self.running = False
-        self.state: Json = {}  # the controller's last, for as long as this is `on`
-        self._kept = storage.kept_actions()  # what a screen that was killed left unanswered
-        self.pending = [Pending(kind, action) for kind, action in self._kept]
-        self.refusal = ""  # until the user acts again
-        self._refused = False  # an answer was, since then; later refusals follow from the first
+    def __init__(self, remote: Remote, clock: Clock, files: SiteFiles) -> None:
+        self._remote, self._clock, self._files = remote, clock, files
+        self.active = False  # the user is surveying, so a service that dies is started again
+        self.running = False  # the survey answered the last refresh
+        self.state: Json = {}  # the controller's last state, while `active`
         self.plans: List[Plan] = []
-        self._remote, self._clock, self._storage = remote, clock, storage
-        self._trouble, self._left = "", ""  # why it does not run; the clock of a survey let go
+        self._saved = files.saved_actions()  # an app that was killed may have left some
+        self.pending = [PendingAction(kind, action) for kind, action in self._saved]
+        self.refusal = ""  # shown until the user acts again
+        self._action_refused = False  # since the user last acted; only the first cause is shown
+        self._hinting = True  # the controller's message is a hint on tapping, and not a result
+        self._service_error = ""  # why the survey is not running
+        self._detached_clock = ""  # identifies a survey that may still run after `detach`
         self._next_start_s = -math.inf
-        self._last_tap: Tuple[float, Place] = -math.inf, Place()
-        self._missed_s = math.inf  # of the first tap off the plan since the last one on it
-        self._plans_seen: object = None
+        self._last_tap_s, self._last_place = -math.inf, Place()
+        self._off_plan_s = math.inf  # the first tap off the plan, since the last one on it
+        self._plans_version: object = None
         self._coverage: Json = {}
 
     def start(self, **options: Any) -> None:
-        self.on, self._next_start_s = True, self._clock.now_s() + _RESTART_PAUSE_S
-        self._remote.send(SURVEY, log=self._storage.log, plans=self._storage.plans_file, **options)
+        self.active, self._next_start_s = True, self._clock.now_s() + _RESTART_PAUSE_S
+        self._remote.send(SURVEY, log=self._files.log, plans=self._files.plans_file, **options)
 
-    def let_go(self) -> None:
-        """Before the service gets another job. What is pending is lost."""
-        self._left = self.state.get("clock", self._left)
-        self.on = self.running = False
-        self.state, self.refusal, self._trouble = {}, "", ""
+    def detach(self) -> None:
+        """Discards the pending actions. Call it before the service gets another job."""
+        self._detached_clock = self.state.get("clock", self._detached_clock)
+        self.active = self.running = False
+        self.state, self.refusal, self._service_error = {}, "", ""
         while self.pending:
-            self._pop()
+            self._pop_pending()
 
     def act(
         self,
         kind: str,
-        landed_s: Optional[float] = None,
-        then: Callable[[Answer], None] = lambda _: None,
+        touched_s: Optional[float] = None,
+        then: Optional[Callable[[Answer], None]] = None,
         **fields: Any,
     ) -> None:
-        """Starts the survey if need be. A `picture` is the bytes of one."""
+        """Queues an action, and starts the survey if need be. A `picture` field holds bytes."""
         action = dict(fields, id=uuid.uuid4().hex)
         if "picture" in fields:
-            action["picture"] = os.path.join(self._storage.folder, f"{action['id']}.picture")
+            action["picture"] = os.path.join(self._files.folder, f"{action['id']}.picture")
             with open(action["picture"], "wb") as file:
                 file.write(fields["picture"])
-        self.refusal, self._refused = "", False
-        self.pending.append(
-            Pending(kind, action, self._clock.now_s() if landed_s is None else landed_s, then)
-        )
-        self._stamp()
-        if not self.on:
+        self.refusal, self._action_refused = "", False
+        touched_s = self._clock.now_s() if touched_s is None else touched_s
+        self.pending.append(PendingAction(kind, action, touched_s, then))
+        self._stamp_pending()
+        if not self.active:
             self.start()
 
-    def tap(self, plan: Plan, xy_m: Any, landed_s: float, slop_m: float) -> None:
-        """A second tap that follows at once, within `slop_m`, is the same tap."""
-        if not self.on:
+    def tap(self, plan: Plan, xy_m: Any, touched_s: float, slop_m: float) -> None:
+        """Queues a tap on the plan. A double tap, within `slop_m`, counts once."""
+        x_m, y_m = map(float, xy_m)
+        if not self.active:
             self.refusal = "That tap is not saved. Start the survey first."
-        elif not plan.holds(*xy_m):
+        elif not plan.holds(x_m, y_m):
             self.refusal = "That tap is off the plan, and is not saved. Tap again."
-            self._missed_s = min(self._missed_s, landed_s)
+            self._off_plan_s = min(self._off_plan_s, touched_s)
         else:
-            missed_s, self._missed_s = self._missed_s, math.inf
-            broken = self.doing and self.way == TAP and landed_s - missed_s > _SECOND_TRY_S
-            if broken:  # or this tap would draw a leg across the missing turn
-                self.act(END, missed_s)
-            place = Place(float(xy_m[0]), float(xy_m[1]), **as_logged(plan.label)._asdict())
-            if not self._repeats(place, landed_s, slop_m):
-                self.act(self.way, landed_s, plan=plan.stamp(), **place._asdict())
-            if broken:
+            off_plan_s, self._off_plan_s = self._off_plan_s, math.inf
+            walking = self.recording and self.way == TAP
+            turn_lost = walking and touched_s - off_plan_s > _SECOND_TRY_S
+            if turn_lost:  # otherwise this tap would draw a leg that skips the turn
+                self.act(END, off_plan_s)
+            place = Place(x_m, y_m, **as_logged(plan.label)._asdict())
+            if not self._is_double_tap(place, touched_s, slop_m):
+                self.act(self.way, touched_s, plan=plan.stamp(), **place._asdict())
+            if turn_lost:
                 self.refusal = "A turn was not saved, so that walk ended. This tap starts another."
 
     def stand(self, place: Place, scans: int) -> None:
-        """At a typed place."""
-        if not self._repeats(place, self._clock.now_s(), 0.0):
+        """Queues a point whose coordinates were typed."""
+        if not self._is_double_tap(place, self._clock.now_s(), 0.0):
             self.act(STAND, scans=scans, **place._asdict())
 
-    def _repeats(self, place: Place, landed_s: float, slop_m: float) -> bool:
-        (last_s, last), self._last_tap = self._last_tap, (landed_s, place)
-        apart_m = math.hypot(*((a or 0) - (b or 0) for a, b in zip(place[:2], last[:2])))
-        return landed_s - last_s < DOUBLE_TAP_S and place[2:] == last[2:] and apart_m <= slop_m
+    def _is_double_tap(self, place: Place, touched_s: float, slop_m: float) -> bool:
+        last, last_s = self._last_place, self._last_tap_s
+        self._last_place, self._last_tap_s = place, touched_s
+        apart_m = math.hypot((place.x_m or 0) - (last.x_m or 0), (place.y_m or 0) - (last.y_m or 0))
+        same_floor = (place.building, place.floor) == (last.building, last.floor)
+        return touched_s - last_s < DOUBLE_TAP_S and same_floor and apart_m <= slop_m
 
     @property
-    def doing(self) -> bool:
+    def recording(self) -> bool:
         """Whether a walk or a point may be under way."""
-        return self.on and bool(self.state.get("doing") or self.pending_steps())
+        return self.active and bool(self.state.get("doing") or self.pending_steps())
 
     @property
     def way(self) -> str:
+        """What the next tap does: TAP for a walk, or STAND for a point."""
         ways = [one.action["way"] for one in self.pending if one.kind == WAY]
         return str(ways[-1] if ways else self.state.get("way", TAP))
 
     def pending_steps(self) -> List[UndoStep]:
-        """Each is named by its action's id."""
+        """Returns the unanswered taps and points, each named by its action's id."""
         steps = []
         for kind, action, *_ in self.pending:
             if kind in (TAP, STAND):
@@ -135,18 +144,17 @@ class SurveyLink:
         return steps
 
     def target(self, kind: str) -> Optional[UndoStep]:
-        """Of UNDO or REDO. None also while it depends on an answer that has not come."""
+        """Returns the step that UNDO or REDO would act on, if that is known yet."""
         if self.pending:
             return next(reversed(self.pending_steps()), None) if kind == UNDO else None
         step = self.state.get(kind)
         if not step:
             return None
-        planned = step["floor"] is not None and step["floor"] < len(self.plans)
-        floor = as_logged(self.plans[step["floor"]].label) if planned else Floor(None, None)
+        has_plan = step["floor"] is not None and step["floor"] < len(self.plans)
+        floor = as_logged(self.plans[step["floor"]].label) if has_plan else Floor(None, None)
         return UndoStep(step["name"], step["words"], floor, step["xy_m"] and tuple(step["xy_m"]))
 
-    def step(self, kind: str) -> UndoStep:
-        """Undoes or redoes, and says what."""
+    def undo_or_redo(self, kind: str) -> UndoStep:
         step = self.target(kind)
         if not step:
             raise InputError(f"there is nothing to {kind}")
@@ -154,95 +162,105 @@ class SurveyLink:
         return step
 
     def refresh(self, service: State) -> None:
+        """Takes the service's state, sends what is pending, and restarts a survey that died."""
         survey = service.survey
         self.running = False
-        if survey and survey["log"] == self._storage.log and survey["clock"] != self._left:
-            self.on = self.running = True  # also one that an earlier screen started
-            self._trouble = ""
-            self._take(survey)
-            self._send()
-        elif self.on:
-            # A failure stays on the screen while the survey is started again.
-            if not (service.job and self._trouble) and service.message != "starting":
-                self._trouble = self._plain(service.message)
+        if survey and survey["log"] == self._files.log and survey["clock"] != self._detached_clock:
+            self.active = self.running = True  # even if an earlier run of the app started it
+            self._service_error = ""
+            self._take_state(survey)
+            self._send_pending()
+        elif self.active:
+            # An error stays on the screen while the survey is started again.
+            if not (service.job and self._service_error) and service.message != STARTING:
+                self._service_error = self._user_words(service.message)
             if service.job != SURVEY and self._clock.now_s() >= self._next_start_s:
                 self.start()
-        seen = self.state.get("clock"), self.state.get("floors_revision")
-        if seen != self._plans_seen:
-            self._plans_seen = seen
-            self.plans = self._storage.plans()
+        version = self.state.get("clock"), self.state.get("floors_revision")
+        if version != self._plans_version:
+            self._plans_version = version
+            self.plans = self._files.plans()
 
-    def _take(self, survey: Json) -> None:
-        """Replies to two requests may be read in either order."""
+    def _take_state(self, survey: Json) -> None:
         restarted = survey["clock"] != self.state.get("clock")
+        self._hinting = self._hinting or restarted
         if restarted and self.state.get("doing"):
             self.refusal = self.refusal or "The survey restarted, which ended the walk or point."
-        if restarted or survey["now_s"] >= self.state["now_s"]:
+        if restarted or survey["now_s"] >= self.state["now_s"]:  # replies may come out of order
             self.state = survey
-        self._stamp()
+        self._stamp_pending()
 
-    def _stamp(self) -> None:
-        for _, action, landed_s, _ in self.pending if self.state else ():
-            action.setdefault("clock", self.state["clock"])
-            action.setdefault("time_s", landed_s + self.state["ahead_s"])
-        self._keep()
+    def _stamp_pending(self) -> None:
+        if self.state:
+            for one in self.pending:
+                one.action.setdefault("clock", self.state["clock"])
+                one.action.setdefault("time_s", one.touched_s + self.state["ahead_s"])
+        self._save_pending()
 
-    def _keep(self) -> None:
-        """A walk outlasts the screen, so its turns must. A time with no clock would mislead."""
-        stamped = [(kind, action) for kind, action, *_ in self.pending if "clock" in action]
-        if stamped != self._kept:
-            self._kept = stamped
-            self._storage.keep_actions(stamped)
+    def _save_pending(self) -> None:
+        """Lets a walk's taps survive a kill of the app. Only a stamped time is valid after one."""
+        stamped = [(one.kind, one.action) for one in self.pending if "clock" in one.action]
+        if stamped != self._saved:
+            self._saved = stamped
+            self._files.save_actions(stamped)
 
-    def _send(self) -> None:
+    def _send_pending(self) -> None:
         while self.pending:
-            reply = self._remote.ask(ACT, kind=self.pending[0].kind, action=self.pending[0].action)
+            oldest = self.pending[0]
+            reply = self._remote.ask(ACT, kind=oldest.kind, action=oldest.action)
             if not reply:
                 return
-            self._take(reply["survey"])
+            self._take_state(reply["survey"])
+            self._hinting = oldest.kind == WAY
             answer = Answer(*reply["answer"])
-            answer = answer._replace(message=self._plain(answer.message))
-            if answer.refused and not self._refused:
-                self.refusal, self._refused = answer.message, True
-            self._pop().then(answer)
+            if answer.refused and not self._action_refused:
+                self.refusal, self._action_refused = self._user_words(answer.message), True
+            self._pop_pending()
+            if oldest.then:
+                oldest.then(answer)
 
-    def _pop(self) -> Pending:
-        done = self.pending.pop(0)
-        self._keep()
+    def _pop_pending(self) -> None:
+        action = self.pending.pop(0).action
+        self._save_pending()
         with contextlib.suppress(KeyError, FileNotFoundError):
-            os.unlink(done.action["picture"])
-        return done
+            os.unlink(action["picture"])
 
-    def _plain(self, message: str) -> str:
+    def _user_words(self, message: str) -> str:
         message = re.sub(r"survey\.csv\.removed-\w+", "a file, which Share includes", message)
-        return sentence(message.replace(self._storage.folder + os.sep, ""))
+        return sentence(self._files.without_folder(message))
 
     def coverage(self, floor: Floor) -> Json:
-        """The last that is known of this floor. It is the same object until it changes."""
+        """Returns the floor's last known coverage, which is the same object until it changes."""
         if self.running and self._coverage.get("key") != coverage_key(floor, self.state):
             self._coverage = self._remote.ask(COVERAGE, **floor._asdict()) or self._coverage
-        return self._coverage if self._coverage.get("key", [])[:2] == [*floor] else {}
+        is_this_floor = self._coverage and self._coverage["key"]["floor"] == list(floor)
+        return self._coverage if is_this_floor else {}
 
-    def headline(self) -> Tuple[str, bool]:
-        """And whether it is an alarm."""
+    def headline(self) -> str:
         if self.running:
-            return self.state["headline"], self.state["alarm"]
-        if not self.on:
-            return "Not surveying", False
-        return ("The survey does not answer", True) if self.state else ("Starting", False)
+            return str(self.state["headline"])
+        if not self.active:
+            return "Not surveying"
+        return "The survey does not answer" if self.state else "Starting"
 
-    def message(self) -> str:
+    def alarm(self) -> bool:
+        """Whether the headline is a warning."""
+        return bool(self.state["alarm"] if self.running else self.state)
+
+    def message(self, hints: bool = True) -> str:
+        """Returns the most urgent message. Without `hints`, advice on tapping is left out."""
         if self.refusal or not self.running:
-            return self.refusal or self._trouble
-        return self._plain(self.state["radio" if self.state["silent"] else "message"])
+            return self.refusal or self._service_error
+        if self.state["silent"]:
+            return self._user_words(self.state["radio"])
+        return self._user_words(self.state["message"]) if hints or not self._hinting else ""
 
     def footnote(self) -> str:
-        """What is pending, and what Undo would take."""
-        step = self.target(UNDO) or self.target(REDO)
-        words = f"{counted(len(self.pending), 'action')} not saved yet. " * bool(self.pending)
-        if step:
-            place = f", at {place_text(step.xy_m)}" if step.xy_m else ""
-            words += (
-                f"{'Undo takes' if self.target(UNDO) else 'Redo restores'} {step.words}{place}."
-            )
-        return words
+        """Says how many actions are pending, and what Undo or Redo would do."""
+        unsaved = f"{counted(len(self.pending), 'action')} not saved yet. " if self.pending else ""
+        for kind, verb in (UNDO, "Undo takes"), (REDO, "Redo restores"):
+            step = self.target(kind)
+            if step:
+                place = f", at {place_text(step.xy_m)}" if step.xy_m else ""
+                return f"{unsaved}{verb} {step.words}{place}."
+        return unsaved

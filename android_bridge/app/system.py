@@ -1,20 +1,22 @@
-"""What the screen asks of the system: permissions, the picker, a lit screen and the time."""
+"""What the app needs of Android or a desktop: permissions, a file picker and a clock."""
 
 import abc
+import functools
 import os
+import shutil
 from typing import Any, Callable, Dict, Optional, Tuple
 
 from android_bridge.phone import app_context, java_class
 from edge.clock import Clock, SystemClock
 from edge.errors import InputError
 
-# Copies between the picked document and the app's own file at this path.
+# Copies the picked document to or from the path that it is given.
 Copy = Callable[[str], object]
 # Runs a function on the screen's thread.
 Later = Callable[[Callable[[], object]], None]
 
 FINE_LOCATION = "android.permission.ACCESS_FINE_LOCATION"
-# Android 12 ignores a request for fine location without coarse.
+# The API level from which each is needed. Android 12 ignores fine location without coarse.
 _PERMISSIONS = {
     FINE_LOCATION: 0,
     "android.permission.ACCESS_COARSE_LOCATION": 0,
@@ -33,18 +35,20 @@ _MEDIA_TYPES = {
     ".zip": "application/zip",
 }
 _RESULT_OK = -1
-_OPEN, _CREATE = 7301, 7302
+_OPEN, _CREATE = 7301, 7302  # request codes, which come back with the picker's result
 
 
 class System(abc.ABC):
-    clock: Clock  # the service's too
+    """The platform under the screen."""
+
+    clock: Clock  # the same clock as the service's
 
     def scan_warning(self) -> Optional[str]:
-        """Why scans are rare, if they are."""
+        """Returns a warning if the system throttles scans."""
         return None
 
     def keep_awake(self, awake: bool) -> None:  # noqa: B027
-        """Whether the screen stays on without being touched."""
+        """Sets whether the screen stays on without being touched."""
 
     @abc.abstractmethod
     def ask_permission(self, then: Callable[[bool], object]) -> None:
@@ -52,14 +56,37 @@ class System(abc.ABC):
 
     @abc.abstractmethod
     def pick_source(self, then: Callable[[Copy], object]) -> None:
-        """`then` is not called if the user cancels."""
+        """Lets the user pick a file to read. `then` is not called if they cancel."""
 
     @abc.abstractmethod
     def pick_destination(self, name: str, then: Callable[[Copy], object]) -> None:
-        """Suggests this file name."""
+        """Lets the user pick a file to write, and suggests `name`."""
+
+
+class DesktopSystem(System):
+    """Needs no permission, and prompts for a path in place of a file picker."""
+
+    def __init__(self, clock: Clock, prompt: Callable[..., None]) -> None:
+        self.clock, self._prompt = clock, prompt
+
+    def ask_permission(self, then: Callable[[bool], object]) -> None:
+        then(True)
+
+    def pick_source(self, then: Callable[[Copy], object]) -> None:
+        self._prompt("Read file", "", lambda path: then(functools.partial(shutil.copyfile, path)))
+
+    def pick_destination(self, name: str, then: Callable[[Copy], object]) -> None:
+        self._prompt("New file", name, lambda path: then(functools.partial(_copy_to_new, path)))
+
+
+def _copy_to_new(destination: str, source: str) -> None:
+    with open(source, "rb") as old, open(destination, "xb") as new:
+        shutil.copyfileobj(old, new)
 
 
 class AndroidSystem(System):
+    """Uses Android's permission dialogs and document picker. Create it on the main thread."""
+
     def __init__(self, later: Later) -> None:
         from android import activity, permissions
 
@@ -68,13 +95,13 @@ class AndroidSystem(System):
         self._screen, self._awake = java_class("org.wifiloc.Screen"), False
         self._screen.avoidSystemBars(self._activity)
         self._wifi, self.clock = java_class("org.wifiloc.WifiShim")(self._activity), SystemClock()
-        self._level = level = java_class("android.os.Build$VERSION").SDK_INT
-        self._needed = [name for name, since in _PERMISSIONS.items() if level >= since]
+        self._api_level = java_class("android.os.Build$VERSION").SDK_INT
+        self._needed = [name for name, since in _PERMISSIONS.items() if self._api_level >= since]
         self._waiting: Dict[int, Tuple[Any, Callable[[Copy], object]]] = {}
         activity.bind(on_activity_result=self._picked)
 
     def scan_warning(self) -> Optional[str]:
-        if self._level < 30:  # no app can ask, so the radio assumes the throttle
+        if self._api_level < 30:  # the setting cannot be read, so the radio assumes it is on
             return ALWAYS_THROTTLED
         return THROTTLED if self._wifi.scansAreThrottled() else None
 

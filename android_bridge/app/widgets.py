@@ -1,4 +1,4 @@
-"""The app's colours, controls and dialogs. widgets.kv gives them their look."""
+"""The app's controls and dialogs. widgets.kv styles them."""
 
 import os
 from typing import Any, Callable, NamedTuple, Sequence
@@ -17,11 +17,11 @@ from android_bridge.app.survey_link import DOUBLE_TAP_S
 
 
 class Text(Label):
-    """As tall as its words need."""
+    """A label that wraps, and is as tall as its text."""
 
 
-class Key(ButtonBehavior, Label):
-    """A button."""
+class FlatButton(ButtonBehavior, Label):
+    """A rounded button. A `main` one is filled with its accent colour."""
 
     fill = ColorProperty(WHITE)
     ink = ColorProperty(INK)
@@ -30,14 +30,16 @@ class Key(ButtonBehavior, Label):
 
 
 class Field(BoxLayout):
+    """A one-line text input under a caption."""
+
     caption = StringProperty()
     text = StringProperty()
     keyboard = StringProperty("text")
     focused = BooleanProperty(False)
 
 
-class Slot(BoxLayout):
-    """Takes its children out while it is not `shown`: a hidden widget would still take touches."""
+class Collapsible(BoxLayout):
+    """Removes its children while it is not `shown`, because hidden ones would take touches."""
 
     shown = BooleanProperty(True)
 
@@ -48,23 +50,26 @@ class Slot(BoxLayout):
 
     def _fill(self, *_: object) -> None:
         self.clear_widgets()
-        for child in self._held * self.shown:
-            self.add_widget(child)
+        if self.shown:
+            for child in self._held:
+                self.add_widget(child)
 
 
 class Choice(NamedTuple):
+    """One button of a dialog."""
+
     text: str
     action: Callable[[], object]
-    main: bool = False
-    drastic: bool = False
+    main: bool = False  # it is highlighted
+    drastic: bool = False  # it is red, and a double tap cannot trigger it
 
 
-class Sheet(ModalView):
+class BottomSheet(ModalView):
     """A dialog at the foot of the screen. It scrolls if it must."""
 
     title = StringProperty()
     text = StringProperty()
-    closing = StringProperty("Cancel")
+    close_text = StringProperty("Cancel")
 
     def show(self, *widgets: Any) -> None:
         for widget in widgets:
@@ -77,20 +82,20 @@ class Sheet(ModalView):
 
 
 def choose(title: str, choices: Sequence[Choice], text: str = "") -> None:
-    sheet = Sheet(title=title, text=text)
+    sheet = BottomSheet(title=title, text=text)
 
-    def key(choice: Choice) -> Key:
-        def chosen(_: Key) -> None:
+    def button_for(choice: Choice) -> FlatButton:
+        def chosen(_: FlatButton) -> None:
             sheet.close()
             App.get_running_app().attempt(choice.action)
 
-        main, accent = choice.main or choice.drastic, RED if choice.drastic else BLUE
-        made = Key(text=choice.text, main=main, accent=accent, on_release=chosen)
-        made.disabled = choice.drastic  # it may appear under the second half of a double tap
-        Clock.schedule_once(lambda _: setattr(made, "disabled", False), DOUBLE_TAP_S)
-        return made
+        button = FlatButton(text=choice.text, main=choice.main or choice.drastic, on_release=chosen)
+        if choice.drastic:  # it may appear under the second half of a double tap
+            button.accent, button.disabled = RED, True
+            Clock.schedule_once(lambda _: setattr(button, "disabled", False), DOUBLE_TAP_S)
+        return button
 
-    sheet.show(*map(key, choices))
+    sheet.show(*map(button_for, choices))
 
 
 def confirm(title: str, text: str, verb: str, action: Callable[[], object]) -> None:
@@ -98,8 +103,8 @@ def confirm(title: str, text: str, verb: str, action: Callable[[], object]) -> N
 
 
 def prompt(title: str, text: str, then: Callable[[str], object]) -> None:
-    """It comes back with the reason if `then` refuses the text."""
-    sheet, field, app = Sheet(title=title), Field(text=text), App.get_running_app()
+    """Asks for a line of text. If `then` refuses it, the dialog reopens with the reason."""
+    sheet, field, app = BottomSheet(title=title), Field(text=text), App.get_running_app()
 
     def accept(_: object) -> None:
         sheet.close()
@@ -108,8 +113,8 @@ def prompt(title: str, text: str, then: Callable[[str], object]) -> None:
             sheet.show()
 
     field.ids.input.bind(on_text_validate=accept)
-    sheet.show(field, Key(text="OK", main=True, on_release=accept))
+    sheet.show(field, FlatButton(text="OK", main=True, on_release=accept))
 
 
-def load_look(name: str) -> Any:
+def load_kv_file(name: str) -> Any:
     return Builder.load_file(os.path.join(os.path.dirname(__file__), name))

@@ -14,14 +14,14 @@ from edge.inference.onnx_backend import disable_telemetry
 
 API_VERSION = 14
 NNAPI_FUNCTION = "OrtSessionOptionsAppendExecutionProvider_Nnapi"
-# By their names in ONNX Runtime's headers.
-ORT_LOGGING_LEVEL_FATAL = 4  # errors come back as statuses
+# These constants have the names that ONNX Runtime's headers give them.
+ORT_LOGGING_LEVEL_FATAL = 4  # nothing is logged, since each call returns its error
 ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT = 1
 NNAPI_FLAG_USE_FP16, NNAPI_FLAG_CPU_DISABLED = 1, 4
 OrtDeviceAllocator = OrtMemTypeDefault = 0
 
 _P = c_void_p
-# Name: its index in struct OrtApi, and its arguments.
+# Each function's index in struct OrtApi, and the types of its arguments.
 FUNCTIONS: Dict[str, Tuple[int, Tuple[Any, ...]]] = {
     "GetErrorMessage": (2, (_P,)),
     "CreateEnv": (3, (c_int, c_char_p, _P)),
@@ -56,6 +56,8 @@ FUNCTIONS: Dict[str, Tuple[int, Tuple[Any, ...]]] = {
 
 
 class _ApiBase(ctypes.Structure):
+    """The C struct OrtApiBase."""
+
     _fields_ = (
         ("GetApi", CFUNCTYPE(POINTER(c_void_p), c_uint32)),
         ("GetVersionString", CFUNCTYPE(c_char_p)),
@@ -63,6 +65,8 @@ class _ApiBase(ctypes.Structure):
 
 
 class OrtApi:
+    """Calls the library's functions by name, and raises their errors as BackendError."""
+
     def __init__(self, library: Any) -> None:
         self._library = library
         library.OrtGetApiBase.restype = POINTER(_ApiBase)
@@ -75,7 +79,7 @@ class OrtApi:
             name: CFUNCTYPE(None if name.startswith("Release") else _P, *arguments)(table[index])
             for name, (index, arguments) in FUNCTIONS.items()
         }
-        # One for the process, and never released.
+        # A process has one environment, which is never released.
         self.environment = self.get("CreateEnv", ORT_LOGGING_LEVEL_FATAL, b"wifiloc")
         self.call("DisableTelemetryEvents", self.environment)
 
@@ -83,9 +87,8 @@ class OrtApi:
         if status:
             message = ctypes.string_at(self.functions["GetErrorMessage"](status))
             self.functions["ReleaseStatus"](status)
-            raise BackendError(
-                "ONNX Runtime: " + " ".join(message.decode(errors="replace").split())
-            )
+            one_line = " ".join(message.decode(errors="replace").split())
+            raise BackendError(f"ONNX Runtime: {one_line}")
 
     def call(self, name: str, *arguments: Any) -> None:
         self.check(self.functions[name](*arguments))
@@ -97,7 +100,7 @@ class OrtApi:
         return result.value
 
     def own(self, stack: contextlib.ExitStack, kind: str, name: str, *arguments: Any) -> int:
-        """As `get`, for a handle that the stack will release."""
+        """Gets a handle, which `stack` will free with the function Release<kind>."""
         handle: int = self.get(name, *arguments)
         stack.callback(self.functions["Release" + kind], handle)
         return handle
@@ -111,7 +114,7 @@ class OrtApi:
 
 
 def load_library() -> ctypes.CDLL:
-    """The desktop wheel's library if there is one, or else the one packed in the APK."""
+    """Loads the desktop wheel's library if there is one, or else the one packed in the APK."""
     disable_telemetry()
     wheel = importlib.util.find_spec("onnxruntime")
     folder = glob.escape(os.path.dirname(wheel.origin)) if wheel and wheel.origin else None

@@ -1,9 +1,11 @@
 """The bridge with its real threads, on the stand-in phone."""
 
 import gc
+import hashlib
 import os
 import queue
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -172,6 +174,13 @@ def test_the_faster_precision_runs_by_default(trained):
     for options, chosen in ({}, "int8"), ({"precision": "fp32"}, "fp32"):
         with Bridge(str(trained / "room.wifiloc"), host, **options) as bridge:
             assert bridge.precision == chosen and f"cpu in {chosen}" in bridge.notes[0]
+
+
+def test_the_latency_record_names_the_bundles_file(site, trained, monkeypatch):
+    monkeypatch.setattr("edge.tools.bench._RUNS", 5)
+    with Bridge(site, ReplayHost(str(trained / "room_walk.csv"))) as bridge:
+        record = bridge.check_latency(1, VirtualClock())
+    assert record["bundle_sha256"] == hashlib.sha256(Path(site).read_bytes()).hexdigest()
 
 
 def test_relaxed_fp16_needs_no_fp16_graph(room, trained, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -133,6 +134,18 @@ def test_a_hung_service_is_not_launched_again_and_is_stopped_at_once(app, site):
     assert not app.java.takeLaunch() and app.java.look().reason == "the service does not answer"
     app.locator.close()
     until(lambda: app.java.stopped)  # while the virtual clock stands still
+
+
+def test_a_hung_service_with_a_full_backlog_does_not_block_the_locator(app, phone, site):
+    with socket.socket(socket.AF_UNIX) as hung, socket.socket(socket.AF_UNIX) as waiting:
+        hung.bind(phone.filesDir + "/wifiloc.socket")
+        hung.listen(0)
+        waiting.connect(hung.getsockname())
+        app.locate(site)
+        assert until(app.java.look).reason == "the service does not answer"
+        app.locator.close()
+        until(lambda: app.java.stopped)
+        assert not app.java.takeLaunch()
 
 
 def test_a_service_that_never_answers_is_launched_ever_more_seldom(app, site):

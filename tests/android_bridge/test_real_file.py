@@ -57,7 +57,8 @@ def test_office_walks_gives_the_positions_of_locate(phone, data, tmp_path):
     JavaClock(phone).sleep_until(recorded[0].time_s - 5)
     bundle = load_bundle(str(site))
     # The recording came one range at a time, faster than the radio asks by default.
-    radio = VirtualRadio(phone, ranging_addresses(bundle), ranging_interval_s=0)
+    radio = VirtualRadio(phone, ranging_addresses(bundle))
+    radio.ranging_interval_s = 0
     events = radio.play(recorded[-1].time_s - recorded[0].time_s + 6)
     # The file has no sweeps: the stand-in's only announce the responders.
     bursts = [event for _, event in events if isinstance(event, Scan) and event.kind == RANGING]

@@ -11,10 +11,10 @@ import threading
 
 import pytest
 
-from android_bridge.app.storage import Sites, Storage
+from android_bridge.app.storage import SiteFiles, Sites
 from android_bridge.app.survey_link import SurveyLink
 from android_bridge.host import ReplayHost
-from android_bridge.jobs import Jobs
+from android_bridge.jobs import JobRunner
 from android_bridge.phone import Phone
 from android_bridge.remote import Remote
 from android_bridge.service import serve
@@ -172,7 +172,7 @@ def test_a_stop_reaches_a_service_that_was_still_starting(socket_path):
 
 def test_a_stalled_loop_shows_no_position(site, trained):
     host = ReplayHost(str(trained / "room_walk.csv"))
-    with Jobs(host) as jobs:
+    with JobRunner(host) as jobs:
         jobs.submit(LOCATE, {"bundle": site})
         until(jobs.state, located)
         stalled, release = threading.Event(), threading.Event()
@@ -223,11 +223,11 @@ def wait(link, remote, condition):
 
 
 def test_a_typed_point_starts_the_survey_and_can_be_undone(remote, live_phone, tmp_path):
-    link, log = SurveyLink(remote, SystemClock(), Storage(str(tmp_path))), tmp_path / "survey.csv"
+    link, log = SurveyLink(remote, SystemClock(), SiteFiles(str(tmp_path))), tmp_path / "survey.csv"
     live_phone.locationOn = False
     link.stand(Place(1.5, 2.0, "02"), 3)
     wait(link, remote, lambda: radio.LOCATION_OFF in link.message())
-    assert link.headline()[1]
+    assert link.alarm()
     live_phone.locationOn = True
     wait(link, remote, lambda: not link.state["doing"])
     first = list(read_scan_log(str(log)))
@@ -236,7 +236,7 @@ def test_a_typed_point_starts_the_survey_and_can_be_undone(remote, live_phone, t
     link.stand(Place(9.0, 2.0, "02"), 3)
     wait(link, remote, lambda: link.state["point"]["count"])
     assert set(read_survey([log]).scans["x_m"]) == {1.5, 9.0}
-    link.step(UNDO)
+    link.undo_or_redo(UNDO)
     wait(link, remote, lambda: True)
     assert list(read_scan_log(str(log))) == first
 
@@ -245,7 +245,7 @@ def test_taps_scans_and_steps_share_the_boot_clock_and_outlast_the_service(
     remote, live_phone, socket_path, tmp_path
 ):
     log, clock = tmp_path / "survey.csv", SystemClock()
-    link = SurveyLink(remote, clock, Storage(str(tmp_path)))
+    link = SurveyLink(remote, clock, SiteFiles(str(tmp_path)))
 
     def times_s(kind):
         rows = csv.DictReader(log.read_text().splitlines())

@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 from android_bridge.app import colours
 from android_bridge.app.launch import desktop_app
 from android_bridge.app.system import THROTTLED
-from android_bridge.jobs import Jobs
+from android_bridge.jobs import JobRunner
 from android_bridge.state import LOCATE, State
 from edge.errors import InputError
 from edge.fix import DEGRADED, FEW_APS, OK, Fix
@@ -230,7 +230,7 @@ def a_malls_areas(view):
     hole = (square - square[0]) / 2 + square[0] + 2
     view.set_floor(None, [Area([square + at, hole + at], False, "Shop") for at in corners])
     assert len(view.canvas.children) + view._areas.placed(view.view).length() < 60
-    view.bring_into_sight(square[0])
+    view.scroll_to(square[0])
     view._drag(view.view.to_px(square[0]), view.center, 8)
     pixels = pixels_of(view)
     shop, in_hole, aisle = (
@@ -286,10 +286,7 @@ def adding_a_floor(user, floor, building=""):
     return form
 
 
-def surveying(app, user):
-    from kivy.core.window import Window
-
-    page, view = app.pages["Survey"], app.pages["Survey"].ids.area.map
+def starting_a_survey(user):
     yield from user.press("Survey")
     yield from user.look("offer")
     yield from user.press("Use the bundle's plans")
@@ -309,19 +306,22 @@ def surveying(app, user):
     yield from user.read("The plan of floor G is 80.0 by 44.0 m")
     yield lambda: user.key("Floor G")
 
+
+def tapping_a_walk(app, user):
+    page, view = app.pages["Survey"], app.pages["Survey"].ids.area.map
     x_px, y_px = view.center
     wide = view.view.px_per_m
     swipe([(x_px - 20, y_px), (x_px - 80, y_px)], [(x_px + 20, y_px), (x_px + 80, y_px)])
     assert abs(view.view.px_per_m / wide - 4) < 0.04
-    view.bring_into_sight(2 * np.array(SPOT_M))
+    view.scroll_to(2 * np.array(SPOT_M))
     # The tap is on what was drawn when the finger landed.
     swipe([spot_px(view, SPOT)], meanwhile=lambda: (page.look_at(Floor(None, "1")), app.refresh()))
     yield from user.press("Floor 1", "Floor G")
-    view.bring_into_sight(np.array([500, 0]))
+    view.scroll_to(np.array([500, 0]))
     yield from user.press("Fit")
     yield from user.tap(view, 20, 30)
     yield lambda: not app.link.pending
-    ask, Jobs.ask = Jobs.ask, lambda *_: None
+    ask, JobRunner.ask = JobRunner.ask, lambda *_: None
     yield from user.tap(view, 60, 30)
     yield from user.tap(view, 40, 4)
     yield from user.look("pending")
@@ -329,12 +329,15 @@ def surveying(app, user):
     yield from user.press("Undo", "Stop")
     yield from user.look("unsaved")
     yield from user.press("Cancel")
-    Jobs.ask = ask
+    JobRunner.ask = ask
     yield from user.read("Undo takes tap 3 of the walk on floor G, at x 60.0 m, y 30.0 m")
     yield from user.tap(view, -1, 20)
     yield from user.look("off-the-plan")
     assert "off the plan" in said() and not app.link.pending
 
+
+def undoing_and_standing(app, user):
+    view = app.pages["Survey"].ids.area.map
     yield from user.press("Floor G", "Floor 1")
     yield lambda: user.key("Floor 1")
     assert "Walking" in said()
@@ -356,8 +359,13 @@ def surveying(app, user):
     app.scan_warning = ""
     yield from user.press("Legend")
     yield from user.look("survey-legend")
+    yield from user.press("Close")
 
-    yield from user.press("Close", "Edit", "Rename or scale this floor")
+
+def editing_floors(user):
+    from kivy.core.window import Window
+
+    yield from user.press("Edit", "Rename or scale this floor")
     form = Window.children[0].ids
     yield from user.tap(form.area.map, 10, 20)
     yield from user.tap(form.area.map, 70, 20)
@@ -387,15 +395,17 @@ def surveying(app, user):
     yield from user.press("Rename the building")
     yield lambda: user.key("Building HQ, floor 1")
 
-    yield from user.press("Typed")
-    ids = app.pages["Typed"].ids
+
+def typing_coordinates(app, user):
+    yield from user.press("Coordinates")
+    ids = app.pages["Coordinates"].ids
     ids.x.text, ids.y.text, ids.floor.text, ids.scans.text = "four", "2", "[b]1", "3"
     yield from user.press("Record point")
     yield from user.read("not a number")
     ids.x.text, ids.building.text = "4,5", "HQ"
     yield from user.press("Record point")
     yield from user.read("The point is recorded")
-    yield from user.look("typed")
+    yield from user.look("coordinates")
 
 
 def checking_and_sharing(app, user):
@@ -460,7 +470,11 @@ def script(app, site, folder):
     assert not list(misread_images())
     a_large_sheet(folder)
     yield from locating(app, user, site)
-    yield from surveying(app, user)
+    yield from starting_a_survey(user)
+    yield from tapping_a_walk(app, user)
+    yield from undoing_and_standing(app, user)
+    yield from editing_floors(user)
+    yield from typing_coordinates(app, user)
     yield from checking_and_sharing(app, user)
     yield from another_site(app, user)
     yield from removing_a_building(app, user)

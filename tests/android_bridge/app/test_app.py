@@ -18,16 +18,17 @@ from PIL import Image, ImageDraw
 
 from android_bridge.app import forms, system
 from android_bridge.app.forms import (
-    fix_labels,
+    advice_text,
     font_for,
     read_count,
     read_place,
     read_scale,
+    where_text,
     zone_text,
 )
 from android_bridge.app.geometry import View, area_mask, fitted_view, heading_fan
 from android_bridge.app.launch import run_on_desktop
-from android_bridge.app.storage import Sites, Storage
+from android_bridge.app.storage import SiteFiles, Sites
 from android_bridge.phone import java_class
 from android_bridge.remote import android_remote
 from android_bridge.stage import stage
@@ -125,12 +126,11 @@ def test_the_area_comes_from_places_or_else_from_anchors(office):
 
 def test_fixes_are_worded_with_their_doubts():
     off = Fix(None, NO_FIX, "Wi-Fi is off", code="radio_outage")
-    assert fix_labels(off) == ("Wi-Fi is off. Mend that, and positions return by themselves.", "")
+    assert advice_text(off) == "Wi-Fi is off. Mend that, and positions return by themselves."
+    assert where_text(off) == ""
     stale = Fix(1.0, STALE, "no new readings", 1.0, 2.0, (4.0, 0.0, 1.0), "A", "02")
-    assert fix_labels(stale) == (
-        "No new readings.",
-        "Building A, floor 02 · x\xa01.0\xa0m, y\xa02.0\xa0m",
-    )
+    assert advice_text(stale) == "No new readings."
+    assert where_text(stale) == "Building A, floor 02 · x\xa01.0\xa0m, y\xa02.0\xa0m"
 
 
 def test_a_zone_is_worded_no_surer_than_its_fix():
@@ -154,8 +154,8 @@ def test_a_heading_reaches_the_screen():
     assert unpack_state(state.pack()) == state and not unpack_state(state.pack()).budget.held
     for degrees, side in (-90, "bottom"), (291, "bottom"), (140, "top left"), (350, "right"):
         turned = fix._replace(heading_rad=np.radians(degrees))
-        assert fix_labels(turned)[1].endswith(f"facing the {side} of the map")
-    assert fix_labels(fix._replace(motion="stopped"))[0].endswith("the sensors have stopped.")
+        assert where_text(turned).endswith(f"facing the {side} of the map")
+    assert advice_text(fix._replace(motion="stopped")).endswith("the sensors have stopped.")
     x, y = heading_fan(fix.heading_rad, fix.heading_var_rad2)[[1, -1]].T
     assert np.arctan2(y, x) == pytest.approx(-np.pi / 2 + np.array([-0.392, 0.392]))
 
@@ -215,7 +215,7 @@ def test_sites_keep_their_own_files_and_the_choice_outlasts_the_app(tmp_path):
 
 
 def test_a_bad_import_keeps_the_bundle(site, tmp_path):
-    storage = Storage(str(tmp_path))
+    storage = SiteFiles(str(tmp_path))
     storage.import_bundle(functools.partial(shutil.copyfile, site))
     kept = (tmp_path / "site.wifiloc").read_bytes()
     with pytest.raises(InputError, match="the chosen file: not a wifiloc bundle"):

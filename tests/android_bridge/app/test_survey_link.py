@@ -5,9 +5,9 @@ import types
 
 import pytest
 
-from android_bridge.app.storage import Storage
+from android_bridge.app.storage import SiteFiles
 from android_bridge.app.survey_link import SurveyLink
-from android_bridge.jobs import Jobs, spare_plans
+from android_bridge.jobs import JobRunner, RunningSurvey, importable_plans
 from android_bridge.state import COVERAGE, SURVEY, State, unpack_state
 from edge.site import Floor, Place
 from edge.survey.actions import ADD_FLOOR, EDIT_FLOOR, END, REDO, REMOVE_FLOOR, STAND, UNDO, WAY
@@ -21,9 +21,9 @@ class Phone:
     """It stands in for the Remote, and is the user."""
 
     def __init__(self, folder):
-        self.site, self.storage = Site(folder), Storage(str(folder))
+        self.site, self.storage = Site(folder), SiteFiles(str(folder))
         self.storage.plans_file = self.site.plans_path
-        self.jobs, self.starts_s = Jobs(types.SimpleNamespace(clock=self.site.clock)), []
+        self.jobs, self.starts_s = JobRunner(types.SimpleNamespace(clock=self.site.clock)), []
         self.stalled = self.loses_replies = False
         self.link = self.new_screen()
         self.link.start()
@@ -36,20 +36,20 @@ class Phone:
         self.starts_s.append(self.site.clock.now_s())
         if not self.stalled:
             self.site.restart()
-            self.jobs._surveying = self.site.survey, log
+            self.jobs._running_survey = RunningSurvey(self.site.survey, log, self.site.clock)
 
     def ask(self, question, **arguments):
         reply = self.jobs.ask(question, json.loads(json.dumps(arguments)))
         return None if self.loses_replies else json.loads(json.dumps(reply))
 
     def state(self):
-        if self.stalled and self.jobs._surveying:
+        if self.stalled and self.jobs._running_survey:
             return State(SURVEY, message="the service does not answer")
         return unpack_state(self.jobs.state().pack())
 
     def kill(self):
         self.site.close()
-        self.jobs._surveying = None
+        self.jobs._running_survey = None
 
     def wait_until(self, time_s):
         self.site.clock.sleep_until(time_s)
@@ -61,7 +61,7 @@ class Phone:
         self.wait_until(at_s)
 
     def do(self, kind, **fields):
-        self.link.step(kind) if kind in (UNDO, REDO) else self.link.act(kind, **fields)
+        self.link.undo_or_redo(kind) if kind in (UNDO, REDO) else self.link.act(kind, **fields)
         self.wait_until(0)
 
     def taps(self):
@@ -81,7 +81,7 @@ def test_taps_in_a_stall_are_pending_and_keep_their_times_and_floors(phone):
     phone.tap(3, 10)
     phone.tap(6, 20, floor=1)
     assert [step.xy_m for step in phone.link.pending_steps()] == [(10, 0), (20, 0)]
-    assert phone.link.headline() == ("The survey does not answer", True)
+    assert phone.link.headline() == "The survey does not answer" and phone.link.alarm()
     assert phone.link.footnote().startswith("2 actions not saved yet")
     phone.stalled = False
     phone.wait_until(9)
@@ -200,7 +200,7 @@ def test_a_kept_remove_waits_for_a_start_and_spares_newer_work(phone):
 def test_what_the_user_gave_up_is_not_kept(phone):
     phone.stalled = True
     phone.tap(1, 0)
-    phone.link.let_go()
+    phone.link.detach()
     assert not phone.new_screen().pending
 
 
@@ -223,7 +223,7 @@ def test_silence_is_the_headline_and_its_stretch_is_not_covered(phone):
     phone.site.hear(1.5, 2, 2.5, 3)
     phone.site.wait_until(20)
     phone.tap(21, 40)
-    assert phone.link.headline() == ("No Wi-Fi scan for 18 s", True)
+    assert phone.link.headline() == "No Wi-Fi scan for 18 s" and phone.link.alarm()
     assert phone.link.coverage(G)["missed_m"] == [[[7, 0], [40, 0]]]
     phone.loses_replies = True
     assert not phone.link.coverage(Floor(None, "1")), "no floor shows another's"
@@ -247,20 +247,30 @@ def test_a_new_screen_resumes_what_the_service_is_doing(phone):
     phone.tap(1, 5)
     phone.link = phone.new_screen()
     phone.wait_until(2)
-    assert phone.link.way == STAND and phone.link.headline() == ("Scan 0 of 2", False)
+    assert phone.link.way == STAND and phone.link.headline() == "Scan 0 of 2"
+    assert not phone.link.alarm()
     assert len(phone.starts_s) == 1
 
 
+def test_hints_on_tapping_can_be_left_out_but_results_stay(phone):
+    assert phone.link.message() and not phone.link.message(hints=False)
+    phone.link.stand(Place(1, 1, "G"), 2)
+    phone.wait_until(1)
+    assert phone.link.message(hints=False) == phone.link.message() != ""
+    phone.do(WAY, way=STAND)
+    assert phone.link.message() and not phone.link.message(hints=False)
+
+
 def test_a_survey_that_was_let_go_or_is_another_sites_is_not_taken_up(phone, tmp_path):
-    other = SurveyLink(phone, phone.site.clock, Storage(str(tmp_path / "other")))
+    other = SurveyLink(phone, phone.site.clock, SiteFiles(str(tmp_path / "other")))
     other.refresh(phone.state())
-    phone.link.let_go()
+    phone.link.detach()
     phone.tap(9, 5)
-    assert not (other.on or phone.link.on or phone.taps())
+    assert not (other.active or phone.link.active or phone.taps())
     assert "Start the survey first" in phone.link.message()
 
 
 def test_a_bundles_plan_is_offered_only_where_it_replaces_nothing_and_fits():
     bundle = types.SimpleNamespace(plans=[plan("G"), None, plan("1")])
-    assert spare_plans(bundle, [plan("G")]) == [plan("1")]
-    assert spare_plans(bundle, [plan("2", "Annex")]) == []
+    assert importable_plans(bundle, [plan("G")]) == [plan("1")]
+    assert importable_plans(bundle, [plan("2", "Annex")]) == []

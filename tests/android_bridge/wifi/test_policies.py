@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from android_bridge.wifi.freshness import NewResults
 from android_bridge.wifi.peers import RttResponders
-from android_bridge.wifi.records import BURST, SWEEP, Record
+from android_bridge.wifi.records import BURST, SWEEP, Record, fresh_burst, fresh_sweep
+from edge.cached import CacheFilter
 from edge.scan import FULL, PARTIAL, Reading
 
 ages = st.dictionaries(st.sampled_from("abcde"), st.integers(-30, 30), min_size=1)
@@ -16,18 +16,19 @@ def heard(time_s, ap):
     return Reading(time_s, ap, -50, freq_mhz=2412 + 25 * "abc".index(ap[0]))
 
 
-def sweep(now_s, **times_s):
-    return Record(SWEEP, 0, now_s, [heard(t, ap) for ap, t in times_s.items()], [], [], {})
+def sweep(cache, now_s, **times_s):
+    readings = [heard(time_s, ap) for ap, time_s in times_s.items()]
+    return fresh_sweep(Record(SWEEP, 0, now_s, readings, [], [], {}), cache)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), ages), max_size=20))
 def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
-    for method in NewResults().sweep, NewResults().burst:
-        now_s, seen = 100, []
+    for fresh in fresh_sweep, fresh_burst:
+        now_s, seen, cache = 100, [], CacheFilter()
         for gap_s, ages_s in steps:
             now_s += gap_s
             readings = [Reading(now_s - age_s, ap, -50, 1) for ap, age_s in ages_s.items()]
-            scan = method(Record(BURST, now_s - 3, now_s, readings, [], [], {}))
+            scan = fresh(Record(BURST, now_s - 3, now_s, readings, [], [], {}), cache)
             new = scan.readings if scan else []
             assert all(now_s - 20 <= r.time_s <= scan.time_s <= now_s + 1 for r in new)
             seen += new
@@ -35,18 +36,18 @@ def test_no_reading_is_passed_on_twice_or_from_the_future(steps):
 
 
 def test_a_small_update_is_not_a_full_sweep():
-    freshness = NewResults()
-    assert freshness.sweep(sweep(10, a=9, b=9, c=10)).kind == FULL
-    assert freshness.sweep(sweep(11, a=9, b=9, c=10)) is None
-    assert freshness.sweep(sweep(12, a=12, b=9, c=10))[1:3] == (PARTIAL, [heard(12, "a")])
-    assert freshness.sweep(sweep(40, a=20)) is None
-    assert freshness.sweep(sweep(41))[:3] == (41, FULL, [])
+    cache = CacheFilter()
+    assert sweep(cache, 10, a=9, b=9, c=10).kind == FULL
+    assert sweep(cache, 11, a=9, b=9, c=10) is None
+    assert sweep(cache, 12, a=12, b=9, c=10)[1:3] == (PARTIAL, [heard(12, "a")])
+    assert sweep(cache, 40, a=20) is None
+    assert sweep(cache, 41)[:3] == (41, FULL, [])
 
 
 def test_a_sweep_that_misses_most_aps_is_full_and_keeps_an_early_stamp():
-    freshness, old = NewResults(), {"a1": 9, "a2": 9, "b1": 9, "b2": 9, "c1": 10, "c2": 10}
-    freshness.sweep(sweep(10, **old))
-    scan = freshness.sweep(sweep(12, **dict(old, a1=9.5, c1=12)))
+    cache, old = CacheFilter(), {"a1": 9, "a2": 9, "b1": 9, "b2": 9, "c1": 10, "c2": 10}
+    sweep(cache, 10, **old)
+    scan = sweep(cache, 12, **dict(old, a1=9.5, c1=12))
     assert scan[:3] == (12, FULL, [heard(9.5, "a1"), heard(12, "c1")])
 
 

@@ -5,7 +5,7 @@ import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** One fix, with the fields that docs/formats.md describes. What is unknown is null. */
+/** One fix, with the fields that docs/formats.md describes. Unknown values are null. */
 public final class Fix {
     public enum Status { OK, DEGRADED, STALE, NO_FIX }
 
@@ -13,7 +13,7 @@ public final class Fix {
     public final String code, reason, building, floor, zone, motion, run;
     public final Double timeS, poseTimeS, ageS, latencyMs, floorProbability;
     public final Double xM, yM, latDeg, lonDeg, headingRad, headingVarRad2;
-    /** xx, xy and yy. */
+    /** The position's covariance: xx, xy and yy. */
     public final double[] covM2;
     public final int aps;
     public final Integer siteFloors;
@@ -56,7 +56,7 @@ public final class Fix {
         }
     }
 
-    /** As JSON. */
+    /** Returns the fix as JSON. */
     @Override
     public String toString() {
         return json;

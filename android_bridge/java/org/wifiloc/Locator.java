@@ -11,6 +11,7 @@ import java.io.Closeable;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.OutputStream;
 import java.lang.reflect.InvocationTargetException;
 import java.nio.charset.StandardCharsets;
 import java.util.concurrent.CountDownLatch;
@@ -23,11 +24,12 @@ import org.json.JSONObject;
 
 /** Starts the library's service, starts it again if it dies, and passes on its fixes. */
 public final class Locator implements Closeable {
+    /** Receives each new fix, on the executor that was given to start(). */
     public interface Listener {
         void onFix(Fix fix);
     }
 
-    // By name, because apps in Python compile this file too, and their service has another.
+    // The class is found by name: Python apps compile this file too, and do not have that class.
     private static final String SERVICE = "org.wifiloc.library.ServiceWifiloc";
     private static final int POLL_MS = 100, TIMEOUT_MS = 1000;
     // Android ignores a start while the last service is still ending, so a launch is repeated.
@@ -45,10 +47,10 @@ public final class Locator implements Closeable {
     private final CountDownLatch closed = new CountDownLatch(1), ended = new CountDownLatch(1);
     private final AtomicReference<Fix> undelivered = new AtomicReference<>();
     private boolean hasJob;
-    private boolean connected; // in the last exchange
+    private boolean serviceExists; // as the last exchange found
     private long launchedMs, pauseMs;
     private long startingUntilMs; // 0 once the service has answered
-    private String absence = "starting the service", lastJson;
+    private String noFixReason = "starting the service", lastJson;
 
     private Locator(
             Context context, File bundle, boolean motion, Executor executor, Listener listener) {
@@ -60,7 +62,7 @@ public final class Locator implements Closeable {
         bundlePath = bundle.getAbsolutePath();
     }
 
-    /** With steps, which carry the fix on between scans. */
+    /** Starts with motion on, so that steps move the fix between scans. */
     public static Locator start(Context context, File bundle, Executor executor, Listener listener) {
         return start(context, bundle, true, executor, listener);
     }
@@ -110,23 +112,24 @@ public final class Locator implements Closeable {
             JSONObject state = exchange(request);
             startingUntilMs = 0;
             if (SystemClock.elapsedRealtime() - launchedMs >= MAX_PAUSE_MS) {
-                pauseMs = 0; // one that dies soon after each start keeps its pause
+                pauseMs = 0; // only now, so that a service that keeps crashing is backed off
             }
             String message = state.getString("message");
-            // A new service has neither. A job that failed leaves its cause, and is not repeated.
+            // A new service has no job and no message. A failed job leaves its error as the
+            // message, and is not sent again.
             hasJob = !state.isNull("job") || !message.isEmpty();
-            absence = "the service does not answer";
+            noFixReason = "the service does not answer";
             if (state.isNull("fix")) {
                 return Fix.stopped(hasJob ? message : "the service has restarted");
             }
             return new Fix(state.getJSONObject("fix"));
         } catch (IOException | JSONException unanswered) {
-            if (connected) { // it is running, so a launch would change nothing
-                absence = "the service does not answer";
+            if (serviceExists) { // a launch would change nothing
+                noFixReason = "the service does not answer";
             } else if (SystemClock.elapsedRealtime() - launchedMs >= pauseMs) {
                 launch();
             }
-            return Fix.stopped(absence);
+            return Fix.stopped(noFixReason);
         }
     }
 
@@ -142,31 +145,31 @@ public final class Locator implements Closeable {
             }
             service.getMethod("start", Context.class, String.class).invoke(null, context, socketPath);
             startingUntilMs = SystemClock.elapsedRealtime() + STARTUP_MS;
-            absence = "starting the service";
+            noFixReason = "starting the service";
         } catch (InvocationTargetException refused) {
-            absence = "Android refuses to start the service: " + refused.getCause().getMessage();
+            noFixReason = "Android refuses to start the service: " + refused.getCause().getMessage();
         } catch (ReflectiveOperationException missing) {
-            absence = SERVICE + " is not in this app";
+            noFixReason = SERVICE + " is not in this app";
         }
         launchedMs = SystemClock.elapsedRealtime();
         pauseMs = Math.min(Math.max(2 * pauseMs, FIRST_PAUSE_MS), MAX_PAUSE_MS);
     }
 
-    /** From Android 14, a location service that starts without either of these crashes. */
+    /** From Android 14, a location service crashes if it starts unpermitted or off the screen. */
     private boolean mayLaunch() {
         if (context.checkSelfPermission(Manifest.permission.ACCESS_FINE_LOCATION)
                 != PackageManager.PERMISSION_GRANTED) {
-            absence = "the app lacks the precise location permission";
+            noFixReason = "the app lacks the precise location permission";
             return false;
         }
         if (!Screen.allowsServiceStart()) {
-            absence = "the app is not on the screen";
+            noFixReason = "the app is not on the screen";
             return false;
         }
         return true;
     }
 
-    /** Unless a newer Locator takes the service over. */
+    /** Stops the service, unless a newer Locator takes it over. */
     private void stopService() {
         while (newest == this) {
             try {
@@ -187,25 +190,39 @@ public final class Locator implements Closeable {
         try {
             Class.forName(SERVICE).getMethod("stop", Context.class).invoke(null, context);
         } catch (ReflectiveOperationException missing) {
-            // Then it was never started either.
+            // Without the class, no service was started.
         }
     }
 
     private JSONObject exchange(JSONObject request) throws IOException, JSONException {
-        connected = false;
+        serviceExists = false;
         try (LocalSocket socket = new LocalSocket()) {
-            // Android's default is the abstract namespace, which has no file permissions.
-            socket.connect(
-                    new LocalSocketAddress(socketPath, LocalSocketAddress.Namespace.FILESYSTEM));
-            connected = true; // Android's timeout is a plain IOException, like a failed connect
-            socket.setSoTimeout(TIMEOUT_MS); // it throws before connect
-            socket.getOutputStream().write((request + "\n").getBytes(StandardCharsets.UTF_8));
+            // This creates the socket, which must exist before it can be given a timeout.
+            OutputStream output = socket.getOutputStream();
+            socket.setSoTimeout(TIMEOUT_MS);
+            connect(socket);
+            output.write((request + "\n").getBytes(StandardCharsets.UTF_8));
             String reply = new BufferedReader(
                     new InputStreamReader(socket.getInputStream(), StandardCharsets.UTF_8)).readLine();
             if (reply == null) {
                 throw new IOException("the service ended without a reply");
             }
             return new JSONObject(reply);
+        }
+    }
+
+    private void connect(LocalSocket socket) throws IOException {
+        long startNs = System.nanoTime();
+        try {
+            // Android's default is the abstract namespace, which has no file permissions.
+            socket.connect(
+                    new LocalSocketAddress(socketPath, LocalSocketAddress.Namespace.FILESYSTEM));
+            serviceExists = true;
+        } catch (IOException failed) {
+            // Without a service, connecting fails at once. With a hung one whose backlog is full,
+            // it times out. Android throws a plain IOException for both.
+            serviceExists = TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - startNs) > TIMEOUT_MS / 2;
+            throw failed;
         }
     }
 

@@ -10,13 +10,13 @@ import android.view.Window;
 import android.view.WindowInsets;
 import android.view.WindowManager;
 
-/** The app's place on the screen. None of it needs a permission. */
+/** Queries and adjusts the app's window. No method needs a permission. */
 public final class Screen {
     private Screen() {}
 
     /**
      * From Android 11, a location service that starts off the screen gets no location. From 14 it
-     * crashes, in its own process, where the caller cannot catch it.
+     * crashes in its own process, where the caller cannot catch the exception.
      */
     public static boolean allowsServiceStart() {
         if (Build.VERSION.SDK_INT < 30) {
@@ -27,12 +27,12 @@ public final class Screen {
         return process.importance <= RunningAppProcessInfo.IMPORTANCE_FOREGROUND;
     }
 
-    /** From Android 15 a window reaches under the bars and the camera, and Kivy takes no notice. */
+    /** Pads the window. From Android 15 it extends under the system bars and the camera's cutout. */
     public static void avoidSystemBars(Activity activity) {
         if (Build.VERSION.SDK_INT >= 35) {
             activity.runOnUiThread(() -> {
                 View content = activity.getWindow().findViewById(Window.ID_ANDROID_CONTENT);
-                // Not setFitsSystemWindows: edge to edge, Android gives this view no insets to fit.
+                // setFitsSystemWindows would do nothing: an edge-to-edge window gives it no insets.
                 content.setOnApplyWindowInsetsListener((view, insets) -> {
                     Insets covered = insets.getInsets(
                             WindowInsets.Type.systemBars() | WindowInsets.Type.displayCutout());

@@ -16,7 +16,7 @@ import java.util.List;
 
 /**
  * Buffers the inertial sensors' samples, for Python to drain in bulk. They have a buffer of their
- * own, so that they cannot push ranges out. sensors.py holds the other half of the layout.
+ * own, so that they cannot push ranges out. sensors.py unpacks the same layout.
  */
 public final class SensorShim {
     // 50 Hz. Android takes it as a hint, and asks for a permission only above 200 Hz.
@@ -29,7 +29,7 @@ public final class SensorShim {
     private final HandlerThread thread = new HandlerThread("wifiloc-sensors");
     private final List<Listener> listeners = new ArrayList<>();
     private final ByteBuffer ring = ByteBuffer.allocate(SAMPLE_BYTES * MAX_WAITING_SAMPLES);
-    private int waitingBytes; // they end at the ring's position
+    private int waitingBytes; // the undrained bytes, which end at the ring's position
 
     public SensorShim(Context anyContext) {
         Context context = anyContext.getApplicationContext();
@@ -39,18 +39,18 @@ public final class SensorShim {
                 .getDisplay(Display.DEFAULT_DISPLAY);
     }
 
-    /** Clockwise, from the sensors' y axis to the top of what the screen shows. */
+    /** Returns the clockwise quarter turns from the sensors' y axis to the top of the picture. */
     public int screenQuarterTurns() {
         return display.getRotation();
     }
 
-    /** Listens to those of the sensors that the phone has. Call it once. */
+    /** Starts listening to the sensors that the phone has. Call it once. */
     public void open() {
         thread.start();
         Handler handler = new Handler(thread.getLooper());
         listenToFirst(handler, Sensor.TYPE_ACCELEROMETER);
         listenToFirst(handler, Sensor.TYPE_GYROSCOPE);
-        // The second needs no compass, and the third no gyroscope.
+        // The game vector needs no compass, and the geomagnetic vector needs no gyroscope.
         listenToFirst(handler, Sensor.TYPE_ROTATION_VECTOR, Sensor.TYPE_GAME_ROTATION_VECTOR,
                 Sensor.TYPE_GEOMAGNETIC_ROTATION_VECTOR);
     }
@@ -63,7 +63,7 @@ public final class SensorShim {
         thread.join();
     }
 
-    /** The samples since the last call, as they came. If too many did, the oldest are lost. */
+    /** Returns the samples since the last call, in arrival order. An overflow loses the oldest. */
     public synchronized byte[] drain() {
         byte[] samples = new byte[waitingBytes];
         int newer = Math.min(waitingBytes, ring.position()), older = waitingBytes - newer;
@@ -96,7 +96,7 @@ public final class SensorShim {
 
     /**
      * Samples should be stamped on the boot clock, as scans are, but some drivers use another.
-     * Its offset is then the least lag seen, which a late delivery cannot change.
+     * That clock's offset is estimated as the smallest lag seen, so late deliveries do not bias it.
      */
     private final class Listener implements SensorEventListener {
         private final int type;

@@ -30,8 +30,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Owns the callbacks, which pyjnius cannot subclass, and queues what they bring as packed records.
- * Values keep Android's units. records.py holds the other half of the layout.
+ * Implements Android's Wi-Fi callbacks, which pyjnius cannot subclass, and queues their results as
+ * packed records. Values keep Android's units. wifi/records.py unpacks the same layout.
  */
 public final class WifiShim {
     public static final int SWEEP = 1, CACHE = 2, SWEEP_FAILED = 3, BURST = 4, BURST_FAILED = 5;
@@ -48,7 +48,7 @@ public final class WifiShim {
     private final PowerManager power;
     private final PowerManager.WakeLock awake;
     private final BlockingQueue<byte[]> records = new ArrayBlockingQueue<>(MAX_WAITING_RECORDS);
-    // A request needs the AP's ScanResult, and takes an old one as well as a new one.
+    // A ranging request needs the AP's ScanResult. An old one will do.
     private final Map<String, ScanResult> responders = new ConcurrentHashMap<>();
 
     private final BroadcastReceiver receiver = new BroadcastReceiver() {
@@ -86,7 +86,7 @@ public final class WifiShim {
         awake.release();
     }
 
-    /** What stops both scanning and ranging. Android itself only fails silently. */
+    /** Returns what stops both scanning and ranging, or READY. Android itself fails silently. */
     public int obstacle() {
         if (!granted(Manifest.permission.ACCESS_WIFI_STATE)
                 || !granted(Manifest.permission.CHANGE_WIFI_STATE)) {
@@ -122,17 +122,17 @@ public final class WifiShim {
         }
     }
 
-    /** Queues what Android remembers, so that ranging need not wait for a sweep. */
+    /** Queues Android's cached scan results, so that ranging need not wait for a sweep. */
     public void readCache() {
         queueScanResults(CACHE);
     }
 
-    /** Zero on a phone that cannot range. */
+    /** Returns the most APs that one request may hold, or zero on a phone that cannot range. */
     public int maxPeers() {
         return rtt == null ? 0 : RangingRequest.getMaxPeers();
     }
 
-    /** Asks responders from earlier records, joined by commas. False if permission is missing. */
+    /** Ranges responders of earlier records, given with commas. Returns false without permission. */
     public boolean startRanging(String addresses) {
         RangingRequest.Builder request = new RangingRequest.Builder();
         for (String address : addresses.split(",")) {
@@ -146,7 +146,7 @@ public final class WifiShim {
         }
     }
 
-    /** The oldest record, or null after the timeout or a wake(). */
+    /** Returns the oldest record, or null after the timeout or a wake(). */
     public byte[] poll(long timeoutMs) throws InterruptedException {
         byte[] record = records.poll(timeoutMs, TimeUnit.MILLISECONDS);
         return record == null || record.length == 0 ? null : record;
@@ -156,6 +156,7 @@ public final class WifiShim {
         records.offer(new byte[0]);
     }
 
+    /** Queues the outcome of one ranging request. */
     private final class Burst extends RangingResultCallback {
         private final long askedMs = SystemClock.elapsedRealtime();
 
@@ -203,7 +204,7 @@ public final class WifiShim {
             try {
                 address = MacAddress.fromString(result.BSSID);
             } catch (IllegalArgumentException | NullPointerException malformed) {
-                continue; // thrown from a receiver, it would end the process
+                continue; // an exception in a receiver would end the process
             }
             boolean responder = rangesTwoSided(result);
             if (responder) {
@@ -220,14 +221,14 @@ public final class WifiShim {
     }
 
     /**
-     * Android ranges any other AP one-sidedly, which is off by up to hundreds of metres. It does
-     * so to an AP that has 802.11az alone, too, unless the phone's chip has 802.11az.
+     * Two-sided ranging needs 802.11mc on the AP, or 802.11az on both the AP and the phone's chip.
+     * Otherwise Android ranges one-sidedly, which is off by up to hundreds of metres.
      */
     private boolean rangesTwoSided(ScanResult ap) {
         if (ap.is80211mcResponder()) {
             return true;
         }
-        // Asked each time, because the characteristics are empty until the chip is up.
+        // The characteristics are read each time, because they are empty until the chip is up.
         return rtt != null && Build.VERSION.SDK_INT >= 35 && ap.is80211azNtbResponder()
                 && rtt.getRttCharacteristics()
                         .getBoolean(WifiRttManager.CHARACTERISTICS_KEY_BOOLEAN_NTB_INITIATOR);
@@ -245,9 +246,9 @@ public final class WifiShim {
                 .put((byte) kind).putLong(askedMs).putLong(SystemClock.elapsedRealtime());
     }
 
-    private static void put(ByteBuffer record, MacAddress address, boolean ranges, long timestamp,
+    private static void put(ByteBuffer record, MacAddress address, boolean canRange, long timestamp,
             int rssDbm, int freqMhz, int rangeMm, int deviationMm, long minIntervalUs) {
-        record.put(address.toByteArray()).put((byte) (ranges ? 1 : 0)).putLong(timestamp)
+        record.put(address.toByteArray()).put((byte) (canRange ? 1 : 0)).putLong(timestamp)
                 .putInt(rssDbm).putInt(freqMhz).putInt(rangeMm).putInt(deviationMm)
                 .putLong(minIntervalUs);
     }
@@ -255,7 +256,7 @@ public final class WifiShim {
     private void queue(ByteBuffer record) {
         byte[] bytes = Arrays.copyOf(record.array(), record.position());
         while (!records.offer(bytes)) {
-            records.poll(); // nobody is reading, and the oldest is worth least
+            records.poll(); // the queue is full, so the oldest record is dropped
         }
     }
 }
