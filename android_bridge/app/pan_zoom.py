@@ -20,7 +20,7 @@ class PanZoom(StencilView):
     """Fires `on_touch` when a finger lands, and `on_tap(xy_m)` if it lifts without moving."""
 
     __events__ = ("on_touch", "on_tap")
-    following = BooleanProperty(True)  # the fix; a pan ends this, but a pinch does not
+    following = BooleanProperty(True)  # the map follows the fix until a finger pans it
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)

@@ -77,7 +77,7 @@ class AndroidRadio(Radio):
                 if steps:
                     yield from steps.take()
                 if scan:
-                    reported = None  # a scan clears the feed's outage, so it must be repeated
+                    reported = None  # a scan clears the outage, so a lasting one is reported again
                     yield scan
 
     def close(self) -> None:
