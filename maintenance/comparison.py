@@ -1,40 +1,34 @@
-"""Compares an updated bundle with the old one, as users will meet them."""
+"""Measures an updated bundle beside the old one, and says whether it is worse."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from calibration.evaluation.scores import follow, localize, squared_mahalanobis
-from calibration.survey.model import Survey, spots_m
+from calibration.survey.model import Survey
 from edge.bundle.archive import Bundle
 from edge.constants import MIN_APS
 from edge.evidence.expected import UNHEARD_DBM, RadioMaps
-from edge.evidence.runs import Run, is_placed
+from edge.evidence.runs import Run
 from edge.fix import CHI2_95, OK, Fix
 from edge.scan import RANGE, ap_key
 from edge.site import Floor, ap_index
 from maintenance.hindsight import localizer_without
 from maintenance.spots import Spots
 
-# A smaller rise does no harm. Shares are in points, and errors are a share of the old one.
-_ERROR_RISE, _MAP_RISE = 0.04, 0.02
-_POINTS = {"not ok": 4.0, "outside the ellipse": 4.0, "wrong floor": 1.0}
-_GROWTH_TIMES = 3.0  # a larger site has more places to mistake for each other
-_NOISE_DEVIATIONS = 2.5
-_SURE_SHARE, _MIN_SCANS = 1 / 3, 5
-_MAX_WRONG_SHARE, _INSIDE_M = 0.2, 1.5  # of sure fixes, where labels lie so near a surveyed place
-_SAME_FLOOR_SHARE = 0.8
+# How far a figure may rise: errors by a share of the old error, and percentages by points.
+_ERROR_RISE, _MAP_ERROR_RISE = 0.04, 0.02
+_NOT_OK_POINTS, _ELLIPSE_POINTS, _FLOOR_POINTS = 4.0, 4.0, 1.0
+_NEW_GROUND_TIMES = 3.0  # a larger site has more places to mistake for each other
+_STANDARD_ERRORS = 2.5  # a rise within this many may be chance, so it is allowed too
 _MAX_LOG_SCANS, _BLOCK_SCANS = 1500, 20
-_WRONG_FRAME = (
-    "many `ok` fixes are far from the logs' labels; check their floor, origin, axes and --scale"
-)
 
 
 @dataclass(frozen=True)
 class Figure:
-    """Lower is better."""
+    """One measure of both bundles, in which lower is better."""
 
     what: str
     unit: str
@@ -44,148 +38,129 @@ class Figure:
 
     @property
     def worse(self) -> bool:
-        return not self.new <= self.limit
+        return not self.new <= self.limit  # so that NaN is worse
+
+
+class LabelErrors(NamedTuple):
+    """How far each fix is from its scan's label. A fix without a position has NaN."""
+
+    distance_m: np.ndarray
+    squared_mahalanobis: np.ndarray
+    wrong_floor: np.ndarray
+
+
+def errors_from_labels(fixes: Sequence[Fix], survey: Survey) -> LabelErrors:
+    offsets_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - survey.xy_m
+    cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes])
+    pairs = zip(fixes, survey.scans["floor"], strict=True)
+    wrong = np.array([Floor(fix.building, fix.floor) != survey.floors[at] for fix, at in pairs])
+    distance_m = np.linalg.norm(offsets_m, axis=1)
+    return LabelErrors(distance_m, squared_mahalanobis(offsets_m, cov_m2), wrong)
 
 
 def _figure(
     what: str, unit: str, values: np.ndarray, group: np.ndarray, rise: float
 ) -> list[Figure]:
-    """`values` is [old and new, scan]. The scans of one group share their luck."""
+    """Averages `values`, which is [old and new, scan]. The list is empty if all are NaN.
+
+    The scans of one group have correlated errors, so the standard error is clustered by group.
+    """
     known = ~np.isnan(values).any(axis=0)
     if not known.any():
         return []
-    (old, new), change = (
-        values[:, known].mean(axis=1).tolist(),
-        np.diff(values[:, known], axis=0)[0],
-    )
-    noise = np.linalg.norm(np.bincount(group[known], change - change.mean())) / known.sum()
-    return [Figure(what, unit, old, new, old + max(rise, _NOISE_DEVIATIONS * float(noise)))]
+    old, new = values[:, known].mean(axis=1).tolist()
+    (change,) = np.diff(values[:, known], axis=0)
+    standard_error = np.linalg.norm(np.bincount(group[known], change - change.mean())) / known.sum()
+    return [Figure(what, unit, old, new, old + max(rise, _STANDARD_ERRORS * float(standard_error)))]
 
 
 def on_held_out(
-    old: Bundle, new: Bundle, held: Spots, columns: Collection[int]
+    old: Bundle, new: Bundle, held: Spots, columns: Sequence[int]
 ) -> tuple[list[Figure], set[str]]:
-    """How well each one's maps predict the changed APs, at visits that `new` did not learn from.
+    """Compares how well the maps predict the changed APs at spots that `new` was not made from.
 
-    The visits were placed without those APs, so their readings were withheld twice. If a figure is
-    worse, the APs that made it so are named.
+    It also returns the names of the APs that made a figure worse.
     """
-    own = list(columns)
-    # An AP that is not heard counts as one at the limit of hearing.
-    levels_db, ranges_m = np.zeros((2, 2, len(held.floor), len(own)))
+    names = [held.names[column] for column in columns]
+    # Levels count from UNHEARD_DBM, so that an AP that is not heard has level 0.
+    levels_db, ranges_m = np.zeros((2, 2, len(held.floor), len(columns)))  # [bundle, spot, AP]
     for at, bundle in enumerate([old, new]):
         expected, index = RadioMaps(bundle).at_each(held.floor, held.xy_m), ap_index(bundle.aps)
-        aps = np.array([index.get(ap_key(held.names[column]), -1) for column in own])
-        above_db = expected.heard_share * (expected.rss_dbm - UNHEARD_DBM)
-        levels_db[at] = above_db[:, aps] * (aps >= 0)
+        aps = np.array([index.get(ap_key(name), -1) for name in names])
+        expected_db = expected.heard_share * (expected.rss_dbm - UNHEARD_DBM)
+        levels_db[at] = np.where(aps >= 0, expected_db[:, aps], 0)
         ranges_m[at] = np.where(aps >= 0, expected.range_m[:, aps], np.nan)
-    heard_db = (held.heard_share * (held.rss_dbm - UNHEARD_DBM))[:, own]
-    counted = held.listened[:, own] & ((heard_db > 0) | (levels_db > 1).any(axis=0))
+    heard_db = (held.heard_share * (held.rss_dbm - UNHEARD_DBM))[:, columns]
+    counted = held.listened[:, columns] & ((heard_db > 0) | (levels_db > 1).any(axis=0))
     errors_db = np.where(counted & bool(old.levels), levels_db - heard_db, np.nan)
-    place, figures, worse = held.place.repeat(len(own)), list[Figure](), set[str]()
-    for what, unit, errors in (
-        ("levels", "dB", errors_db),
-        ("ranges", "m", ranges_m - held.range_m[:, own]),
-    ):
-        sizes = np.abs(errors).reshape(2, -1)
-        rise = _MAP_RISE * np.nansum(sizes[0]) / max(np.count_nonzero(sizes[0] >= 0), 1)
-        figures += _figure(f"held-out {what} of changed APs, mean error", unit, sizes, place, rise)
+    errors_m = ranges_m - held.range_m[:, columns]
+    place, figures, worse = held.place.repeat(len(columns)), list[Figure](), set[str]()
+    for what, unit, errors in ("levels", "dB", errors_db), ("ranges", "m", errors_m):
+        before, after = sizes = np.abs(errors)
+        rise = _MAP_ERROR_RISE * np.nansum(before.ravel()) / max(np.sum(~np.isnan(before)), 1)
+        title = f"held-out {what} of changed APs, mean error"
+        figures += _figure(title, unit, sizes.reshape(2, -1), place, rise)
         if figures and figures[-1].worse:
-            rises = np.nansum(np.abs(errors[1]) - np.abs(errors[0]), axis=0)
-            worse.update(held.names[own[at]] for at in np.flatnonzero(rises > 0))
+            worse.update(names[at] for at in np.flatnonzero(np.nansum(after - before, axis=0) > 0))
     return figures, worse
 
 
 def on_sample(
     old: Bundle,
     new: Bundle,
-    samples: Sequence[Survey],
+    samples: tuple[Survey, Survey],
     moved: Collection[int],
-    grown: bool,
-    resurveyed: bool,
+    has_new_ground: bool,
+    has_new_survey: bool,
 ) -> list[Figure]:
-    """`samples` are the same labelled scans, as each bundle knows their APs.
+    """Compares the fixes on the old bundle's sample, which `samples` gives in each bundle's terms.
 
-    They still hear every AP that is retired, as a device with a better radio might. The old
-    bundle's sample lacks the APs that have `moved`, and it is not held to miss them. The
-    new one has `grown` if it has new ground, and is `resurveyed` if it has more labelled scans.
+    Its scans still hear the retired APs, as a better radio might. The old bundle's version lacks
+    the `moved` APs, whose silence is not held against it.
     """
-    ways = {"labelled scans": samples}
-    if old.heterognn and old.heterognn.positions and samples[0].has(RANGE):
-        ways["labelled scans without ranges"] = [one.without(RANGE) for one in samples]
-    # The old bundle was trained on these very scans, so its error on them is too low to go by.
-    usual_m = (old.manifest["validation"] or {}).get("mean_m") or 0.0
-    truths = [samples[0].floors[at] for at in samples[0].scans["floor"]]
-    group, times = samples[0].scans["sequence"].to_numpy(), _GROWTH_TIMES if grown else 1.0
+    sample, _ = samples
+    cases: dict[str, Sequence[Survey]] = {"the bundle's stored scans": samples}
+    if old.heterognn and old.heterognn.positions and sample.has(RANGE):
+        cases["the bundle's stored scans without ranges"] = [one.without(RANGE) for one in samples]
+    # The old bundle was trained on these very scans, so its error on them is optimistic.
+    held_out_m = (old.manifest["validation"] or {}).get("mean_m") or 0.0
+    times = _NEW_GROUND_TIMES if has_new_ground else 1.0
     localizers, figures = (localizer_without(old, moved), localizer_without(new)), []
-    for what, pair in ways.items():
-        before, after = map(localize, localizers, pair)
+    for case, pair in cases.items():
+        before, _ = fixes = list(map(localize, localizers, pair))
         rows = [at for at, fix in enumerate(before) if fix.aps >= min(MIN_APS, len(old.aps) - 1)]
         if not rows:
             continue
-        losses = [_losses(fixes, truths, samples[0].xy_m) for fixes in (before, after)]
-        for name in losses[0]:
-            values = np.array([one[name][rows] for one in losses])
-            if name in _POINTS:
-                unit, rise = "%", _POINTS[name]
-            else:
-                old_m = float(np.nan_to_num(values[0]).mean())
-                unit, rise = "m", _ERROR_RISE * max(old_m, usual_m)
-                # Beside a second survey, the first one's scans are only half as well remembered.
-                rise = max(rise, resurveyed * (usual_m - old_m) / 2 / times)
-            if name != "wrong floor" or len(new.floors) > 1:
-                figures += _figure(f"{what}, {name}", unit, values, group[rows], times * rise)
+        by_bundle = [errors_from_labels(own, sample) for own in fixes]
+        errors = LabelErrors(*[np.array(one)[:, rows] for one in zip(*by_bundle, strict=True)])
+        old_m = float(np.nan_to_num(errors.distance_m[0]).mean())
+        rise_m = _ERROR_RISE * max(old_m, held_out_m)
+        if has_new_survey:  # it dilutes the first survey, so half of that optimism may go
+            rise_m = max(rise_m, (held_out_m - old_m) / 2 / times)
+        outside = ~(errors.squared_mahalanobis <= CHI2_95)
+        measures = [
+            ("mean error", "m", errors.distance_m, rise_m),
+            ("not ok", "%", _not_ok_percent(fixes)[:, rows], _NOT_OK_POINTS),
+            ("outside the ellipse", "%", 100.0 * outside, _ELLIPSE_POINTS),
+        ]
+        if len(new.floors) > 1:
+            measures.append(("wrong floor", "%", 100.0 * errors.wrong_floor, _FLOOR_POINTS))
+        group = sample.scans["sequence"].to_numpy()[rows]
+        for name, unit, values, rise in measures:
+            figures += _figure(f"{case}, {name}", unit, values, group, times * rise)
     return figures
 
 
-def on_logs(old: Bundle, new: Bundle, runs: Sequence[Run], grown: bool) -> list[Figure]:
-    """The last of these runs, just as they were recorded."""
-    counts = np.cumsum([len(run.scans) for run in runs[::-1]])
-    runs = runs[-1 - min(int(counts.searchsorted(_MAX_LOG_SCANS)), len(runs) - 1) :]
+def on_logs(old: Bundle, new: Bundle, runs: Sequence[Run], has_new_ground: bool) -> list[Figure]:
+    """Compares the share of fixes that are not `ok` on the last runs, as they were recorded."""
+    newest_first = np.cumsum([len(run.scans) for run in reversed(runs)])
+    runs = runs[-(int(newest_first.searchsorted(_MAX_LOG_SCANS)) + 1) :]
     fixes = [follow(localizer_without(one), (run.events for run in runs)) for one in (old, new)]
-    not_ok = np.array([[100.0 * (fix.status != OK) for fix in own] for own in fixes])
+    not_ok = _not_ok_percent(fixes)
     blocks = np.arange(not_ok.shape[1]) // _BLOCK_SCANS
-    return _figure(
-        "the logs, not ok", "%", not_ok, blocks, _POINTS["not ok"] * (_GROWTH_TIMES if grown else 1)
-    )
+    rise = _NOT_OK_POINTS * (_NEW_GROUND_TIMES if has_new_ground else 1)
+    return _figure("the logs, not ok", "%", not_ok, blocks, rise)
 
 
-def _losses(
-    fixes: Sequence[Fix], floors: Sequence[Floor], xy_m: np.ndarray
-) -> dict[str, np.ndarray]:
-    offsets_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - xy_m
-    cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes])
-    named = [Floor(fix.building, fix.floor) for fix in fixes]
-    return {
-        "mean error": np.linalg.norm(offsets_m, axis=1),
-        "not ok": 100.0 * np.array([fix.status != OK for fix in fixes]),
-        "outside the ellipse": 100.0 * ~(squared_mahalanobis(offsets_m, cov_m2) <= CHI2_95),
-        "wrong floor": 100.0 * np.array([a != b for a, b in zip(named, floors, strict=True)]),
-    }
-
-
-def wrong_labels(bundle: Bundle, survey: Survey, kept: Collection[Floor]) -> str | None:
-    """Why they seem so: the bundle is sure of these scans, and of other places than theirs."""
-    fixes, floor = localize(localizer_without(bundle), survey), survey.scans["floor"].to_numpy()
-    named = np.array([str(Floor(fix.building, fix.floor)) for fix in fixes])
-    ok = np.array([fix.status == OK for fix in fixes]) & np.isin(named, list(map(str, kept)))
-    sure = np.array([is_placed(fix) and bool(fix.cov_m2) for fix in fixes])
-    offsets_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - survey.xy_m
-    cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes])
-    far = squared_mahalanobis(offsets_m, cov_m2) > 2 * CHI2_95
-    maps = RadioMaps(bundle)
-    was = np.array([bundle.floors.index(one) if one in kept else -1 for one in survey.floors])
-    apart_m = KDTree(spots_m(maps.floor, maps.xy_m)).query(spots_m(was[floor], survey.xy_m))[0]
-    inside = apart_m <= _INSIDE_M
-    for at in np.unique(floor):
-        own, label = floor == at, survey.floors[at]
-        if label in kept:
-            # Beyond the survey a sure fix is often wrong, so there more of them may disagree.
-            for among, most in (own, 0.5), (own & inside, _MAX_WRONG_SHARE):
-                wrong = (far | (named != str(label)))[among & sure]
-                if len(wrong) >= max(_SURE_SHARE * among.sum(), _MIN_SCANS) and wrong.mean() > most:
-                    return _WRONG_FRAME
-        elif ok[own].mean() > _SAME_FLOOR_SHARE and len(bundle.floors) > 1:
-            names, counts = np.unique(named[own & ok], return_counts=True)
-            return f"{label} is new, but its scans fit {names[counts.argmax()]}; is it that floor?"
-    return None
+def _not_ok_percent(by_bundle: Sequence[Sequence[Fix]]) -> np.ndarray:
+    return np.array([[100.0 * (fix.status != OK) for fix in fixes] for fixes in by_bundle])

@@ -1,1 +1,1 @@
-"""One account of what readings show: expected and observed, by place, AP, device and time."""
+"""Compares the readings in logs with a bundle's maps, for `check`, `update` and `calibrate`."""

@@ -9,20 +9,20 @@ BANDS = len(_BAND_EDGES_MHZ) + 1
 
 
 class Observed(NamedTuple):
-    """In order of visit, and then of AP."""
+    """The pooled readings. The rows are sorted by visit, and then by AP."""
 
     visit: np.ndarray
     ap: np.ndarray
-    heard: np.ndarray  # scans
-    asked: np.ndarray  # scans that named it, other than sweeps
-    rss_dbm: np.ndarray  # medians, or NaN
+    heard: np.ndarray  # the number of scans that heard the AP
+    asked: np.ndarray  # the number of scans, other than full sweeps, that list the AP
+    rss_dbm: np.ndarray  # this and the next are medians, or NaN
     range_m: np.ndarray
 
 
 def pool_readings(
     visit: np.ndarray, ap: np.ndarray, rss_dbm: np.ndarray, range_m: np.ndarray, asked: np.ndarray
 ) -> Observed:
-    """Each array has an entry for each reading. A failed attempt has NaN for both values."""
+    """Each argument has one entry per reading. A failed attempt has NaN for level and range."""
     aps = int(ap.max(initial=0)) + 1
     pairs, pair = np.unique(visit.astype(np.int64) * aps + ap, return_inverse=True)
     heard = ~(np.isnan(rss_dbm) & np.isnan(range_m))
@@ -32,16 +32,18 @@ def pool_readings(
 
 
 def medians(group: np.ndarray, values: np.ndarray, groups: int) -> np.ndarray:
-    """Of each group's values that are not NaN; NaN if it has none."""
+    """Returns each group's median, ignoring NaN. A group without values gets NaN."""
     known = ~np.isnan(values)
     group, values = group[known], values[known]
     in_order = np.append(values[np.lexsort((values, group))], np.nan)
     counts = np.bincount(group, minlength=groups)
     starts = counts.cumsum() - counts
-    middles = [np.where(counts, starts + (counts - odd) // 2, -1) for odd in (0, 1)]
-    return (in_order[middles[0]] + in_order[middles[1]]) / 2
+    # An empty group reads index -1, which is the appended NaN.
+    lower = np.where(counts, starts + (counts - 1) // 2, -1)
+    upper = np.where(counts, starts + counts // 2, -1)
+    return (in_order[lower] + in_order[upper]) / 2
 
 
 def bands(freq_mhz: np.ndarray) -> np.ndarray:
-    """From 0 for 2.4 GHz, or -1 for NaN."""
+    """Returns 0 for 2.4 GHz, 1 for 5 GHz, 2 for 6 GHz, and -1 for an unknown frequency."""
     return np.where(np.isnan(freq_mhz), -1, np.searchsorted(_BAND_EDGES_MHZ, freq_mhz))

@@ -1,4 +1,4 @@
-"""By how much a device reads higher than a map, or than another device."""
+"""Estimates a device's offset: how much higher it reads than a map, or than another device."""
 
 from typing import NamedTuple, Tuple
 
@@ -11,16 +11,16 @@ _OUTLIER_DEVIATIONS = 4.0
 
 
 class Scatter(NamedTuple):
-    """Deviations of the differences that are no offset, in metres or dB."""
+    """The standard deviations of the noise around an offset, in metres or dB."""
 
     per_ap: float
-    per_place: float  # which all APs share there
+    per_place: float  # an error that all APs share at one place
 
 
 class Offsets(NamedTuple):
-    """Each array has an entry for each device."""
+    """Estimated offsets, in metres or dB. Each array has one entry per device."""
 
-    value: np.ndarray  # 0 where nothing shows it
+    value: np.ndarray  # 0 for a device without comparisons
     deviation: np.ndarray
     comparisons: np.ndarray
 
@@ -28,7 +28,7 @@ class Offsets(NamedTuple):
 def place_offsets(
     place: np.ndarray, differences: np.ndarray, scatter: Scatter
 ) -> Tuple[np.ndarray, np.ndarray]:
-    """What each place shows, and the inverse of its variance. One faulty AP does not move it."""
+    """Returns each place's median difference, which a faulty AP cannot move, and its precision."""
     counts = np.bincount(place)
     weight = 1 / (scatter.per_place**2 + scatter.per_ap**2 / counts)
     return medians(place, differences, len(counts)), weight
@@ -37,13 +37,18 @@ def place_offsets(
 def device_offsets(
     device: np.ndarray, place: np.ndarray, differences: np.ndarray, scatter: Scatter, devices: int
 ) -> Offsets:
-    """Against a map. Each array has an entry for each comparison."""
+    """Averages each device's differences from a map over places, leaving out outlying places.
+
+    Each array has one entry per comparison of a reading with the map.
+    """
     places = int(place.max(initial=0)) + 1
     pairs, pair = np.unique(device.astype(np.int64) * places + place, return_inverse=True)
-    (shown, weight), of_pair = place_offsets(pair, differences, scatter), pairs // places
-    apart = np.abs(shown - medians(of_pair, shown, devices)[of_pair]) * np.sqrt(weight)
-    usual = medians(of_pair, apart, devices)[of_pair]
-    weight = weight * (apart <= np.maximum(_OUTLIER_DEVIATIONS, usual))
-    total = np.bincount(of_pair, weight, devices) + 1e-12
-    value = np.bincount(of_pair, weight * shown, devices) / total
+    pair_device = pairs // places
+    offset, weight = place_offsets(pair, differences, scatter)
+    z_score = np.abs(offset - medians(pair_device, offset, devices)[pair_device]) * np.sqrt(weight)
+    # The limit is never below the median score, so at least half of a device's places count.
+    limit = np.maximum(_OUTLIER_DEVIATIONS, medians(pair_device, z_score, devices)[pair_device])
+    weight = weight * (z_score <= limit)
+    total = np.bincount(pair_device, weight, devices) + 1e-12
+    value = np.bincount(pair_device, weight * offset, devices) / total
     return Offsets(value, total**-0.5, np.bincount(device, minlength=devices))

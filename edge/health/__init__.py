@@ -1,1 +1,1 @@
-"""What unlabelled logs show of a site: which APs have changed, and where fixes are good."""
+"""`check`: finds from unlabelled logs which APs have changed, and where fixes are poor."""

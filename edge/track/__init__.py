@@ -1,1 +1,1 @@
-"""Each run's best path, as a table or as lines on a map."""
+"""`track`: writes each run's smoothed path as a table, or as lines on a map."""

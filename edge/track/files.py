@@ -1,4 +1,4 @@
-"""Writes a track as CSV or as GeoJSON, while its rows come."""
+"""Writes a track as CSV or as GeoJSON, without holding all of its rows in memory."""
 
 import array
 import codecs
@@ -26,13 +26,15 @@ _HEADER = (
     "status,code,segment,log\n"
 )
 _COLLECTION = '{"type": "FeatureCollection", "name": "track", "features": ['
-# Vertices are at least so far apart, since GDAL refuses a feature with a few hundred thousand.
+# The least distance and time between vertices. GDAL refuses a feature with a few hundred thousand.
 _VERTEX_M, _VERTEX_S = 0.1, 0.5
 
 
 def check_track_output(path: str, bundle: Bundle, inputs: Sequence[str]) -> None:
+    """Refuses a path of the wrong kind, or one that would overwrite anything but a track."""
     if not path.lower().endswith((".csv", ".geojson")):
         raise InputError(f"{path}: a track is written as CSV or GeoJSON; name it .csv or .geojson")
+    # A track's columns look like a survey's, which `check_output` would otherwise protect.
     check_output(path, *inputs, may_be=SURVEY if _is_track(path) else "")
     if _is_geojson(path) and not any(bundle.georeferences):
         raise InputError(
@@ -48,7 +50,7 @@ def _is_geojson(path: str) -> bool:
 
 
 def _is_track(path: str) -> bool:
-    """Or an empty file, in which there is nothing to lose."""
+    """Whether the file is an earlier track or is empty, so that it may be overwritten."""
     start = (_COLLECTION if _is_geojson(path) else _HEADER).encode()
     with contextlib.suppress(OSError):
         if os.path.isfile(path):
@@ -58,7 +60,7 @@ def _is_track(path: str) -> bool:
 
 
 def write_track(path: str, rows: Iterable[TrackRow], say: Say) -> None:
-    """The file appears only once it is whole."""
+    """The file appears only once it is complete."""
     with replacing(path) as stream:
         text = codecs.getwriter("utf-8")(stream, "replace")
         if _is_geojson(path):
@@ -73,11 +75,11 @@ def _cells(row: TrackRow) -> List[object]:
     run, building, floor, zone, log = (
         name and escaped(name) for name in (fix.run, fix.building, fix.floor, fix.zone, row.log)
     )
-    place = [_decimal(value, 3) for value in (row.time_s, fix.x_m, fix.y_m)]
+    time_s, x_m, y_m = (_decimal(value, 3) for value in (row.time_s, fix.x_m, fix.y_m))
     cov_m2 = [_decimal(value, 5) for value in fix.cov_m2 or (None, None, None)]
     degrees = _decimal(fix.lat_deg, 8), _decimal(fix.lon_deg, 8)
-    trust = fix.status, fix.code, row.segment
-    return [run, *place, building, floor, zone, *cov_m2, *degrees, *trust, log]
+    where = [x_m, y_m, building, floor, zone, *cov_m2, *degrees]
+    return [run, time_s, *where, fix.status, fix.code, row.segment, log]
 
 
 def _decimal(value: Optional[float], places: int) -> str:
@@ -85,39 +87,36 @@ def _decimal(value: Optional[float], places: int) -> str:
 
 
 class _Feature:
-    """One run on one floor."""
+    """Collects the GeoJSON feature of one run on one floor."""
 
     def __init__(self, first: TrackRow) -> None:
         self._first = self._last = first
-        self._rows = self._ok = 0
-        self.lines: List[array.array[float]] = []  # longitudes and latitudes in turn
-        self._drawn = first  # the newest vertex that stays
+        self._rows = self._ok_rows = 0
+        # A line holds longitudes and latitudes in turn. Its last vertex moves with each new row,
+        # until it is far enough from the vertex before it to stay.
+        self.lines: List[array.array[float]] = []
+        self._kept = first  # the row of the newest vertex that stays
 
     def add(self, row: TrackRow) -> None:
-        fix, last, self._last = row.fix, self._last, row
-        self._rows, self._ok = self._rows + 1, self._ok + (fix.status == OK)
+        fix, previous = row.fix, self._last
+        self._last = row
+        self._rows += 1
+        self._ok_rows += fix.status == OK
         if fix.lon_deg is None or fix.lat_deg is None:
             return
         vertex = fix.lon_deg, fix.lat_deg
-        # RFC 7946 has a line cut at the antimeridian.
-        if (
-            not self.lines
-            or row.segment != last.segment
-            or abs(vertex[0] - self.lines[-1][-2]) > 180
-        ):
-            # A line has two vertices at least, so that of one point has it twice.
-            self.lines.append(array.array("d", 2 * vertex))
-            self._drawn = row
-            return
-        if (
-            _apart_m(self._drawn, last) >= _VERTEX_M
-            and last.time_s - self._drawn.time_s >= _VERTEX_S
-        ):
+        continues = self.lines and row.segment == previous.segment
+        # RFC 7946 asks for a line to be cut at the antimeridian.
+        if not continues or abs(fix.lon_deg - self.lines[-1][-2]) > 180:
+            self.lines.append(array.array("d", [*vertex, *vertex]))  # a line needs two vertices
+            self._kept = row
+        elif _far_apart(self._kept, previous):
             self.lines[-1].extend(vertex)
-            self._drawn = last
-        self.lines[-1][-2], self.lines[-1][-1] = vertex
+            self._kept = previous
+        else:
+            self.lines[-1][-2:] = array.array("d", vertex)
 
-    def write(self, write: Callable[[str], object]) -> None:
+    def to_json(self) -> str:
         first, last = self._first, self._last
         properties = {
             "run": first.fix.run,
@@ -127,10 +126,10 @@ class _Feature:
             "end_s": round(last.time_s, 3),
             "start": _date(first.time_s),
             "end": _date(last.time_s),
-            "ok_share": round(self._ok / self._rows, 3),
+            "ok_share": round(self._ok_rows / self._rows, 3),
             "log": first.log,
         }
-        # A GIS takes a part of no length for invalid, so one is kept only if there is no other.
+        # A GIS treats a line of no length as invalid, so one is kept only if there is no other.
         drawn = [line for line in self.lines if len(line) > 4 or line[:2] != line[2:]]
         lines = [
             ",".join(f"[{lon:.8f},{lat:.8f}]" for lon, lat in zip(line[::2], line[1::2]))
@@ -141,18 +140,18 @@ class _Feature:
             geometry = f'{{"type": "LineString", "coordinates": [{lines[0]}]}}'
         elif lines:
             geometry = f'{{"type": "MultiLineString", "coordinates": [[{"],[".join(lines)}]]}}'
-        write(
-            f'{{"type": "Feature", "properties": {json.dumps(properties)}, "geometry": {geometry}}}'
-        )
+        members = f'"properties": {json.dumps(properties)}, "geometry": {geometry}'
+        return f'{{"type": "Feature", {members}}}'
 
 
-def _apart_m(one: TrackRow, other: TrackRow) -> float:
-    old, new = one.fix, other.fix
-    return math.hypot((new.x_m or 0) - (old.x_m or 0), (new.y_m or 0) - (old.y_m or 0))
+def _far_apart(earlier: TrackRow, later: TrackRow) -> bool:
+    old, new = earlier.fix, later.fix
+    apart_m = math.hypot((new.x_m or 0) - (old.x_m or 0), (new.y_m or 0) - (old.y_m or 0))
+    return apart_m >= _VERTEX_M and later.time_s - earlier.time_s >= _VERTEX_S
 
 
 def _date(time_s: float) -> Optional[str]:
-    """If the log's clock is the calendar's."""
+    """Returns the time in UTC, or None unless the log's clock counts from 1970."""
     dated = EPOCH_S[0] < time_s < EPOCH_S[1]
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time_s)) if dated else None
 
@@ -160,7 +159,7 @@ def _date(time_s: float) -> Optional[str]:
 def _write_geojson(write: Callable[[str], object], rows: Iterable[TrackRow], say: Say) -> None:
     write(_COLLECTION)
     separator = "\n"
-    undrawn: Dict[Floor, None] = {}
+    undrawn: Dict[Floor, None] = {}  # an ordered set
     for _, run in itertools.groupby(rows, lambda row: row.fix.run):
         features: Dict[Floor, _Feature] = {}
         for row in run:
@@ -169,8 +168,7 @@ def _write_geojson(write: Callable[[str], object], rows: Iterable[TrackRow], say
                 features[floor] = _Feature(row)
             features[floor].add(row)
         for floor, feature in features.items():
-            write(separator)
-            feature.write(write)
+            write(separator + feature.to_json())
             separator = ",\n"
             if not feature.lines:
                 undrawn[floor] = None

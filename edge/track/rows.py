@@ -1,7 +1,8 @@
-"""A run's smoothed points as the rows of its track, with their zones and degrees."""
+"""Turns a run's smoothed points into rows, adding segments, zones, latitudes and longitudes."""
 
 import collections
 import itertools
+import operator
 from typing import Deque, Iterable, Iterator, NamedTuple, Optional, Tuple
 
 from edge.bundle.archive import Bundle
@@ -13,10 +14,12 @@ from edge.fix import NO_FIX, Fix
 from edge.plans.earth import to_degrees
 from edge.site import Floor
 
-_MAX_BACKDATED = 1000  # rows, so that a day on a border is never held
+_MAX_PENDING_POINTS = 1000  # bounds the memory if a device stands on a border for a day
 
 
 class TrackRow(NamedTuple):
+    """One point of a track."""
+
     log: str
     segment: int  # from 1 in each run; the path is unbroken within one
     time_s: float
@@ -24,46 +27,48 @@ class TrackRow(NamedTuple):
 
 
 def track_rows(bundle: Bundle, points: Iterable[Point], log: str, run: str) -> Iterator[TrackRow]:
-    """A time with no fix has no row."""
-    numbered = _numbered(points)
-    for (segment, floor), own in itertools.groupby(numbered, lambda item: item[0]):
+    """Yields a row for each point that has a fix."""
+    for (segment, floor), keyed in itertools.groupby(_by_segment(points), operator.itemgetter(0)):
         at = bundle.floors.index(floor)
         frame = bundle.georeferences[at]
-        for (time_s, fix, _, _), zone in _zoned((point for _, point in own), bundle.zones[at]):
-            lat_deg = lon_deg = None
+        for point, zone in _with_zones((point for _, point in keyed), bundle.zones[at]):
+            fix, lat_deg, lon_deg = point.fix, None, None
             if frame and fix.x_m is not None:
                 lat_deg, lon_deg = map(float, to_degrees(frame, fix.x_m, fix.y_m))
             fix = fix._replace(lat_deg=lat_deg, lon_deg=lon_deg, zone=zone, run=run)
-            yield TrackRow(log, segment, time_s, fix)
+            yield TrackRow(log, segment, point.time_s, fix)
 
 
-def _numbered(points: Iterable[Point]) -> Iterator[Tuple[Tuple[int, Floor], Point]]:
-    """By segment. Of the points of one instant, such as a pose's and a scan's, only the last."""
+def _by_segment(points: Iterable[Point]) -> Iterator[Tuple[Tuple[int, Floor], Point]]:
+    """Keys each point by its segment and floor. Of points at one instant, only the last is kept."""
     segment, ended = 0, True
     placed = (point for point in points if point.fix.status != NO_FIX)
-    for _, same in itertools.groupby(placed, lambda point: round(point.time_s, 3)):
-        *others, point = same
-        segment += ended or any(other.ends for other in others)
+    for _, simultaneous in itertools.groupby(placed, lambda point: round(point.time_s, 3)):
+        *dropped, point = simultaneous
+        if ended or any(other.ends for other in dropped):
+            segment += 1
         ended = point.ends
         yield (segment, Floor(point.fix.building, point.fix.floor)), point
 
 
-def _zoned(
+def _with_zones(
     points: Iterable[Point], zones: Optional[FloorZones]
 ) -> Iterator[Tuple[Point, Optional[str]]]:
-    """Zones change as the live ones do, but from the moment at which the position crossed."""
-    decision, crossed_to = ZoneDecision(HINDSIGHT), None
-    crossed: Deque[Point] = collections.deque()  # all in one other zone than the decision's
+    """A zone changes on the same evidence as a live fix's, but is dated back to the crossing."""
+    decision = ZoneDecision(HINDSIGHT)
+    # These points lie in `pending_zone`, and wait to see whether the decision follows them.
+    pending: Deque[Point] = collections.deque()
+    pending_zone = None
     for point in points:
-        held, here, fix = decision.name, None, point.fix
+        old_zone, zone_here, fix = decision.name, None, point.fix
         if zones and fix.cov_m2:
             place_m = complex(fix.x_m or 0.0, fix.y_m or 0.0)
             decision.add(zones, point.time_s, place_m, fix.cov_m2)
-            here = zones.name_at(place_m)
-        while crossed and (here != crossed_to or len(crossed) > _MAX_BACKDATED):
-            yield crossed.popleft(), held
-        crossed.append(point)
-        crossed_to = here
-        while crossed and here == decision.name:
-            yield crossed.popleft(), here
-    yield from ((point, decision.name) for point in crossed)
+            zone_here = zones.name_at(place_m)
+        while pending and (zone_here != pending_zone or len(pending) > _MAX_PENDING_POINTS):
+            yield pending.popleft(), old_zone
+        pending.append(point)
+        pending_zone = zone_here
+        while pending and zone_here == decision.name:
+            yield pending.popleft(), zone_here
+    yield from ((point, decision.name) for point in pending)

@@ -179,9 +179,9 @@ def test_motion_moves_the_fixes_and_is_not_kept(room, walk):
 
 
 def test_a_faint_ap_that_vanished_is_not_0_percent(room, tour):
-    def one_faint_ap_less(table, found):
+    def one_faint_ap_less(table, found, misplaced):
         found.weight[:, 0] *= 0.01
-        return judge_floors(table, found)
+        return judge_floors(table, found, misplaced)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(summary, "judge_floors", one_faint_ap_less)  # as on a site with hundreds

@@ -1,5 +1,7 @@
 """`update` learns the simulated office, which has no survey, from a robot's unlabelled rounds."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -119,3 +121,19 @@ def test_logs_that_contradict_the_ap_file_teach_nothing(trained, tmp_path, capsy
     error = capsys.readouterr().err
     assert words in error and (site.bssids[0] in error) == (case == "mistyped")
     assert not new.exists()
+
+
+@pytest.mark.parametrize("mistyped_m", [0.0, 10.0])
+def test_check_names_the_ap_that_update_would_refuse(trained, tmp_path, capsys, mistyped_m):
+    """Most fixes stay `ok`, and the AP's ranges are too short at too few places to be a move."""
+    site = DemoSite()
+    site.move_ap(1, mistyped_m)
+    log = rounds(tmp_path / "log.csv", site.roam(12))
+    status = main(["check", str(trained / "unsurveyed.wifiloc"), log, "--json"])
+    health = json.loads(capsys.readouterr().out)
+    if mistyped_m:
+        assert (status, health["verdict"]) == (1, "needs_update")
+        assert f"ranges to {site.bssids[1]} do not fit" in health["reason"]
+        assert "train --aps" in health["next_step"]
+    else:
+        assert (status, health["verdict"], health["next_step"]) == (0, "healthy", None)

@@ -1,4 +1,4 @@
-"""Learns a site that has no survey from its own logs. Their best tracks stand in for labels."""
+"""Learns a site that has no survey from its own logs. Their smoothed tracks stand in for labels."""
 
 import math
 from collections.abc import Sequence
@@ -15,30 +15,30 @@ from calibration.survey.model import MEASUREMENTS, XY, Survey, combine, scan_pla
 from calibration.train import Recipe, SiteTraining, plan_gtcn
 from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
-from edge.evidence.runs import Run
+from edge.evidence.runs import Run, follow_runs, variance_m2
 from edge.fix import OK
+from edge.health.misplaced import MisplacedAps, misplaced_text
 from edge.report_text import shortened
 from edge.scan import RANGE, RANGING, RSS, Event, Reading, Scan, ap_key
 from edge.site import FIELD_LOGS, Floor, ap_index
 from export.pipeline import train_unscored
-from maintenance.extent import Extent
 from maintenance.hindsight import localizer_without, place_runs
 from maintenance.layout import carried_layout
-from maintenance.sample import on_floors
+from maintenance.logs import UpdateRequest
 
 _MAX_DEVIATION_M = 1.5  # on each axis; a vaguer fix would only blur the maps
-_SPOT_M, _SCANS_AT_A_SPOT = 0.5, 20  # of each kind; so a week at the dock counts for little
+# A spot keeps only this many scans of each kind and device, so a week at the dock counts little.
+_SPOT_M, _MAX_SPOT_SCANS = 0.5, 20
 _MIN_PLACED_SHARE = 0.5  # of the scans with ranges
-_LEFT_OUT_SHARE = 0.1  # of the places; a sound AP is left out at a hundredth of them, or fewer
 _SAME_POSITION_M = 0.01
-_PLACE_M = 2.0  # a fix that stands still wanders within this
-_STRETCH_S = 30.0  # these are held out whole to choose the maps' settings, as a survey's walks are
+_PLACE_M = 2.0  # the fixes of a standing device wander within this
+_SEQUENCE_S = 30.0  # training holds out whole sequences, so a long run is cut into short ones
 
 
 def place_by_ranges(old: Bundle, runs: Sequence[Run]) -> list[Run]:
-    """The unlabelled runs that have ranges, with their fixes.
+    """Returns the unlabelled runs that have ranges, with fixes from their ranges and motion.
 
-    Levels take no part, since they fit no map on the ground that is still to be learned.
+    Levels take no part, since the ground that is still to be learned has no map of them.
     """
     runs = [run for run in runs if not run.fixes and any(map(_has_ranges, run.scans))]
     ranged = [run._replace(events=list(map(_ranges_alone, run.events))) for run in runs]
@@ -57,8 +57,11 @@ def _ranges_alone(event: Event) -> Event:
     return Scan(event.time_s, RANGING, readings)
 
 
-def contradiction(old: Bundle, placed: Sequence[Run]) -> str | None:
-    """Why these runs show that the APs are not where the bundle has them, if they do."""
+def ap_file_problem(old: Bundle, placed: Sequence[Run]) -> str | None:
+    """Returns a message if the runs show that the APs are not where the bundle has them.
+
+    A map that was learned from such runs would only hide the error.
+    """
     again = "check the AP file, and run `train --aps` again"
     fixes = [
         fix
@@ -71,61 +74,45 @@ def contradiction(old: Bundle, placed: Sequence[Run]) -> str | None:
         return (
             f"only {share:.0%} of the logs' ranges fit this site's APs at their positions; {again}"
         )
-    if names := _misplaced_aps(old, placed):
-        return f"ranges to {shortened(names)} do not fit, so an AP near there is misplaced; {again}"
-    return None
-
-
-def _misplaced_aps(old: Bundle, runs: Sequence[Run]) -> list[str]:
-    """Those that the filter leaves out at many places. A map would only hide their error."""
-    localizer, rows = localizer_without(old), []
-    for run in runs:
-        localizer.reset()
-        for event in run.events:
-            if not isinstance(event, Scan):
-                localizer.add([event], event.time_s)
-            elif (fix := localizer.update([event], event.time_s)).cov_m2:
-                place = str(fix.floor), (fix.x_m or 0) // _PLACE_M, (fix.y_m or 0) // _PLACE_M
-                left_out = localizer.diagnosis.left_out
-                rows.append([*place, *(ap.physical_ap in left_out for ap in old.aps)])
-    if not rows:
-        return []
-    by_place = pd.DataFrame(rows).groupby([0, 1, 2]).mean()
-    shares = by_place.groupby(level=0).mean().max()  # on the floor where it is worst
-    return [ap.name for ap, share in zip(old.aps, shares, strict=True) if share > _LEFT_OUT_SHARE]
+    misplaced = MisplacedAps(old)
+    for run in follow_runs(localizer_without(old), ((run.source, run.events) for run in placed)):
+        misplaced.count(run)
+    names = list(dict.fromkeys(name for floor in old.floors for name in misplaced.on(floor)))
+    return f"{misplaced_text(names)}; {again}" if names else None
 
 
 def tracked_survey(old: Bundle, runs: Sequence[Run]) -> Survey | None:
-    """The scans that ranges have placed on ground that is still to learn, labelled by their fixes.
+    """Returns the scans on unlearned ground as a survey, labelled by their fixes, or None.
 
-    `runs` are from `place_by_ranges`. The scans also have `deviation_m`. None if there are none.
+    `runs` come from `place_by_ranges`. The scans get an extra column, `deviation_m`.
     """
-    parts = [survey for run in runs if (survey := _labelled(old, run))]
+    parts = [survey for run in runs if (survey := _as_survey(old, run))]
     if not parts:
         return None
     survey = combine(parts)
     scans = survey.scans
     repeats = scans.groupby([scan_places(survey, _SPOT_M), "kind", "device"]).cumcount()
-    keep = old.is_unlearned(scans["floor"].to_numpy(), survey.xy_m) & (
-        repeats.to_numpy() < _SCANS_AT_A_SPOT
-    )
+    unlearned = old.is_unlearned(scans["floor"].to_numpy(), survey.xy_m)
+    keep = unlearned & (repeats.to_numpy() < _MAX_SPOT_SCANS)
     return survey.select(keep) if keep.any() else None
 
 
-def _labelled(old: Bundle, run: Run) -> Survey | None:
-    rows = [
-        (scan, old.floors.index(Floor(fix.building, fix.floor)), fix.x_m, fix.y_m, deviation_m)
-        for scan, fix in zip(run.scans, run.fixes, strict=True)
-        if fix.cov_m2
-        and (deviation_m := np.sqrt((fix.cov_m2[0] + fix.cov_m2[2]) / 2)) <= _MAX_DEVIATION_M
-    ]
-    if not rows:
+def _as_survey(old: Bundle, run: Run) -> Survey | None:
+    """Labels a run's scans with their fixes, leaving out those whose fix is vague."""
+    own, rows, source = [], [], run.source
+    for scan, fix in zip(run.scans, run.fixes, strict=True):
+        deviation_m = math.sqrt(variance_m2(fix) / 2)
+        if deviation_m <= _MAX_DEVIATION_M:
+            floor = old.floors.index(Floor(fix.building, fix.floor))
+            own.append(scan)
+            rows.append((floor, fix.x_m, fix.y_m, deviation_m))
+    if not own:
         return None
-    source, own = run.source, [row[0] for row in rows]
-    scans = pd.DataFrame([row[1:] for row in rows], columns=["floor", *XY, "deviation_m"]).assign(
+    sequence, _ = pd.factorize(np.array([scan.time_s for scan in own]) // _SEQUENCE_S)
+    scans = pd.DataFrame(rows, columns=["floor", *XY, "deviation_m"]).assign(
         time_s=[scan.time_s for scan in own],
         kind=[scan.kind for scan in own],
-        sequence=pd.factorize(np.array([scan.time_s for scan in own]) // _STRETCH_S)[0],
+        sequence=sequence,
         location="",
         device=source.device,
         run=f"{source.log} {source.run}",
@@ -141,44 +128,44 @@ def _labelled(old: Bundle, run: Run) -> Survey | None:
     return Survey(tuple(aps), tuple(old.floors), scans, readings, georeference=old.georeference)
 
 
-def with_tracks(old: Bundle, extent: Extent, tracked: Survey | None) -> Extent:
-    """Its survey gains them. An AP that a log gives by its address takes the site's name for it."""
-    tracked = tracked and on_floors(on_floors(tracked, extent.kept), extent.floors)
+def with_tracks(old: Bundle, request: UpdateRequest, tracked: Survey | None) -> UpdateRequest:
+    """Adds the tracked scans to the request's survey, with the site's names for its APs."""
+    tracked = tracked and request.carried(tracked)
     names = {key: old.aps[ap].name for key, ap in ap_index(old.aps).items()}
     parts = [
         replace(part, aps=tuple(names.get(ap_key(name), name) for name in part.aps))
-        for part in (tracked, extent.survey)
+        for part in (tracked, request.survey)
         if part and len(part.scans)
     ]
-    return replace(extent, survey=combine(parts)) if parts else extent
+    return replace(request, survey=combine(parts)) if parts else request
 
 
 def learned_floors(survey: Survey | None) -> list[Floor]:
-    """Those on which it has enough places to learn from."""
+    """Returns the floors on which the survey has enough places to learn from."""
     if not survey:
         return []
     floors = survey.scans["floor"].groupby(scan_places(survey, _PLACE_M)).first()
     return [survey.floors[at] for at, count in floors.value_counts().items() if count >= MIN_PLACES]
 
 
-def learned_bundle(old: Bundle, extent: Extent, recipe: Recipe, say: Say) -> Bundle:
-    """Trains anew on the extent's survey. Where that did not go, geometry stays the map."""
-    learned = learned_floors(extent.survey)
-    if missed := [floor for floor in extent.floors if floor not in learned]:
+def learned_bundle(old: Bundle, request: UpdateRequest, recipe: Recipe, say: Say) -> Bundle:
+    """Trains a new bundle on the request's survey. Beyond that, ranges still go by geometry."""
+    learned = learned_floors(request.survey)
+    if missed := [floor for floor in request.floors if floor not in learned]:
         remedy = ", or give --drop-floor" if learned else ""
         raise InputError(
             f"ranges place the logs at under {MIN_PLACES} places on {shortened(missed)}, which is "
-            f"too few to learn from; record a device that ranges as it goes round{remedy}"
+            f"too few to learn from; record a ranging device as it moves about{remedy}"
         )
-    assert extent.survey
-    ap_file = _given_aps(old, extent)
-    cleaned = _with_unheard(clean_survey(extent.survey, ap_file, (), say), old)
+    assert request.survey
+    ap_file = _ap_file(old, request)
+    cleaned = _with_old_aps(clean_survey(request.survey, ap_file, (), say), old)
     survey, numbers = cleaned.survey, ap_index(cleaned.aps)
     specs = {old.floors[spec.floor]: spec for spec in old.gtcns.values()}
 
     def plan_floor(floor: int, held: np.ndarray) -> GtcnPlan | None:
         plan = plan_gtcn(survey, cleaned.aps, floor, held, ap_file, lambda text: None)
-        if survey.floors[floor] not in extent.kept:
+        if survey.floors[floor] not in request.kept:
             return plan
         if not plan or plan.quantities[0] != RANGE:
             raise InputError(f"the logs hold too few ranges on {survey.floors[floor]} to learn it")
@@ -190,32 +177,32 @@ def learned_bundle(old: Bundle, extent: Extent, recipe: Recipe, say: Say) -> Bun
             plan.survey, plan.held, nodes, quantities, np.array(spec.ap_xy_m), learned_map
         )
 
-    layout = carried_layout(old, extent, survey, None, say)
-    # The maps are only as well placed as the tracks were. Labels count as exact.
+    layout = carried_layout(old, request, survey, None, say)
+    # The maps are only as accurate as the tracks were. Real labels count as exact.
     deviations_m = survey.scans.reindex(columns=["deviation_m"])["deviation_m"].fillna(0)
     facts = {"basis": FIELD_LOGS, "map_error_m": max(float(deviations_m.median()), old.map_error_m)}
     cleaned = cleaned._replace(survey=replace(survey, georeference=old.georeference))
     return train_unscored(SiteTraining(cleaned, plan_floor, recipe), layout, recipe, facts)
 
 
-def _given_aps(old: Bundle, extent: Extent) -> ApFile:
-    """The AP file that the bundle was trained on, and any that came with the update."""
+def _ap_file(old: Bundle, request: UpdateRequest) -> ApFile:
+    """Rebuilds the AP file that the bundle was trained on, and adds any given to the update."""
     given = ApFile(address={ap_key(ap.name): ap.address for ap in old.aps if ap.address})
     for spec in old.gtcns.values():
         for ap, (x_m, y_m) in zip(spec.aps, spec.ap_xy_m, strict=True):
             given.xy_m.setdefault(ap_key(old.aps[ap].name), {})[old.floors[spec.floor]] = x_m, y_m
-    for key in extent.ap_file.xy_m.keys() & given.xy_m.keys():
+    for key in request.ap_file.xy_m.keys() & given.xy_m.keys():
         for floor, xy_m in given.xy_m[key].items():
-            if math.dist(xy_m, extent.ap_file.position_m(key, floor)) > _SAME_POSITION_M:
+            if math.dist(xy_m, request.ap_file.position_m(key, floor)) > _SAME_POSITION_M:
                 raise InputError(
                     f"--aps: {key!r} has another position in the bundle; to move it, run "
                     "`train --aps` again, and update that bundle"
                 )
-    return ApFile(extent.ap_file.xy_m | given.xy_m, given.address | extent.ap_file.address)
+    return ApFile(request.ap_file.xy_m | given.xy_m, given.address | request.ap_file.address)
 
 
-def _with_unheard(cleaned: Cleaned, old: Bundle) -> Cleaned:
-    """The site's ranging APs stay, and still range, wherever the logs went."""
+def _with_old_aps(cleaned: Cleaned, old: Bundle) -> Cleaned:
+    """Keeps all of the old bundle's APs as ranging APs, even those that the logs never heard."""
     before, heard = ap_index(old.aps), ap_index(cleaned.aps)
     aps = [ap._replace(ranging=ap.ranging or ap_key(ap.name) in before) for ap in cleaned.aps]
     for ap in old.aps:

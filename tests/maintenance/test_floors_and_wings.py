@@ -12,9 +12,8 @@ from edge.bundle.plans import pack_plans
 from edge.plans.earth import to_degrees
 from edge.plans.plan import ControlPoint
 from edge.site import Floor, Georeference
-from maintenance.extent import Extent
-from maintenance.growth import Growth
-from maintenance.logs import read_logs
+from maintenance.floors_and_wings import SiteExtension
+from maintenance.logs import UpdateRequest, read_logs
 from maintenance.networks import Tuning
 from maintenance.update import update_bundle
 from tests.edge.bundle.test_areas import AREAS, listed, saved, with_areas
@@ -112,7 +111,7 @@ def test_a_ranging_wing_is_added_with_its_own_aps_from_another_device(room, tmp_
     status, printed = command(
         capsys, "update", west, log(tmp_path / "e.csv", wing), *STEPS, "-o", grown
     )
-    assert status == 0 and "Aligned the labelled logs" in printed.err
+    assert status == 0 and "Aligned the new scans" in printed.err
     test = roam(site, 1)
     whole, added = scores(room, test), scores(load_bundle(str(grown)), test)
     assert added["ok_share"] > 0.95 and added["mean_m"] <= 1.25 * whole["mean_m"]
@@ -165,8 +164,9 @@ def test_east_turns_only_as_far_as_the_control_points_do(
     changes = {"plans": entries, "east_rad": [had_rad], "georeference": plain(frame)}
     old = Bundle(room.manifest | changes, room.files | images)
     plans = SitePlans({old.floors[0]: placed_plan(new_fit_rad)})
-    growth = Growth(old, Extent(old.floors, old.floors, plans=plans), Tuning(2, 0, print), print)
-    assert growth.bundle().east_rad == [pytest.approx(wanted_rad, abs=0.01)]
+    request = UpdateRequest(old.floors, old.floors, plans=plans)
+    new = SiteExtension(old, request, Tuning(2, 0, print), print).bundle()
+    assert new.east_rad == [pytest.approx(wanted_rad, abs=0.01)]
 
 
 def test_a_floor_under_another_name_is_not_added_twice(trained, tmp_path, capsys):
