@@ -1,11 +1,11 @@
-"""The few fixes that belong in a system log."""
+"""Filters the fixes down to those that `locate --changes` prints."""
 
 import json
 from typing import Iterable, Iterator, Optional
 
 from edge.fix import NO_FIX, Fix
 
-# Ranging pauses for each scan, so fixes are often stale for a tick or two.
+# Shorter changes are ignored: ranging pauses for each sweep, which makes a fix or two stale.
 _LASTING_S = 2.0
 
 
@@ -21,16 +21,17 @@ class Change(Fix):
 
 
 def changes(fixes: Iterable[Fix], rate_hz: float) -> Iterator[Change]:
-    """The first fix, and one whenever the status or the floor has differed from it for a while.
+    """Yields the first fix, and one for each lasting change of status or floor.
 
-    A new zone gives one at once, since the localizer has already waited for evidence.
+    A change of zone is yielded at once, since the localizer has already waited for evidence.
     """
     shown, differing_ticks, zone = None, 0, None
     for fix in fixes:
-        # Why there is no fix is a state of its own: a missing card is not an unknown place.
-        state = (fix.status, fix.building, fix.floor, fix.status == NO_FIX and _words(fix.reason))
+        # A new reason for `no_fix` is a change too, such as from an unknown place to a lost card.
+        cause = _without_numbers(fix.reason) if fix.status == NO_FIX else None
+        state = (fix.status, fix.building, fix.floor, cause)
         differing_ticks = 0 if state == shown else differing_ticks + 1
-        # Only readings show a crossing: a lost fix has none, nor has a pose that was just given.
+        # A crossing needs readings. A lost fix has none, nor has a pose that the user just set.
         crossed = fix.status != NO_FIX and fix.time_s is not None and fix.zone != zone
         if crossed or shown is None or differing_ticks >= _LASTING_S * rate_hz:
             shown, differing_ticks, change = state, 0, Change(*fix)
@@ -39,6 +40,6 @@ def changes(fixes: Iterable[Fix], rate_hz: float) -> Iterator[Change]:
             yield change
 
 
-def _words(reason: Optional[str]) -> str:
-    """Without its figures, such as an age, which change at every tick."""
+def _without_numbers(reason: Optional[str]) -> str:
+    """Keeps only the letters, since a number such as an age changes at every tick."""
     return "".join(filter(str.isalpha, reason or ""))

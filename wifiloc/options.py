@@ -1,7 +1,7 @@
-"""The commands and their options."""
+"""Declares the commands and their options."""
 
 import argparse
-from typing import Any, Callable
+from typing import Any, Callable, List, NamedTuple
 
 import wifiloc
 from edge.errors import InputError
@@ -12,15 +12,70 @@ from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
 from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
 from edge.tools.bench_verdict import MIN_TICKS
 
+_Argument = Callable[[Any], object]  # adds an argument to a parser, or to a group
+
+
+class _Command(NamedTuple):
+    """A command, which runs the function `name` of `wifiloc.commands.<module>`."""
+
+    name: str
+    module: str
+    summary: str
+    arguments: List[_Argument]
+
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, without the usage text."""
+
     def error(self, message: str) -> Any:
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def _within(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
+class _MergeColumns(argparse.Action):
+    """Lets a second --columns add to the first."""
+
+    def __call__(self, parser: Any, options: Any, chosen: Any, flag: Any = None) -> None:
+        options.columns = Chosen({**(options.columns or {}), **chosen})
+
+
+def _argument(names: str, metavar: Any, text: str, **settings: Any) -> _Argument:
+    if settings.get("default") not in (None, []):
+        text += " (default: %(default)s)"
+    return lambda parser: parser.add_argument(
+        *names.split(), metavar=metavar, help=text, **settings
+    )
+
+
+def _flag(name: str, text: str) -> _Argument:
+    return lambda parser: parser.add_argument(name, action="store_true", help=text)
+
+
+def _output(metavar: str, text: str) -> _Argument:
+    return _argument("-o --output", metavar, text, required=True)
+
+
+def _optional_files(name: str, metavar: str, text: str) -> _Argument:
+    """Like nargs="*", but that would allow no option between SITE and these files."""
+
+    def add(parser: argparse.ArgumentParser) -> None:
+        files = parser.add_argument(name, nargs="+", metavar=metavar, help=text, default=[])
+        files.required = False
+
+    return add
+
+
+def _one_of(*arguments: _Argument, required: bool = False) -> _Argument:
+    def add(parser: argparse.ArgumentParser) -> None:
+        group = parser.add_mutually_exclusive_group(required=required)
+        for argument in arguments:
+            argument(group)
+
+    return add
+
+
+def _between(low: float, high: float, kind: type = float) -> Callable[[str], float]:
     def number(text: str) -> float:
-        value = kind(text)
+        value: float = kind(text)
         if not low <= value <= high:
             raise argparse.ArgumentTypeError(f"{text} is not between {low:g} and {high:g}")
         return value
@@ -28,335 +83,269 @@ def _within(kind: Callable[[str], float], low: float, high: float) -> Callable[[
     return number
 
 
-def _site(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("site", metavar="SITE", help="a .wifiloc bundle")
-
-
-def _json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-def _output(parser: argparse.ArgumentParser, name: str, text: str) -> None:
-    parser.add_argument("-o", "--output", metavar=name, required=True, help=text)
-
-
-def _scale(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--scale",
-        type=_within(float, 1e-4, 1e3),
-        default=1.0,
-        metavar="M",
-        help="metres per unit of the files' coordinates (default: 1)",
-    )
-
-
-class _Merge(argparse.Action):
-    """A second --columns adds to the first."""
-
-    def __call__(self, parser: Any, options: Any, chosen: Any, flag: Any = None) -> None:
-        options.columns = Chosen({**(options.columns or {}), **chosen})
-
-
-def _columns(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--columns",
-        type=parse_chosen,
-        action=_Merge,
-        metavar="NAME=COLUMN:UNIT,...",
-        help="columns by header or number, as in x=East,y=2,time=Uptime:ms or lat=A,lon=B; "
-        "NAME= uses none",
-    )
-
-
-def _training(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--seed", type=_within(int, 0, 2**31), default=0, metavar="N", help="default: 0"
-    )
-    parser.add_argument(
-        "--steps", type=_within(int, 1, 1e7), metavar="N", help="optimiser updates per network"
-    )
-
-
-def _inference(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", default="auto", metavar="NAME", help="default: auto")
-    parser.add_argument(
-        "--precision", choices=PRECISION_CHOICES, default="auto", help="default: auto"
-    )
-
-
-def _radio(parser: argparse.ArgumentParser) -> None:
-    radios = ["auto", "nl80211", "pywifi", "scapy"]
-    parser.add_argument("--radio", choices=radios, default="auto", help="default: auto")
-    _interface(parser)
-
-
-def _interface(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--interface", metavar="NAME", help="default: the most capable one")
-
-
-def _fast(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fast", action="store_true", help="replay on a virtual clock")
-
-
-def _profile(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", metavar="FILE", help="this device's offsets, from calibrate")
-
-
-def _report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--report", metavar="FILE.html", help="write maps and tables to a page")
-
-
-def _target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--target-m",
-        type=_within(float, 0.01, 1e4),
-        metavar="M",
-        help="say whether 95%% of the fixes are on the right floor and within this distance",
-    )
-
-
-def _replay(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--replay", metavar="LOG", help="play a recording instead of the radio")
-
-
-def _loop(parser: argparse.ArgumentParser) -> None:
-    _radio(parser)
-    _replay(parser)
-    parser.add_argument(
-        "--rate",
-        type=_within(float, 0.01, 1000),
-        default=DEFAULT_RATE_HZ,
-        metavar="HZ",
-        help="ticks per second (default: %(default)g)",
-    )
-    parser.add_argument(
+_SITE = _argument("site", "SITE", "a .wifiloc bundle")
+_FIELD_LOGS = _argument("logs", "LOG", "scan logs, such as those of locate --record", nargs="+")
+_JSON = _flag("--json", "print the result as one JSON object")
+_REPORT = _argument("--report", "FILE.html", "also write a report, as one web page")
+_PROFILE = _argument("--profile", "FILE", "the device's offsets, as written by calibrate")
+_REPLAY = _argument("--replay", "LOG", "play a recording instead of using the radio")
+_FAST = _flag("--fast", "with --replay, do not wait between scans")
+_INTERFACE = _argument("--interface", "NAME", "the Wi-Fi interface (default: the most capable)")
+_RADIO = _argument(
+    "--radio", None, "how to scan", choices=["auto", "nl80211", "pywifi", "scapy"], default="auto"
+)
+_SCALE = _argument(
+    "--scale", "M", "metres per unit of the files' x and y", type=_between(1e-4, 1e3), default=1.0
+)
+_COLUMNS = _argument(
+    "--columns",
+    "NAME=COLUMN:UNIT,...",
+    "say which column of a table holds what, by header or number, as in x=East,y=2,time=Uptime:ms "
+    "or lat=A,lon=B; NAME= alone says that no column holds it",
+    type=parse_chosen,
+    action=_MergeColumns,
+)
+_TARGET = _argument(
+    "--target-m",
+    "M",
+    "say whether 95%% of the fixes are on the right floor and within this distance",
+    type=_between(0.01, 1e4),
+)
+_TRAINING = [
+    _argument("--seed", "N", "the random seed", type=_between(0, 2**31, int), default=0),
+    _argument("--steps", "N", "training steps for each network", type=_between(1, 1e7, int)),
+]
+_INFERENCE = [
+    _argument("--backend", "NAME", "runs the networks: onnxruntime or tensorrt", default="auto"),
+    _argument("--precision", None, "the number format", choices=PRECISION_CHOICES, default="auto"),
+]
+_LOOP = [
+    _RADIO,
+    _INTERFACE,
+    _REPLAY,
+    _argument("--rate", "HZ", "fixes a second", type=_between(0.01, 1000), default=DEFAULT_RATE_HZ),
+    _argument(
         "--budget-ms",
-        type=_within(float, 1e-3, 1e6),
+        "MS",
+        "the time allowed from a scheduled tick to its fix",
+        type=_between(1e-3, 1e6),
         default=DEFAULT_BUDGET_MS,
-        metavar="MS",
-        help="time allowed from a scheduled tick to its fix (default: %(default)g)",
-    )
-
-
-def _locating(parser: argparse.ArgumentParser) -> None:
-    _site(parser)
-    _loop(parser)
-    _inference(parser)
-    _fast(parser)
-    _profile(parser)
-    parser.add_argument(
-        "--odometry",
-        choices=["-"],
-        metavar="-",
-        help="read a robot's poses, as JSON lines, from standard input",
-    )
-    parser.add_argument(
+    ),
+    *_INFERENCE,
+]
+_LOCATING = [
+    _SITE,
+    *_LOOP,
+    _FAST,
+    _PROFILE,
+    _argument("--save-profile", "FILE", "at the end, write the device's learned offsets"),
+    _argument("--odometry", "-", "read odometry as JSON lines from standard input", choices=["-"]),
+    _argument(
         "--hints",
+        "-",
+        "read known poses as JSON lines from standard input; --odometry accepts them too",
         choices=["-"],
-        metavar="-",
-        help="read known poses, as JSON lines, from standard input; --odometry reads them too",
-    )
-    parser.add_argument(
-        "--resume", metavar="FILE", help="keep the last pose and the offsets here, and start there"
-    )
-    parser.add_argument(
-        "--record", metavar="LOG", help="add the scans and any motion to this scan log"
-    )
-    parser.add_argument(
+    ),
+    _argument("--resume", "FILE", "save the last pose and the offsets here, and start from them"),
+    _argument("--record", "LOG", "add the scans and any motion to this scan log"),
+    _argument(
         "--record-limit-mb",
-        type=_within(float, 0.1, 1e6),
-        metavar="MB",
-        help="record to numbered pieces beside LOG, and delete the oldest to stay within this size",
-    )
-    parser.add_argument(
+        "MB",
+        "record to numbered files beside LOG, and delete the oldest to stay within this size",
+        type=_between(0.1, 1e6),
+    ),
+    _argument(
         "--record-parked-s",
-        type=_within(float, 1, 1e6),
-        metavar="S",
-        help="while the device stands still, record a scan only this often",
-    )
-    parser.add_argument(
-        "--save-profile", metavar="FILE", help="at the end, write the offsets that it has learned"
-    )
-
-
-def _page(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--port",
-        type=_within(int, 0, 65535),
-        default=8737,
-        metavar="N",
-        help="for the page; 0 takes any free one (default: %(default)s)",
-    )
-    parser.add_argument(
+        "S",
+        "while the device stands still, record only one scan in this many seconds",
+        type=_between(1, 1e6),
+    ),
+]
+_PAGE = [
+    _argument(
+        "--port", "N", "the page's port; 0 picks one", type=_between(0, 65535, int), default=8737
+    ),
+    _argument(
         "--host",
+        "ADDRESS",
+        "where the page listens; for a phone give 0.0.0.0, and the link will hold a secret token",
         default="127.0.0.1",
-        metavar="ADDRESS",
-        help="this device's address, to open the page from another; the link then holds a secret",
-    )
+    ),
+]
+
+_DEMO = [
+    *_TRAINING,
+    _argument("-o --output", "FOLDER", "where to write the files", default="wifiloc-demo"),
+]
+_DOCTOR = [_argument("site", "SITE", "a bundle to check as well", nargs="?"), _INTERFACE, _JSON]
+_SURVEY = [
+    _output("LOG", "the scan log to create or add to"),
+    _one_of(
+        _argument("--plans", "FILE", "survey in a browser, on these plans; created if missing"),
+        _flag("--poses", "label the scans with a robot's poses, as JSON lines on standard input"),
+        _argument(
+            "--at",
+            ("X", "Y"),
+            "record this one point, in metres (default: read points from standard input)",
+            nargs=2,
+            type=_between(-1e9, 1e9),
+        ),
+    ),
+    _argument("--floor", "NAME", "the floor, where a point or pose has none", type=checked_label),
+    _argument("--building", "NAME", "the building, likewise", type=checked_label),
+    _argument("--device", "NAME", "the device's name in the log (default: this computer's)"),
+    _argument(
+        "--scans",
+        "N",
+        "how many scans to record at each point",
+        type=_between(1, 1e5, int),
+        default=DEFAULT_SCANS_PER_POINT,
+    ),
+    _RADIO,
+    _INTERFACE,
+    _REPLAY,
+    _FAST,
+    *_PAGE,
+]
+_TRAIN = [
+    _optional_files("surveys", "SURVEY", "scan logs or survey tables; optional with --aps"),
+    _output("SITE", "the bundle to write"),
+    _argument("--plans", "FILE", "floor plans, areas and control points, as JSON"),
+    _argument(
+        "--aps", "FILE", "the APs' positions (default: estimated); APs that range need no survey"
+    ),
+    _argument(
+        "--ok-within-m",
+        "M",
+        "the accuracy that the status `ok` promises (default: 3 with ranges, otherwise 10)",
+        type=_between(0.1, 1000),
+    ),
+    _argument(
+        "--exclude",
+        "AP[,AP...]",
+        "APs to leave out, by name or address; * matches anything; may be repeated",
+        action="append",
+        default=[],
+    ),
+    _SCALE,
+    _COLUMNS,
+    *_TRAINING,
+    _REPORT,
+    _TARGET,
+]
+_EVALUATE = [
+    _SITE,
+    _argument("tests", "TEST", "scan logs or survey tables, with labels", nargs="+"),
+    _SCALE,
+    _COLUMNS,
+    *_INFERENCE,
+    _PROFILE,
+    _JSON,
+    _REPORT,
+    _TARGET,
+    _flag("--no-ranges", "ignore the ranges, to score a device that cannot range"),
+    _flag("--no-motion", "ignore the motion, to score Wi-Fi alone"),
+    _flag("--network-only", "score the neural networks without the radio maps"),
+]
+_CONVERT = [
+    _argument("surveys", "SURVEY", "scan logs or survey tables", nargs="+"),
+    _output("LOG", "the scan log to write"),
+    _SCALE,
+    _COLUMNS,
+]
+_EXPORT = [
+    _SITE,
+    _argument(
+        "--target",
+        None,
+        "FP16 for jetson, or INT8 for android",
+        choices=["jetson", "android"],
+        required=True,
+    ),
+    _output("SITE2", "the bundle to write; it may be SITE itself"),
+]
+_LOCATE = [
+    *_LOCATING,
+    _flag("--json", "print JSON lines even on a terminal"),
+    _flag("--changes", "print only lasting changes of status or floor, and changes of zone"),
+]
+_TRACK = [
+    _SITE,
+    _FIELD_LOGS,
+    _output("FILE", "the track to write: a .csv or a .geojson"),
+    *_INFERENCE,
+    _PROFILE,
+]
+_BENCH = [
+    _one_of(
+        _argument("site", "SITE", "a .wifiloc bundle", nargs="?"),
+        _argument("--compare", ("A.json", "B.json"), "compare two results of --json", nargs=2),
+        required=True,
+    ),
+    *_LOOP,
+    _argument(
+        "--seconds",
+        "S",
+        f"how long the loop runs (default: until {MIN_TICKS} ticks have made fixes)",
+        type=_between(0.1, 1e6),
+    ),
+    _JSON,
+    _REPORT,
+    _argument("--trace", "FILE", "write each tick's stages as a trace that Perfetto opens"),
+]
+_CALIBRATE = [
+    _SITE,
+    _argument("log", "LOG", "this device's scan log from a few known places"),
+    _output("PROFILE", "the profile to write, for locate --profile"),
+    _SCALE,
+]
+_CHECK = [_SITE, _FIELD_LOGS, *_INFERENCE, _JSON, _REPORT]
+_UPDATE = [
+    _SITE,
+    _optional_files("logs", "LOG", "scan logs, with or without labels"),
+    _output("SITE2", "the bundle to write; nothing is written if it scores worse than SITE"),
+    _argument(
+        "--drop-floor",
+        "FLOOR",
+        "remove a floor, given as FLOOR or BUILDING/FLOOR; may be repeated",
+        action="append",
+        default=[],
+    ),
+    _argument("--aps", "FILE", "new APs' positions (default: estimated)"),
+    _argument("--plans", "FILE", "plans for new floors, or in place of old ones"),
+    _SCALE,
+    _COLUMNS,
+    *_TRAINING,
+    _JSON,
+]
+
+_COMMANDS = [
+    _Command("demo", "demo", "simulate a site, train on it, and follow a walk", _DEMO),
+    _Command("doctor", "field", "check this device's Wi-Fi, permissions and backends", _DOCTOR),
+    _Command("survey", "field", "record Wi-Fi scans at known places", _SURVEY),
+    _Command("train", "workstation", "make a site's bundle from its survey", _TRAIN),
+    _Command("evaluate", "workstation", "score a bundle on labelled scans", _EVALUATE),
+    _Command("convert", "workstation", "rewrite surveys as one plain scan log", _CONVERT),
+    _Command("export", "workstation", "add lower-precision networks to a bundle", _EXPORT),
+    _Command("info", "field", "describe a bundle", [_SITE, _JSON]),
+    _Command("locate", "device", "print this device's position, continuously", _LOCATE),
+    _Command("view", "view", "show this device's position on a live map", [*_LOCATING, *_PAGE]),
+    _Command("track", "track", "work out the path of each recorded run, with hindsight", _TRACK),
+    _Command("bench", "bench", "check that this device gives its fixes on time", _BENCH),
+    _Command("calibrate", "field", "fit this device's offsets from the survey's", _CALIBRATE),
+    _Command("check", "field", "find APs that have changed, from devices' logs", _CHECK),
+    _Command("update", "workstation", "mend or extend a bundle from logs", _UPDATE),
+]
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="wifiloc", description="Wi-Fi indoor localization on the device.")
     parser.add_argument("--version", action="version", version=wifiloc.__version__)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    commands.required = True
-
-    def command(name: str, side: str, text: str, *groups: Any) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=text, description=text)
-        sub.set_defaults(side=side)
-        for group in groups:
-            group(sub)
-        return sub
-
-    sub = command("demo", "workstation", "simulate a site, train, and follow a walk", _training)
-    sub.add_argument(
-        "-o",
-        "--output",
-        default="wifiloc-demo",
-        metavar="FOLDER",
-        help="for the survey, walk, bundle and report (default: %(default)s)",
-    )
-
-    sub = command("survey", "field", "record a survey from the radio", _radio, _replay, _fast)
-    _output(sub, "LOG", "the scan log to create or add to")
-    way = sub.add_mutually_exclusive_group()
-    way.add_argument(
-        "--at",
-        nargs=2,
-        type=_within(float, -1e9, 1e9),
-        metavar=("X", "Y"),
-        help="record this one point, in metres (default: read points from standard input)",
-    )
-    way.add_argument("--poses", action="store_true", help="follow JSON poses on standard input")
-    way.add_argument(
-        "--plans", metavar="FILE", help="serve a page to survey on these plans; created if missing"
-    )
-    _page(sub)
-    for name in "floor", "building":
-        sub.add_argument(f"--{name}", type=checked_label, metavar="NAME")
-    sub.add_argument("--device", metavar="NAME", help="default: this computer's name")
-    sub.add_argument(
-        "--scans",
-        type=_within(int, 1, 1e5),
-        default=DEFAULT_SCANS_PER_POINT,
-        metavar="N",
-        help="fresh scans at each point (default: %(default)s)",
-    )
-
-    sub = command("calibrate", "field", "fit this device's offsets", _site, _scale)
-    sub.add_argument("log", metavar="LOG", help="a scan log from a few known places")
-    _output(sub, "PROFILE", "the profile to write, for locate --profile")
-
-    sub = command("check", "field", "judge a site by its logs", _site, _inference, _json, _report)
-    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, as from locate --record")
-
-    sub = command("track", "track", "write each run's best path", _site, _inference, _profile)
-    sub.add_argument("logs", nargs="+", metavar="LOG", help="scan logs, as from locate --record")
-    _output(sub, "FILE", "the track to write: a .csv or a .geojson")
-
-    sub = command("doctor", "field", "say what this device can do", _interface, _json)
-    sub.add_argument("site", nargs="?", metavar="SITE", help="a bundle to check against")
-
-    sub = command("train", "workstation", "train on a survey; write a bundle", _scale, _training)
-    _columns(sub)
-    surveys = sub.add_argument(
-        "surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables; none with --aps"
-    )
-    surveys.required, surveys.default = False, []
-    sub.add_argument(
-        "--aps",
-        metavar="FILE",
-        help="AP positions (default: estimated); enough alone if they range",
-    )
-    sub.add_argument(
-        "--plans", metavar="FILE", help="floor plans, areas and control points, as JSON"
-    )
-    sub.add_argument(
-        "--ok-within-m",
-        type=_within(float, 0.1, 1000),
-        metavar="M",
-        help="the distance that `ok` promises (default: 3 with ranges, otherwise 10)",
-    )
-    sub.add_argument(
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="AP[,AP...]",
-        help="APs to leave out, by name or address; * matches anything; may be repeated",
-    )
-    _report(sub)
-    _target(sub)
-    _output(sub, "SITE", "the bundle to write")
-
-    sub = command(
-        "update", "workstation", "mend or extend a bundle from logs", _site, _scale, _json
-    )
-    logs = sub.add_argument(
-        "logs", nargs="+", metavar="LOG", help="scan logs, with or without labels"
-    )
-    logs.required, logs.default = False, []  # with nargs="*", no option could come before them
-    sub.add_argument(
-        "--drop-floor",
-        action="append",
-        default=[],
-        metavar="FLOOR",
-        help="remove a floor, given as FLOOR or BUILDING/FLOOR; may be repeated",
-    )
-    sub.add_argument("--aps", metavar="FILE", help="new APs' positions (default: estimated)")
-    sub.add_argument(
-        "--plans", metavar="FILE", help="plans for new floors, or in place of old ones"
-    )
-    _columns(sub)
-    _training(sub)
-    _output(sub, "SITE2", "the bundle to write, unless it is worse")
-
-    sub = command("evaluate", "workstation", "score a bundle", _site, _scale, _inference, _json)
-    sub.add_argument("tests", nargs="+", metavar="TEST", help="labelled scans")
-    _columns(sub)
-    _profile(sub)
-    _report(sub)
-    _target(sub)
-    sub.add_argument("--no-ranges", action="store_true", help="as a device that cannot range")
-    sub.add_argument("--no-motion", action="store_true", help="with Wi-Fi alone")
-    sub.add_argument("--network-only", action="store_true", help="without the radio maps' help")
-
-    sub = command(
-        "convert", "workstation", "rewrite surveys as one plain scan log", _scale, _columns
-    )
-    sub.add_argument("surveys", nargs="+", metavar="SURVEY", help="scan logs or survey tables")
-    _output(sub, "LOG", "the scan log to write")
-
-    sub = command("export", "workstation", "add quantized graphs for a target", _site)
-    sub.add_argument("--target", choices=["jetson", "android"], required=True)
-    _output(sub, "SITE2", "the bundle to write; it may be SITE itself")
-
-    sub = command("bench", "bench", "check latency here", _loop, _inference, _json)
-    subject = sub.add_mutually_exclusive_group(required=True)
-    subject.add_argument("site", nargs="?", metavar="SITE", help="a .wifiloc bundle")
-    subject.add_argument(
-        "--compare",
-        nargs=2,
-        metavar=("A.json", "B.json"),
-        help="show two records that --json printed, side by side",
-    )
-    sub.add_argument(
-        "--seconds",
-        type=_within(float, 0.1, 1e6),
-        metavar="S",
-        help=f"how long the loop runs (default: until {MIN_TICKS} ticks have made fixes)",
-    )
-    sub.add_argument("--trace", metavar="FILE", help="write each tick's stages, for Perfetto")
-    sub.add_argument("--report", metavar="FILE.html", help="write the record as one page")
-
-    command("info", "device", "describe a bundle", _site, _json)
-
-    sub = command("locate", "device", "print one JSON fix per tick", _locating)
-    sub.add_argument("--json", action="store_true", help="print JSON lines on a terminal too")
-    sub.add_argument(
-        "--changes",
-        action="store_true",
-        help="print only lasting changes of status or floor, and each zone entered or left",
-    )
-
-    command("view", "view", "serve a live map of the fixes", _locating, _page)
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    subparsers.required = True  # Python 3.6 takes no such keyword
+    for command in _COMMANDS:
+        sub = subparsers.add_parser(command.name, help=command.summary, description=command.summary)
+        sub.set_defaults(module=command.module)
+        for argument in command.arguments:
+            argument(sub)
     return parser

@@ -1,7 +1,7 @@
 """Copies lines from standard input to standard output, and offers each to a command as well.
 
-The command can neither hold up the lines nor end them. If it is slow, it misses the older ones. It
-is started again if it exits, stops reading, or complains on standard error. When the input ends it
+The command can neither block nor stop the copying. If it is slow, it misses the older lines. It is
+restarted if it exits, stops reading, or reports an error on standard error. When the input ends it
 is killed, so that an MQTT broker sends its last will.
 """
 
@@ -20,26 +20,26 @@ from typing import IO, Iterable, List, Optional, Sequence
 from edge.clock import Clock, MonotonicClock
 
 _RESTART_S = 2.0
-_PATIENCE_S = 10.0  # enough to connect after a name server's timeout of 5 s
+_TIMEOUT_S = 10.0  # enough to connect after a name server's timeout of 5 s
 _STDERR = 2
 _F_SETPIPE_SZ = 1031  # Linux's, which Python 3.6 does not name
 _ERROR_PIPE_BYTES = 2**20  # emptied at every line, so that a flood seldom blocks the command
-_JOURNAL_BYTES = 4000  # for each start; a pipe with any room takes this much without blocking
+_MAX_FORWARDED_BYTES = 4000  # per start; a pipe with any room takes this much without blocking
 _ANY_LINE = re.compile(rb"\S.{0,200}")
-# Indented lines continue the one above.
-_NO_WARNING = re.compile(rb"(?im)^(?!.{0,200}warning)\S.{0,200}")
+# Both patterns skip indented lines, which continue the line above.
+_LINE_WITHOUT_WARNING = re.compile(rb"(?im)^(?!.{0,200}warning)\S.{0,200}")
 
 
 class _Publisher:
-    """One start of the command, with pipes of its own, which an earlier one's orphans lack."""
+    """One process of the command. Its pipes are new, so no earlier orphan can use them."""
 
     def __init__(self, command: Sequence[str]) -> None:
         with contextlib.ExitStack() as stack:
-            theirs, self._input = os.pipe()
-            stack.callback(os.close, theirs)
+            child_input, self._input = os.pipe()
+            stack.callback(os.close, child_input)
             stack.callback(os.close, self._input)
             # Opened anew, because a duplicate would make the command's reads non-blocking too.
-            self._unread = os.open(f"/proc/self/fd/{theirs}", os.O_RDONLY | os.O_NONBLOCK)
+            self._unread = os.open(f"/proc/self/fd/{child_input}", os.O_RDONLY | os.O_NONBLOCK)
             stack.callback(os.close, self._unread)
             self._errors, errors = os.pipe()
             stack.callback(os.close, self._errors)
@@ -48,56 +48,56 @@ class _Publisher:
             with contextlib.suppress(OSError):
                 fcntl.fcntl(errors, _F_SETPIPE_SZ, _ERROR_PIPE_BYTES)
             self.process = subprocess.Popen(
-                command, stdin=theirs, stdout=_STDERR, stderr=errors, start_new_session=True
+                command, stdin=child_input, stdout=_STDERR, stderr=errors, start_new_session=True
             )
             self._pipes = stack.pop_all()
         self._has_read = False
         self._unread_since_s: Optional[float] = None
-        self._complained_s: Optional[float] = None
-        self._complaint = ""
-        self._journal_room_bytes = _JOURNAL_BYTES
+        self._first_error_s: Optional[float] = None
+        self._first_error = ""
+        self._forward_room_bytes = _MAX_FORWARDED_BYTES
 
     def offer(self, line: bytes, now_s: float) -> Optional[str]:
-        """Puts the line in the place of one that is still unread, or says why that is no use.
+        """Sends the line in place of any unread one. Returns a reason if a restart is needed.
 
-        Older Mosquitto clients neither recover nor exit, and these two signs are all they give.
+        Older Mosquitto clients neither recover nor exit. They only print an error or stop reading.
         """
-        unread = _waiting(self._unread, select.PIPE_BUF)
-        self._hear_complaints(now_s)
+        unread = _read_available(self._unread, select.PIPE_BUF)
+        self._check_errors(now_s)
         if not unread:
             self._has_read = self._unread_since_s is not None
             self._unread_since_s = now_s
-        if self._complained_s is not None and now_s - self._complained_s >= _PATIENCE_S:
-            return f"said: {self._complaint}"
-        if self._unread_since_s is not None and now_s - self._unread_since_s >= _PATIENCE_S:
-            return f"has read nothing for {_PATIENCE_S:.0f} s"
+        if self._first_error_s is not None and now_s - self._first_error_s >= _TIMEOUT_S:
+            return f"said: {self._first_error}"
+        if self._unread_since_s is not None and now_s - self._unread_since_s >= _TIMEOUT_S:
+            return f"has read nothing for {_TIMEOUT_S:.0f} s"
         os.write(self._input, line)
         return None
 
-    def _hear_complaints(self, now_s: float) -> None:
-        # A warning before the first read would only come again at the next start.
-        pattern = _ANY_LINE if self._has_read else _NO_WARNING
-        said = self._pass_on_errors()
-        complaint = pattern.search(said) if self._complained_s is None else None
-        if complaint:
-            self._complained_s, self._complaint = now_s, complaint.group().decode(errors="replace")
+    def _check_errors(self, now_s: float) -> None:
+        # Warnings before the first read are ignored, since a restart would only repeat them.
+        pattern = _ANY_LINE if self._has_read else _LINE_WITHOUT_WARNING
+        text = self._forward_errors()
+        error = pattern.search(text) if self._first_error_s is None else None
+        if error:
+            self._first_error_s, self._first_error = now_s, error.group().decode(errors="replace")
 
-    def _pass_on_errors(self) -> bytes:
-        said = _waiting(self._errors, _ERROR_PIPE_BYTES)
-        room_bytes = self._journal_room_bytes
-        if said and room_bytes >= 0:
-            cut = b"\nwifiloc: the rest is left out\n" if len(said) > room_bytes else b""
-            _journal(said[:room_bytes] + cut)
-            self._journal_room_bytes -= len(said)
-        return said
+    def _forward_errors(self) -> bytes:
+        text = _read_available(self._errors, _ERROR_PIPE_BYTES)
+        room_bytes = self._forward_room_bytes
+        if text and room_bytes >= 0:
+            cut = b"\nwifiloc: the rest is left out\n" if len(text) > room_bytes else b""
+            _write_stderr(text[:room_bytes] + cut)
+            self._forward_room_bytes -= len(text)
+        return text
 
     def kill(self) -> None:
-        """Its whole session, since a wrapper's children may have process groups of their own."""
+        """Kills the whole session, since a wrapper's children may have their own process groups."""
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
                 if os.getsid(pid) == self.process.pid:
                     os.killpg(os.getpgid(pid), signal.SIGKILL)
-        self._pass_on_errors()
+        self._forward_errors()
         self._pipes.close()
 
 
@@ -139,18 +139,18 @@ class _Supervisor:
             self._publisher = None
 
     def _say(self, message: str) -> None:
-        _journal(f"wifiloc: {self._command[0]} {message}\n".encode(errors="replace"))
+        _write_stderr(f"wifiloc: {self._command[0]} {message}\n".encode(errors="replace"))
 
 
-def _waiting(descriptor: int, max_bytes: int) -> bytes:
+def _read_available(descriptor: int, max_bytes: int) -> bytes:
     try:
         return os.read(descriptor, max_bytes)
     except BlockingIOError:
         return b""
 
 
-def _journal(text: bytes) -> None:
-    """A journal that is stalled or closed loses the text, rather than stop the lines."""
+def _write_stderr(text: bytes) -> None:
+    """Drops the text if standard error is full or closed, so that the copying never blocks."""
     with contextlib.suppress(OSError):
         if select.select([], [_STDERR], [], 0)[1]:
             os.write(_STDERR, text)
@@ -161,7 +161,7 @@ def relay(lines: Iterable[bytes], output: IO[bytes], command: Sequence[str], clo
         for line in lines:
             output.write(line)
             output.flush()
-            if len(line) <= select.PIPE_BUF:  # a longer one could be read in part
+            if len(line) <= select.PIPE_BUF:  # writing a longer line would not be atomic
                 supervisor.offer(line, clock.now_s())
 
 

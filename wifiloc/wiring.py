@@ -1,10 +1,11 @@
-"""Which runtimes and radios this device has."""
+"""Connects the localizer to Linux's runtimes and radios, which are imported only when used."""
 
 import logging
 import os
 from argparse import Namespace
 from typing import Iterator, List, Optional
 
+import jetson
 from edge.api.arguments import FilePath, check_choice
 from edge.api.site import Site
 from edge.bundle.archive import Bundle, load_bundle
@@ -16,10 +17,12 @@ from edge.inference.onnx_backend import OnnxRuntime
 from edge.inference.selection import AUTO, PRECISION_CHOICES, start_inference
 from edge.sources.feeds import ReplayRadio, replay_radios
 from edge.sources.radio import Radio
-from wifiloc.jetson_path import extend_jetson_path
 from wifiloc.printing import say
 
-extend_jetson_path()
+# NVIDIA ships a package that is also named `jetson`. If that one was found first, add ours to it.
+_OUR_JETSON = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "jetson")
+if _OUR_JETSON not in jetson.__path__:
+    jetson.__path__ = [*jetson.__path__, _OUR_JETSON]
 
 
 def runtimes(note: Say = say) -> List[Runtime]:
@@ -50,12 +53,12 @@ def open_site(
     note: Say = say,
     repeatable: bool = False,
 ) -> Site:
-    """A `repeatable` site gives the same fixes at every start, whichever backend is faster."""
+    """With `repeatable`, no timing decides the backend, so every start gives the same fixes."""
     from jetson.gpu.stored_times import StoredTimes
 
-    clock, past = MonotonicClock(), StoredTimes(bundle, note)
+    clock, stored_times = MonotonicClock(), StoredTimes(bundle, note)
     inference = start_inference(
-        bundle, runtimes(note), backend, precision, clock, note, past, repeatable
+        bundle, runtimes(note), backend, precision, clock, note, stored_times, repeatable
     )
     return Site(bundle, inference, profile)
 
@@ -67,6 +70,7 @@ def radio_from_options(bundle: Optional[Bundle], options: Namespace) -> Radio:
 
 
 def open_replay(bundle: Bundle, path: str) -> Iterator[Radio]:
+    """Opens a scan log or a packet capture, as one radio for each run."""
     from jetson.wifi.pcap import is_capture, read_capture
 
     if is_capture(path):

@@ -1,4 +1,4 @@
-"""A fix in words for someone who has not read the manual."""
+"""Describes a fix in words, for a user who has not read the manual."""
 
 from typing import NamedTuple, Optional
 
@@ -13,7 +13,7 @@ STATUS_WORDS = {
     fixes.STALE: "Out of date",
     fixes.NO_FIX: "No position",
 }
-# A code that is not here has a reason that says more: which AP, or what the radio lacks.
+# For any other code the fix's own `reason` is shown, since it names the AP or the radio's fault.
 _CODE_WORDS = {
     fixes.NO_READINGS: "Waiting for the first Wi-Fi scan.",
     fixes.NO_KNOWN_AP: "None of this site's access points can be heard.",
@@ -26,10 +26,10 @@ _CODE_WORDS = {
     fixes.ELSEWHERE: "This seems to be outside the surveyed area.",
 }
 
-NEXT_STEPS = {
+_NEXT_STEPS = {
     fixes.NO_READINGS: "If none comes within a minute, check that Wi-Fi is on.",
     fixes.SILENCE: "Check that Wi-Fi is on. On Linux, wifiloc doctor tests the radio.",
-    fixes.RADIO_OUTAGE: "Mend that, and positions return by themselves.",
+    fixes.RADIO_OUTAGE: "Positions return once the radio works again.",
     fixes.STOPPED: "Start locating again.",
     fixes.NO_KNOWN_AP: "Check that this bundle is this site's, or go into the surveyed area.",
     fixes.UNSUPPORTED_READINGS: "Use a radio like the survey's, or survey again with this one.",
@@ -46,30 +46,37 @@ NEXT_STEPS = {
 }
 
 
-class Words(NamedTuple):
+class FixWords(NamedTuple):
+    """The texts with which a screen shows a fix."""
+
     status: str
     floor: str  # empty where the site names none
-    detail: str  # why the fix is not `ok`, or else how near it is
+    detail: str  # why the fix is not `ok`, or else its accuracy
     next_step: str  # empty if the fix is `ok`
 
 
 def floor_words(floor: Floor) -> str:
-    return _capital(str(floor)) if any(floor) else ""
+    """A title such as "Floor 2", or "The site" if the floor has no labels."""
+    return _capitalised(str(floor))
 
 
-def fix_words(fix: Fix) -> Words:
+def fix_words(fix: Fix) -> FixWords:
     detail = _CODE_WORDS.get(fix.code or "") or sentence(fix.reason)
     if not detail and fix.cov_m2:
         within_m = reach_m(fix.cov_m2)
-        detail = f"Probably within {within_m:.{int(within_m < 10)}f} m."
-    floor = floor_words(Floor(fix.building, fix.floor))
-    return Words(STATUS_WORDS[fix.status], floor, detail, NEXT_STEPS.get(fix.code or "", ""))
+        decimals = 1 if within_m < 10 else 0
+        detail = f"Probably within {within_m:.{decimals}f} m."
+    floor = floor_words(Floor(fix.building, fix.floor)) if fix.building or fix.floor else ""
+    return FixWords(STATUS_WORDS[fix.status], floor, detail, _NEXT_STEPS.get(fix.code or "", ""))
 
 
-def _capital(text: str) -> str:
-    """An AP's name at the start keeps its spelling."""
+def _capitalised(text: str) -> str:
+    """Capitalises the first word, unless it may be a name such as an AP's address."""
     return text[:1].upper() + text[1:] if text.split(" ")[0].isalpha() else text
 
 
-def sentence(reason: Optional[str]) -> str:
-    return _capital(reason) + "." * (reason[-1] not in ".?!") if reason else ""
+def sentence(message: Optional[str]) -> str:
+    """Gives a message a capital letter and a full stop."""
+    if not message:
+        return ""
+    return _capitalised(message if message.endswith((".", "?", "!")) else message + ".")

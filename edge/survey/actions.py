@@ -1,7 +1,8 @@
-"""What a screen asks of the survey, as JSON, and what it is answered.
+"""The actions that a screen sends to the survey as JSON, and the answers that it gets.
 
-Every action has an `id` of the screen's choosing, the `clock` that the survey's state named, and
-`time_s`, when the finger landed by that clock. A floor is its `building` and its `floor`.
+Every action has an `id`, which the screen chooses; the `clock` name from the survey's state; and
+`time_s`, the time on that clock at which the user acted. Below, "a floor" stands for the two fields
+`building` and `floor`, and `plan` is the stamp of the plan that the screen was showing.
 """
 
 from typing import Any, Dict, NamedTuple, Optional
@@ -13,66 +14,78 @@ from edge.site import Floor
 
 Json = Dict[str, Any]
 
-# A floor, `x_m` and `y_m`, and as `plan` the stamp of the plan that was drawn.
-TAP = "tap"
-# The same, and optionally `scans`. A typed point has no `plan`, and may have no position.
+TAP = "tap"  # starts a walk or adds a waypoint to it: a floor, `x_m`, `y_m` and `plan`
+# Records a point: the fields of TAP, and optionally `scans`. A point that the user typed has no
+# `plan`, and may have no position.
 STAND = "stand"
-END = "end"
-WAY = "way"  # `way`, which is TAP or STAND: what the screens' next taps do
-UNDO = "undo"  # `target`: the name of the last step, or the id of the action that made it
-REDO = "redo"  # `target`: the name of the step that was last undone
-DROP = "drop"  # a place: removes all that has this label
-# A floor, an uploaded `draft`, `length_px` and `length_m`, and `replace` if the name is in use.
+END = "end"  # ends the walk or the point
+WAY = "way"  # sets `way`, the action that every screen sends for a tap: TAP or STAND
+UNDO = "undo"  # `target` is the name of the last step, or the id of the action that made it
+REDO = "redo"  # `target` is the name of the step that was last undone
+DROP = "drop"  # removes every scan with this label: a floor, `x_m` and `y_m`
+# A floor, an uploaded `draft`, one line's `length_px` and `length_m`, and optionally `replace`.
 ADD_FLOOR = "add_floor"
-# A floor, `new_floor` and `new_building`, and optionally `whole_building`, and the two lengths.
+# A floor, `new_floor`, `new_building`, and optionally `whole_building`, `length_px` and `length_m`.
 EDIT_FLOOR = "edit_floor"
 REMOVE_FLOOR = "remove_floor"  # a floor, and optionally `whole_building`
-# A floor, its `plan`, `corners_m` as a list of [x, y], and a `name` or `not_walkable` or both.
+# A floor, `plan`, `corners_m` as a list of [x, y], and `name` or `not_walkable` or both.
 ADD_AREA = "add_area"
-EDIT_AREA = "edit_area"  # a floor, the area's `key`, and whichever of those two is to change
+EDIT_AREA = "edit_area"  # a floor, the area's `key`, and `name` or `not_walkable` or both
 REMOVE_AREA = "remove_area"  # a floor, and the area's `key`
+PLAN_EDITS = ADD_FLOOR, EDIT_FLOOR, REMOVE_FLOOR, ADD_AREA, EDIT_AREA, REMOVE_AREA
 
-_MAX_NAME = 200
+_MAX_TEXT_CHARACTERS = 200
 
 
 class Moment(NamedTuple):
-    """The device's clock may be another after a restart, so its starts are counted."""
+    """A time on the device's clock. A restart may reset that clock, so launches are numbered."""
 
-    start: int
+    launch: int
     time_s: float
 
 
+class Action(NamedTuple):
+    """An action whose id and time have been checked. Its other `fields` have not."""
+
+    kind: str
+    id: str
+    when: Moment
+    fields: Json
+
+
 class Answer(NamedTuple):
+    """The survey's reply to an action."""
+
     message: str
     refused: bool = False
-    step: Optional[str] = None  # the name of the tap or point that it made
+    step: Optional[str] = None  # the name of the tap or point that the action made
 
 
 class Unavailable(Exception):
-    """The survey has stopped. That is no answer, so the action should be sent again."""
+    """The survey has stopped without answering, so the screen should send the action again."""
 
 
-def number_in(action: Json, name: str) -> float:
-    value = action.get(name)
+def number_in(fields: Json, name: str) -> float:
+    value = fields.get(name)
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e15:
         raise InputError(f"{name} must be a number")
     return float(value)
 
 
-def text_in(action: Json, name: str) -> str:
-    """Empty if it is missing."""
-    value = action.get(name) or ""
-    if not (isinstance(value, str) and len(value) <= _MAX_NAME and value.isprintable()):
-        raise InputError(f"{name} must be printable text, of at most {_MAX_NAME} letters")
+def text_in(fields: Json, name: str) -> str:
+    """Returns an empty string for a missing field."""
+    value = fields.get(name) or ""
+    if not (isinstance(value, str) and len(value) <= _MAX_TEXT_CHARACTERS and value.isprintable()):
+        raise InputError(f"{name} must be printable, and at most {_MAX_TEXT_CHARACTERS} characters")
     return value
 
 
-def floor_in(action: Json, prefix: str = "") -> Floor:
-    return as_logged(Floor(*(text_in(action, prefix + name) for name in Floor._fields)))
+def floor_in(fields: Json, prefix: str = "") -> Floor:
+    return as_logged(Floor(text_in(fields, prefix + "building"), text_in(fields, prefix + "floor")))
 
 
 def as_logged(floor: Floor) -> Floor:
-    """As it is read back from a log, where floor 2.0 is floor 2."""
+    """Normalises the labels as a log's reader does, so that floor "2.0" equals floor "2"."""
     return Floor(*(cell_name(name or "") or None for name in floor))
 
 
@@ -83,4 +96,7 @@ def checked_floor(floor: Floor) -> Floor:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+    """For example "no scans", "1 scan" or "1,200 scans"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s" if count else f"no {noun}s"

@@ -1,7 +1,7 @@
-"""What a survey must remember beside its log, so that a kill neither loses nor doubles an action.
+"""A write-ahead journal beside the survey log, so that a crash neither loses nor repeats an action.
 
-An action's answer and its edit are written here first, and the log is edited afterwards. Opening
-the journal finishes an edit that a kill interrupted. The log is complete without it.
+An action's answer and its edit are committed here first, and the log is edited afterwards. Opening
+the journal finishes an interrupted edit. Training needs only the log.
 """
 
 import contextlib
@@ -26,15 +26,17 @@ CREATE TABLE IF NOT EXISTS new_end (offset INTEGER, old BLOB, new BLOB);
 
 
 class NewEnd(NamedTuple):
-    """What the log is to hold from `offset` on."""
+    """An edit that replaces the log's bytes from `offset` on."""
 
     offset: int
     content: bytes
 
 
 class Journal:
+    """An SQLite database of the answers given, the steps undone, and any edit in progress."""
+
     def __init__(self, log: LogWriter, on_disk: bool) -> None:
-        """The console retries nothing, so it needs no journal `on_disk`."""
+        """Unless `on_disk`, it is in memory. That suits the console, which never retries."""
         self._log = log
         folder, name = os.path.split(os.path.realpath(log.path))
         self._path = os.path.join(folder, f".{name}.journal") if on_disk else ":memory:"
@@ -49,8 +51,8 @@ class Journal:
             ) from None
         with self.writing():
             self.survey: str = self.get("survey") or uuid.uuid4().hex
-            self.start: int = (self.get("start") or 0) + 1
-            self.set(survey=self.survey, start=self.start)
+            self.launch: int = (self.get("start") or 0) + 1
+            self.set(survey=self.survey, start=self.launch)
         self._finish_edit()
         self._finish_replacement()
 
@@ -59,7 +61,7 @@ class Journal:
 
     @contextlib.contextmanager
     def writing(self, new_end: Optional[NewEnd] = None) -> Iterator[None]:
-        """All that is written within takes effect together, and with the log's new end."""
+        """One transaction. `new_end` is committed with it, and then applied to the log."""
         try:
             with self._db:
                 yield
@@ -74,7 +76,7 @@ class Journal:
     def _finish_edit(self) -> None:
         for offset, old, new in self._db.execute("SELECT * FROM new_end").fetchall():
             found = self._log.read_from(offset)
-            # Anything else was finished, or written by another program since.
+            # Any other content means that the edit was finished, or another program has written.
             unfinished = found == old or new.startswith(found.rstrip(b"\n"))
             if unfinished and offset <= self._log.size_bytes:
                 self._log.replace_from(offset, new)
@@ -82,10 +84,10 @@ class Journal:
                 self._db.execute("DELETE FROM new_end")
 
     @contextlib.contextmanager
-    def replacing(self, path: str, identity: str, answer: Answer) -> Iterator[None]:
-        """For an action that takes effect when this file is replaced, and only then."""
+    def replacing(self, path: str, action_id: str, answer: Answer) -> Iterator[None]:
+        """Keeps the answer if the block replaces the file at `path`, even across a crash."""
         with self.writing():
-            self.set(replacement=[take_snapshot(path), identity, answer])
+            self.set(replacement=[take_snapshot(path), action_id, answer])
         try:
             yield
         finally:
@@ -93,33 +95,34 @@ class Journal:
 
     def _finish_replacement(self) -> None:
         if self.get("replacement"):
-            snapshot, identity, answer = self.get("replacement")
+            snapshot_fields, action_id, answer = self.get("replacement")
+            snapshot = Snapshot(*snapshot_fields)
             with self.writing():
-                if Snapshot(*snapshot).was_replaced():
-                    self.keep_answer(identity, Answer(*answer))
+                if snapshot.was_replaced():
+                    self.keep_answer(action_id, Answer(*answer))
                 self.set(replacement=None)
-            remove_unfinished(snapshot[0])
+            remove_unfinished(snapshot.path)
 
-    def _one(self, query: str, *arguments: object) -> Any:
+    def _select_json(self, query: str, *arguments: object) -> Any:
         row = self._db.execute(query, arguments).fetchone()
         return row and json.loads(row[0])
 
     def get(self, name: str) -> Any:
-        return self._one("SELECT json FROM facts WHERE name = ?", name)
+        return self._select_json("SELECT json FROM facts WHERE name = ?", name)
 
     def set(self, **facts: Any) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
         self._db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
-    def answer(self, identity: str) -> Optional[Answer]:
-        fields = self._one("SELECT json FROM answers WHERE id = ?", identity)
+    def answer(self, action_id: str) -> Optional[Answer]:
+        fields = self._select_json("SELECT json FROM answers WHERE id = ?", action_id)
         return fields and Answer(*fields)
 
-    def keep_answer(self, identity: str, answer: Answer) -> None:
-        self._db.execute("REPLACE INTO answers VALUES (?, ?)", (identity, json.dumps(answer)))
+    def keep_answer(self, action_id: str, answer: Answer) -> None:
+        self._db.execute("REPLACE INTO answers VALUES (?, ?)", (action_id, json.dumps(answer)))
 
     def last_undone(self) -> Optional[Json]:
-        return self._one("SELECT json FROM undone ORDER BY number DESC")
+        return self._select_json("SELECT json FROM undone ORDER BY number DESC")
 
     def last_undone_rows(self) -> bytes:
         return bytes(self._db.execute("SELECT rows FROM undone ORDER BY number DESC").fetchone()[0])

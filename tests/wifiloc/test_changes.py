@@ -16,9 +16,9 @@ from wifiloc.changes import changes
 from wifiloc.printing import StatusLine, fix_text, show_fix
 
 
-def shown(*spells):
-    """The ticks that are printed, of spells at 5 Hz given as (ticks, status, reason)."""
-    states = [(status, reason) for ticks, status, reason in spells for _ in range(ticks)]
+def shown(*stretches):
+    """The ticks that are printed, of stretches at 5 Hz given as (ticks, status, reason)."""
+    states = [(status, reason) for ticks, status, reason in stretches for _ in range(ticks)]
     return [fix.time_s for fix in changes((Fix(at, *state) for at, state in enumerate(states)), 5)]
 
 
@@ -52,14 +52,14 @@ def test_a_replay_prints_each_crossing(tmp_path):
     assert list(filter(any, crossings)) == [(None, "West"), ("West", "East"), ("East", None)]
 
 
-def walk(*spells):
+def walk(*stretches):
     """Fixes at 5 Hz, from (ticks, status, zone). Each one's time is its tick."""
-    states = [(status, zone) for ticks, status, zone in spells for _ in range(ticks)]
+    states = [(status, zone) for ticks, status, zone in stretches for _ in range(ticks)]
     return [Fix(at, status, "why", zone=zone) for at, (status, zone) in enumerate(states)]
 
 
-def lines(*spells):
-    printed = [json.loads(change.to_json()) for change in changes(walk(*spells), 5)]
+def lines(*stretches):
+    printed = [json.loads(change.to_json()) for change in changes(walk(*stretches), 5)]
     return [tuple(line[key] for key in ("time_s", "status", "left", "entered")) for line in printed]
 
 
@@ -95,8 +95,8 @@ PLACED = st.tuples(st.sampled_from(["ok", "degraded", "stale"]), st.sampled_from
 
 
 @given(st.lists(st.tuples(st.integers(1, 12), PLACED | st.just(("no_fix", None)))))
-def test_whoever_follows_the_lines_knows_the_zone_of_every_fix(spells):
-    fixes = walk(*[(ticks, *state) for ticks, state in spells])
+def test_whoever_follows_the_lines_knows_the_zone_of_every_fix(stretches):
+    fixes = walk(*[(ticks, *state) for ticks, state in stretches])
     printed, inside = {change.time_s: change for change in changes(fixes, 5)}, None
     for fix in fixes:
         change = printed.get(fix.time_s)

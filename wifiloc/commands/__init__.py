@@ -1,1 +1,1 @@
-"""One function for each command, grouped by where it runs."""
+"""One function for each command. Only `demo` and `workstation` need the training extra."""

@@ -1,4 +1,4 @@
-"""The latency check's command. It runs on a device."""
+"""The `bench` command, which checks a device's latency."""
 
 import contextlib
 import itertools
@@ -20,7 +20,7 @@ from edge.tools.bench_stages import Trace, is_trace
 from wifiloc.printing import say, show
 from wifiloc.wiring import open_replay, radio_from_options, runtimes
 
-_HELD_S = 600.0  # of a log; the check's default length is at most four minutes at 5 Hz
+_MAX_REPLAY_S = 600.0  # ample, since by default a check takes at most four minutes at 5 Hz
 
 
 def bench(options: Namespace) -> int:
@@ -32,7 +32,7 @@ def bench(options: Namespace) -> int:
         return 0
     inputs = options.site, options.replay or ""
     if options.trace:
-        # A name that ends in .json is otherwise taken for a profile's.
+        # `check_output` protects any .json file as a profile, but an old trace may be replaced.
         may_be = PROFILE if is_trace(options.trace) else ""
         check_output(options.trace, *inputs, options.report or "", may_be=may_be)
     if options.report:
@@ -43,12 +43,12 @@ def bench(options: Namespace) -> int:
         if trace:
             with replacing(options.trace) as stream:
                 trace.write(stream)
-            say(f"wrote {options.trace}" + ", with the first ticks only" * trace.is_cut)
+            say(f"wrote {options.trace}" + (", with the first ticks only" if trace.is_cut else ""))
         if options.report:
             with replacing(options.report) as stream:
                 stream.write(bench_page(record))
             say(f"wrote {options.report}")
-    finally:  # a full disk must not cost the whole run
+    finally:  # the result is printed even if the disk is full
         show(record, options.json, bench_text(record))
     return 0 if record["passed"] else 1
 
@@ -60,7 +60,7 @@ def _run(options: Namespace, trace: Optional[Trace]) -> Dict[str, Any]:
         options.backend, options.precision, options.rate, options.budget_ms, options.seconds
     )
     if options.replay:
-        feed = Replay(_repeated(file.bundle, options.replay, _HELD_S))
+        feed = Replay(_repeated(file.bundle, options.replay))
         return run_bench(file, runtimes(), plan, clock, say, feed, options.replay, trace)
     try:
         radio = radio_from_options(file.bundle, options)
@@ -74,12 +74,12 @@ def _run(options: Namespace, trace: Optional[Trace]) -> Dict[str, Any]:
         return run_bench(file, runtimes(), plan, SystemClock(), say, live, "the live radio", trace)
 
 
-def _repeated(bundle: Bundle, path: str, duration_s: float) -> Radio:
-    """The log's first `duration_s`, again and again. It is read now, so as to make no tick late."""
+def _repeated(bundle: Bundle, path: str) -> Radio:
+    """Loops over the start of a log. That is loaded first, so that reading it delays no tick."""
     events: List[Event] = []
     for event in end_to_end(open_replay(bundle, path)).scans():
         assert not isinstance(event, Outage)
-        if events and event.time_s - events[0].time_s > duration_s:
+        if events and event.time_s - events[0].time_s > _MAX_REPLAY_S:
             break
         events.append(event)
     return end_to_end(itertools.repeat(ReplayRadio(events)) if events else [])

@@ -1,14 +1,14 @@
-"""The commands that run on a device: Python 3.6, numpy and one inference runtime."""
+"""The `locate` command, and the set-up that `view` shares with it."""
 
 import contextlib
 import functools
 import os
 import sys
 from argparse import Namespace
-from typing import Any, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Iterator, Optional, Tuple
 
 from edge.api.arguments import make_hint
-from edge.bundle.archive import Bundle, describe, load_bundle
+from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import DiskError, InputError, Say
 from edge.estimator.profile import load_profile, save_profile
@@ -30,173 +30,157 @@ from edge.sources.odometry import (
 from edge.sources.radio import Radio
 from edge.sources.recording import Log, RecordedRadio, Recorder
 from edge.sources.rotation import RotatingLog, is_piece_name
-from edge.tools.counts import site_counts
 from wifiloc.changes import changes
-from wifiloc.printing import StatusLine, info_text, say, show, show_fix
+from wifiloc.printing import StatusLine, say, show_fix
 from wifiloc.wiring import open_replay, open_site, radio_from_options
-
-_FIXES_AT_ONCE = 64
-
-
-def info(options: Namespace) -> None:
-    bundle = load_bundle(options.site, for_device=True)
-    result = {**describe(bundle), **site_counts(bundle), "bytes": os.path.getsize(options.site)}
-    show(result, options.json, info_text(result))
-
-
-class Locating(NamedTuple):
-    bundle: Bundle
-    session: Session
-    radios: Iterator[Radio]  # one for each run
-    odometry: Optional[ReplayedOdometry]
-    live_odometry: Optional[Iterator[Motion]]
 
 
 def locate(options: Namespace) -> None:
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         status = StatusLine(sys.stdout)
-        locating = start_locating(stack, options, status.say)
+        locating = Locating(stack, options, status.say)
         for radio in locating.radios:
-            _follow(locating, radio, status, options)
+            with status, contextlib.ExitStack() as run_stack:
+                feed, clock = locating.open_feed(run_stack, radio)
+                _print_fixes(locating.session.fixes(feed, clock, options.fast), status, options)
 
 
-def start_locating(stack: contextlib.ExitStack, options: Namespace, note: Say) -> Locating:
-    """Opens the source and the site. The loop's statistics are printed when `stack` closes."""
+def _print_fixes(fixes: Iterator[Fix], status: StatusLine, options: Namespace) -> None:
+    if options.changes:
+        fixes = changes(fixes, options.rate)
+    if sys.stdout.isatty() and not options.json:
+        for fix in fixes:
+            show_fix(fix, status)
+        return
+    # Only a fast replay is buffered, and not with odometry, whose sender may wait for each fix.
+    buffered = options.fast and not options.odometry
+    try:
+        for fix in fixes:
+            sys.stdout.write(fix.to_json() + "\n")
+            if not buffered:
+                sys.stdout.flush()
+    finally:
+        sys.stdout.flush()
+
+
+class Locating:
+    """The site, the radios and the files that the options name, open until `stack` closes."""
+
+    def __init__(self, stack: contextlib.ExitStack, options: Namespace, note: Say) -> None:
+        _check_options(options)
+        self._options, self._note = options, note
+        self.bundle = load_bundle(options.site, for_device=True)
+        profile = load_profile(options.profile) if options.profile else None
+        # Opening the site prints a line. It comes last, so that an error is the only line printed.
+        self.radios = self._open_radios(stack)  # one for each run
+        _check_outputs(options)
+        resume = None
+        if options.resume:
+            resume = stack.enter_context(ResumeFile(options.resume, self.bundle, note))
+            profile = profile or resume.profile
+        site = open_site(
+            self.bundle, options.backend, options.precision, profile, repeatable=options.fast
+        )
+        self.session = Session(stack.enter_context(site), options.rate, options.budget_ms, note)
+        stack.callback(lambda: say(loop_text(self.session.statistics.summary())))
+        if options.save_profile:
+            stack.callback(self._save_profile, options.save_profile)
+        if resume:
+            self.session.relocate(resume.hint)
+            self.session.after_fix = functools.partial(resume.keep, self.session.localizer)
+        self._live_odometry: Optional[Iterator[Motion]] = None
+        self._replayed_odometry: Optional[ReplayedOdometry] = None
+        self._read_standard_input(stack)
+
+    def _open_radios(self, stack: contextlib.ExitStack) -> Iterator[Radio]:
+        if self._options.replay:
+            return open_replay(self.bundle, self._options.replay)
+        radio = radio_from_options(self.bundle, self._options)
+        stack.callback(radio.close)
+        return iter([radio])
+
+    def _read_standard_input(self, stack: contextlib.ExitStack) -> None:
+        options, note = self._options, self._note
+        if options.odometry:
+            poses = read_odometry(sys.stdin.fileno(), note, not options.fast, self._set_pose)
+            if options.replay:
+                replayed = ReplayedOdometry(poses, options.fast, note)
+                self._replayed_odometry = stack.enter_context(replayed)
+            else:
+                self._live_odometry = poses
+        elif options.hints:
+            follow_hints(sys.stdin.fileno(), note, self._set_pose)
+
+    def _set_pose(self, pose: Any) -> None:
+        """Takes the JSON of a `set_pose` line. Null makes the localizer forget its position."""
+        try:
+            self.session.relocate(None if pose is None else make_hint(self.bundle, **pose))
+        except TypeError:
+            raise InputError(
+                "expected null, or x_m and y_m with any of heading_rad, floor, building and "
+                "deviation_m"
+            ) from None
+
+    def _save_profile(self, path: str) -> None:
+        profile = self.session.localizer.diagnosis.trusted
+        save_profile(profile, path)
+        say(f"wrote {path}: {profile.range_offset_m:+.2f} m, {profile.rss_offset_db:+.1f} dB")
+
+    def open_feed(self, stack: contextlib.ExitStack, radio: Radio) -> Tuple[Feed, Clock]:
+        """Opens one run, with any odometry and recording. Returns it, and the clock to pace it."""
+        options, odometry, recorder = self._options, self._replayed_odometry, None
+        if odometry:  # the log's own motion is in another frame, so it is dropped
+            radio = scans_only(radio)
+        if options.record:
+            open_log = functools.partial(_open_log, options.record, options.record_limit_mb)
+            recorder = Recorder(
+                open_log, self._note, options.record_parked_s, bool(options.odometry)
+            )
+            radio = RecordedRadio(radio, stack.enter_context(recorder))
+
+        def record(motion: Motion) -> None:
+            if recorder:
+                recorder.write(motion)
+
+        if options.replay:
+            feed = WithOdometry(Replay(radio), odometry, record) if odometry else Replay(radio)
+            return feed, VirtualClock() if options.fast else MonotonicClock()
+        capture, clock = stack.enter_context(Capture(radio)), SystemClock()
+
+        def deliver(motion: Motion) -> None:
+            capture.add(motion)
+            record(motion)
+
+        if self._live_odometry:
+            follow_live(self._live_odometry, clock.now_s, deliver, self._note)
+        return capture, clock
+
+
+def _check_options(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
     if (options.record_limit_mb or options.record_parked_s) and not options.record:
         raise InputError("--record-limit-mb and --record-parked-s need --record")
     if (options.odometry or options.hints) and sys.stdin is None:
-        raise InputError(
-            f"--{'odometry' if options.odometry else 'hints'} -: standard input is closed"
-        )
-    bundle = load_bundle(options.site, for_device=True)
-    profile = load_profile(options.profile) if options.profile else None
-    # The source is opened first, so that its refusal is the only line printed.
-    if options.replay:
-        radios = open_replay(bundle, options.replay)
-    else:
-        radios = iter(
-            [stack.enter_context(contextlib.closing(radio_from_options(bundle, options)))]
-        )
+        flag = "--odometry" if options.odometry else "--hints"
+        raise InputError(f"{flag} -: standard input is closed")
+
+
+def _check_outputs(options: Namespace) -> None:
+    """A DiskError does not refuse a recording or a resume file, whose writers report and retry."""
     if options.record:
-        with contextlib.suppress(DiskError):  # the recorder says so, and keeps trying
+        with contextlib.suppress(DiskError):
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
     if options.record_limit_mb and options.replay and is_piece_name(options.replay, options.record):
         raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
     others = options.site, options.replay or "", options.record or ""
     if options.save_profile:
         check_output(options.save_profile, *others, options.resume or "", may_be=PROFILE)
-    resume = None
-    if options.resume:
-        if not os.path.isfile(options.resume):  # or else its content says whose it is
-            with contextlib.suppress(DiskError):  # as for the recorder
-                check_output(options.resume, *others, options.save_profile or "")
-        resume = stack.enter_context(ResumeFile(options.resume, bundle, note))
-        profile = profile or resume.profile
-    site = open_site(bundle, options.backend, options.precision, profile, repeatable=options.fast)
-    stack.enter_context(site)
-    session = Session(site, options.rate, options.budget_ms, note)
-    stack.callback(lambda: say(loop_text(session.statistics.summary())))
-    if options.save_profile:
-        stack.callback(_save_learned, session, options.save_profile)
-    if resume:
-        session.relocate(resume.hint)
-        session.after_fix = functools.partial(resume.keep, session.localizer)
-    hint, odometry, poses = functools.partial(_set_pose, bundle, session), None, None
-    if options.odometry:
-        poses = read_odometry(sys.stdin.fileno(), note, not options.fast, hint)
-    elif options.hints:
-        follow_hints(sys.stdin.fileno(), note, hint)
-    if poses and options.replay:
-        odometry, poses = stack.enter_context(ReplayedOdometry(poses, options.fast, note)), None
-    return Locating(bundle, session, radios, odometry, poses)
-
-
-def _set_pose(bundle: Bundle, session: Session, pose: Any) -> None:
-    """Null says that the receiver may be anywhere."""
-    try:
-        session.relocate(None if pose is None else make_hint(bundle, **pose))
-    except TypeError:
-        raise InputError(
-            "expected null, or x_m and y_m with any of heading_rad, floor, building and deviation_m"
-        ) from None
-
-
-def _save_learned(session: Session, path: str) -> None:
-    profile = session.localizer.diagnosis.trusted
-    save_profile(profile, path)
-    say("wrote {}: {:+.2f} m, {:+.1f} dB".format(path, *profile))
-
-
-def open_feed(
-    stack: contextlib.ExitStack,
-    radio: Radio,
-    locating: Locating,
-    note: Say,
-    options: Namespace,
-) -> Tuple[Feed, Clock]:
-    odometry = locating.odometry
-    if odometry:  # in place of the log's own motion, whose frame is another
-        radio = scans_only(radio)
-    recorder = None
-    if options.record:
-        open_log = functools.partial(_open_log, options.record, options.record_limit_mb)
-        recorder = Recorder(open_log, note, options.record_parked_s, bool(options.odometry))
-        radio = RecordedRadio(radio, stack.enter_context(recorder))
-
-    def record(motion: Motion) -> None:
-        if recorder:
-            recorder.write(motion)
-
-    if options.replay:
-        feed = WithOdometry(Replay(radio), odometry, record) if odometry else Replay(radio)
-        return feed, VirtualClock() if options.fast else MonotonicClock()
-    capture, clock = stack.enter_context(Capture(radio)), SystemClock()
-
-    def deliver(motion: Motion) -> None:
-        capture.add(motion)
-        record(motion)
-
-    if locating.live_odometry:
-        follow_live(locating.live_odometry, clock.now_s, deliver, note)
-    return capture, clock
+    # ResumeFile itself checks an existing file, by its content.
+    if options.resume and not os.path.isfile(options.resume):
+        with contextlib.suppress(DiskError):
+            check_output(options.resume, *others, options.save_profile or "")
 
 
 def _open_log(path: str, limit_mb: Optional[float]) -> Log:
     return RotatingLog(path, limit_mb * 10**6) if limit_mb else LogWriter(path, sync=False)
-
-
-def _follow(locating: Locating, radio: Radio, status: StatusLine, options: Namespace) -> None:
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(status)
-        feed, clock = open_feed(stack, radio, locating, status.say, options)
-        fixes = locating.session.fixes(feed, clock, options.fast)
-        if options.changes:
-            fixes = changes(fixes, options.rate)
-        if sys.stdout.isatty() and not options.json:
-            for fix in fixes:
-                show_fix(fix, status)
-        elif options.fast and not options.odometry:  # its sender may wait for each fix
-            _write_in_batches(fixes)
-        else:
-            for fix in fixes:
-                _write([fix])
-
-
-def _write_in_batches(fixes: Iterable[Fix]) -> None:
-    """Between two scans JSON takes twice as long, since they push its code out of the cache."""
-    waiting: List[Fix] = []
-    try:
-        for fix in fixes:
-            waiting.append(fix)
-            if len(waiting) == _FIXES_AT_ONCE:
-                batch, waiting = waiting, []
-                _write(batch)
-    finally:
-        _write(waiting)
-
-
-def _write(fixes: List[Fix]) -> None:
-    sys.stdout.write("".join([fix.to_json() + "\n" for fix in fixes]))
-    sys.stdout.flush()

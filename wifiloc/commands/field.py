@@ -1,4 +1,4 @@
-"""The field engineer's commands. They run on a device, like those of `device`."""
+"""The commands that set up a site or a device: survey, calibrate, check, doctor and info."""
 
 import contextlib
 import io
@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import IO, Iterator, List, Tuple
 
-from edge.bundle.archive import load_bundle
+from edge.bundle.archive import describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.estimator.profile import check_profile, save_profile
@@ -24,6 +24,7 @@ from edge.survey.console import HELP, Console
 from edge.survey.controller import POLL_S, Controller
 from edge.survey.floors import Floors
 from edge.survey.poses import follow_poses, label_recording
+from edge.tools.counts import site_counts
 from edge.tools.doctor import device_checks
 from edge.tools.fit_profile import fit_profile
 from wifiloc import wiring
@@ -31,7 +32,8 @@ from wifiloc.cli import workstation_module
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
 from wifiloc.page.surveying import SurveyWebPage
-from wifiloc.printing import StatusLine, calibration_text, diagnostics_text, say, show
+from wifiloc.printing import StatusLine, say, show
+from wifiloc.result_text import calibration_text, diagnostics_text, info_text
 
 _MAX_LINE_BYTES = 65536
 
@@ -39,7 +41,7 @@ _MAX_LINE_BYTES = 65536
 def survey(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
-    check_output(options.output, *filter(None, [options.replay]), may_be=SURVEY)
+    check_output(options.output, options.replay or "", may_be=SURVEY)
     if options.plans:
         _survey_on_plans(options)
         return
@@ -59,12 +61,12 @@ def survey(options: Namespace) -> None:
             status.say(follow_poses(feed, clock, _lines(raw), log, place, status.update))
             return
         controller = stack.enter_context(Controller(log, feed, clock, None, options.scans))
-        console = Console(controller, feed, clock, place, status.say, status.update)
+        console = Console(controller, place, status.say, status.update)
         if options.at:
             x_m, y_m = options.at
             console.record(place._replace(x_m=x_m, y_m=y_m))
         else:
-            _converse(console)
+            _run_console(console)
 
 
 def _open_feed(stack: contextlib.ExitStack, options: Namespace) -> Tuple[Feed, Clock]:
@@ -96,12 +98,12 @@ def _survey_on_plans(options: Namespace) -> None:
 
 
 def _lines(stream: IO[bytes]) -> Iterator[str]:
-    """An endless line comes in pieces, the first of which is refused as a pose."""
+    """Limits the length of a line. The first part of a longer one is refused as a bad pose."""
     return iter(lambda: stream.readline(_MAX_LINE_BYTES).decode(errors="replace"), "")
 
 
-def _converse(console: Console) -> None:
-    """A typing slip gets another try. One in a script stops it: later labels may be off."""
+def _run_console(console: Console) -> None:
+    """A person may retry after a mistake. A script is stopped, as later labels may be wrong."""
     typed = sys.stdin.isatty()
     if typed:
         say(HELP)
@@ -109,7 +111,7 @@ def _converse(console: Console) -> None:
         if line.strip().lower() in ("quit", "q", "exit"):
             return
         try:
-            console.obey(line)
+            console.run_command(line)
         except ValueError as error:
             if not typed:
                 raise InputError(f"standard input, line {number}: {error}") from None
@@ -129,7 +131,7 @@ def check(options: Namespace) -> int:
     if options.report:
         check_output(options.report, options.site, *options.logs)
         drawing = workstation_module("calibration.report.health_page", "--report")
-    notes: List[str] = []  # held back, so that a refusal is the only line printed
+    notes: List[str] = []  # printed later, so that an error is the only line printed
     with wiring.open_site(
         bundle, options.backend, options.precision, note=notes.append, repeatable=True
     ) as site:
@@ -140,6 +142,12 @@ def check(options: Namespace) -> int:
         drawing.write_health_report(options.report, Path(options.site).stem, bundle, health)
         say(f"wrote {options.report}")
     return 0 if health["passed"] else 1
+
+
+def info(options: Namespace) -> None:
+    bundle = load_bundle(options.site, for_device=True)
+    result = {**describe(bundle), **site_counts(bundle), "bytes": os.path.getsize(options.site)}
+    show(result, options.json, info_text(result))
 
 
 def doctor(options: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""`wifiloc track`. It runs on a device, like the commands of `device`."""
+"""The `track` command, which writes the smoothed path of each recorded run."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ from edge.track.rows import TrackRow, track_rows
 from wifiloc.printing import StatusLine, say
 from wifiloc.wiring import open_replay, open_site
 
-_QUIET_S = 2.0  # a shorter job shows no progress
+_FIRST_PROGRESS_S = 2.0  # a shorter job shows no progress
 _TERMINAL_INTERVAL_S, _PIPE_INTERVAL_S = 0.5, 15.0
 
 
@@ -33,9 +33,9 @@ def track(options: Namespace) -> None:
     check_track_output(options.output, bundle, [options.site, options.profile or "", *options.logs])
     logs: Dict[str, str] = {}  # a file that is named twice counts once
     for path in options.logs:
-        os.stat(path)  # so that a slip in the last name does not wait for the work on the others
+        os.stat(path)  # report a missing file now, before the long work on the others
         logs.setdefault(os.path.realpath(path), path)
-    notes: List[str] = []  # held back, so that a refusal is the only line printed
+    notes: List[str] = []  # printed later, so that an error is the only line printed
     with open_site(
         bundle, options.backend, options.precision, profile, notes.append, repeatable=True
     ) as site, StatusLine(sys.stderr) as status:
@@ -45,20 +45,22 @@ def track(options: Namespace) -> None:
 
 
 class Progress:
-    """A terminal's line is rewritten. Anywhere else there is a new one now and then."""
+    """Reports progress on a terminal's status line, or in occasional lines to a pipe."""
 
     def __init__(self, status: StatusLine, clock: Clock) -> None:
-        self._status, self._clock, self._due_s = status, clock, clock.now_s() + _QUIET_S
-        self.rows = self._ok = self.runs = 0
+        self._status, self._clock, self._due_s = status, clock, clock.now_s() + _FIRST_PROGRESS_S
+        self.rows = self._ok_rows = self.runs = 0
 
     def count(self, row: TrackRow) -> None:
-        self.rows, self._ok = self.rows + 1, self._ok + (row.fix.status == OK)
+        self.rows += 1
+        if row.fix.status == OK:
+            self._ok_rows += 1
 
     def summary(self) -> str:
-        return f"{self.runs:,} run(s), {self.rows:,} point(s), of which {self._ok:,} are ok"
+        return f"{self.runs:,} run(s), {self.rows:,} point(s), of which {self._ok_rows:,} are ok"
 
     def events(self, radio: Radio, where: str) -> Iterator[Event]:
-        """One run's, while it tells how far they have come."""
+        """Yields one run's events, and reports how many of its minutes are done."""
         start_s = None
         for event in radio.scans():
             assert not isinstance(event, Outage)
@@ -68,11 +70,12 @@ class Progress:
             yield event
 
     def _show(self, text: str) -> None:
-        rewritten = sys.stderr.isatty()
-        (self._status.update if rewritten else self._status.say)(text)
-        self._due_s = self._clock.now_s() + (
-            _TERMINAL_INTERVAL_S if rewritten else _PIPE_INTERVAL_S
-        )
+        if sys.stderr.isatty():
+            self._status.update(text)
+            self._due_s = self._clock.now_s() + _TERMINAL_INTERVAL_S
+        else:
+            self._status.say(text)
+            self._due_s = self._clock.now_s() + _PIPE_INTERVAL_S
 
 
 def _rows(
@@ -82,7 +85,7 @@ def _rows(
     names: Set[str] = set()
     unplaced = []
     for number, path in enumerate(paths, 1):
-        localizer.start_over()  # it may be another device's
+        localizer.start_over()  # the log may come from another device, with other offsets
         with skipped.if_unusable(path):
             for radio in open_replay(bundle, path):
                 run, before = _unique(radio.run or os.path.basename(path), names), progress.rows
@@ -110,7 +113,7 @@ def _rows(
 
 
 def _unique(name: str, taken: Set[str]) -> str:
-    """A second `walk` becomes `walk (2)`."""
+    """Numbers a name that is taken, as in `walk (2)`, and adds the result to `taken`."""
     unique, count = name, 1
     while unique in taken:
         count += 1

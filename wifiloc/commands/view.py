@@ -1,15 +1,15 @@
-"""The live map. It runs on a device, and follows its source exactly as `locate` does."""
+"""The `view` command, which locates as `locate` does and shows the fixes on a web page."""
 
 import contextlib
 import itertools
 import os
 from argparse import Namespace
-from typing import List, Optional
+from typing import Iterator, List
 
 from edge.clock import MonotonicClock
 from edge.errors import InputError
-from jetson.wifi.pcap import is_capture
-from wifiloc.commands.device import Locating, open_feed, start_locating
+from edge.sources.radio import Radio
+from wifiloc.commands.device import Locating
 from wifiloc.page.live import LiveMap
 from wifiloc.page.playback import PausingClock, Playback
 from wifiloc.page.server import PageServer
@@ -21,42 +21,37 @@ from wifiloc.wiring import open_replay
 def view(options: Namespace) -> None:
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         server = stack.enter_context(PageServer(options.host, options.port))
-        locating = start_locating(stack, options, say)
-        # Standard input cannot be read a second time.
+        locating = Locating(stack, options, say)
+        # A replay with odometry cannot be repeated, since standard input cannot be read twice.
         playback = Playback(repeatable=not options.odometry) if options.replay else None
         truths = _truths(options.replay) if options.replay else []
-        # On the virtual clock of --fast nothing is timed.
-        name, timed = os.path.basename(options.site), None if options.fast else locating.session
+        timed = None if options.fast else locating.session  # a virtual clock measures no latency
+        name = os.path.basename(options.site)
         page = LiveMap(name, locating.bundle, timed, options.rate, MonotonicClock(), playback)
         say(f"The live map is at {server.start(page)}")
-        _follow(locating, page, truths, playback, options)
+
+        def show_runs(radios: Iterator[Radio]) -> None:
+            for radio, truth in zip(radios, itertools.chain(truths, itertools.repeat(None))):
+                with contextlib.ExitStack() as run_stack:
+                    feed, clock = locating.open_feed(run_stack, radio)
+                    page.start_run(truth)
+                    clock = PausingClock(clock, playback) if playback else clock
+                    for fix in locating.session.fixes(feed, clock, options.fast):
+                        page.show(fix)
+
+        show_runs(locating.radios)
         while playback:
             playback.end()
             playback.wait()
-            again = locating._replace(radios=open_replay(locating.bundle, options.replay))
-            _follow(again, page, truths, playback, options)
+            show_runs(open_replay(locating.bundle, options.replay))
 
 
 def _truths(path: str) -> List[Truth]:
-    """Labels that cannot be read are no reason to refuse what `locate` would replay."""
+    """Unreadable labels only get a note, since `locate` would replay the log without them."""
+    from jetson.wifi.pcap import is_capture  # only after `wiring` has found our `jetson`
+
     try:
         return [] if is_capture(path) else read_truths(path)
     except InputError as error:
         say(f"the truth is not shown: {error}")
         return []
-
-
-def _follow(
-    locating: Locating,
-    page: LiveMap,
-    truths: List[Truth],
-    playback: Optional[Playback],
-    options: Namespace,
-) -> None:
-    for radio, truth in zip(locating.radios, itertools.chain(truths, itertools.repeat(None))):
-        with contextlib.ExitStack() as stack:
-            feed, clock = open_feed(stack, radio, locating, say, options)
-            page.start_run(truth)
-            clock = PausingClock(clock, playback) if playback else clock
-            for fix in locating.session.fixes(feed, clock, options.fast):
-                page.show(fix)

@@ -1,4 +1,4 @@
-"""The commands that need the training extra."""
+"""The commands that need the training extra: train, update, evaluate, convert and export."""
 
 import itertools
 import os
@@ -24,11 +24,10 @@ from edge.errors import InputError
 from edge.estimator.parameters import DEFAULTS, NETWORKS_ALONE
 from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output, replacing
-from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
-from edge.report_text import EXAMPLES, loop_text, shortened
+from edge.report_text import EXAMPLES, shortened
 from edge.scan import RANGE
-from wifiloc.commands.device import info
-from wifiloc.printing import export_text, printable, say, scores_text, show, update_text
+from wifiloc.printing import say, show
+from wifiloc.result_text import export_text, scores_text, update_text
 from wifiloc.wiring import open_site
 
 
@@ -39,7 +38,7 @@ def train(options: Namespace) -> None:
     survey = read_survey(options.surveys, options.scale, TableReader(options.columns, say))
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     plans = survey_plans(options.plans, survey, say) if options.plans else None
-    inputs = [*options.surveys, *filter(None, [options.aps, options.plans])]
+    inputs = [*options.surveys, *_site_files(options)]
     check_output(options.output, *inputs, may_be=BUNDLE)
     _check_report(options, survey, options.output, *inputs)
 
@@ -61,7 +60,7 @@ def train(options: Namespace) -> None:
         if options.target_m:
             say(f"On the held-out scans: {verdict_text(verdict(scored.scans, options.target_m))}")
         if options.report:
-            _write_report(
+            write_site_report(
                 options.report, options.output, trained.bundle, survey, scored, options.target_m
             )
 
@@ -76,7 +75,7 @@ def _train_from_aps(options: Namespace) -> None:
     if options.exclude or options.columns:
         raise InputError(f"--exclude and --columns are for surveys; edit {options.aps} instead")
     aps, ap_file = read_aps_alone(Path(options.aps), options.scale, say)
-    check_output(options.output, *filter(None, [options.aps, options.plans]), may_be=BUNDLE)
+    check_output(options.output, *_site_files(options), may_be=BUNDLE)
 
     from calibration.train import Recipe  # torch takes seconds to import
     from calibration.unsurveyed import Unsurveyed
@@ -92,9 +91,13 @@ def _train_from_aps(options: Namespace) -> None:
     _save_trained(train_from_aps(site, recipe, say, plans), options.output)
 
 
+def _site_files(options: Namespace) -> list[str]:
+    return [path for path in (options.aps, options.plans) if path]
+
+
 def _save_trained(bundle: Bundle, path: str) -> None:
     if _holds_updates(path):
-        _keep_old(path)
+        _back_up(path)
     save_bundle(bundle, path)
     say(f"wrote {path}")
 
@@ -103,8 +106,7 @@ def update(options: Namespace) -> int:
     if not (options.logs or options.drop_floor or options.plans):
         raise InputError("give logs to learn from, or --drop-floor, or --plans")
     bundle = load_bundle(options.site)
-    inputs = [*options.logs, *filter(None, [options.aps, options.plans])]
-    check_output(options.output, *inputs, may_be=BUNDLE)
+    check_output(options.output, *options.logs, *_site_files(options), may_be=BUNDLE)
 
     from maintenance.logs import read_logs  # torch takes seconds to import
     from maintenance.sample import stored_sample
@@ -126,20 +128,20 @@ def update(options: Namespace) -> int:
     summary = result.summary()
     if result.bundle:
         in_place = os.path.realpath(options.site) == os.path.realpath(options.output)
-        if result.bundle is not bundle if in_place else _holds_updates(options.output):
-            _keep_old(options.output)
+        needs_backup = result.bundle is not bundle if in_place else _holds_updates(options.output)
+        if needs_backup:
+            _back_up(options.output)
         save_bundle(result.bundle, options.output)
     show(summary, options.json, update_text(summary))
-    say(
-        f"wrote {options.output}"
-        if result.bundle
-        else f"wrote nothing: {'; '.join(result.failures)}"
-    )
-    return 0 if result.bundle else 1
+    if not result.bundle:
+        say(f"wrote nothing: {'; '.join(result.failures)}")
+        return 1
+    say(f"wrote {options.output}")
+    return 0
 
 
 def _holds_updates(path: str) -> bool:
-    """The logs that they came from may be gone, so no training would bring them back."""
+    """Whether the file is an updated bundle, which training alone could not make again."""
     try:
         return os.path.exists(path) and bool(
             load_bundle(path).manifest["provenance"].get("updated")
@@ -148,8 +150,8 @@ def _holds_updates(path: str) -> bool:
         return False
 
 
-def _keep_old(path: str) -> None:
-    """A bundle that cannot be made again stays under a numbered name."""
+def _back_up(path: str) -> None:
+    """Copies a bundle to a numbered name before it is overwritten."""
     names = (f"{path}.{number}.old" for number in itertools.count(1))
     copy = next(name for name in names if not os.path.lexists(name))
     with replacing(copy) as stream:
@@ -163,16 +165,7 @@ def evaluate(options: Namespace) -> None:
     profile = load_profile(options.profile) if options.profile else None
     notes: list[str] = []
     reader = TableReader(options.columns, notes.append)
-    survey = read_survey(
-        options.tests, options.scale, reader, frame=bundle.georeference, keep_unplaced=True
-    )
-    if survey.georeference and not bundle.georeference:
-        survey = in_floor_frames(options.tests[0], survey, bundle)
-    _check_report(options, survey, options.site, *options.tests)
-    if options.no_ranges:
-        survey = survey.without(RANGE)
-    if options.no_motion:
-        survey = survey.without_motion()
+    survey = _read_tests(options, bundle, reader)
     backend, precision = options.backend, options.precision
     with open_site(bundle, backend, precision, profile, notes.append, repeatable=True) as site:
         localizer = site.localizer(NETWORKS_ALONE if options.network_only else DEFAULTS)
@@ -202,7 +195,19 @@ def evaluate(options: Namespace) -> None:
         text += "\n\n" + verdict_text(scores["verdict"])
     show(scores, options.json, text)
     if options.report:
-        _write_report(options.report, options.site, bundle, survey, scored, options.target_m)
+        write_site_report(options.report, options.site, bundle, survey, scored, options.target_m)
+
+
+def _read_tests(options: Namespace, bundle: Bundle, reader: TableReader) -> Survey:
+    survey = read_survey(
+        options.tests, options.scale, reader, frame=bundle.georeference, keep_unplaced=True
+    )
+    if survey.georeference and not bundle.georeference:
+        survey = in_floor_frames(options.tests[0], survey, bundle)
+    _check_report(options, survey, options.site, *options.tests)
+    if options.no_ranges:
+        survey = survey.without(RANGE)
+    return survey.without_motion() if options.no_motion else survey
 
 
 def _check_report(options: Namespace, survey: Survey, *others: str) -> None:
@@ -212,7 +217,7 @@ def _check_report(options: Namespace, survey: Survey, *others: str) -> None:
         check_output(options.report, *others)
 
 
-def _write_report(
+def write_site_report(
     path: str,
     site: str,
     bundle: Bundle,
@@ -234,25 +239,6 @@ def convert(options: Namespace) -> None:
     check_output(options.output, *options.surveys)
     write_scan_log(survey, options.output)
     say(f"wrote {len(survey.scans):,} scans to {options.output}")
-
-
-def demo(options: Namespace) -> None:
-    from wifiloc.demo import REPORT, SITE, TARGET_M, build_demo, follow_walk, view_hint
-
-    folder = Path(options.output)
-    folder.mkdir(parents=True, exist_ok=True)
-    say("Surveying a simulated office of two floors, with walls, noise and missed readings.")
-    build_demo(folder, say, options.seed, options.steps)
-    bundle = load_bundle(str(folder / SITE))
-    with open_site(bundle) as site:
-        say("Following a simulated walk through the loop, in real time.")
-        session = Session(site, DEFAULT_RATE_HZ, DEFAULT_BUDGET_MS)
-        walk, scored = follow_walk(folder, session)
-    print("Simulated site and readings; the latency is this computer's.\n")
-    print(f"{scores_text(scored.scores)}\n\n{loop_text(session.statistics.summary())}\n")
-    info(Namespace(site=str(folder / SITE), json=False))
-    _write_report(str(folder / REPORT), SITE, bundle, walk, scored, TARGET_M)
-    print(printable(view_hint(folder)))
 
 
 def export(options: Namespace) -> None:

@@ -1,1 +1,1 @@
-"""The page that a device serves: the live map, and surveying on a plan."""
+"""The web page that a device serves, for the live map and for surveying on a plan."""

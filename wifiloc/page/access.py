@@ -1,4 +1,4 @@
-"""Who may use the page. Any site that a browser visits can send requests to a robot."""
+"""Access control for the page, since any website that the user opens can send requests to it."""
 
 import contextlib
 import fcntl
@@ -18,26 +18,27 @@ _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([0-9a-z._-]+))(?::[0-9]{1,5})?
 
 
 class Access:
-    """For a server that was asked to listen on `host`, and so listens on the IP `address`."""
+    """Checks a request's Host and Origin headers, and the token in its path."""
 
     def __init__(self, host: str, address: str) -> None:
+        """`host` is what the user gave, and `address` is the IP address that it resolved to."""
         listens_on, own_name = ipaddress.ip_address(address), socket.gethostname().lower()
         self._local = listens_on.is_loopback
         self._names = {"localhost", host.lower()}
         if not self._local:
             self._names |= {own_name, own_name.split(".")[0] + ".local"}
-        # A phone may not be able to look this device's name up.
+        # Links use addresses, since a phone may be unable to resolve this device's name.
         self._link_hosts = _own_addresses() if listens_on.is_unspecified else [host]
-        guarded = not self._local or os.environ.get(TOKEN_VARIABLE)
-        self.prefix = f"/{_token()}/" if guarded else "/"
+        needs_token = not self._local or os.environ.get(TOKEN_VARIABLE)
+        self.prefix = f"/{_token()}/" if needs_token else "/"
 
     def link(self, port: int) -> str:
-        """One for each of the device's networks."""
+        """The page's URL. If the device is on several networks, their URLs are joined by "or"."""
         hosts = (f"[{host}]" if ":" in host else host for host in self._link_hosts)
         return " or ".join(f"http://{host}:{port}{self.prefix}" for host in hosts)
 
-    def knows(self, host: str, origin: Optional[str]) -> bool:
-        """By the request's headers. A stranger's name that resolves to us is DNS rebinding."""
+    def allows(self, host: str, origin: Optional[str]) -> bool:
+        """Refuses other origins, and unknown host names, which may be DNS rebinding."""
         match = _HOST_HEADER.fullmatch(host.lower())
         if not match or (origin is not None and origin.lower() != f"http://{host.lower()}"):
             return False
@@ -48,13 +49,13 @@ class Access:
             return name in self._names
 
     def route(self, path: str) -> Optional[str]:
-        """What follows the token, if the path starts with it."""
+        """The part of the path after the token, or None if the token is wrong."""
         start, rest = (path + "/")[: len(self.prefix)], path[len(self.prefix) :]
         return rest if hmac.compare_digest(start.encode(), self.prefix.encode()) else None
 
 
 def _own_addresses() -> List[str]:
-    """IPv4, of each Linux interface that has one, with wireless ones first."""
+    """The IPv4 addresses of this device's interfaces, with wireless ones first."""
     addresses = []
     names = sorted((name for _, name in socket.if_nameindex()), key=lambda name: name[0] != "w")
     with socket.socket(type=socket.SOCK_DGRAM) as probe:

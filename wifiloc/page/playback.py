@@ -11,6 +11,8 @@ PLAYING, PAUSED, ENDED = "playing", "paused", "ended"
 
 
 class Playback:
+    """Whether a replay is playing, paused or ended. The server's threads and the loop share it."""
+
     def __init__(self, repeatable: bool) -> None:
         self.phase, self._repeatable = PLAYING, repeatable
         self._changed = threading.Condition()
@@ -19,7 +21,7 @@ class Playback:
         return {"phase": self.phase, "repeatable": self._repeatable}
 
     def press(self, button: str) -> None:
-        """`pause` or `play`. Playing what has ended starts it again."""
+        """The button is `pause` or `play`. Playing an ended replay starts it again."""
         with self._changed:
             if button == "pause" and self.phase == PLAYING:
                 self.phase = PAUSED
@@ -32,12 +34,12 @@ class Playback:
             self.phase = ENDED
 
     def wait(self) -> None:
-        """Until it plays."""
+        """Blocks until the replay is playing."""
         with self._changed:
             self._changed.wait_for(lambda: self.phase == PLAYING)
 
 
-def control(playback: Optional[Playback], action: str) -> Json:
+def press_button(playback: Optional[Playback], action: str) -> Json:
     if not playback or action not in ("pause", "play"):
         raise InputError("this page cannot do that")
     playback.press(action)
@@ -45,7 +47,7 @@ def control(playback: Optional[Playback], action: str) -> Json:
 
 
 class PausingClock(Clock):
-    """Stands still during a pause, so that no tick is missed and no reading grows old."""
+    """A clock that stops during a pause, so that no tick is missed and no reading goes stale."""
 
     def __init__(self, clock: Clock, playback: Playback) -> None:
         self._clock, self._playback = clock, playback

@@ -1,4 +1,4 @@
-"""HTTP for the page. The browser polls, so nothing ever waits for it or queues up for it."""
+"""The page's HTTP server. The browser polls, so a slow one neither blocks nor fills a queue."""
 
 import abc
 import json
@@ -18,7 +18,7 @@ from edge.plans.image import MAX_IMAGE_BYTES
 from edge.survey.actions import Json, Unavailable
 from wifiloc.page.access import Access
 
-UPLOAD = "upload"
+_UPLOAD = "upload"
 
 _STATIC = os.path.join(os.path.dirname(__file__), "static")
 _TEXT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -38,6 +38,8 @@ _HEADERS = {
 
 
 class Content(NamedTuple):
+    """The body of a response."""
+
     media_type: str
     body: bytes
 
@@ -51,26 +53,26 @@ def json_content(value: Json) -> Content:
 
 
 class Page(abc.ABC):
-    """What is behind the page. Its methods are called on the server's threads."""
+    """Supplies the page's data and takes its actions. It is called on the server's threads."""
 
     @abc.abstractmethod
     def state(self) -> Json:
-        """What changes from one moment to the next."""
+        """The data that the browser polls for."""
 
     @abc.abstractmethod
     def content(self, route: str) -> Optional[Content]:
-        """The floors, and each one's image, surveyed area and areas' outlines."""
+        """Serves `floors`, `plan/STAMP`, `area/N` (where floor N is surveyed) and `outlines/N`."""
 
     @abc.abstractmethod
     def act(self, action: str, arguments: Json) -> Json:
-        """Raises InputError with words for the user."""
+        """Carries out a POST request. Raises InputError with a message for the user."""
 
     def upload(self, image: bytes) -> Json:
         raise InputError("this page takes no files")
 
 
 class PageServer(socketserver.ThreadingMixIn, socketserver.TCPServer):
-    """Claims its port at once, and answers from `start` to the end of its context."""
+    """Binds its port when it is created, and serves from `start` until its context ends."""
 
     daemon_threads = allow_reuse_address = True
     block_on_close = False
@@ -79,8 +81,8 @@ class PageServer(socketserver.ThreadingMixIn, socketserver.TCPServer):
 
     def __init__(self, host: str, port: int) -> None:
         try:
-            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-            self.address_family, address = found[0][0], found[0][4]
+            family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            self.address_family = family
             self.access = Access(host, str(address[0]))
             super().__init__(address, _Handler)  # type: ignore[arg-type]
         except (OSError, UnicodeError) as error:
@@ -115,7 +117,7 @@ class PageServer(socketserver.ThreadingMixIn, socketserver.TCPServer):
             self._slots.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exc_info()[1], OSError):  # a browser that left is no news
+        if not isinstance(sys.exc_info()[1], OSError):  # an OSError means that a browser left
             super().handle_error(request, client_address)
 
 
@@ -126,6 +128,8 @@ def _static(name: str) -> Content:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Checks each request of one connection, and passes it to the page."""
+
     protocol_version = "HTTP/1.1"
     timeout = _IDLE_S
     disable_nagle_algorithm = True
@@ -136,32 +140,34 @@ class _Handler(BaseHTTPRequestHandler):
         if route is None:
             return
         if not route and not self.path.partition("?")[0].endswith("/"):
-            # The page's own addresses are relative, so they need the slash after the token.
+            # The page's URLs are relative, so they need the slash after the token.
             return self._send(_NOTHING, HTTPStatus.FOUND, Location=server.access.prefix)
         try:
             if route == "state":
                 return self._send(json_content(dict(server.page.state(), instance=server.instance)))
             content = server.static.get(route) or server.page.content(route)
         except Unavailable as error:
-            return self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            return self._send_error(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         if content:
             self._send(content)
         else:
-            self._refuse(HTTPStatus.NOT_FOUND, "there is no such thing here")
+            self._send_error(HTTPStatus.NOT_FOUND, "there is nothing at that address")
 
     def do_POST(self) -> None:
         route, length = self._route(), self.headers.get("Content-Length", "")
         if route is None:
             return
-        limit = MAX_IMAGE_BYTES if route == UPLOAD else _MAX_ACTION_BYTES
+        limit = MAX_IMAGE_BYTES if route == _UPLOAD else _MAX_ACTION_BYTES
         # A form on another site cannot send these types.
-        wanted = "application/octet-stream" if route == UPLOAD else "application/json"
+        wanted = "application/octet-stream" if route == _UPLOAD else "application/json"
         if self.headers.get_content_type() != wanted:
-            self._refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"expected {wanted}")
+            self._send_error(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"expected {wanted}")
         elif not (length.isdecimal() and len(length) < 20):
-            self._refuse(HTTPStatus.LENGTH_REQUIRED, "expected a Content-Length")
+            self._send_error(HTTPStatus.LENGTH_REQUIRED, "expected a Content-Length")
         elif int(length) > limit:
-            self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"over the limit of {limit:,} bytes")
+            self._send_error(
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"over the limit of {limit:,} bytes"
+            )
         else:
             body = self.rfile.read(int(length))
             try:
@@ -169,12 +175,12 @@ class _Handler(BaseHTTPRequestHandler):
                     raise Unavailable("the request was cut off")
                 self._send(json_content(self._act(route, body)))
             except InputError as error:
-                self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+                self._send_error(HTTPStatus.BAD_REQUEST, str(error))
             except Unavailable as error:
-                self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+                self._send_error(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def _act(self, route: str, body: bytes) -> Json:
-        if route == UPLOAD:
+        if route == _UPLOAD:
             return self.server.page.upload(body)
         try:
             arguments = json.loads(body.decode())
@@ -185,18 +191,18 @@ class _Handler(BaseHTTPRequestHandler):
         return self.server.page.act(route, arguments)
 
     def _route(self) -> Optional[str]:
-        """None for a request that has been refused."""
+        """Returns the request's route, or answers 403 and returns None."""
         access = self.server.access
         route = access.route(self.path.partition("?")[0])
-        if not access.knows(self.headers.get("Host", ""), self.headers.get("Origin")):
+        if not access.allows(self.headers.get("Host", ""), self.headers.get("Origin")):
             route = None
         if route is None:
-            self._refuse(HTTPStatus.FORBIDDEN, "open the link that wifiloc printed")
+            self._send_error(HTTPStatus.FORBIDDEN, "open the link that wifiloc printed")
         return route
 
-    def _refuse(self, status: HTTPStatus, cause: str) -> None:
+    def _send_error(self, status: HTTPStatus, cause: str) -> None:
         self.close_connection = True  # an unread body would be taken for the next request
-        if "text/html" in self.headers.get("Accept", ""):  # a person is reading it
+        if "text/html" in self.headers.get("Accept", ""):  # the URL was opened in a tab
             self._send(Content("text/plain; charset=utf-8", sentence(cause).encode()), status)
         else:
             self._send(json_content({"error": cause}), status)
@@ -213,4 +219,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content.body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Paths hold the token."""
+        """Logs nothing, because paths hold the token."""

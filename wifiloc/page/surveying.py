@@ -1,4 +1,4 @@
-"""The survey's controller, as the page's routes."""
+"""Connects the page's routes to the survey's controller."""
 
 from typing import Optional
 
@@ -10,24 +10,27 @@ from edge.survey.controller import Controller
 from edge.survey.floors import Floors
 from edge.survey.outline import MAX_CORNERS
 from wifiloc.page.floors import floor_json, image_json
-from wifiloc.page.playback import Playback, control
+from wifiloc.page.playback import Playback, press_button
 from wifiloc.page.server import Content, Page, json_content
 
 _IMAGE_LIMITS = {"bytes": MAX_IMAGE_BYTES, "pixels": MAX_PIXELS, "side_px": MAX_SIDE_PX}
 
 
 class SurveyWebPage(Page):
+    """The page of `wifiloc survey --plans`."""
+
     def __init__(self, survey: Controller, floors: Floors, playback: Optional[Playback]) -> None:
         self._survey, self._floors, self._playback = survey, floors, playback
 
     def act(self, action: str, arguments: Json) -> Json:
         if action in ("pause", "play"):
-            return control(self._playback, action)
+            return press_button(self._playback, action)
         return self._survey.act(action, arguments)._asdict()
 
     def upload(self, image: bytes) -> Json:
         name = self._survey.upload(image)
-        return dict(image_json(image, inspect_image(image)[1]), name=name)
+        _, size_px = inspect_image(image)
+        return dict(image_json(image, size_px), name=name)
 
     def state(self) -> Json:
         return dict(
@@ -40,17 +43,21 @@ class SurveyWebPage(Page):
         )
 
     def content(self, route: str) -> Optional[Content]:
-        """A plan's route has its stamp, so that no other floor's picture can answer to it."""
-        plans, (kind, _, key) = self._floors.plans, route.partition("/")
+        """A picture is requested by its stamp, since an edit can change the floors' numbers."""
+        plans, stamps = self._survey.plans_and_stamps()
+        kind, _, key = route.partition("/")
         if route == "floors":
-            return json_content({"floors": [floor_json(plan.label, plan) for plan in plans]})
-        if kind == "plan":
-            stamped = dict(zip(self._floors.stamps, plans)).get(key)
-            return stamped and Content(stamped.media_type, stamped.image)
-        plan = {str(number): plan for number, plan in enumerate(plans)}.get(key)
-        if kind == "outlines" and plan:
+            floors = [floor_json(plan.label, plan, stamp) for plan, stamp in zip(plans, stamps)]
+            return json_content({"floors": floors})
+        keys = stamps if kind == "plan" else map(str, range(len(plans)))
+        plan = dict(zip(keys, plans)).get(key)
+        if plan and kind == "plan":
+            return Content(plan.media_type, plan.image)
+        if plan and kind == "area":
+            return json_content(self._survey.coverage(plan.label))
+        if plan and kind == "outlines":
             try:
                 return json_content({"areas": self._floors.areas(plan).shown()})
-            except InputError as error:  # a bad areas file is no reason to stop surveying
+            except InputError as error:  # the survey can go on with a bad areas file
                 return json_content({"areas": [], "problem": sentence(str(error))})
-        return json_content(self._survey.coverage(plan.label)) if kind == "area" and plan else None
+        return None

@@ -63,22 +63,20 @@ def test_poses_are_interpolated_at_each_reading_and_never_across_a_gap(log):
 
 
 def session(log, scans):
-    feed, clock = Replay(ReplayRadio(scans)), VirtualClock()
-    return Console(
-        Controller(log, feed, clock, scans_per_point=1), feed, clock, Place(), print, print
-    )
+    survey = Controller(log, Replay(ReplayRadio(scans)), VirtualClock(), scans_per_point=1)
+    return Console(survey, Place(), print, print)
 
 
 def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
     first = session(log, map(sweep, range(100)))
     for line in "building North", "1 2 G", "3,5 4,0", "9 9", "undo", "undo", "redo", "-5, 6 1":
-        first.obey(line)
+        first.run_command(line)
     assert [place[:3] for place in places(log)] == [(1, 2, "G"), (3.5, 4, "G"), (-5, 6, "1")]
     log.close()
     with LogWriter(log.path) as resumed:
         second = session(resumed, map(sweep, range(9)))
         for line in "undo", "building North", "drop 3.5 4 G", "undo", "7 7 G":
-            second.obey(line)
+            second.run_command(line)
     assert [place.x_m for place in places(log)] == [1, -5, 7]
     assert len({run for run, _ in read_scan_log(log.path)}) == 2
 
@@ -88,7 +86,7 @@ def test_a_mislabelled_point_can_be_redone_in_this_run_or_a_later_one(log):
 )
 def test_a_slip_records_nothing(log, line):
     with pytest.raises(ValueError):
-        session(log, map(sweep, range(9))).obey(line)
+        session(log, map(sweep, range(9))).run_command(line)
     assert log.scans == 0
 
 

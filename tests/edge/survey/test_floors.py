@@ -42,6 +42,14 @@ def test_a_floor_is_renamed_and_scaled_with_its_taps_in_their_places_on_the_pict
         assert site.do("undo").message == "Removed the point with 2 scans on floor -1."
 
 
+def test_the_pictures_are_read_again_only_when_the_plans_file_changes(site):
+    plans, revision = site.floors.plans, site.floors.revision
+    site.floors.settle()
+    assert site.floors.plans is plans and site.floors.revision > revision
+    site.do("edit_floor", floor="G", new_floor="H")
+    assert site.floors.labels == [(None, "H"), (None, "1")]
+
+
 def test_the_plans_may_be_in_a_linked_folder(site, tmp_path):
     survey_both(site)
     (tmp_path / "far" / "away").mkdir(parents=True)

@@ -103,7 +103,7 @@ def test_only_a_radio_that_was_not_named_is_done_without(capsys, bench, monkeypa
     def refuse(*_):
         raise InputError("no such card")
 
-    monkeypatch.setattr(command, "open_radio", refuse)
+    monkeypatch.setattr(command, "radio_from_options", refuse)
     assert "no such card" in refusal(capsys, *bench[:2], "--interface", "wlan9")
     assert main([*bench[:2], "--rate", "200"]) == 0
     assert capsys.readouterr().out.splitlines()[-1].endswith("with no radio)")

@@ -90,7 +90,9 @@ def test_a_live_run_records_odometry_and_outlasts_it(tmp_path, monkeypatch, caps
             time.sleep(0.01)
         yield retimed(SCANS[1], now_s())
 
-    monkeypatch.setattr("wifiloc.commands.device.open_radio", lambda *_: ReplayRadio(heard()))
+    monkeypatch.setattr(
+        "wifiloc.commands.device.radio_from_options", lambda *_: ReplayRadio(heard())
+    )
     with open(reading) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
         assert main(["locate", str(SITE), "--odometry", "-", "--record", str(log)]) == 0

@@ -1,10 +1,10 @@
-// Drawing, renaming and deleting a floor's areas. While it is open, it has all of the map's taps.
+// The form that draws, renames and deletes a floor's areas. While it is open, it gets all taps on the map.
 
 import { $, circle, confirm, counted, lines, setText, shortened, withStorage } from "./dom.js";
 
 const SAME_CORNER_PX = 12;
 const DOUBLE_TAP_MS = 400;
-const STORED = "wifiloc-area-form";
+const STORAGE_KEY = "wifiloc-area-form";
 const STEPS = {
   choose: "Tap an area to change it, or draw a new one. Taps here record nothing.",
   draw: "Tap its corners, in order around it. Drag or pinch to move the plan.",
@@ -13,24 +13,30 @@ const STEPS = {
 };
 
 export class AreaForm {
-  /** `survey` has the state, and sends the actions. */
+  /** `survey` is the SurveyMode, which holds the state and sends the actions. */
   constructor(map, floors, survey) {
     Object.assign(this, { map, floors, survey, open: false, cornersM: null, chosen: null, busy: false });
     $("edit-areas").onclick = () => this.show(true);
     $("close-areas").onclick = () => this.close();
-    $("new-area").onclick = () => this.take([], null);
-    $("cancel-area").onclick = () => this.take(null, null);
-    $("undo-corner").onclick = () => (this.cornersM.pop(), this.tell(null));
+    $("new-area").onclick = () => this.startEditing([], null);
+    $("cancel-area").onclick = () => this.startEditing(null, null);
+    $("undo-corner").onclick = () => {
+      this.cornersM.pop();
+      this.showNotice(null);
+    };
     $("remove-area").onclick = () => this.remove();
-    $("area-form").oninput = () => this.tell(null);
-    $("area-form").onsubmit = (event) => (event.preventDefault(), this.save());
+    $("area-form").oninput = () => this.showNotice(null);
+    $("area-form").onsubmit = (event) => {
+      event.preventDefault();
+      this.save();
+    };
   }
 
   show(open) {
     this.open = open;
     document.body.dataset.mode = open ? "areas" : "survey";
-    if (open && !this.busy) this.take(null, null);
-    if (this.map.untouched) this.map.fit(); // the panel has another height
+    if (open && !this.busy) this.startEditing(null, null);
+    if (this.map.untouched) this.map.fit(); // the panel's height has changed
     this.store();
   }
 
@@ -44,13 +50,13 @@ export class AreaForm {
     setTimeout(() => (document.querySelector("aside").inert = false), DOUBLE_TAP_MS);
   }
 
-  /** Starts on a new area's corners, on an area that is there, or on neither. */
-  take(cornersM, chosen) {
+  /** Starts to edit a new area's corners, or an existing area. With two nulls, nothing is being edited. */
+  startEditing(cornersM, chosen) {
     Object.assign(this, { cornersM, chosen, floor: this.floors.current });
     $("area-name").value = (chosen && chosen.name) || "";
     $("not-walkable").checked = Boolean(chosen) && chosen.walkable === false;
     this.before = this.fields;
-    this.tell(null);
+    this.showNotice(null);
   }
 
   get fields() {
@@ -62,64 +68,69 @@ export class AreaForm {
     return this.chosen ? Object.entries(this.fields).filter(([name, value]) => value !== this.before[name]) : [];
   }
 
-  /** A reload must not lose the corners, nor turn the next one into a tap of the survey. */
+  /** Saves the form, so that a reload neither loses the corners nor takes the next corner for a survey tap. */
   store() {
-    const cornersM = this.busy ? null : this.cornersM; // the outbox has them then
+    const cornersM = this.busy ? null : this.cornersM; // while they are being sent, the outbox stores them
     const stored = this.open && { survey: this.survey.state.survey, floor: this.floor, cornersM, ...this.fields };
-    withStorage(() => sessionStorage.setItem(STORED, JSON.stringify(stored)));
+    withStorage(() => sessionStorage.setItem(STORAGE_KEY, JSON.stringify(stored)));
   }
 
   restore() {
-    const stored = withStorage(() => JSON.parse(sessionStorage.getItem(STORED)));
+    const stored = withStorage(() => JSON.parse(sessionStorage.getItem(STORAGE_KEY)));
     if (!stored || stored.survey !== this.survey.state.survey || !this.floors.current) return;
     this.floors.show(this.floors.list.findIndex((floor) => floor.name === stored.floor.name));
     this.show(true);
     Object.assign(this, { cornersM: stored.cornersM, floor: stored.floor });
     [$("area-name").value, $("not-walkable").checked] = [stored.name, stored.not_walkable];
-    this.tell(null);
+    this.showNotice(null);
   }
 
   tap(xyM) {
     const { map, cornersM, chosen } = this;
     if (this.busy || !this.floors.drawn) return;
-    if (this.edits.length) return this.tell("Save or cancel this change first.");
+    if (this.edits.length) return this.showNotice("Save or cancel this change first.");
     if (!cornersM) {
+      // Each further tap chooses the next larger area at that place.
       const here = map.outlines.at(xyM);
-      return this.take(null, here[(here.findIndex((area) => chosen && area.key === chosen.key) + 1) % here.length] || null);
+      const next = here.findIndex((area) => chosen && area.key === chosen.key) + 1;
+      return this.startEditing(null, here[next % here.length] || null);
     }
     const cornerM = map.ontoPlan(xyM).map((m) => +m.toFixed(3));
     // People close an outline by tapping its first corner.
     const repeats = (otherM) => Math.hypot(otherM[0] - cornerM[0], otherM[1] - cornerM[1]) * map.pxPerM < SAME_CORNER_PX;
     const most = this.survey.state.max_corners;
-    if (cornersM.length === most) return this.tell(`An area has at most ${most} corners. Draw two, with one name.`);
+    if (cornersM.length === most) return this.showNotice(`An area has at most ${most} corners. Draw two, with one name.`);
     if (cornersM.length < 3 || !repeats(cornersM[0])) cornersM.push(cornerM);
-    this.tell(null);
+    this.showNotice(null);
   }
 
-  /** The news stays until the user does something else. */
-  tell(news, problem = true) {
-    this.news = news && [news, problem];
+  /** The notice stays until the user does something else. Null clears it. */
+  showNotice(notice, problem = true) {
+    this.notice = notice && { text: notice, problem };
     this.store();
-    this.describe();
+    this.render();
   }
 
-  describe() {
+  render() {
     if (!this.open) return;
     const { floors, busy } = this;
     if (!floors.current) return this.show(false);
     if (!busy && JSON.stringify(this.floor) !== JSON.stringify(floors.current)) {
       const begun = this.cornersM || this.chosen;
-      this.take(null, null);
-      if (begun) return this.tell("This floor has been changed on another screen. Start that area again.");
+      this.startEditing(null, null);
+      if (begun) return this.showNotice("This floor has been changed on another screen. Start that area again.");
     }
     const { cornersM, chosen } = this;
     const { problem, areas = [] } = floors.outlines || {};
     const step = chosen ? "change" : !cornersM ? "choose" : cornersM.length < 3 ? "draw" : "name";
     document.body.dataset.areas = chosen ? "change" : cornersM ? "draw" : "choose";
-    setText("area-step", ...(busy ? ["Saving…"] : problem ? [problem, true] : this.news || [STEPS[step]]));
+    if (busy) setText("area-step", "Saving…");
+    else if (problem) setText("area-step", problem, true);
+    else if (this.notice) setText("area-step", this.notice.text, this.notice.problem);
+    else setText("area-step", STEPS[step]);
     setText("area-count", floors.outlines ? counted(new Set(areas.map((area) => area.key)).size, "area") : "");
     $("still-walking").hidden = this.survey.state.doing !== "tap";
-    $("area-fields").disabled = busy; // it is on its way, and cannot be called back
+    $("area-fields").disabled = busy; // an action that has been sent cannot be cancelled
     $("new-area").disabled = Boolean(problem);
     $("undo-corner").disabled = !cornersM || !cornersM.length;
     $("save-area").disabled = step === "draw";
@@ -127,10 +138,10 @@ export class AreaForm {
     this.map.redraw();
   }
 
-  /** What the user left alone is not sent, so the file keeps it as it is. */
+  /** Sends only the fields that the user changed, so that the file keeps the others as they are. */
   save() {
     if (this.cornersM) return this.send("add_area", { ...this.fields, corners_m: this.cornersM, plan: this.floor.plan.stamp });
-    return this.edits.length ? this.send("edit_area", { ...Object.fromEntries(this.edits), key: this.chosen.key }) : this.take(null, null);
+    return this.edits.length ? this.send("edit_area", { ...Object.fromEntries(this.edits), key: this.chosen.key }) : this.startEditing(null, null);
   }
 
   async remove() {
@@ -143,12 +154,12 @@ export class AreaForm {
     if (this.busy) return;
     const { floor, building } = this.floor;
     this.busy = true;
-    this.tell(null);
+    this.showNotice(null);
     const answer = await this.survey.send(kind, { ...values, floor, building }, { awaited: true });
     this.busy = false;
     if (answer.refused && !this.open) this.survey.outbox.refusals.set("area", `The area is not saved. ${answer.message}`);
-    if (!answer.refused) this.take(null, null);
-    this.tell(answer.message, answer.refused);
+    if (!answer.refused) this.startEditing(null, null);
+    this.showNotice(answer.message, answer.refused);
   }
 
   marks() {

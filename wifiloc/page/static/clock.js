@@ -1,11 +1,11 @@
-// The device's clock, as this browser can tell it, also while the connection is down.
+// Estimates the device's clock, so that actions can be timed even while the connection is down.
 
 export class DeviceClock {
   constructor() {
     this.setBackMs = 0;
   }
 
-  /** Unlike performance.now(), it runs on while a phone sleeps. Call it often: it never steps back. */
+  /** Unlike performance.now(), this time runs while a phone sleeps. If called often, it never steps back. */
   wallS() {
     const [dateMs, uptimeMs, last] = [Date.now(), performance.now(), this.last];
     if (last && dateMs < last.dateMs) this.setBackMs += last.dateMs - dateMs + uptimeMs - last.uptimeMs;
@@ -13,23 +13,23 @@ export class DeviceClock {
     return (dateMs + this.setBackMs) / 1000;
   }
 
-  /** The device read its clock between the asking and the answer, which bounds how far ahead it is. */
+  /** The device read its clock between the request and the response, which bounds its offset from ours. */
   observe(state) {
     const wallS = this.wallS();
     const tookS = (performance.now() - state.askedMs) / 1000;
-    const [least, most] = [state.now_s - wallS, state.now_s - wallS + tookS];
-    // Where the bounds disagree, a clock has drifted or paused.
-    const agrees = state.clock === this.name && least <= this.mostS && most >= this.leastS;
-    this.leastS = agrees ? Math.max(least, this.leastS) : least;
-    this.mostS = agrees ? Math.min(most, this.mostS) : most;
+    const [minS, maxS] = [state.now_s - wallS, state.now_s - wallS + tookS];
+    // If the new bounds miss the old ones, a clock has drifted or paused, so the old ones are dropped.
+    const agrees = state.clock === this.name && minS <= this.maxOffsetS && maxS >= this.minOffsetS;
+    this.minOffsetS = agrees ? Math.max(minS, this.minOffsetS) : minS;
+    this.maxOffsetS = agrees ? Math.min(maxS, this.maxOffsetS) : maxS;
     if (!agrees) this.lastS = Math.min(this.lastS, state.now_s);
     if (state.clock !== this.name) Object.assign(this, { name: state.clock, lastS: -Infinity });
   }
 
-  /** For an action whose finger landed at this `performance.now()`. Times never go back. */
+  /** The device's time of an action that the user made at this `performance.now()`. It never decreases. */
   stamp(landedMs) {
     const wallS = this.wallS() - (performance.now() - landedMs) / 1000;
-    this.lastS = Math.max(this.lastS, wallS + (this.leastS + this.mostS) / 2);
+    this.lastS = Math.max(this.lastS, wallS + (this.minOffsetS + this.maxOffsetS) / 2);
     return { clock: this.name, time_s: this.lastS };
   }
 }

@@ -1,30 +1,33 @@
-// Requests to the device. Addresses are relative, so they keep the token that is in the link.
+// Sends requests to the device. URLs are relative, so they keep the token that is in the link.
 
-const LEAST_PATIENCE_MS = 3000;
-const MOST_PATIENCE_MS = 12000;
-const UPLOAD_PATIENCE_MS = 120000; // an upload shows no progress once it is in the system's buffers
+const MIN_TIMEOUT_MS = 3000;
+const MAX_TIMEOUT_MS = 12000;
+const UPLOAD_TIMEOUT_MS = 120000; // an upload shows no progress once it is in the system's buffers
 
-/** The device has answered, and will give the same answer again. */
+/** The device refused the request, so a retry would not help. */
 export class Refusal extends Error {}
-/** The link's token is no longer the device's. */
+/** The link's token is no longer valid. */
 export class Forbidden extends Error {}
 
-// How long a request may make no progress. It follows the connection, which may be only slow.
-let patienceMs = LEAST_PATIENCE_MS;
-const setPatience = (ms) => (patienceMs = Math.min(Math.max(ms, LEAST_PATIENCE_MS), MOST_PATIENCE_MS));
+// A request is aborted after this long without progress. It adapts, since a connection may just be slow.
+let timeoutMs = MIN_TIMEOUT_MS;
+const adaptTimeout = (ms) => (timeoutMs = Math.min(Math.max(ms, MIN_TIMEOUT_MS), MAX_TIMEOUT_MS));
 
-function request(method, route, { type, body, responseType = "json", leastMs = 0 } = {}) {
+function request(method, route, { type, body, responseType = "json", minTimeoutMs = 0 } = {}) {
   return new Promise((resolve, reject) => {
     const [xhr, sentMs] = [new XMLHttpRequest(), performance.now()];
     let timer = null;
-    function wait() {
+    function restartTimer() {
       clearTimeout(timer);
-      timer = setTimeout(() => (setPatience(2 * patienceMs), xhr.abort()), Math.max(patienceMs, leastMs));
+      timer = setTimeout(() => {
+        adaptTimeout(2 * timeoutMs);
+        xhr.abort();
+      }, Math.max(timeoutMs, minTimeoutMs));
     }
-    xhr.onprogress = xhr.upload.onprogress = wait;
+    xhr.onprogress = xhr.upload.onprogress = restartTimer;
     xhr.onloadend = () => {
       clearTimeout(timer);
-      if (xhr.status) setPatience(3 * (performance.now() - sentMs));
+      if (xhr.status) adaptTimeout(3 * (performance.now() - sentMs));
       const cause = xhr.response && xhr.response.error;
       if (xhr.status === 200 && xhr.response) resolve(xhr.response);
       else if (xhr.status === 403) reject(new Forbidden(cause));
@@ -34,12 +37,12 @@ function request(method, route, { type, body, responseType = "json", leastMs = 0
     xhr.responseType = responseType;
     if (type) xhr.setRequestHeader("Content-Type", type);
     xhr.send(body);
-    wait();
+    restartTimer();
   });
 }
 
 export const get = (route) => request("GET", route);
 export const download = (route) => request("GET", route, { responseType: "blob" });
 export const act = (action, values = {}) => request("POST", action, { type: "application/json", body: JSON.stringify(values) });
-export const upload = (body) => request("POST", "upload", { type: "application/octet-stream", body, leastMs: UPLOAD_PATIENCE_MS });
+export const upload = (body) => request("POST", "upload", { type: "application/octet-stream", body, minTimeoutMs: UPLOAD_TIMEOUT_MS });
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

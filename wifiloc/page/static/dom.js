@@ -1,4 +1,4 @@
-// Text only ever enters the page as text.
+// Helpers for the DOM. They insert text only as text, never as HTML.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -37,7 +37,7 @@ export function confirm(question, verb) {
   return new Promise((resolve) => ($("confirm").onclose = () => resolve($("confirm").returnValue === "yes")));
 }
 
-/** A browser that is set to store nothing throws. All then lives in this tab's memory alone. */
+/** Returns null if the browser forbids storage. The page then keeps its data only in memory. */
 export function withStorage(use) {
   try {
     return use(localStorage);

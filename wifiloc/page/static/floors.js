@@ -1,4 +1,4 @@
-// Which floor the map shows. Its picture, its surveyed area and its outlines are fetched beside the polling, until they come.
+// Chooses the floor that the map shows, and fetches its picture, surveyed area and outlines until they arrive.
 
 import { download, get } from "./device.js";
 import { $ } from "./dom.js";
@@ -7,11 +7,11 @@ export class Floors {
   constructor(map) {
     this.map = map;
     this.list = [];
-    this.shown = 0; // the number of the floor in the picker, which is always the one on the map
+    this.shown = 0; // the index of the floor in the picker and on the map
     this.area = null;
     this.outlines = null;
-    this.borrowed = false; // the map shows a picture that is no floor yet
-    this.pictures = new Map(); // addresses, by their plans' stamps
+    this.showsDraft = false; // whether the map shows the picture of a floor that is being added
+    this.pictures = new Map(); // object URLs, by their plans' stamps
     this.fetching = new Set();
     this.onChoose = () => {};
     $("floor").addEventListener("change", () => {
@@ -24,7 +24,7 @@ export class Floors {
     return this.list[this.shown];
   }
 
-  /** Whether the floor is all there, to be tapped. */
+  /** Whether the floor's picture has loaded, so that it can be tapped. */
   get drawn() {
     return Boolean(this.current) && (!this.current.plan || this.map.painted);
   }
@@ -47,8 +47,8 @@ export class Floors {
     const { map } = this;
     $("floor").selectedIndex = this.shown = Math.max(0, Math.min(number, this.list.length - 1));
     const floor = this.current;
-    $("floor").hidden = !floor || this.borrowed || (this.list.length < 2 && !floor.floor);
-    if (!floor || this.borrowed) return;
+    $("floor").hidden = !floor || this.showsDraft || (this.list.length < 2 && !floor.floor);
+    if (!floor || this.showsDraft) return;
     // After a restart with the same plan, the view stays where the user left it.
     const viewKey = JSON.stringify(floor);
     if (viewKey !== this.viewKey) {
@@ -80,16 +80,20 @@ export class Floors {
     });
   }
 
-  /** One at a time for each route. After a failure, the next poll asks again. */
-  fetch(load, route, take) {
+  /** Keeps at most one request open for each route. After a failure, the next poll retries. */
+  fetch(load, route, onLoad) {
     if (this.fetching.has(route)) return;
     this.fetching.add(route);
     const done = () => this.fetching.delete(route);
-    load(route).then((content) => (done(), take(content), this.show(this.shown)), done);
+    load(route).then((content) => {
+      done();
+      onLoad(content);
+      this.show(this.shown);
+    }, done);
   }
 
-  borrow(borrowed) {
-    Object.assign(this, { borrowed, viewKey: null, area: null });
+  setShowsDraft(showsDraft) {
+    Object.assign(this, { showsDraft, viewKey: null, area: null });
     this.map.showPlan(null, false);
     this.map.showArea(null);
     this.map.showOutlines([]);

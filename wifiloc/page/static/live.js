@@ -1,10 +1,10 @@
-// The live map: the fix on its floor, and in words.
+// The live map's mode, which draws the fix on its floor and describes it in the panel.
 
 import { $, circle, lines, setText } from "./dom.js";
 
 const JUMP_M = 8; // the trail is not drawn across a longer step
 const FOLLOW_MARGIN = 0.12;
-const OLD_MS = 1000;
+const STALE_MS = 1000;
 
 export class LiveMode {
   constructor(map, floors) {
@@ -28,7 +28,7 @@ export class LiveMode {
     return state && state.floor === floors.shown && state.fix.x_m !== null ? [state.fix.x_m, state.fix.y_m] : null;
   }
 
-  hear() {}
+  onState() {}
 
   show(state) {
     const { map, floors } = this;
@@ -41,16 +41,16 @@ export class LiveMode {
     const dotM = this.following && this.dotM();
     if (dotM && !map.shows(dotM, map.untouched ? 0 : FOLLOW_MARGIN)) map.centreOn(dotM);
     map.outlines.mark(state.floor === floors.shown ? state.fix.zone : null);
-    this.describe(state);
-    this.age();
+    this.render(state);
+    this.onTimer();
   }
 
-  /** A steady link that is a little slow must not flicker, so one reply's own delay counts apart. */
-  age() {
+  /** Marks an old fix. The round trip and the time since are tested separately, or a slow link would flicker. */
+  onTimer() {
     if (!this.state) return;
     const { askedMs, receivedMs } = this.state;
     const ageMs = performance.now() - askedMs;
-    if (Math.max(performance.now() - receivedMs, receivedMs - askedMs) < OLD_MS) return;
+    if (Math.max(performance.now() - receivedMs, receivedMs - askedMs) < STALE_MS) return;
     document.body.dataset.status = "stale";
     setText("status", "Out of date");
     setText("detail", `This is from ${Math.round(ageMs / 1000)} s ago. The connection to the device is slow.`);
@@ -67,7 +67,7 @@ export class LiveMode {
     for (const id of ["zone", "position", "degrees", "error", "aps", "latency"]) setText(id, "–");
   }
 
-  describe({ fix, words, truth, latency }) {
+  render({ fix, words, truth, latency }) {
     document.body.dataset.status = fix.status;
     setText("status", words.status);
     setText("where", words.floor);
@@ -103,7 +103,7 @@ export class LiveMode {
     if (dotM) {
       const outlineM = (state.ellipse_m || []).map(([x, y]) => [dotM[0] + x, dotM[1] + y]);
       if (outlineM.length) marks.push(lines("ellipse", [outlineM.map(toPx)], "Z"));
-      marks.push(lines("trail", unbroken(state.trail_m).map((line) => line.map(toPx))));
+      marks.push(lines("trail", splitAtJumps(state.trail_m).map((line) => line.map(toPx))));
       if (truthM) marks.push(lines("miss", [[dotM, truthM].map(toPx)]));
     }
     if (truthM) marks.push(circle("truth", toPx(truthM), 5));
@@ -118,7 +118,7 @@ function errorText(truth, fix) {
   return truth.error_m === null ? `Wrong floor; it was ${truth.name}` : `${truth.error_m.toFixed(1)} m`;
 }
 
-function unbroken(trailM) {
+function splitAtJumps(trailM) {
   const pieces = [];
   trailM.forEach(([x, y], at) => {
     if (!at || Math.hypot(x - trailM[at - 1][0], y - trailM[at - 1][1]) > JUMP_M) pieces.push([]);

@@ -1,4 +1,4 @@
-// Asks the device for its state, again and again, and hands it to the mode that the device is in.
+// Polls the device's state, and passes it to the mode: LiveMode or SurveyMode.
 
 import { Forbidden, act, get, pause } from "./device.js";
 import { $, setText } from "./dom.js";
@@ -9,7 +9,7 @@ import { SurveyMode } from "./survey.js";
 
 const POLL_MS = 150;
 const RETRY_MS = 1000;
-const AGEING_MS = 250;
+const TIMER_MS = 250;
 const ZOOM_STEP = 1.6;
 const REPLAY_WORDS = {
   playing: ["Replaying a recording.", "Pause"],
@@ -46,12 +46,13 @@ async function refresh() {
     document.body.dataset.mode = state.mode;
     mode = new (state.mode === "view" ? LiveMode : SurveyMode)(map, floors, () => wake());
   }
-  mode.hear(state);
+  mode.onState(state);
   await floors.sync(state);
   $("offline").hidden = true;
   setText("name", state.name);
   showReplay(state.replay);
-  mode.show((shown = state));
+  shown = state;
+  mode.show(state);
 }
 
 function disconnect(error) {
@@ -65,12 +66,18 @@ function disconnect(error) {
 async function poll() {
   for (;;) {
     const [startedMs, woken] = [performance.now(), new Promise((resolve) => (wake = resolve))];
-    const waitMs = await refresh().then(() => POLL_MS, (error) => (disconnect(error), RETRY_MS));
+    let waitMs = POLL_MS;
+    try {
+      await refresh();
+    } catch (error) {
+      disconnect(error);
+      waitMs = RETRY_MS;
+    }
     map.redraw();
     await Promise.race([woken, pause(Math.max(20, waitMs - (performance.now() - startedMs)))]);
   }
 }
 
-// A request that hangs says nothing, so the state's age is watched apart from the polling.
-setInterval(() => shown && mode.age(), AGEING_MS);
+// A request may hang, so a timer watches the state's age independently of the polling.
+setInterval(() => shown && mode.onTimer(), TIMER_MS);
 poll();

@@ -1,4 +1,4 @@
-// One floor, panned and zoomed: its plan, its surveyed area, its areas, and the marks that a mode draws.
+// Pans, zooms and draws one floor: its plan, its surveyed area, its areas, and a mode's marks.
 // Metres have y up. Pixels are the map element's, with y down.
 
 import { $ } from "./dom.js";
@@ -6,9 +6,9 @@ import { watchGestures } from "./gestures.js";
 import { Outlines } from "./outlines.js";
 
 const MARGIN_PX = 16;
-const BUTTONS_PX = 44; // a whole floor is shown clear of them, so that all of it can be tapped
+const BUTTONS_PX = 44; // `fit` leaves this much room for the buttons, so that all of the floor can be tapped
 const SCALE_BAR_PX = 90;
-const MIN_ZOOM = 0.25; // of the view that shows the whole floor
+const MIN_ZOOM = 0.25; // relative to the view of the whole floor
 const MAX_PX_PER_M = 400;
 
 export class FloorMap {
@@ -47,7 +47,7 @@ export class FloorMap {
   /** `metric` is false for an image that has no scale yet; its pixels then stand in for metres. */
   showPlan(plan, metric = true) {
     Object.assign(this, { plan, metric, painted: false, address: null });
-    const image = $("plan").cloneNode(); // a reused one would show the last floor while it loads
+    const image = $("plan").cloneNode(); // a reused element would show the last floor while it loads
     image.removeAttribute("src");
     image.hidden = !plan;
     if (plan) [image.width, image.height] = plan.stored_size_px;
@@ -64,10 +64,10 @@ export class FloorMap {
     image.src = this.address = address;
   }
 
-  /** The places that were surveyed. */
+  /** Draws a disc around each surveyed place. */
   showArea(area) {
     const { places_m: placesM = [], radius_m: radiusM = 0 } = area || {};
-    // Browsers draw in single precision, which is too little for national grid coordinates.
+    // Browsers draw in single precision, too coarse for national grid coordinates, so these are relative.
     const anchorM = placesM[0] || [0, 0];
     const near = ([x, y]) => `${(x - anchorM[0]).toFixed(2)} ${(y - anchorM[1]).toFixed(2)}`;
     for (const path of $("area").children) path.setAttribute("d", placesM.map((xyM) => `M${near(xyM)}h0`).join(""));
@@ -94,7 +94,7 @@ export class FloorMap {
     return Boolean(this.plan) && this.toPlanPx(xyM).every((px, axis) => px >= 0 && px <= this.plan.size_px[axis]);
   }
 
-  /** The nearest place on it. */
+  /** The nearest position that is on the plan. */
   ontoPlan(xyM) {
     return this.fromPlanPx(this.toPlanPx(xyM).map((px, axis) => Math.min(Math.max(px, 0), this.plan.size_px[axis])));
   }
@@ -180,7 +180,7 @@ export class FloorMap {
   }
 }
 
-/** Setting an attribute repaints, even to the value that it has. */
+/** Setting an attribute repaints, even if its value is the same. */
 function update(element, name, value) {
   if (element.getAttribute(name) !== String(value)) element.setAttribute(name, value);
 }

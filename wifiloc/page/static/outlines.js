@@ -1,4 +1,4 @@
-// A floor's areas on the map: their outlines, the names that fit, and the one that is marked.
+// Draws a floor's areas on the map: their outlines, the names that fit, and the highlight.
 
 import { $, label, shortened } from "./dom.js";
 
@@ -10,7 +10,7 @@ const signedM2 = (ring) => ring.reduce((sum, [x, y], at) => sum + (before(ring, 
 
 export class Outlines {
   constructor(areas) {
-    // Browsers draw in single precision, which is too little for national grid coordinates.
+    // Browsers draw in single precision, too coarse for national grid coordinates, so these are relative.
     this.anchorM = areas.length ? areas[0].box_m[0] : [0, 0];
     this.areas = areas.map(measured).sort((a, b) => a.sizeM2 - b.sizeM2);
     this.marked = new Set();
@@ -27,7 +27,7 @@ export class Outlines {
     $(id).setAttribute("d", areas.flatMap((area) => area.rings_m.map(wound)).map((ring) => `M${ring.map(near).join("L")}Z`).join(""));
   }
 
-  /** Those whose `name`, or whose `key`, is this one. Null marks none. */
+  /** Highlights the areas whose `field` has this value. Null highlights none. */
   mark(value, field = "name") {
     if (value === this.markedValue) return;
     this.markedValue = value;
@@ -35,12 +35,12 @@ export class Outlines {
     this.draw("marked-areas", [...this.marked]);
   }
 
-  /** Those around the place, smallest first. */
+  /** The areas that contain the position, smallest first. */
   at([x, y]) {
     return this.areas.filter((area) => area.rings_m.flatMap((ring) => crossingsM(ring, y)).filter((xM) => xM < x).length % 2);
   }
 
-  /** The marked ones, and those that fit into their areas at this zoom. None covers another. */
+  /** Labels for the highlighted areas, and for those whose name fits at this zoom. No labels overlap. */
   names(map) {
     const [[width, height], taken] = [map.sizePx, []];
     for (const area of new Set([...this.marked, ...this.areas])) {
@@ -55,7 +55,7 @@ export class Outlines {
   }
 }
 
-/** The name goes in the widest stretch at half the height, since the middle of an L is outside it. */
+/** Places the name in the widest stretch at half the area's height, since the centre of an L is outside it. */
 function measured(area) {
   const [[, lowM], [, highM]] = area.box_m;
   const yM = (lowM + highM) / 2;

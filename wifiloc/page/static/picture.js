@@ -1,9 +1,9 @@
-// A picture that is too large for a plan, scaled down.
+// Scales down a picture that is too large for a plan.
 
 const SCALED_PIXELS = 16e6; // the largest canvas that every phone can draw
 const JPEG_QUALITY = 0.9;
 
-/** A file that the browser cannot read is left as it is, for the device to say what is wrong. */
+/** A file that the browser cannot read is returned unchanged, so that the device can say what is wrong. */
 export async function withinLimits(file, limits) {
   const image = new Image();
   image.src = URL.createObjectURL(file);

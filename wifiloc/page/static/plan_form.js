@@ -1,5 +1,5 @@
-// Adding a floor: a picture, two points on it, the length between them, and a name.
-// Editing one: the same, with the picture that it has, and all of it optional.
+// The form that adds a floor, from a picture, two points on it, the length between them, and a name.
+// It also edits a floor. The picture then stays, and the scale and the name are optional.
 
 import { upload } from "./device.js";
 import { $, circle, confirm, counted, lines, sentence, setText } from "./dom.js";
@@ -21,11 +21,11 @@ const STEPS = {
 const typed = (id) => $(id).value.trim();
 
 export class PlanForm {
-  /** `survey` has the state, and sends the actions. */
+  /** `survey` is the SurveyMode, which holds the state and sends the actions. */
   constructor(map, floors, survey) {
     Object.assign(this, { map, floors, survey, task: null, ends: [] });
     $("image").onchange = () => this.attempt(() => this.load());
-    $("plan-form").oninput = () => this.describe();
+    $("plan-form").oninput = () => this.render();
     $("cancel-plan").onclick = () => this.close();
     $("remove-floor").onclick = () => this.attempt(() => this.remove());
     $("plan-form").onsubmit = (event) => {
@@ -45,22 +45,22 @@ export class PlanForm {
     setText("form-title", task === "add" ? "Add a floor" : floor.name);
     $("floor-name").value = (task === "edit" && floor.floor) || "";
     $("building-name").value = floor.building || "";
-    if (task === "add") this.floors.borrow(true);
-    this.describe();
+    if (task === "add") this.floors.setShowsDraft(true);
+    this.render();
     this.map.fit();
   }
 
-  /** Another screen may have added the first floor. */
+  /** Closes the unused form if another screen has added the first floor. */
   showFloors() {
     $("cancel-plan").hidden = !this.floors.list.length;
     if (this.task && this.isFirst && this.floors.list.length && !this.draft && !this.busy) this.close();
   }
 
   close(floor, building) {
-    Object.assign(this, { task: null, wanted: floor && { floor, building: building || null } });
+    Object.assign(this, { task: null, floorToShow: floor && { floor, building: building || null } });
     document.body.dataset.mode = "survey";
     delete document.body.dataset.task;
-    this.floors.borrow(false);
+    this.floors.setShowsDraft(false);
   }
 
   async attempt(work) {
@@ -69,22 +69,22 @@ export class PlanForm {
     try {
       await work();
       this.busy = false;
-      if (this.task) this.describe();
+      if (this.task) this.render();
     } catch (error) {
       this.busy = false;
-      if (this.task) this.describe(sentence(error.message));
+      if (this.task) this.render(sentence(error.message));
     }
   }
 
   async load() {
     const [file] = $("image").files;
     if (!file) return;
-    this.describe("Sending the picture…");
+    this.render("Sending the picture…");
     try {
       const blob = await withinLimits(file, this.survey.state.image_limits);
       this.draft = { ...(await upload(blob)), blob, instance: this.survey.state.instance };
     } catch (error) {
-      $("image").value = ""; // or choosing the same file again would be no change
+      $("image").value = ""; // otherwise choosing the same file again would fire no event
       throw new Error(`${error.message}; choose a picture again`);
     }
     if (this.task !== "add") return;
@@ -97,12 +97,13 @@ export class PlanForm {
   tap(place) {
     if (!this.map.onPlan(place) || this.busy) return;
     const away = this.ends.map((end) => Math.hypot(end[0] - place[0], end[1] - place[1]));
-    this.ends[away.length < 2 ? away.length : Number(away[1] < away[0])] = place;
-    this.describe();
+    if (this.ends.length < 2) this.ends.push(place);
+    else this.ends[away[1] < away[0] ? 1 : 0] = place;
+    this.render();
     this.map.redraw();
   }
 
-  /** The two lengths, once both are known. */
+  /** The line's length in pixels and in metres, or null until both are known. */
   get scale() {
     const [[a, b], lengthM] = [this.ends, this.lengthM];
     if (!b || !this.map.plan || !(lengthM > 0)) return null;
@@ -111,34 +112,34 @@ export class PlanForm {
   }
 
   get lengthM() {
-    // 1,200 may be 1.2 or 1200.
+    // A length such as 1,200 is refused, since it may mean 1.2 or 1200.
     return /^[1-9]\d{0,2},\d{3}$/.test(typed("length")) ? NaN : Number(typed("length").replace(",", ".").replace(/ *m$/, ""));
   }
 
-  /** Either every floor has a building, or none has. */
+  /** Whether the existing floors need a building too, since either every floor has one or none has. */
   get namesFirstBuilding() {
     return Boolean(typed("building-name")) && this.floors.list.some((floor) => !floor.building);
   }
 
-  describe(news) {
+  render(notice) {
     const { task, floor, scale } = this;
     const step = task === "add" && !this.draft ? "Choose a picture of the floor, drawn to scale." : STEPS[task][this.ends.length];
-    setText("step", news || step, Boolean(news) && !this.busy);
+    setText("step", notice || step, Boolean(notice) && !this.busy);
     const sizeM = scale && this.map.plan.size_px.map((px) => +((px * scale.length_m) / scale.length_px).toPrecision(3));
-    const unread = Number.isNaN(this.lengthM) ? "Write the length like 12.5" : "";
-    setText("plan-size", scale ? `The whole picture is then ${sizeM.join(" by ")} m.` : unread);
+    const lengthHint = Number.isNaN(this.lengthM) ? "Write the length like 12.5" : "";
+    setText("plan-size", scale ? `The whole picture is then ${sizeM.join(" by ")} m.` : lengthHint);
     $("first-building-row").hidden = task !== "add" || !this.namesFirstBuilding;
     $("first-building").required = !$("first-building-row").hidden;
     const neighbours = this.floors.list.filter((other) => floor.building && other.building === floor.building);
     $("whole-row").hidden = task !== "edit" || neighbours.length < 2;
     setText("whole-words", `Rename or remove all of building ${floor.building}`);
-    const halfScaled = task === "add" || this.ends.length || typed("length");
-    $("save-plan").disabled = this.busy || Boolean(halfScaled && !scale);
+    const needsScale = task === "add" || this.ends.length || typed("length");
+    $("save-plan").disabled = this.busy || Boolean(needsScale && !scale);
   }
 
   async send(kind, values) {
-    this.describe("Saving…");
-    $("cancel-plan").disabled = true; // it is on its way, and cannot be called back
+    this.render("Saving…");
+    $("cancel-plan").disabled = true; // an action that has been sent cannot be cancelled
     const answer = await this.survey.send(kind, values, { awaited: true });
     $("cancel-plan").disabled = false;
     if (answer.refused) throw new Error(answer.message);

@@ -1,4 +1,4 @@
-// Surveying. The device holds the state; this shows it, with the actions that are still on their way.
+// The survey's mode. It shows the state that the device holds, and the actions that are still being sent.
 
 import { AreaForm } from "./area_form.js";
 import { DeviceClock } from "./clock.js";
@@ -9,7 +9,7 @@ import { PlanForm } from "./plan_form.js";
 const STEP_KINDS = ["tap", "stand"]; // the actions that Undo takes back
 const SLOW_MS = 1000;
 const SILENT_MS = 4000;
-const SECOND_TRY_MS = 5000; // a tap this soon after one that was not taken is at the same turn
+const SECOND_TRY_MS = 5000; // a tap this soon after a rejected one marks the same turn
 const MAX_LABELS = 200;
 
 export class SurveyMode {
@@ -18,11 +18,18 @@ export class SurveyMode {
     this.clock = new DeviceClock();
     this.form = new PlanForm(map, floors, this);
     this.areaForm = new AreaForm(map, floors, this);
-    map.onTap = (xyM, landedMs) => (this.form.task ? this.form : this.areaForm.open ? this.areaForm : this).tap(xyM, landedMs);
+    map.onTap = (xyM, landedMs) => {
+      if (this.form.task) this.form.tap(xyM);
+      else if (this.areaForm.open) this.areaForm.tap(xyM);
+      else this.tap(xyM, landedMs);
+    };
     $("end").onclick = () => this.send("end");
-    $("undo").onclick = () => this.takeStep("undo", this.undoTarget);
-    $("redo").onclick = () => this.takeStep("redo", this.state.redo);
-    $("dismiss").onclick = () => (this.outbox.dismiss(), this.describe());
+    $("undo").onclick = () => this.undoOrRedo("undo", this.undoTarget);
+    $("redo").onclick = () => this.undoOrRedo("redo", this.state.redo);
+    $("dismiss").onclick = () => {
+      this.outbox.dismiss();
+      this.render();
+    };
     $("add-plan").onclick = () => this.form.start("add");
     $("edit-plan").onclick = () => this.form.start("edit");
     $("way-walk").onchange = () => this.send("way", { way: "tap" });
@@ -32,14 +39,14 @@ export class SurveyMode {
   send(kind, values, { landedMs = performance.now(), awaited = false } = {}) {
     const answer = this.outbox.add(kind, { ...values, ...this.clock.stamp(landedMs) }, awaited);
     this.notice = this.missedMs = null;
-    this.describe();
+    this.render();
     return answer;
   }
 
   tap(xyM, landedMs) {
     const floor = this.floors.current;
-    if (!this.floors.drawn) this.miss("The plan is still loading, so that tap was not taken.", landedMs);
-    else if (!this.map.onPlan(xyM)) this.miss("That tap is off the plan, so it was not taken.", landedMs);
+    if (!this.floors.drawn) this.rejectTap("The plan is still loading, so that tap was not taken.", landedMs);
+    else if (!this.map.onPlan(xyM)) this.rejectTap("That tap is off the plan, so it was not taken.", landedMs);
     else {
       if (this.missedMs && landedMs - this.missedMs > SECOND_TRY_MS) {
         this.send("end", {}, { landedMs: this.missedMs });
@@ -48,16 +55,16 @@ export class SurveyMode {
       const place = { building: floor.building, floor: floor.floor, plan: floor.plan.stamp, x_m: xyM[0], y_m: xyM[1] };
       this.send(this.way, place, { landedMs });
     }
-    this.describe();
+    this.render();
   }
 
-  miss(notice, landedMs) {
+  rejectTap(notice, landedMs) {
     this.notice = `${notice} Tap again.`;
     if (this.way === "tap" && !$("end").disabled) this.missedMs = this.missedMs || landedMs;
   }
 
-  /** The map goes to the step, so that the user sees it go or come back. */
-  takeStep(kind, step) {
+  /** Also moves the map to the step, so that the user sees it disappear or return. */
+  undoOrRedo(kind, step) {
     this.send(kind, { target: step.name });
     if (step.floor === null) return;
     this.floors.show(step.floor);
@@ -69,7 +76,7 @@ export class SurveyMode {
     return chosen ? chosen.values.way : this.state.way;
   }
 
-  /** The taps and points on their way, less those that an Undo is following. */
+  /** The taps and points that are being sent, except those that a pending Undo will remove. */
   get pendingSteps() {
     const { pending } = this.outbox;
     const undone = new Set(pending.map((entry) => entry.kind === "undo" && entry.values.target));
@@ -82,7 +89,7 @@ export class SurveyMode {
       });
   }
 
-  /** Whether the state's own last step and last undone one are still the right ones. */
+  /** Whether `state.undo` and `state.redo` are still valid, as no pending action can change them. */
   get settled() {
     return this.outbox.pending.every((entry) => ["end", "way"].includes(entry.kind));
   }
@@ -91,7 +98,7 @@ export class SurveyMode {
     return this.pendingSteps.pop() || (this.settled ? this.state.undo : null);
   }
 
-  hear(state) {
+  onState(state) {
     this.clock.observe(state);
   }
 
@@ -104,30 +111,30 @@ export class SurveyMode {
       if (state.undo && state.undo.floor !== null) floors.show(state.undo.floor);
     }
     Object.assign(this, { state, connected: true });
-    this.outbox.shownAt(state.askedMs);
+    this.outbox.dropShown(state.askedMs);
     if (isFirst) this.areaForm.restore();
-    this.areaForm.describe();
-    if (form.wanted && !this.outbox.pending.length) {
-      const saved = floors.list.findIndex((one) => one.floor === form.wanted.floor && one.building === form.wanted.building);
+    this.areaForm.render();
+    if (form.floorToShow && !this.outbox.pending.length) {
+      const saved = floors.list.findIndex((one) => one.floor === form.floorToShow.floor && one.building === form.floorToShow.building);
       floors.show(saved < 0 ? floors.list.length - 1 : saved);
-      form.wanted = null;
+      form.floorToShow = null;
     }
     if (!floors.list.length && form.task !== "add" && !this.outbox.pending.length) form.start("add");
     form.showFloors();
-    this.describe();
+    this.render();
   }
 
-  age() {
+  onTimer() {
     this.clock.wallS();
-    if (this.state) this.describe();
+    if (this.state) this.render();
   }
 
   disconnect() {
     this.connected = false;
-    if (this.state) this.describe();
+    if (this.state) this.render();
   }
 
-  describe() {
+  render() {
     const { state, outbox, floors, undoTarget } = this;
     const fresh = this.connected && performance.now() - state.receivedMs < SILENT_MS;
     setText("doing", fresh ? state.headline : "Not connected", state.alarm || !fresh);

@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import socket
+import sys
 import threading
 
 import pytest
@@ -31,6 +32,15 @@ def test_it_shows_locate_s_fixes_and_exits_0_on_a_signal(serve):
     served.process.send_signal(signal.SIGTERM)
     out, err = served.process.communicate()
     assert (served.process.returncode, out) == (0, "") and f"{2 * ticks} ticks" in err
+
+
+def test_it_starts_where_nvidias_jetson_package_is_found_first(tmp_path):
+    (tmp_path / "jetson").mkdir()
+    (tmp_path / "jetson/__init__.py").write_text("MAKER = 'NVIDIA'")
+    script = f"""import sys; sys.path.insert(0, {str(tmp_path)!r})
+import jetson, wifiloc.commands.view as view
+print(jetson.MAKER, len(view._truths({str(WALK)!r})))"""
+    assert run("-c", script, command=[sys.executable]).split() == ["NVIDIA", "1"]
 
 
 def test_browsers_that_never_read_hold_up_no_tick(serve):
