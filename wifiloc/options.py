@@ -117,7 +117,13 @@ _TRAINING = [
 ]
 _INFERENCE = [
     _argument("--backend", "NAME", "runs the networks: onnxruntime or tensorrt", default="auto"),
-    _argument("--precision", None, "the number format", choices=PRECISION_CHOICES, default="auto"),
+    _argument(
+        "--precision",
+        None,
+        "the networks' number format",
+        choices=PRECISION_CHOICES,
+        default="auto",
+    ),
 ]
 _LOOP = [
     _RADIO,
@@ -151,7 +157,7 @@ _LOCATING = [
     _argument(
         "--record-limit-mb",
         "MB",
-        "record to numbered files beside LOG, and delete the oldest to stay within this size",
+        "record to numbered pieces beside LOG, and delete the oldest to stay within this size",
         type=_between(0.1, 1e6),
     ),
     _argument(
@@ -191,8 +197,8 @@ _SURVEY = [
             type=_between(-1e9, 1e9),
         ),
     ),
-    _argument("--floor", "NAME", "the floor, where a point or pose has none", type=checked_label),
-    _argument("--building", "NAME", "the building, likewise", type=checked_label),
+    _argument("--floor", "NAME", "the floor, where none is given", type=checked_label),
+    _argument("--building", "NAME", "the building, where none is given", type=checked_label),
     _argument("--device", "NAME", "the device's name in the log (default: this computer's)"),
     _argument(
         "--scans",
@@ -332,7 +338,7 @@ _COMMANDS = [
     _Command("view", "view", "show this device's position on a live map", [*_LOCATING, *_PAGE]),
     _Command("track", "track", "work out the path of each recorded run, with hindsight", _TRACK),
     _Command("bench", "bench", "check that this device gives its fixes on time", _BENCH),
-    _Command("calibrate", "field", "fit this device's offsets from the survey's", _CALIBRATE),
+    _Command("calibrate", "field", "measure this device's level and range offsets", _CALIBRATE),
     _Command("check", "field", "find APs that have changed, from devices' logs", _CHECK),
     _Command("update", "workstation", "mend or extend a bundle from logs", _UPDATE),
 ]
