@@ -1,7 +1,7 @@
 """Declares the commands and their options."""
 
 import argparse
-from typing import Any, Callable, List, NamedTuple
+from typing import Any, Callable, List, NamedTuple, Sequence
 
 import wifiloc
 from edge.errors import InputError
@@ -73,14 +73,20 @@ def _one_of(*arguments: _Argument, required: bool = False) -> _Argument:
     return add
 
 
-def _between(low: float, high: float, kind: type = float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        value: float = kind(text)
+def _choice(name: str, text: str, choices: Sequence[str], **settings: Any) -> _Argument:
+    return _argument(name, None, text, choices=choices, **settings)
+
+
+def _number(
+    name: str, metavar: Any, text: str, low: float, high: float, kind: type = float, **settings: Any
+) -> _Argument:
+    def number(word: str) -> float:
+        value: float = kind(word)
         if not low <= value <= high:
-            raise argparse.ArgumentTypeError(f"{text} is not between {low:g} and {high:g}")
+            raise argparse.ArgumentTypeError(f"{word} is not between {low:g} and {high:g}")
         return value
 
-    return number
+    return _argument(name, metavar, text, type=number, **settings)
 
 
 _SITE = _argument("site", "SITE", "a .wifiloc bundle")
@@ -91,12 +97,8 @@ _PROFILE = _argument("--profile", "FILE", "the device's offsets, as written by c
 _REPLAY = _argument("--replay", "LOG", "play a recording instead of using the radio")
 _FAST = _flag("--fast", "with --replay, do not wait between scans")
 _INTERFACE = _argument("--interface", "NAME", "the Wi-Fi interface (default: the most capable)")
-_RADIO = _argument(
-    "--radio", None, "how to scan", choices=["auto", "nl80211", "pywifi", "scapy"], default="auto"
-)
-_SCALE = _argument(
-    "--scale", "M", "metres per unit of the files' x and y", type=_between(1e-4, 1e3), default=1.0
-)
+_RADIO = _choice("--radio", "how to scan", ["auto", "nl80211", "pywifi", "scapy"], default="auto")
+_SCALE = _number("--scale", "M", "metres per unit of the files' x and y", 1e-4, 1e3, default=1.0)
 _COLUMNS = _argument(
     "--columns",
     "NAME=COLUMN:UNIT,...",
@@ -105,36 +107,32 @@ _COLUMNS = _argument(
     type=parse_chosen,
     action=_MergeColumns,
 )
-_TARGET = _argument(
+_TARGET = _number(
     "--target-m",
     "M",
     "say whether 95%% of the fixes are on the right floor and within this distance",
-    type=_between(0.01, 1e4),
+    0.01,
+    1e4,
 )
 _TRAINING = [
-    _argument("--seed", "N", "the random seed", type=_between(0, 2**31, int), default=0),
-    _argument("--steps", "N", "training steps for each network", type=_between(1, 1e7, int)),
+    _number("--seed", "N", "the random seed", 0, 2**31, int, default=0),
+    _number("--steps", "N", "training steps for each network", 1, 1e7, int),
 ]
 _INFERENCE = [
     _argument("--backend", "NAME", "runs the networks: onnxruntime or tensorrt", default="auto"),
-    _argument(
-        "--precision",
-        None,
-        "the networks' number format",
-        choices=PRECISION_CHOICES,
-        default="auto",
-    ),
+    _choice("--precision", "the networks' number format", PRECISION_CHOICES, default="auto"),
 ]
 _LOOP = [
     _RADIO,
     _INTERFACE,
     _REPLAY,
-    _argument("--rate", "HZ", "fixes a second", type=_between(0.01, 1000), default=DEFAULT_RATE_HZ),
-    _argument(
+    _number("--rate", "HZ", "fixes a second", 0.01, 1000, default=DEFAULT_RATE_HZ),
+    _number(
         "--budget-ms",
         "MS",
         "the time allowed from a scheduled tick to its fix",
-        type=_between(1e-3, 1e6),
+        1e-3,
+        1e6,
         default=DEFAULT_BUDGET_MS,
     ),
     *_INFERENCE,
@@ -154,23 +152,23 @@ _LOCATING = [
     ),
     _argument("--resume", "FILE", "save the last pose and the offsets here, and start from them"),
     _argument("--record", "LOG", "add the scans and any motion to this scan log"),
-    _argument(
+    _number(
         "--record-limit-mb",
         "MB",
         "record to numbered pieces beside LOG, and delete the oldest to stay within this size",
-        type=_between(0.1, 1e6),
+        0.1,
+        1e6,
     ),
-    _argument(
+    _number(
         "--record-parked-s",
         "S",
         "while the device stands still, record only one scan in this many seconds",
-        type=_between(1, 1e6),
+        1,
+        1e6,
     ),
 ]
 _PAGE = [
-    _argument(
-        "--port", "N", "the page's port; 0 picks one", type=_between(0, 65535, int), default=8737
-    ),
+    _number("--port", "N", "the page's port; 0 picks one", 0, 65535, int, default=8737),
     _argument(
         "--host",
         "ADDRESS",
@@ -189,22 +187,18 @@ _SURVEY = [
     _one_of(
         _argument("--plans", "FILE", "survey in a browser, on these plans; created if missing"),
         _flag("--poses", "label the scans with a robot's poses, as JSON lines on standard input"),
-        _argument(
-            "--at",
-            ("X", "Y"),
-            "record this one point, in metres (default: read points from standard input)",
-            nargs=2,
-            type=_between(-1e9, 1e9),
-        ),
+        _number("--at", ("X", "Y"), "record only this point, in metres", -1e9, 1e9, nargs=2),
     ),
     _argument("--floor", "NAME", "the floor, where none is given", type=checked_label),
     _argument("--building", "NAME", "the building, where none is given", type=checked_label),
     _argument("--device", "NAME", "the device's name in the log (default: this computer's)"),
-    _argument(
+    _number(
         "--scans",
         "N",
         "how many scans to record at each point",
-        type=_between(1, 1e5, int),
+        1,
+        1e5,
+        int,
         default=DEFAULT_SCANS_PER_POINT,
     ),
     _RADIO,
@@ -220,11 +214,12 @@ _TRAIN = [
     _argument(
         "--aps", "FILE", "the APs' positions (default: estimated); APs that range need no survey"
     ),
-    _argument(
+    _number(
         "--ok-within-m",
         "M",
         "the accuracy that the status `ok` promises (default: 3 with ranges, otherwise 10)",
-        type=_between(0.1, 1000),
+        0.1,
+        1000,
     ),
     _argument(
         "--exclude",
@@ -261,12 +256,8 @@ _CONVERT = [
 ]
 _EXPORT = [
     _SITE,
-    _argument(
-        "--target",
-        None,
-        "FP16 for jetson, or INT8 for android",
-        choices=["jetson", "android"],
-        required=True,
+    _choice(
+        "--target", "FP16 for jetson, or INT8 for android", ["jetson", "android"], required=True
     ),
     _output("SITE2", "the bundle to write; it may be SITE itself"),
 ]
@@ -289,11 +280,12 @@ _BENCH = [
         required=True,
     ),
     *_LOOP,
-    _argument(
+    _number(
         "--seconds",
         "S",
         f"how long the loop runs (default: until {MIN_TICKS} ticks have made fixes)",
-        type=_between(0.1, 1e6),
+        0.1,
+        1e6,
     ),
     _JSON,
     _REPORT,
@@ -328,7 +320,7 @@ _UPDATE = [
 _COMMANDS = [
     _Command("demo", "demo", "simulate a site, train on it, and follow a walk", _DEMO),
     _Command("doctor", "field", "check this device's Wi-Fi, permissions and backends", _DOCTOR),
-    _Command("survey", "field", "record Wi-Fi scans at known places", _SURVEY),
+    _Command("survey", "field", "record Wi-Fi scans at places that you tap or type", _SURVEY),
     _Command("train", "workstation", "make a site's bundle from its survey", _TRAIN),
     _Command("evaluate", "workstation", "score a bundle on labelled scans", _EVALUATE),
     _Command("convert", "workstation", "rewrite surveys as one plain scan log", _CONVERT),
