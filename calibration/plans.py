@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,13 +15,14 @@ from edge.errors import InputError, Say
 from edge.plans.areas import Area, read_areas
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
-from edge.plans.file import AreasFile, list_areas, read_plans
+from edge.plans.file import AreasFile, errors_at, list_areas, read_plans
 from edge.plans.image import orientation
 from edge.plans.plan import Plan
 from edge.report_text import shortened
 from edge.site import Floor, Georeference
 
-_AREAS_REACH_M, _MIN_AREAS_M = 100.0, 0.1  # further off or smaller, they are in the wrong unit
+# Areas that are further from their floor than this, or smaller in all, are in the wrong unit.
+_MAX_AREAS_GAP_M, _MIN_AREAS_M = 100.0, 0.1
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -35,7 +36,7 @@ _UPRIGHT = {
 
 @dataclass(frozen=True)
 class SitePlans:
-    """Under the survey's own labels, and in its frame."""
+    """Each floor's plan and areas, keyed by the survey's own labels, and in its frame."""
 
     plans: Mapping[Floor, Plan] = field(default_factory=dict)
     areas: Mapping[Floor, Sequence[Area]] = field(default_factory=dict)
@@ -44,54 +45,51 @@ class SitePlans:
 def survey_plans(
     path: str, survey: Survey, say: Say, drawn: Mapping[Floor, Georeference | None] | None = None
 ) -> SitePlans:
-    """The floors that are `drawn` have a plan already, which gave them that georeference."""
+    """Reads a plans file. `drawn` maps the floors that already have a plan to their frames."""
     drawn = drawn or {}
-    pictured, areas_files = read_plans(path, say), list_areas(path)
-    left_out = _unsurveyed(
-        [one.label for one in pictured] + [one.label for one in areas_files], survey
-    )
+    pictures, areas_files = read_plans(path, say), list_areas(path)
+    left_out = _unsurveyed([one.label for one in pictures] + [a.label for a in areas_files], survey)
     plans: dict[Floor, Plan] = {}
-    frames: dict[Floor, Georeference] = {}  # of the plans' own metres
-    for plan in pictured:
-        if plan.label in left_out:
-            continue
-        try:
-            floor = _floor_of(plan.label, survey.floors)
-            if plan.control_points:
-                frames[floor] = fit_georeference(plan.control_points)
+    plan_frames = {} if survey.georeference else dict(drawn)  # from each plan's control points
+    for plan in (plan for plan in pictures if plan.label not in left_out):
+        with errors_at(f"{path}: the plan of {plan.label}"):
+            floor = _matching_floor(plan.label, survey.floors)
             if floor in plans:
                 raise InputError(f"{floor} already has a plan")
-            if survey.georeference and plan.control_points:
-                plan = _in_frame(plan, frames[floor], survey.georeference)
-            picture(plan)
+            plan_frame = fit_georeference(plan.control_points) if plan.control_points else None
+            if survey.georeference and plan_frame:
+                plan = _in_survey_frame(plan, plan_frame, survey.georeference)
+            picture(plan)  # this refuses damaged pixels, which the headers do not reveal
             _check_covers(plan, _surveyed_m(survey, floor), say)
-        except InputError as error:
-            raise InputError(f"{path}: the plan of {plan.label}: {error}") from None
-        plans[floor] = plan
+            plans[floor], plan_frames[floor] = plan, plan_frame
     areas: dict[Floor, list[Area]] = {}
-    for listed in areas_files:
-        if listed.label in left_out:
-            continue
-        try:
-            floor = _floor_of(listed.label, survey.floors)
+    for file in (file for file in areas_files if file.label not in left_out):
+        with errors_at(f"{path}: the plan of {file.label}"):
+            floor = _matching_floor(file.label, survey.floors)
             if floor in areas:
                 raise InputError(f"{floor} already has areas")
-            own = frames.get(floor) if floor in plans or survey.georeference else drawn.get(floor)
-            areas[floor] = _placed_areas(listed, plans.get(floor), own, survey, floor, say)
-        except InputError as error:
-            raise InputError(f"{path}: the plan of {listed.label}: {error}") from None
+            areas[floor] = _areas_in_metres(file, plan_frames.get(floor), survey.georeference)
+            _check_areas(file.path, areas[floor], plans.get(floor), _surveyed_m(survey, floor), say)
     if left_out:
         say(f"{path}: left out the plan of {_listed(left_out)}, which the survey lacks")
-    if bare := [floor for floor in survey.floors if floor not in [*plans, *drawn]]:
-        say(f"{path}: has no plan for {_listed(bare)}")
-    unplaced = [floor for floor, plan in plans.items() if not plan.control_points]
-    if not survey.georeference and len(unplaced) < len(plans) and unplaced + bare:
-        say(f"No control points, so no latitude and longitude, for {_listed(unplaced + bare)}")
+    _note_missing(path, survey, plans, drawn, say)
     return SitePlans(plans, areas)
 
 
+def _note_missing(
+    path: str, survey: Survey, plans: Mapping[Floor, Plan], drawn: Collection[Floor], say: Say
+) -> None:
+    """Names the floors without a plan, and those without control points if others have them."""
+    no_plan = [floor for floor in survey.floors if floor not in plans and floor not in drawn]
+    if no_plan:
+        say(f"{path}: has no plan for {_listed(no_plan)}")
+    no_points = [floor for floor, plan in plans.items() if not plan.control_points] + no_plan
+    if no_points and any(plan.control_points for plan in plans.values()):
+        say(f"No control points, so no latitude and longitude, for {_listed(no_points)}")
+
+
 def _unsurveyed(labels: Sequence[Floor], survey: Survey) -> list[Floor]:
-    """Floors that may be surveyed later. If that is all of them, the labels are probably wrong."""
+    """The labels that match no floor yet. If all are such, they are kept, and refused later."""
     absent = [label for label in labels if not any(map(label.matches, survey.floors))]
     return list(dict.fromkeys(absent)) if len(absent) < len(labels) else []
 
@@ -100,52 +98,50 @@ def _surveyed_m(survey: Survey, floor: Floor) -> np.ndarray:
     return survey.xy_m[survey.scans["floor"].to_numpy() == survey.floors.index(floor)]
 
 
-def _placed_areas(
-    listed: AreasFile,
-    plan: Plan | None,
-    own: Georeference | None,
-    survey: Survey,
-    floor: Floor,
-    say: Say,
+def _areas_in_metres(
+    file: AreasFile, plan_frame: Georeference | None, survey_frame: Georeference | None
 ) -> list[Area]:
-    """`own` is the frame that the plan's control points give its metres."""
-    frame = survey.georeference or own
-    if listed.in_degrees and not frame:
+    """Reads a floor's areas, and converts them to the survey's frame."""
+    frame = survey_frame or plan_frame
+    if file.in_degrees and not frame:
         raise InputError(
-            f"{listed.path}: the floor has no georeference for longitudes and latitudes; give "
+            f"{file.path}: the floor has no georeference for longitudes and latitudes; give "
             'its plan a picture and control points, or add "areas_unit": "m" if these '
             "are its x and y"
         )
 
-    def placed(ring: np.ndarray) -> np.ndarray:
-        if frame and listed.in_degrees:
-            return np.column_stack(to_metres(frame, ring[:, 1], ring[:, 0]))
-        if own and survey.georeference:
-            return np.column_stack(to_metres(survey.georeference, *to_degrees(own, *ring.T)))
+    def converted(ring: np.ndarray) -> np.ndarray:
+        if frame and file.in_degrees:
+            lon_deg, lat_deg = ring.T
+            return np.column_stack(to_metres(frame, lat_deg, lon_deg))
+        if plan_frame and survey_frame:
+            return np.column_stack(to_metres(survey_frame, *to_degrees(plan_frame, *ring.T)))
         return ring
 
-    areas = [
-        area._replace(rings=[placed(ring) for ring in area.rings])
-        for area in read_areas(listed.path, listed.in_degrees)
-    ]
+    areas = read_areas(file.path, file.in_degrees)
+    return [area._replace(rings=list(map(converted, area.rings))) for area in areas]
+
+
+def _check_areas(
+    path: str, areas: list[Area], plan: Plan | None, surveyed_m: np.ndarray, say: Say
+) -> None:
     if not areas:
-        return []
-    # An area may be drawn where the survey has yet to go.
-    xy_m = np.vstack([_surveyed_m(survey, floor), *([plan.corners_m()] if plan else [])])
+        return
+    # The plan counts too, since an area may be drawn where the survey has yet to go.
+    xy_m = np.vstack([surveyed_m, plan.corners_m()]) if plan else surveyed_m
     corners_m = np.vstack([area.rings[0] for area in areas])
     gaps_m = corners_m.min(axis=0) - xy_m.max(axis=0), xy_m.min(axis=0) - corners_m.max(axis=0)
-    if np.max(gaps_m) > _AREAS_REACH_M or np.ptp(corners_m, axis=0).max() < _MIN_AREAS_M:
+    if np.max(gaps_m) > _MAX_AREAS_GAP_M or np.ptp(corners_m, axis=0).max() < _MIN_AREAS_M:
         raise InputError(
-            f"{listed.path}: its areas cover {_extent(corners_m)}, but the floor lies at "
+            f"{path}: its areas cover {_extent(corners_m)}, but the floor lies at "
             f"{_extent(xy_m)}; check areas_unit, and that longitude comes before latitude"
         )
     if all(area.walkable is None and not area.name for area in areas):
-        say(f"{listed.path}: no polygon has the property `name` or `walkable`, so none is used")
-    return areas
+        say(f"{path}: no polygon has the property `name` or `walkable`, so none is used")
 
 
 def in_floor_frames(source: str, test: Survey, bundle: Bundle) -> Survey:
-    """A test in degrees, moved into the frame that control points give each of its floors."""
+    """Moves a test survey in degrees into the frames that control points gave its floors."""
     frames = []
     for floor in test.floors:
         at = bundle.find_floor(floor)
@@ -175,7 +171,7 @@ def in_floor_frames(source: str, test: Survey, bundle: Bundle) -> Survey:
 
 
 def picture(plan: Plan, max_side_px: int = 2000) -> Image.Image:
-    """Upright, and no larger than a page needs."""
+    """Decodes the plan's image, turns it upright, and shrinks it to at most `max_side_px`."""
     try:
         image: Image.Image = Image.open(io.BytesIO(plan.image))
         # Pillow's own exif_transpose also obeys XMP, which the page and the app do not.
@@ -194,7 +190,7 @@ def _listed(floors: Sequence[Floor]) -> str:
     return shortened(floors, "", "; ")
 
 
-def _floor_of(label: Floor, floors: Sequence[Floor]) -> Floor:
+def _matching_floor(label: Floor, floors: Sequence[Floor]) -> Floor:
     found = [floor for floor in floors if floor.matches(label)]
     if not found:
         raise InputError(f"the survey has no such floor, only {_listed(floors)}")
@@ -203,14 +199,14 @@ def _floor_of(label: Floor, floors: Sequence[Floor]) -> Floor:
     return found[0]
 
 
-def _in_frame(plan: Plan, own: Georeference, frame: Georeference) -> Plan:
-    """A survey in degrees gets a frame of its own, so the control points place the plan in it."""
+def _in_survey_frame(plan: Plan, plan_frame: Georeference, survey_frame: Georeference) -> Plan:
+    """Moves a plan, by way of its control points, into the frame of a survey in degrees."""
 
     def moved(x_m: float, y_m: float) -> tuple[float, float]:
-        x_m, y_m = to_metres(frame, *to_degrees(own, x_m, y_m))
+        x_m, y_m = to_metres(survey_frame, *to_degrees(plan_frame, x_m, y_m))
         return float(x_m), float(y_m)
 
-    origin_m, right_m = moved(*plan.origin_m), moved(*plan.to_m(*plan.size_px))
+    origin_m, right_m = moved(*plan.origin_m), moved(*plan.to_m(*plan.size_px))  # the lower corners
     return plan._replace(
         origin_m=origin_m,
         m_per_px=math.dist(origin_m, right_m) / plan.size_px[0],

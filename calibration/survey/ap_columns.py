@@ -1,16 +1,17 @@
-"""Which columns of a table hold an AP's readings: by their names, or else by their values."""
+"""Finds the columns of a wide table that hold APs' readings, by their headers or their values."""
 
 import collections
+import math
 import re
+import statistics
 from collections.abc import Collection
-from contextlib import suppress
 from typing import NamedTuple
 
 from edge.logs.advice import is_filler, is_level
-from edge.logs.cells import BAD_BYTE, plain_number
+from edge.logs.cells import BAD_BYTE, parse_number
 from edge.logs.chosen import UNITS, Chosen
 from edge.logs.file_kinds import NOT_UTF8
-from edge.logs.headers import bare, candidate_columns, unit_of
+from edge.logs.headers import candidate_columns, column_unit, squashed
 from edge.logs.table import Table
 from edge.logs.units import range_remedies
 from edge.scan import ADDRESS_PATTERN, RANGE, RSS, ap_key
@@ -33,20 +34,36 @@ _NO_AP = re.compile(
     r"azimuth|heading|yaw|pitch|angle|position|coord|^(roll|alt|altitude|lat|lon|lng|long)$|"
     r"itude$|level$|floor$|(^|[^a-z])[xyz]([^a-z]|$)|^.[xyz]$|(space|user|scene|phone)_?id$"
 )
+# A statistic over all APs, such as mean_rssi or rssi_max.
 _SUMMARY = re.compile(
     r"(mean|avg|average|max|min|best|median|strongest)?[ _]?rssi?[ _]?(?(1)|(mean|avg|max|min))"
 )
 
 
 class ApColumn(NamedTuple):
-    at: int  # its place in the header
-    column: str  # its header
+    """A column of one AP's levels or ranges."""
+
+    at: int  # its position in the header
+    header: str
     ap: str
-    quantity: str
-    per_m: float = 1.0  # of a range
+    quantity: str  # RSS or RANGE
+    per_m: float = 1.0  # how many of a range's units make one metre
+
+
+class _CellCounts(NamedTuple):
+    """How many of a column's cells hold each kind of value. Other fillers are not counted."""
+
+    levels: int = 0
+    zeros: int = 0
+    others: int = 0
+
+    @property
+    def is_dbm(self) -> bool:
+        return self.levels > 4 * self.others
 
 
 def named_aps(header: list[str]) -> list[ApColumn]:
+    """The columns whose header alone shows that they are an AP's."""
     found = []
     for at, name in enumerate(header):
         for quantity, pattern in _NAMED:
@@ -57,7 +74,7 @@ def named_aps(header: list[str]) -> list[ApColumn]:
 
 
 def suggests_ap(name: str) -> bool:
-    """Such as `RSSI_3`, or `Lobby 02:00:00:00:00:01`; but `rssi` alone is a log's column."""
+    """True of `RSSI_3` or `Lobby 02:00:00:00:00:01`, but not of a log's plain `rssi`."""
     hinted = _ADDRESS.search(name) or _RSS_WORD.search(name)
     return (
         bool(hinted)
@@ -67,105 +84,112 @@ def suggests_ap(name: str) -> bool:
 
 
 def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[ApColumn]:
-    """`labels` are the columns that are known to hold something else."""
+    """`labels` are the positions of the columns that are known to hold something else."""
     rest = {at: name for at, name in enumerate(table.header) if at not in labels}
-    if not table.is_named:
-        return _numbered_aps(_tallies(table, rest, ()))
+    if not table.has_header:
+        return _numbered_aps(_count_cells(table, rest, whole_only=()))
     named = [one for one in named_aps(table.header) if one.at in rest]
     if RANGE not in chosen and any(one.quantity == RSS for one in named):
         # Beside an RSS, a plain distance is more often computed from it than measured.
-        named = [one for one in named if one.quantity == RSS or not _DISTANCE.search(one.column)]
-    found = [_with_unit(table, one, chosen) for one in named]
-    for one in found:
+        named = [one for one in named if one.quantity == RSS or not _DISTANCE.search(one.header)]
+    named = [_with_unit(table, one, chosen) if one.quantity == RANGE else one for one in named]
+    for one in named:
         del rest[one.at]
-    for name in filter(_RTT_WORD.search, rest.values()):
+    if name := next(filter(_RTT_WORD.search, rest.values()), None):
         cause = f"{name!r} is not understood; such columns are 'AP RTT(mm)', or in cm or m"
         raise table.error(cause)
-    ranging = {bare(one.ap): one.ap for one in found if one.quantity == RANGE}
-    hinted = {at for at, name in rest.items() if suggests_ap(name)}
-    plain = {
-        at for at, n in rest.items() if not _NO_AP.search(n.lower()) and not _RSS_WORD.search(n)
-    }
-    # Beside named APs, a column of fractions is more likely some other sensor's.
-    tallies = _tallies(table, hinted | plain, whole=plain - hinted if found or hinted else ())
-    found += [
-        ApColumn(at, rest[at], _ap_name(rest[at], ranging), RSS)
-        for at, t in tallies.items()
-        if _is_dbm(t)
-    ]
+    found = named + _aps_by_values(table, rest, named)
     seen: dict[tuple[str, str], ApColumn] = {}
     for one in found:
         if BAD_BYTE.search(one.ap):
             raise table.error(f"{one.ap!r} is {NOT_UTF8}")
         if (other := seen.setdefault((ap_key(one.ap), one.quantity), one)) != one:
-            raise table.error(f"the columns {other.column!r} and {one.column!r} are the same AP")
+            raise table.error(f"the columns {other.header!r} and {one.header!r} are the same AP")
     return found
 
 
-def _with_unit(table: Table, one: ApColumn, chosen: Chosen) -> ApColumn:
-    if one.quantity != RANGE:
-        return one
-    if not (unit := unit_of(RANGE, one.column, chosen)):
-        cells = next(table.blocks({RANGE: one.at}), None)
-        values = sorted(
-            _numbers(cells.columns[RANGE], cells.decimal_comma).elements() if cells else ()
-        )
-        if values and is_level(values[len(values) // 2]):  # a network's name, such as Lab_FTM
-            return one._replace(ap=one.column, quantity=RSS)
-        remedies = range_remedies(chosen, "", values[len(values) // 2] if values else 1)
-        raise table.error(f"{one.column!r} states no unit; {remedies}")
-    return one._replace(per_m=UNITS[RANGE][unit])
+def _with_unit(table: Table, column: ApColumn, chosen: Chosen) -> ApColumn:
+    """Gives a column of ranges its unit, or refuses it if nothing states one."""
+    if unit := column_unit(RANGE, column.header, chosen):
+        return column._replace(per_m=UNITS[RANGE][unit])
+    cells = next(table.blocks({RANGE: column.at}), None)
+    values = list(_numbers(cells.columns[RANGE], cells.decimal_comma).elements()) if cells else []
+    typical = statistics.median_high(values or [1.0])
+    if is_level(typical):  # the header is a network's name, such as Lab_FTM
+        return column._replace(ap=column.header, quantity=RSS)
+    raise table.error(f"{column.header!r} states no unit; {range_remedies(chosen, '', typical)}")
 
 
-def _ap_name(header: str, ranging: dict[str, str]) -> str:
-    """An address, where there is one, because that is what a live radio reports."""
-    if ap := ranging.get(re.sub("rssi?|dbm", "", bare(header))):
-        return ap  # however its level's header is spelt
+def _aps_by_values(table: Table, rest: dict[int, str], named: list[ApColumn]) -> list[ApColumn]:
+    """Those of the `rest` of the columns whose values are levels."""
+    hinted = {at for at, name in rest.items() if suggests_ap(name)}
+    possible = {
+        at
+        for at, name in rest.items()
+        if not _NO_AP.search(name.lower()) and not _RSS_WORD.search(name)
+    }
+    # Beside named APs, a column of fractions is more likely another sensor's.
+    counts = _count_cells(table, hinted | possible, possible - hinted if named or hinted else ())
+    ranging_aps = {squashed(one.ap): one.ap for one in named if one.quantity == RANGE}
+    return [
+        ApColumn(at, rest[at], _ap_name(rest[at], ranging_aps), RSS)
+        for at in counts
+        if counts[at].is_dbm
+    ]
+
+
+def _ap_name(header: str, ranging_aps: dict[str, str]) -> str:
+    """The name in the AP's range column, else the address that a radio reports, else the header."""
+    if ap := ranging_aps.get(re.sub("rssi?|dbm", "", squashed(header))):
+        return ap
     if match := _ADDRESS.search(header):
         return match[0].replace("_", ":")
     return re.sub(r"(?<=\w)[ _-]+rssi?$", "", header, flags=re.I)
 
 
 def _numbers(texts: Collection[str], decimal_comma: bool) -> collections.Counter[float]:
-    """Text counts as 1, which is no level."""
+    """Counts each value in a column, apart from missing ones."""
     numbers = collections.Counter[float]()
     for text, count in collections.Counter(texts).items():
-        value = 1.0
-        with suppress(ValueError):
-            value = plain_number(text, decimal_comma)
-        numbers[value] += count * (value == value)
-    return +numbers
+        try:
+            value = parse_number(text, decimal_comma)
+        except ValueError:
+            value = 1.0  # like text, this is neither a level nor a filler
+        if not math.isnan(value):
+            numbers[value] += count
+    return numbers
 
 
-def _tallies(
-    table: Table, columns: Collection[int], whole: Collection[int]
-) -> dict[int, collections.Counter[str]]:
-    """How many of each column's cells are a level, a zero, another filler, or none of those."""
-    tallies = {at: collections.Counter[str]() for at in sorted(columns)}
+def _count_cells(
+    table: Table, columns: Collection[int], whole_only: Collection[int]
+) -> dict[int, _CellCounts]:
+    """Reads the whole table. In the `whole_only` columns, a fraction is not a level."""
+    counts = {at: collections.Counter[str]() for at in sorted(columns)}
     for cells in table.blocks({}, {str(at): at for at in columns}) if columns else ():
-        for at, tally in tallies.items():
+        for at, kinds in counts.items():
             for value, count in _numbers(cells.columns[str(at)], cells.decimal_comma).items():
-                level = is_level(value) and (at not in whole or value.is_integer())
-                other = "zero" if value == 0 else "filler" if is_filler(value) else "other"
-                tally["level" if level else other] += count
-    return tallies
+                if is_level(value) and (at not in whole_only or value.is_integer()):
+                    kinds["levels"] += count
+                elif value == 0:
+                    kinds["zeros"] += count
+                elif not is_filler(value):
+                    kinds["others"] += count
+    return {at: _CellCounts(**kinds) for at, kinds in counts.items()}
 
 
-def _is_dbm(tally: collections.Counter[str]) -> bool:
-    return tally["level"] > 4 * tally["other"]
+def _numbered_aps(counts: dict[int, _CellCounts]) -> list[ApColumn]:
+    """Names the APs of a table without a header AP1, AP2 and so on.
 
-
-def _numbered_aps(tallies: dict[int, collections.Counter[str]]) -> list[ApColumn]:
-    """An AP keeps its number in a file that never heard another, or that has other labels."""
-    zero_fills = any(tally["zero"] for tally in tallies.values() if _is_dbm(tally))
+    A column of fillers takes a number too, so that the numbers agree between files.
+    """
+    zero_is_filler = any(one.zeros for one in counts.values() if one.is_dbm)
     aps = [
         at
-        for at, tally in tallies.items()
-        if _is_dbm(tally) or not (tally["other"] or (tally["zero"] and not zero_fills))
+        for at, one in counts.items()
+        if one.is_dbm or (not one.others and (zero_is_filler or not one.zeros))
     ]
-    numbered = enumerate(aps, 1)
     return [
-        ApColumn(at, f"column {at + 1}", f"AP{n}", RSS)
-        for n, at in numbered
-        if _is_dbm(tallies[at])
+        ApColumn(at, f"column {at + 1}", f"AP{number}", RSS)
+        for number, at in enumerate(aps, 1)
+        if counts[at].is_dbm
     ]

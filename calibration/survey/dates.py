@@ -1,4 +1,4 @@
-"""When a survey was made. The day of training is never used, so that bundles repeat."""
+"""Tells when a survey was made. Today's date is never used, so that training is reproducible."""
 
 import datetime
 import os
@@ -9,7 +9,7 @@ from edge.logs.times import EPOCH_S, run_start_s
 
 
 def survey_dates(survey: Survey, paths: Sequence[str]) -> dict[str, str]:
-    """Its first and last day in UTC, and what says so."""
+    """The first and last day in UTC, and the source of those dates."""
     runs = survey.scans["own_run"].drop_duplicates().astype(str)
     sources = {
         "scan times": survey.scans["time_s"],

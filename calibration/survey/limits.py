@@ -6,8 +6,6 @@ from calibration.survey.model import XY, Survey
 from edge.errors import InputError
 from edge.logs.limits import check_count
 
-MAX_WORKBOOK_BYTES = 2**30  # unpacked
-MAX_WORKBOOK_CELLS = 30_000_000  # empty ones between the others included
 MAX_APS = 20_000
 MAX_FLOORS = 200
 MAX_EXTENT_M = 5000.0  # of one building
@@ -17,10 +15,8 @@ def check_survey(survey: Survey, source: str) -> None:
     check_count(source, len(survey.aps), MAX_APS, "APs")
     check_count(source, len(survey.floors), MAX_FLOORS, "floors")
     if survey.has_positions:
-        building = np.array([floor.building or "" for floor in survey.floors])[
-            survey.scans["floor"]
-        ]
-        by_building = survey.scans[XY].groupby(building)
+        buildings = np.array([floor.building or "" for floor in survey.floors])
+        by_building = survey.scans[XY].groupby(buildings[survey.scans["floor"]])
         extent_m = (by_building.max() - by_building.min()).max(axis=None)
         if not extent_m <= MAX_EXTENT_M:
             raise InputError(

@@ -1,4 +1,4 @@
-"""A survey in memory: one table of scans and one of readings, so size follows the readings."""
+"""A survey in memory, as a table of scans and a sparse table of their readings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,19 +22,30 @@ def no_motion() -> pd.DataFrame:
     return pd.DataFrame(columns=MOTION_COLUMNS)
 
 
+def reading_levels_dbm(readings: pd.DataFrame) -> pd.Series:
+    """Each reading's RSS or, where it has none, the RSS that its range suggests."""
+    from_range_dbm = rss_from_range_dbm(readings[RANGE].to_numpy())
+    return readings[RSS].fillna(pd.Series(from_range_dbm, readings.index))
+
+
 @dataclass(frozen=True)
 class Survey:
-    """Scans are in time order within a sequence, and readings in scan order. NaN is missing."""
+    """Labelled scans. A sequence is the scans on one clock: a log's run, or a table's place.
+
+    Scans are in time order within each sequence, and readings are in scan order. NaN is missing.
+    """
 
     aps: tuple[str, ...]
     floors: tuple[Floor, ...]
-    # time_s, kind, sequence, floor, x_m, y_m, location, device, and run: its file and its own_run
+    # Columns: time_s, kind, sequence, floor (an index into `floors`), x_m, y_m, location, device,
+    # file, own_run (the run's name in that file) and run (the two joined, so that it is unique).
     scans: pd.DataFrame
-    readings: pd.DataFrame  # scan, ap, time_s, MEASUREMENTS, and x_m and y_m at that time
-    # Of the sequences that are walks, in order: TRUTH's columns
+    # Columns: scan and ap (both indices), time_s, MEASUREMENTS, and x_m and y_m at that time.
+    readings: pd.DataFrame
+    # Columns: TRUTH, sorted by sequence and time. Only walks have waypoints.
     waypoints: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=TRUTH))
     georeference: Georeference | None = None
-    # MOTION_COLUMNS, in order. It is in metres and in the device's own frame, which is "" or "enu".
+    # Columns: MOTION_COLUMNS, sorted likewise. Poses are in metres, in the device's own frame.
     motion: pd.DataFrame = field(default_factory=no_motion)
 
     @property
@@ -49,9 +60,7 @@ class Survey:
         return bool(self.readings[quantity].notna().any())
 
     def levels_dbm(self) -> pd.Series:
-        """Each reading's RSS, or where it has none, the RSS that its range suggests."""
-        from_range_dbm = rss_from_range_dbm(self.readings[RANGE].to_numpy())
-        return self.readings[RSS].fillna(pd.Series(from_range_dbm))
+        return reading_levels_dbm(self.readings)
 
     def select(self, keep: np.ndarray) -> "Survey":
         """The scans where `keep` is true. AP and floor numbers stay as they are.
@@ -70,8 +79,8 @@ class Survey:
         return replace(self, scans=scans, readings=readings, waypoints=waypoints, motion=motion)
 
     def _scans_before_waypoints(self) -> np.ndarray:
-        """For a waypoint before its walk's first scan, that scan."""
-        # Complex numbers sort by their real part first.
+        """The index of the scan before each waypoint, or else of its walk's first scan."""
+        # The complex keys sort by sequence, and then by time.
         scans, marks = (
             (table["sequence"] + 1j * table["time_s"]).to_numpy()
             for table in (self.scans, self.waypoints)
@@ -80,7 +89,7 @@ class Survey:
         return np.maximum(np.searchsorted(scans, marks, "right") - 1, first)
 
     def placed(self) -> "Survey":
-        """Less the scans and readings that a walk's waypoints do not reach."""
+        """Drops the scans and readings that a walk's waypoints do not reach."""
         if self.waypoints.empty:
             return self
         readings = self.readings.dropna(subset=XY).reset_index(drop=True)
@@ -95,13 +104,14 @@ class Survey:
         return replace(self, aps=aps, readings=readings)
 
     def without(self, quantity: str) -> "Survey":
+        """Blanks every RSS, or every range."""
         return replace(self, readings=self.readings.assign(**{quantity: np.nan}))
 
     def without_motion(self) -> "Survey":
         return replace(self, motion=no_motion())
 
     def moved(self, change: Callable[[np.ndarray], np.ndarray]) -> "Survey":
-        """With every position, as [point, 2], put through `change`."""
+        """Applies `change`, which maps [point, 2] arrays, to every position."""
 
         def changed(table: pd.DataFrame) -> pd.DataFrame:
             x_m, y_m = change(table[XY].to_numpy(float)).T
@@ -111,7 +121,7 @@ class Survey:
         return replace(self, scans=scans, readings=readings, waypoints=waypoints)
 
     def radio_scans(self) -> Iterator[Scan]:
-        """Each scan as a radio would hand it over."""
+        """Yields each scan as a radio would deliver it."""
         bounds = np.searchsorted(self.readings["scan"], np.arange(len(self.scans) + 1))
         times_s = self.readings["time_s"].to_numpy()
         names = np.array(self.aps, object)[self.readings["ap"]]
@@ -134,7 +144,7 @@ class Survey:
 
 
 def combine(parts: Sequence[Survey]) -> Survey:
-    """One survey from several files, each of which keeps its own clock."""
+    """Joins surveys, matching their APs and floors by name. Sequences stay separate."""
     names: dict[str, str] = {}
     for part in parts:
         for name in part.aps:
@@ -168,13 +178,16 @@ def combine(parts: Sequence[Survey]) -> Survey:
 
 
 def floor_order(floor: Floor) -> list[tuple[float, str]]:
-    """Numbers by value, so that floor 10 follows floor 9."""
+    """A sort key that compares numbers by value, so that floor 10 follows floor 9."""
     labels = [label or "" for label in floor]
     return [(int(text) if text.removeprefix("-").isdecimal() else np.inf, text) for text in labels]
 
 
 def scan_places(survey: Survey, radius_m: float = _PLACE_RADIUS_M) -> np.ndarray:
-    """A place number for each scan, from 0 without holes. The radius needs positions."""
+    """Numbers each scan's place, from 0 with no gaps.
+
+    Without positions, a place is a named location, or else a few consecutive scans.
+    """
     scans = survey.scans
     if survey.has_positions:
         return group_places(scans["floor"].to_numpy(), survey.xy_m, radius_m)
@@ -186,5 +199,5 @@ def scan_places(survey: Survey, radius_m: float = _PLACE_RADIUS_M) -> np.ndarray
 
 
 def spots_m(floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
-    """Positions with a third axis, on which floors lie far apart."""
+    """Adds an axis on which floors lie far apart, so that neighbours are always on one floor."""
     return np.column_stack([floor * 1e6, np.nan_to_num(xy_m)])

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from calibration.survey import limits
-from calibration.survey.frame import Part, in_metres
+from calibration.survey.frame import SurveyPart, in_metres
+from calibration.survey.log import Tables
 from calibration.survey.model import TRUTH, XY, Survey, combine
 from calibration.survey.tables import NO_LABELS, TableReader
 from edge.errors import InputError, Say
@@ -28,37 +29,15 @@ def read_survey(
     keep_unplaced: bool = False,
     needs_labels: bool = True,
 ) -> Survey:
-    """`scale_m` is the length of one unit of the files' coordinates. Degrees land in `frame`.
+    """`scale_m` is the length of one unit of the files' coordinates.
 
-    Training leaves out what a walk's waypoints do not reach. A device would hear it, though, so
-    scoring and converting `keep_unplaced`, with NaN for its positions.
+    Degrees are projected into `frame`, if one is given. Scans that a walk's waypoints do not reach
+    are useless for training, but a device would hear them. So scoring and converting pass
+    `keep_unplaced`, which keeps them with NaN positions.
     """
     source, reader = shortened(paths), reader or TableReader()
-    say = reader.say
-    read = [
-        (name, tables)
-        for path in paths
-        for name, tables in reader.read(Path(path), needs_labels, scale_m)
-    ]
-    reader.check_chosen()
-    silent = [name for name, (_, scans, *_) in read if scans.empty]
-    for name in (name for name, (_, scans, *_) in read if len(scans) and _is_unlabelled(scans)):
-        if needs_labels:
-            raise InputError(f"{name}: {NO_LABELS}; record one with wifiloc survey")
-        say(f"{name}: {NO_LABELS}, though it can be replayed")
-    parts = [_to_part(name, *tables) for name, tables in read if len(tables[1])]
-    del read
-    if not parts:
-        raise InputError(f"{source}: has no Wi-Fi scans")
-    if silent:
-        say(f"Left out {len(silent):,} file(s) with no Wi-Fi scan, such as {silent[0]}")
-    for name, part, _ in parts:
-        if _columns_held(part) != _columns_held(parts[0].survey):
-            held, first = (
-                ", ".join(_columns_held(one)) or "nothing" for one in (part, parts[0].survey)
-            )
-            raise InputError(f"{name}: is labelled with {held}, but {parts[0].name} with {first}")
-    surveys, frame = in_metres(parts, scale_m, frame, say, reader.says_degrees)
+    parts = _read_parts(paths, reader, needs_labels, scale_m)
+    surveys, frame = in_metres(parts, scale_m, frame, reader.say, reader.user_chose_degrees)
     survey = replace(combine(surveys), georeference=frame)
     _check_spelling(survey)
     if len(survey.waypoints) and survey.scans["x_m"].isna().all():
@@ -67,11 +46,36 @@ def read_survey(
             f"{MAX_WAYPOINT_GAP_S:g} s apart"
         )
     limits.check_survey(survey, source)
-    return survey if keep_unplaced or survey.waypoints.empty else _for_training(survey, say)
+    return survey if keep_unplaced or survey.waypoints.empty else _only_placed(survey, reader.say)
 
 
-def _for_training(whole: Survey, say: Say) -> Survey:
-    """Less what has no position, and the APs and floors that only it had."""
+def _read_parts(
+    paths: Sequence[Path], reader: TableReader, needs_labels: bool, scale_m: float
+) -> list[SurveyPart]:
+    """A part for each file or sheet that has scans. All must have the same kinds of labels."""
+    read = [pair for path in paths for pair in reader.read(Path(path), needs_labels, scale_m)]
+    reader.check_chosen()
+    for name, tables in read:
+        if len(tables.scans) and _is_unlabelled(tables.scans):
+            if needs_labels:
+                raise InputError(f"{name}: {NO_LABELS}; record one with wifiloc survey")
+            reader.say(f"{name}: {NO_LABELS}, though it can be replayed")
+    parts = [_to_part(name, tables) for name, tables in read if len(tables.scans)]
+    if not parts:
+        raise InputError(f"{shortened(paths)}: has no Wi-Fi scans")
+    if empty := [name for name, tables in read if tables.scans.empty]:
+        reader.say(f"Left out {len(empty):,} file(s) with no Wi-Fi scan, such as {empty[0]}")
+    expected = _label_kinds(parts[0].survey)
+    for part in parts:
+        if (kinds := _label_kinds(part.survey)) != expected:
+            raise InputError(
+                f"{part.name}: is labelled with {kinds}, but {parts[0].name} with {expected}"
+            )
+    return parts
+
+
+def _only_placed(whole: Survey, say: Say) -> Survey:
+    """Drops the scans without a position, and the APs and floors that no other scan has."""
     survey = whole.placed()
     if count := len(whole.scans) - len(survey.scans):
         say(
@@ -98,41 +102,40 @@ def _check_spelling(survey: Survey) -> None:
             )
 
 
-def _columns_held(survey: Survey) -> list[str]:
-    labels = [name for name, label in survey.floors[0]._asdict().items() if label]
-    return ["positions"] * survey.has_positions + labels
+def _label_kinds(survey: Survey) -> str:
+    kinds = ["positions"] if survey.has_positions else []
+    kinds += [name for name, label in survey.floors[0]._asdict().items() if label]
+    return ", ".join(kinds) or "nothing"
 
 
-def _to_part(
-    source: str,
-    aps: tuple[str, ...],
-    scans: pd.DataFrame,
-    readings: pd.DataFrame,
-    motion: pd.DataFrame,
-) -> Part:
-    marked = scans["kind"] == WAYPOINT
-    walked = scans["sequence"].isin(scans["sequence"][marked])
-    _check_labels(source, scans[~(walked & scans["x_m"].isna())])
+def _to_part(source: str, tables: Tables) -> SurveyPart:
+    aps, scans, readings, motion = tables
+    is_waypoint = scans["kind"] == WAYPOINT
+    in_walk = scans["sequence"].isin(scans["sequence"][is_waypoint])
+    _check_labels(source, scans[~(in_walk & scans["x_m"].isna())])
     _drop_absurd(source, readings)
-    for axis in XY:  # where a reading has no position of its own, it has its scan's
-        of_scan = scans[axis].mask(walked).to_numpy()[readings["scan"]]
+    for axis in XY:  # outside walks, a reading without a position gets its scan's
+        of_scan = scans[axis].mask(in_walk).to_numpy()[readings["scan"]]
         own = readings.get(axis, of_scan)
         readings[axis] = np.where(np.isfinite(own), own, of_scan)
-    lon_lat = "named_degrees" in scans and bool(scans.pop("named_degrees").any())
-    (building, buildings), (level, levels) = (pd.factorize(scans[name]) for name in Floor._fields)
-    codes, pairs = pd.factorize(building * len(levels) + level)
-    floors = tuple(
-        Floor(buildings[one] or None, levels[other] or None)
-        for one, other in zip(*np.divmod(pairs, len(levels)), strict=True)
-    )
+    named_degrees = "named_degrees" in scans and bool(scans.pop("named_degrees").any())
+    floor, floors = _number_floors(scans)
     check_count(source, len(floors), limits.MAX_FLOORS, "floors")
     runs = scans["run"].map({run: f"{source} {run}".strip() for run in scans["run"].unique()})
-    scans = scans.assign(floor=codes, run=runs, file=source, own_run=scans["run"]).drop(
-        columns=["building", "line"]
-    )
-    waypoints = scans.loc[marked, TRUTH].sort_values(["sequence", "time_s"], ignore_index=True)
-    survey = Survey(aps, floors, scans[~marked], readings, waypoints, motion=motion)
-    return Part(source, survey, lon_lat)
+    scans = scans.assign(floor=floor, run=runs, file=source, own_run=scans["run"])
+    scans = scans.drop(columns=["building", "line"])
+    waypoints = scans.loc[is_waypoint, TRUTH].sort_values(["sequence", "time_s"], ignore_index=True)
+    survey = Survey(aps, floors, scans[~is_waypoint], readings, waypoints, motion=motion)
+    return SurveyPart(source, survey, named_degrees)
+
+
+def _number_floors(scans: pd.DataFrame) -> tuple[np.ndarray, tuple[Floor, ...]]:
+    """Each scan's floor number, and the floors in order of appearance."""
+    building, buildings = pd.factorize(scans["building"])
+    level, levels = pd.factorize(scans["floor"])
+    floor, pairs = pd.factorize(building * len(levels) + level)
+    indices = (divmod(pair, len(levels)) for pair in pairs)
+    return floor, tuple(Floor(buildings[b] or None, levels[f] or None) for b, f in indices)
 
 
 def _is_unlabelled(scans: pd.DataFrame) -> bool:
@@ -141,15 +144,16 @@ def _is_unlabelled(scans: pd.DataFrame) -> bool:
 
 
 def _check_labels(source: str, scans: pd.DataFrame) -> None:
+    """Each label must be on every scan or on none, and x and y must come together."""
     missing = pd.concat([~np.isfinite(scans[XY]), scans[["building", "floor"]] == ""], axis=1)
-    positions = not missing[XY].all(axis=None)
+    has_positions = not missing[XY].all(axis=None)
     for name, absent in missing.items():
-        if absent.any() and (not absent.all() or (positions and name in XY)):
+        if absent.any() and (not absent.all() or (has_positions and name in XY)):
             raise InputError(f"{source}, line {scans['line'][absent].min()}: {name} is missing")
 
 
 def _drop_absurd(source: str, readings: pd.DataFrame) -> None:
-    """A few absurd readings are missing ones; a majority means that the unit is wrong."""
+    """Treats absurd values as missing, unless they are so many that the unit must be wrong."""
     for quantity, (low, high) in SANE.items():
         unit = "metres" if quantity == RANGE else "dBm, which is negative"
         values = readings[quantity]

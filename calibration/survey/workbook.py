@@ -1,8 +1,8 @@
-"""The sheets of an xlsx workbook, as tables of text."""
+"""Reads the sheets of an xlsx workbook as tables of text."""
 
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,34 +10,33 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 
-from calibration.survey import limits
 from edge.errors import InputError
 from edge.logs.limits import MAX_COLUMNS, check_count
-from edge.logs.table import MAX_TITLE_LINES, Block, Table
-from edge.logs.text import text_ways
+from edge.logs.table import MAX_TITLE_LINES, Block, Layouts, Table
+from edge.logs.text import text_layouts
 
-_MIN_ROW_CELLS = 20  # even an empty row costs about this much
+_MAX_WORKBOOK_BYTES = 2**30  # unpacked
+_MAX_WORKBOOK_CELLS = 30_000_000  # including the empty ones between the others
+_MIN_ROW_CELLS = 20  # even an empty row takes as long to read as this many cells
 
-Ways = Callable[[], Iterable[Table]]
 
-
-def sheets_of(path: Path) -> list[Ways]:
-    """For each table of a workbook or a text file, the ways in which it may begin."""
+def sheet_layouts(path: Path) -> list[Layouts]:
+    """The layouts of each sheet. A text file counts as a single sheet."""
     if path.suffix.lower() != ".xlsx":
-        return [text_ways(str(path), block_times=2)]
+        return [text_layouts(str(path), block_factor=2)]
     try:
-        book = _workbook(path)
+        book = _read_sheets(path)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path}: damaged or cut short ({error})") from None
     except (ValueError, KeyError, SyntaxError) as error:
         raise InputError(f"{path}: cannot be read as a workbook ({error})") from None
     return [
-        partial(_ways, f"{path}, sheet {title!r}" if len(book) > 1 else str(path), rows)
+        partial(_layouts, f"{path}, sheet {title!r}" if len(book) > 1 else str(path), rows)
         for title, rows in book.items()
     ]
 
 
-def _ways(name: str, rows: list[list[str]]) -> Iterator[Table]:
+def _layouts(name: str, rows: list[list[str]]) -> Iterator[Table]:
     def read(table: Table, names: list[str]) -> Iterator[Block]:
         if below := rows[table.header_line :]:
             yield np.arange(len(below)) + table.header_line + 1, [c for row in below for c in row]
@@ -46,11 +45,11 @@ def _ways(name: str, rows: list[list[str]]) -> Iterator[Table]:
         yield Table(name, [cell.strip() for cell in row], line, ",", read)
 
 
-def _workbook(path: Path) -> dict[str, list[list[str]]]:
-    """Counts as it reads: one stray cell in a far corner makes a table of billions."""
+def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Counts cells while reading, since one stray cell in a far corner implies billions."""
     with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
-            limit = f"{limits.MAX_WORKBOOK_BYTES >> 20} MiB"
+        if sum(entry.file_size for entry in archive.infolist()) > _MAX_WORKBOOK_BYTES:
+            limit = f"{_MAX_WORKBOOK_BYTES >> 20} MiB"
             raise InputError(f"{path}: unpacks to over the limit of {limit}; use CSV")
     tables, count = {}, 0
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
@@ -62,7 +61,7 @@ def _workbook(path: Path) -> dict[str, list[list[str]]]:
                 rows.append(["" if cell is None else str(cell) for cell in row])
                 width = max(width, len(row))
                 cells = count + len(rows) * max(width, _MIN_ROW_CELLS)
-                check_count(path, cells, limits.MAX_WORKBOOK_CELLS, "cells or more")
+                check_count(path, cells, _MAX_WORKBOOK_CELLS, "cells or more")
             check_count(path, width, MAX_COLUMNS, "columns")
             count += len(rows) * max(width, _MIN_ROW_CELLS)
             tables[sheet.title] = [row + [""] * (width - len(row)) for row in rows]

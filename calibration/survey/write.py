@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.survey.degrees import points_to_degrees
+from calibration.survey.frame import points_to_degrees
 from calibration.survey.model import XY, Survey
 from edge.files import replacing
-from edge.logs.encoding import COLUMNS, ODOMETRY, Labels, log_rows, motion_row
-from edge.scan import WAYPOINT, Motion, Reading, Scan
+from edge.logs.encoding import COLUMNS, ODOMETRY, Labels, log_rows, motion_row, waypoint_cells
+from edge.scan import Motion, Reading
 
 
 def write_scan_log(survey: Survey, path: str) -> None:
-    """Each sequence becomes a run, so that a replay resets where `evaluate` does.
+    """Each sequence becomes a run, so that a replay resets the filter where `evaluate` does.
 
-    A survey in degrees is written in degrees, since a log has no place for an origin.
+    A survey in degrees is written in degrees, since a log cannot hold a georeference.
     """
     renamed, decimals = {}, 6
     if survey.georeference:
@@ -51,34 +51,31 @@ def _rows(survey: Survey, decimals: int) -> Iterator[list[object]]:
     def position(x: float, y: float) -> Labels:
         return {} if math.isnan(x) else {"x_m": round(x, decimals), "y_m": round(y, decimals)}
 
-    last = (survey.scans["sequence"].diff(-1) != 0).tolist()  # of its sequence
+    ends_sequence = (survey.scans["sequence"].diff(-1) != 0).tolist()
     motion = deque[Motion]()
     labelled = zip(survey.radio_scans(), survey.scans.itertuples(), strict=True)
     for number, (scan, row) in enumerate(labelled):
         run = {"run": runs[row.sequence], "device": row.device}
-        for mark in walks.pop(row.sequence).itertuples() if row.sequence in walks else ():
-            labels = run | survey.floors[mark.floor]._asdict() | dict(position(mark.x_m, mark.y_m))
-            for cells in log_rows(Scan(mark.time_s, WAYPOINT, []), number, labels):
-                yield [
-                    None if name == "scan" else c for name, c in zip(COLUMNS, cells, strict=True)
-                ]
-        if number == 0 or last[number - 1]:
+        if number == 0 or ends_sequence[number - 1]:
             motion = deque(survey.motion_of(row.sequence))
+            for mark in walks[row.sequence].itertuples() if row.sequence in walks else ():
+                place = {**survey.floors[mark.floor]._asdict(), **position(mark.x_m, mark.y_m)}
+                yield waypoint_cells(mark.time_s, run | place)
         while motion and motion[0].time_s <= scan.time_s:
             yield motion_row(motion.popleft(), run)
-        own = readings_xy[bounds[number] : bounds[number + 1]].tolist()
-        by_time = {r.time_s: position(*xy) for r, xy in zip(scan.readings, own, strict=True)}
+        own_xy = readings_xy[bounds[number] : bounds[number + 1]].tolist()
+        by_time = {r.time_s: position(*xy) for r, xy in zip(scan.readings, own_xy, strict=True)}
         by_time[scan.time_s] = position(row.x_m, row.y_m)
         if scan.readings and scan.readings[-1].time_s < scan.time_s:
-            # A row without an AP keeps the scan's time.
+            # A row without a BSSID records the scan's own time.
             scan = scan._replace(readings=[*scan.readings, Reading(scan.time_s, "")])
         yield from log_rows(scan, number, run | survey.floors[row.floor]._asdict(), by_time)
-        if last[number]:
+        if ends_sequence[number]:
             yield from (motion_row(pose, run) for pose in motion)
 
 
 def _run_names(survey: Survey) -> dict[int, str]:
-    """A different name for each sequence. Dates stay: `train` tells the newest run by them."""
+    """A unique name for each sequence. It keeps any date, by which `train` tells the newest."""
     names = {}
     for row in survey.scans.drop_duplicates("sequence").itertuples():
         file_date = re.search(r"\d{8}T\d{6}Z", Path(row.file).name)

@@ -1,1 +1,1 @@
-"""Scan logs: their one reader, and their writer."""
+"""Reads and writes scan logs. `reader.py` lists the steps of reading one."""

@@ -1,4 +1,4 @@
-"""`--columns`: which of a file's columns is which, and in what unit."""
+"""Parses `--columns`, by which the user says which of a file's columns is which, and its unit."""
 
 import shlex
 from typing import Dict, NamedTuple
@@ -9,7 +9,7 @@ from edge.scan import RANGE, RSS
 
 DEGREES = "deg"
 _LENGTHS = {"m": 1.0, "cm": 1e2, "mm": 1e3, "ft": 1 / 0.3048}
-# How many of each make one of ours.
+# For each column, how many of each unit make one second or one metre.
 UNITS = {
     "time_s": {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60},
     RANGE: _LENGTHS,
@@ -17,52 +17,56 @@ UNITS = {
     "x_m": {**_LENGTHS, DEGREES: 1.0},
     "y_m": {**_LENGTHS, DEGREES: 1.0},
 }
-FINE_PER_M = 100  # a length in so fine a unit is a whole number in most files
-NAMES = (*COLUMNS, "location", *ODOMETRY)
+CM_PER_M = 100  # lengths in centimetres or a finer unit are whole numbers in most files
+KNOWN_COLUMNS = (*COLUMNS, "location", *ODOMETRY)
 _SHORT = {"time": "time_s", "x": "x_m", "y": "y_m", "rssi": RSS, "range": RANGE}
 _IN_DEGREES = {"lon": "x_m", "lat": "y_m", "longitude": "x_m", "latitude": "y_m"}
 _ALIASES = {**_SHORT, **_IN_DEGREES, "rss": RSS}
 
 
 class ColumnChoice(NamedTuple):
-    column: str  # a header, a number from 1, or nothing
+    """One `NAME=COLUMN:UNIT` of the option."""
+
+    column: str  # a header, a column number from 1, or ""
     unit: str
-    text: str  # as it was written
+    text: str  # the whole of it, as the user wrote it
 
 
 class Chosen(Dict[str, ColumnChoice]):
-    """By our name for the column."""
+    """The value of `--columns`, keyed by wifiloc's name for each column."""
 
-    is_offered = True  # by the command that is reading
+    command_has_option = True
 
     @property
     def columns(self) -> Dict[str, str]:
-        """In lower case; empty for no column. A unit alone leaves the column to be found."""
+        """Each chosen column in lower case, or "" for "use none". A bare unit chooses nothing."""
         return {name: c.column.lower() for name, c in self.items() if c.column or not c.unit}
 
     def remedy(self, more: str) -> str:
-        """The option that says this too. Follow it with a space, so that it can be copied."""
+        """The option with `more` added, to follow "give" in a message.
+
+        Put a space after it, and no punctuation, so that the user can copy it.
+        """
         merged = {**self, **parse_chosen(more)}
         option = f"--columns {shlex.quote(','.join(choice.text for choice in merged.values()))}"
-        return option if self.is_offered else f"the file to wifiloc convert with {option}"
+        return option if self.command_has_option else f"the file to wifiloc convert with {option}"
 
 
-class NotOffered(Chosen):
-    """For the commands of a device, which read what `convert` writes."""
+class NoColumnsOption(Chosen):
+    """Stands in for the option in a device's commands, whose messages point to `convert`."""
 
-    is_offered = False
+    command_has_option = False
 
 
 def parse_chosen(text: str) -> Chosen:
-    """From `NAME=COLUMN:UNIT,...`."""
+    """Parses `NAME=COLUMN:UNIT,...`."""
     chosen = Chosen()
     for pair in filter(None, map(str.strip, text.split(","))):
         word, equals, column = (part.strip() for part in pair.partition("="))
         name = _ALIASES.get(word.lower(), word.lower())
-        if not equals or name not in NAMES:
-            names = ", ".join(
-                [*_SHORT, "lat", "lon", *(n for n in NAMES if n not in _SHORT.values())]
-            )
+        if not equals or name not in KNOWN_COLUMNS:
+            others = [name for name in KNOWN_COLUMNS if name not in _SHORT.values()]
+            names = ", ".join([*_SHORT, "lat", "lon", *others])
             raise InputError(f"--columns: {pair!r} is not NAME=HEADER; names: {names}")
         header, colon, unit = (part.strip() for part in column.rpartition(":"))
         if colon and unit.lower() in UNITS.get(name, ()):
@@ -75,10 +79,10 @@ def parse_chosen(text: str) -> Chosen:
     return chosen
 
 
-def can_name(header: str) -> bool:
+def fits_in_option(header: str) -> bool:
     return bool(header) and header.isprintable() and "," not in header and "  " not in header
 
 
-def column_text(header: str, at: int) -> str:
-    """How the option names this column: by its number, if its header would not do."""
-    return header if can_name(header) else str(at + 1)
+def column_reference(header: str, at: int) -> str:
+    """How `--columns` can refer to this column: by its header, or else by its number."""
+    return header if fits_in_option(header) else str(at + 1)

@@ -1,29 +1,34 @@
-"""Scans as the rows of a log, with names that stay text in a spreadsheet and a terminal."""
+"""The columns of a scan log, and how scans, waypoints and motion become its rows."""
 
 import functools
 import re
 from typing import Iterator, List, Mapping, Optional
 from urllib.parse import unquote
 
-from edge.scan import MOTION, Motion, Reading, Scan
+from edge.scan import MOTION, WAYPOINT, Motion, Reading, Scan
 
-COLUMNS = (
-    "time_s", "scan", "kind", "bssid", "rss_dbm", "range_m", "range_std_m", "freq_mhz",
-    "x_m", "y_m", "building", "floor", "run", "device",
-)  # fmt: skip
-ODOMETRY = ("odom_x_m", "odom_y_m", "odom_yaw_rad", "odom_frame")  # after those, if there is motion
+MEASUREMENTS = ("rss_dbm", "range_m", "range_std_m", "freq_mhz")
+PLACE_COLUMNS = ("x_m", "y_m", "building", "floor")
+_LABEL_COLUMNS = (*PLACE_COLUMNS, "run", "device")
+COLUMNS = ("time_s", "scan", "kind", "bssid", *MEASUREMENTS, *_LABEL_COLUMNS)
+POSE_COLUMNS = ("odom_x_m", "odom_y_m", "odom_yaw_rad")
+ODOMETRY = (*POSE_COLUMNS, "odom_frame")  # these follow COLUMNS in a log that has motion
 HEADER = (",".join(COLUMNS) + "\n").encode()
 MOTION_HEADER = (",".join(COLUMNS + ODOMETRY) + "\n").encode()
 Labels = Mapping[str, object]
 
-# A formula, also where a spreadsheet splits at semicolons; or text that already looks escaped.
+_NO_READING = [None] * len(("bssid", *MEASUREMENTS))
+# A formula, also after a semicolon that a spreadsheet splits at; or text that looks escaped.
 _NEEDS_ESCAPE = re.compile(r"""(?:^|;)[ "]*[=+@-]|^'.*%[0-9A-F]{2}""")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 @functools.lru_cache(maxsize=4096)
 def escaped(name: str) -> str:
-    """`=1+1` becomes `'%3D1%2B1`. A bare apostrophe could not be told from a name's own."""
+    """Makes a name safe for spreadsheets and terminals: `=1+1` becomes `'%3D1%2B1`.
+
+    A leading apostrophe alone could not be undone, because a name may begin with one.
+    """
     if name.isprintable() and (_NEGATIVE_NUMBER.fullmatch(name) or not _NEEDS_ESCAPE.search(name)):
         return name
     return "'" + "".join(
@@ -35,7 +40,7 @@ def escaped(name: str) -> str:
 
 
 def unescaped(cell: str) -> str:
-    """Undoes `escaped`, and leaves alone all that it cannot have written."""
+    """Undoes `escaped`. Text that `escaped` cannot have written is returned unchanged."""
     if not cell.startswith("'"):
         return cell
     name = unquote(cell[1:])
@@ -45,20 +50,26 @@ def unescaped(cell: str) -> str:
 def log_rows(
     scan: Scan, number: int, labels: Labels, by_time: Optional[Mapping[float, Labels]] = None
 ) -> Iterator[List[object]]:
-    """A scan as rows under COLUMNS. Labels fill the last six: for all, or by reading's time."""
+    """A scan as rows under COLUMNS. `by_time` adds labels to each reading, by its time."""
     cells = _label_cells(labels)
-    # A scan that heard nothing is still a scan.
+    # A scan that heard nothing gets one row without a BSSID.
     for time_s, bssid, *measured in scan.readings or [Reading(scan.time_s, "")]:
         if by_time:
             cells = _label_cells({**labels, **by_time[time_s]})
         yield [time_s, number, scan.kind, escaped(bssid), *measured, *cells]
 
 
+def waypoint_cells(time_s: float, labels: Labels) -> List[object]:
+    """A row under COLUMNS."""
+    return [time_s, None, WAYPOINT, *_NO_READING, *_label_cells(labels)]
+
+
 def motion_row(motion: Motion, labels: Labels) -> List[object]:
-    """Under COLUMNS and ODOMETRY."""
-    return [motion.time_s, None, MOTION, *[None] * 5, *_label_cells(labels), *motion[1:]]
+    """A row under COLUMNS and ODOMETRY."""
+    time_s, *pose = motion
+    return [time_s, None, MOTION, *_NO_READING, *_label_cells(labels), *pose]
 
 
 def _label_cells(labels: Labels) -> List[object]:
-    cells = map(labels.get, COLUMNS[8:])
+    cells = map(labels.get, _LABEL_COLUMNS)
     return [escaped(cell) if isinstance(cell, str) else cell for cell in cells]

@@ -1,20 +1,17 @@
-"""Files that are no table of ours, told by their first bytes, with what to do about each."""
+"""Recognises by its first bytes a file that wifiloc cannot read, and says what to do with it."""
 
-import contextlib
-import gzip
 import os
 import re
-import zlib
 
 from edge.errors import InputError
+from edge.logs.limits import first_bytes
 
 NOT_UTF8 = "not UTF-8 text; save it as CSV UTF-8"
-_HEAD_BYTES = 2**16
 _ROWS = "CSV, with a row for each reading and the columns time_s, bssid, rss_dbm, x_m and y_m"
 _TABLE = "CSV, with a row for each scan: x, y, and a column of dBm for each AP"
 _BAG = f"export its scans and poses as {_ROWS}"
 _UNPACK = "unpack it, and give the CSV files in it"
-# The first that matches holds. A zip file has its first entries' names near its start.
+# The first match wins. A zip file has the names of its first entries near its start.
 _KINDS = (
     (rb"MATLAB \d\.\d MAT-file", f"a MATLAB file; export it with writetable, as {_TABLE}"),
     (rb"#ROSBAG V", f"a ROS 1 bag; {_BAG}"),
@@ -58,15 +55,6 @@ _KINDS = (
         "wifiloc survey",
     ),
 )
-
-
-def first_bytes(path: str) -> bytes:
-    """Unpacked. Why a file cannot be read is left to its reader."""
-    opener = gzip.open if path.lower().endswith(".gz") else open
-    if os.path.isfile(path):
-        with contextlib.suppress(OSError, EOFError, zlib.error), opener(path, "rb") as stream:
-            return bytes(stream.read(_HEAD_BYTES))
-    return b""
 
 
 def refuse_other_kinds(path: str) -> None:

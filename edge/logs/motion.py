@@ -1,76 +1,81 @@
-"""A log's motion rows, which are read apart from its scans and then put among them."""
+"""Separates a log's motion rows from its scans, and merges them back in time order."""
 
 import heapq
 from typing import Callable, Iterable, Iterator, Mapping, Sequence, Tuple
 
 import numpy as np
 
-from edge.logs.encoding import ODOMETRY
-from edge.logs.rows import Rows, joined, refuse_rows, slices, taken
+from edge.logs.encoding import ODOMETRY, POSE_COLUMNS
+from edge.logs.rows import Rows, in_blocks, joined, refuse_rows, select_rows
 from edge.scan import MAX_ODOMETRY, MOTION, Event, Motion, Scan
 
-_KEPT = ("run", "time_s", *ODOMETRY)
+_MOTION_COLUMNS = ("run", "time_s", *ODOMETRY)
 
 
 def without_motion(
-    source: str, blocks: Iterable[Rows], take: Callable[[Rows], None]
+    source: str, blocks: Iterable[Rows], on_motion: Callable[[Rows], None]
 ) -> Iterator[Rows]:
-    """The other rows. Those of motion go to `take` as they pass.
+    """Yields the other rows, and passes the complete poses to `on_motion`.
 
-    Motion is cumulative, so a row that lacks a number is left out, unless they all do.
+    Poses are cumulative, so an incomplete one can be dropped. If all are, the log is refused.
     """
-    lacking: Rows = {}
-    found = False
+    incomplete: Rows = {}
+    has_poses = False
     for rows in blocks:
-        moving = rows["kind"] == MOTION
+        is_motion = rows["kind"] == MOTION
         others = {name: column for name, column in rows.items() if name not in ODOMETRY}
-        if moving.any():
-            named = moving & (rows["bssid"] != "")
-            refuse_rows(source, rows, named, "a motion row cannot have a bssid")
-            poses, others = whole_poses(rows), taken(others, ~moving)
+        if is_motion.any():
+            has_bssid = is_motion & (rows["bssid"] != "")
+            refuse_rows(source, rows, has_bssid, "a motion row cannot have a bssid")
+            poses, others = complete_poses(rows), select_rows(others, ~is_motion)
             if poses:
-                found = True
-                take(poses)
+                has_poses = True
+                on_motion(poses)
             else:
-                lacking = lacking or rows
-        if len(others["line"]):
-            yield others
-    if lacking and not found:
+                incomplete = incomplete or rows
+        yield others
+    if incomplete and not has_poses:
         cause = "a motion row needs odom_x_m, odom_y_m and odom_yaw_rad"
-        refuse_rows(source, lacking, lacking["kind"] == MOTION, cause)
+        refuse_rows(source, incomplete, incomplete["kind"] == MOTION, cause)
 
 
-def whole_poses(rows: Rows) -> Rows:
-    """The rows of motion that have all of their numbers. Empty if there are none."""
-    whole = rows["kind"] == MOTION
-    for name in ODOMETRY[:3] if whole.any() else ():
-        whole &= np.abs(rows[name]) < MAX_ODOMETRY
-    return {name: rows[name][whole] for name in _KEPT} if whole.any() else {}
+def complete_poses(rows: Rows) -> Rows:
+    """The motion rows that have all three numbers, or an empty dict if there are none."""
+    complete = rows["kind"] == MOTION
+    if complete.any():  # otherwise the rows have no odometry columns
+        for name in POSE_COLUMNS:
+            complete &= np.abs(rows[name]) < MAX_ODOMETRY
+    return {name: rows[name][complete] for name in _MOTION_COLUMNS} if complete.any() else {}
 
 
-def sorted_motion(motion: Sequence[Rows], runs: Mapping[str, int]) -> Iterator[Rows]:
-    """Blocks of the same poses, by their run's number and then by time."""
+def sorted_motion(motion: Sequence[Rows], run_numbers: Mapping[str, int]) -> Iterator[Rows]:
+    """The same poses, sorted by run and then by time."""
     if not motion:
         return iter(())
     poses = joined(motion)
-    run = np.array([runs.get(name, -1) for name in poses["run"].tolist()])
-    return slices(taken(poses, np.lexsort((poses["time_s"], run))))
+    run = np.array([run_numbers.get(name, -1) for name in poses["run"].tolist()])
+    return in_blocks(select_rows(poses, np.lexsort((poses["time_s"], run))))
 
 
-def among_scans(
-    scans: Iterable[Tuple[str, Scan]], motion: Iterable[Rows], runs: Mapping[str, int]
+def merge_motion(
+    scans: Iterable[Tuple[str, Scan]], motion: Iterable[Rows], run_numbers: Mapping[str, int]
 ) -> Iterator[Tuple[str, Event]]:
-    """Both come in the order of `runs`, and by time within each. Other runs' motion is left out.
+    """Merges scans and poses, which must each be sorted by run and then by time.
 
-    Motion goes before a scan of the same time.
+    A pose comes before a scan of the same time. Poses of runs without a number are dropped.
     """
     poses: Iterator[Tuple[str, Event]] = (
         (run, Motion(time_s, x_m, y_m, yaw_rad, frame or None))
         for rows in motion
-        for run, time_s, x_m, y_m, yaw_rad, frame in zip(*(rows[name].tolist() for name in _KEPT))
-        if run in runs
+        for run, time_s, x_m, y_m, yaw_rad, frame in zip(
+            *(rows[name].tolist() for name in _MOTION_COLUMNS)
+        )
+        if run in run_numbers
     )
-    # A log that is still being recorded may have gained a run since it was checked.
-    return heapq.merge(
-        poses, scans, key=lambda item: (runs.get(item[0], len(runs)), item[1].time_s)
-    )
+
+    def replay_order(item: Tuple[str, Event]) -> Tuple[int, float]:
+        run, event = item
+        # A log that is still being recorded may have gained a run since it was checked.
+        return run_numbers.get(run, len(run_numbers)), event.time_s
+
+    return heapq.merge(poses, scans, key=replay_order)

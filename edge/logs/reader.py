@@ -1,6 +1,9 @@
-"""The one reader of scan logs, for training and for devices.
+"""Reads a scan log on a device. Training shares all of the steps:
 
-A file (`text`) is a `table` of `cells`, which become `rows`, and then `scans`.
+1. `text.py` and `table.py` find the header and split the file into cells.
+2. `headers.py` tells which column is which.
+3. `cells.py` and `rows.py` parse the cells. `loggers/` gives the same rows from other apps' files.
+4. `scans.py` groups the rows into scans, and `waypoints.py` gives a walk's readings positions.
 """
 
 import itertools
@@ -11,19 +14,19 @@ import numpy as np
 
 from edge.errors import InputError, NoScansError
 from edge.logs.advice import unknown_table
-from edge.logs.cells import cell_name, numbered
-from edge.logs.chosen import NotOffered
+from edge.logs.cells import cell_name, factorize
+from edge.logs.chosen import NoColumnsOption
 from edge.logs.encoding import MOTION_HEADER
 from edge.logs.headers import find_columns, is_log_header
-from edge.logs.limits import unpacked_blocks
+from edge.logs.limits import is_gzipped, unpacked_blocks
 from edge.logs.loggers.read import logger_of, logger_rows
-from edge.logs.motion import among_scans, sorted_motion, whole_poses, without_motion
-from edge.logs.order import MotionOrder, ScanOrder, late_scans_in_turn
-from edge.logs.rows import Rows, joined, parse_rows, refuse_rows, slices, taken
-from edge.logs.scans import check_scan_sizes, group_rows, readings, scan_starts
+from edge.logs.motion import complete_poses, merge_motion, sorted_motion
+from edge.logs.order import MotionOrder, ScanOrder, sort_late_scans
+from edge.logs.rows import Rows, in_blocks, joined, parse_rows, refuse_rows, select_rows
+from edge.logs.scans import group_rows, only_scans, to_readings, whole_scans
 from edge.logs.table import Cells, find_table
-from edge.logs.text import text_ways
-from edge.logs.waypoints import place_rows, without_waypoints
+from edge.logs.text import text_layouts
+from edge.logs.waypoints import label_from_waypoints
 from edge.scan import Event, Reading
 from edge.site import Place
 
@@ -35,50 +38,57 @@ _ZEROS = bytes(64)
 
 
 def read_rows(path: str, labels: bool) -> Iterator[Rows]:
-    """Waypoints and motion are among them. A logger's waypoints are read only with `labels`."""
+    """Yields rows of every kind. Another app's waypoints are included only with `labels`."""
     logger = logger_of(path)
     if logger:
         return logger_rows(logger, path, labels)
-    return parse_rows(path, _log_cells(path), labels, NotOffered())
+    return parse_rows(path, _log_cells(path), labels, NoColumnsOption())
 
 
 def _log_cells(path: str) -> Iterator[Cells]:
-    ways, chosen = text_ways(path), NotOffered()
-    table = find_table(ways, chosen, lambda header: is_log_header(header, chosen))
+    layouts, chosen = text_layouts(path), NoColumnsOption()
+    table = find_table(layouts, chosen, lambda header: is_log_header(header, chosen))
     if not table:
-        raise unknown_table(path, ways(), chosen, _EXPECTED)
-    found = find_columns(table, chosen)
-    if "time_s" not in found:
+        raise unknown_table(path, layouts(), chosen, _EXPECTED)
+    columns = find_columns(table, chosen)
+    if "time_s" not in columns:
         raise table.error(f"its header has no time_s; {_CONVERT}")
-    yield from table.blocks(found)
+    yield from table.blocks(columns)
 
 
 def read_scan_log(path: str) -> Iterator[Tuple[str, Event]]:
-    """(run, scan or motion), run after run and in time order within each. Labels are not read.
+    """Yields (run, scan or motion), sorted by run and then by time. Labels are not read.
 
     The whole file is checked before this returns. A long log that is in order is then read again
     as it is replayed, in constant memory.
     """
-    motion_order = MotionOrder()
-    order = None if _is_short(path) else _order(path, _scan_rows(path, False, motion_order.add))
-    if not order:
-        motion: List[Rows] = []
-        table = group_rows(path, _all_rows(path, _scan_rows(path, False, motion.append)))
-        names = numbered(table.rows["run"][table.newest_rows].tolist())[1]
-        runs = {name: number for number, name in enumerate(names)}
-        return among_scans(table.scans(), sorted_motion(motion, runs), runs)
+    if not _is_held_in_memory(path):
+        motion_order = MotionOrder()
+        order = _checked_order(path, _scan_rows(path, False, motion_order.add))
+        if order:
+            return _streamed_events(path, order, motion_order)
+    motion: List[Rows] = []
+    table = group_rows(path, _in_one_block(path, _scan_rows(path, False, motion.append)))
+    _, runs = factorize(table.rows["run"][table.newest_rows].tolist())
+    run_numbers = {run: number for number, run in enumerate(runs)}
+    return merge_motion(table.scans(), sorted_motion(motion, run_numbers), run_numbers)
+
+
+def _streamed_events(
+    path: str, order: ScanOrder, motion_order: MotionOrder
+) -> Iterator[Tuple[str, Event]]:
     scans = (scan for rows in _scan_rows(path, False) for scan in group_rows(path, rows).scans())
-    # Motion has a reader of its own, because its rows may be anywhere among the scans'.
-    poses = filter(None, map(whole_poses, read_rows(path, False) if motion_order.runs else ()))
-    return among_scans(
-        late_scans_in_turn(scans) if order.has_late_scans else scans,
-        poses if motion_order.follows(order.runs) else sorted_motion(list(poses), order.runs),
-        order.runs,
-    )
+    # Motion is read in a pass of its own, because its rows may be anywhere in the file.
+    blocks = read_rows(path, False) if motion_order.runs else ()
+    poses: Iterable[Rows] = filter(None, map(complete_poses, blocks))
+    if not motion_order.is_sorted(order.run_numbers):
+        poses = sorted_motion(list(poses), order.run_numbers)
+    in_order = sort_late_scans(scans) if order.has_late_scans else scans
+    return merge_motion(in_order, poses, order.run_numbers)
 
 
 def is_spoiled(path: str) -> bool:
-    """True of what a full disk or a power cut leaves: part of a header, or blocks of zeros."""
+    """Whether the file is part of a header, or has blocks of zeros, as after a power cut."""
     head = b""
     for block in unpacked_blocks(path):
         head = head or block
@@ -88,7 +98,7 @@ def is_spoiled(path: str) -> bool:
 
 
 def read_devices(path: str) -> Dict[str, str]:
-    """The device that each run of a scan log names, if it names one."""
+    """Maps each run of a scan log to its device, if the log names one."""
     devices: Dict[str, str] = {}
     for cells in () if logger_of(path) else _log_cells(path):
         if "device" not in cells.columns:
@@ -99,20 +109,20 @@ def read_devices(path: str) -> Dict[str, str]:
 
 
 def read_labelled(path: str, scale_m: float = 1.0) -> Iterator[Tuple[Place, Reading]]:
-    """Each reading of a survey log with its place. Those that a walk cannot place are left out."""
-    for rows in _placed_rows(path):
+    """Yields each reading with its place. Readings that a walk's waypoints miss are left out."""
+    for rows in _labelled_rows(path):
         x_m, y_m = rows["x_m"], rows["y_m"]
         unplaced = ~(np.abs(x_m) + np.abs(y_m) < _MAX_COORDINATE)
         refuse_rows(path, rows, unplaced, "x_m and y_m must say where the reading was taken")
         floors, buildings = ([name or None for name in rows[n]] for n in ("floor", "building"))
         places = map(Place, (x_m * scale_m).tolist(), (y_m * scale_m).tolist(), floors, buildings)
-        yield from zip(places, readings(rows, slice(None)))
+        yield from zip(places, to_readings(rows, slice(None)))
 
 
-def _placed_rows(path: str) -> Iterator[Rows]:
-    """Walks are placed all at once, since each takes all of its waypoints and motion."""
+def _labelled_rows(path: str) -> Iterator[Rows]:
+    """Streams a log that is in order. A walk is held in memory, as it needs all its waypoints."""
     waypoints: List[Rows] = []
-    order = _order(path, _scan_rows(path, True, waypoints=waypoints))
+    order = _checked_order(path, _scan_rows(path, True, on_waypoints=waypoints.append))
     in_order = order and not order.has_late_scans
     if in_order and not waypoints:
         for rows in _scan_rows(path, True):
@@ -121,13 +131,13 @@ def _placed_rows(path: str) -> Iterator[Rows]:
         return
     waypoints.clear()
     motion: List[Rows] = []
-    rows = _all_rows(path, _scan_rows(path, True, motion.append, waypoints))
+    rows = _in_one_block(path, _scan_rows(path, True, motion.append, waypoints.append))
     rows = rows if in_order else group_rows(path, rows).rows
     _refuse_degrees(path, joined(waypoints) if waypoints else rows)
     if waypoints:
-        walked = place_rows(path, rows, joined(waypoints), motion)
-        rows = taken(rows, ~(walked & np.isnan(rows["x_m"])))
-    yield from slices(rows)
+        in_walk = label_from_waypoints(path, rows, joined(waypoints), motion)
+        rows = select_rows(rows, ~(in_walk & np.isnan(rows["x_m"])))
+    yield from in_blocks(rows)
 
 
 def _refuse_degrees(path: str, rows: Rows) -> None:
@@ -139,49 +149,33 @@ def _refuse_degrees(path: str, rows: Rows) -> None:
         )
 
 
-def _is_short(path: str) -> bool:
-    """If so it is parsed only once, and held. A logger's recording is read whole in any case."""
-    plain = os.path.isfile(path) and not path.lower().endswith(".gz")
-    return bool((plain and os.path.getsize(path) <= _SHORT_LOG_BYTES) or logger_of(path))
+def _is_held_in_memory(path: str) -> bool:
+    """True of a short log, and of another app's file, whose parser reads it whole anyway."""
+    is_plain = os.path.isfile(path) and not is_gzipped(path)
+    return bool((is_plain and os.path.getsize(path) <= _SHORT_LOG_BYTES) or logger_of(path))
 
 
 def _scan_rows(
     path: str,
     labels: bool,
-    take_motion: Callable[[Rows], None] = lambda _: None,
-    waypoints: Optional[List[Rows]] = None,
+    on_motion: Callable[[Rows], None] = lambda _: None,
+    on_waypoints: Callable[[Rows], None] = lambda _: None,
 ) -> Iterator[Rows]:
-    """Blocks of whole scans. Waypoints are added to the list as they pass."""
-    rows = without_motion(path, read_rows(path, labels), take_motion)
-    return whole_scans(path, without_waypoints(rows, [] if waypoints is None else waypoints))
+    return whole_scans(path, only_scans(path, read_rows(path, labels), on_motion, on_waypoints))
 
 
-def _all_rows(source: str, blocks: Iterable[Rows]) -> Rows:
-    every = list(blocks)
-    if not every:
+def _in_one_block(source: str, blocks: Iterable[Rows]) -> Rows:
+    blocks = list(blocks)
+    if not blocks:
         raise NoScansError(f"{source}: has no Wi-Fi scans")
-    return joined(every)
+    return joined(blocks)
 
 
-def whole_scans(source: str, blocks: Iterable[Rows]) -> Iterator[Rows]:
-    """The same rows, in blocks that part no neighbouring rows of one scan."""
-    held: Rows = {}
-    for block in blocks:
-        rows = joined([held, block]) if held else block
-        starts = scan_starts(rows)
-        check_scan_sizes(source, rows, np.r_[starts, len(rows["line"])])
-        held = taken(rows, slice(starts[-1], None))
-        if starts[-1]:
-            yield taken(rows, slice(starts[-1]))
-    if held:
-        yield held
-
-
-def _order(source: str, blocks: Iterable[Rows]) -> Optional[ScanOrder]:
-    """None if there are no scans, or they need sorting. Otherwise all of them were checked."""
+def _checked_order(source: str, blocks: Iterable[Rows]) -> Optional[ScanOrder]:
+    """Checks every scan. Returns None if there are none, or as soon as they need sorting."""
     order = ScanOrder()
     for rows in blocks:
         if not order.add(rows):
             return None
-        group_rows(source, rows)
-    return order if order.runs else None
+        group_rows(source, rows)  # for its checks
+    return order if order.run_numbers else None

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import functools
 import io
 import itertools
 import os
@@ -11,16 +10,7 @@ import re
 import stat
 import uuid
 from datetime import datetime, timezone
-from typing import (
-    IO,
-    Iterable,
-    Iterator,
-    List,
-    Mapping,
-    NamedTuple,
-    Optional,
-    Sequence,
-)
+from typing import IO, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence
 
 from edge.errors import DiskError, InputError
 from edge.files import SURVEY, check_output, lock, replacing, sync_name
@@ -29,14 +19,16 @@ from edge.logs.encoding import (
     HEADER,
     MOTION_HEADER,
     ODOMETRY,
+    PLACE_COLUMNS,
     Labels,
     escaped,
     log_rows,
     motion_row,
+    waypoint_cells,
 )
-from edge.scan import ENU, MOTION, WAYPOINT, Event, Motion, Reading, Scan
+from edge.scan import ENU, MOTION, Event, Motion, Scan
 
-_BLOCK_BYTES = 2**20  # also the longest row, or torn end, that a recorded log can have
+_BLOCK_BYTES = 2**20  # also the longest row, whole or cut off, that a recorded log can have
 
 
 def _csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
@@ -45,9 +37,9 @@ def _csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode(errors="surrogateescape")
 
 
-def _filled(row: Sequence[object]) -> str:
-    """Which labels a row has. `train` needs the same ones on every row of a file."""
-    names = [name for name, cell in zip(COLUMNS[8:12], row[8:12]) if cell not in (None, "")]
+def _label_names(labels: Labels) -> str:
+    """Lists the labels that have a value. `train` needs the same ones on every row of a file."""
+    names = [name for name in PLACE_COLUMNS if labels.get(name) not in (None, "")]
     return ", ".join(names) or "no labels"
 
 
@@ -61,7 +53,7 @@ def checked_label(text: str) -> str:
 
 
 class Row(NamedTuple):
-    """The cells of a recorded row under COLUMNS, all empty if it is too short, and its bytes."""
+    """A row of a recorded log. The cells are those of COLUMNS, and all empty in a short row."""
 
     time_s: str
     scan: str
@@ -77,10 +69,11 @@ class Row(NamedTuple):
     floor: str
     run: str
     device: str
-    offset: int
-    raw: bytes
+    offset: int  # in the file, in bytes
+    raw: bytes  # as the file has it
 
     def edited(self, labels: Labels) -> bytes:
+        """The row's bytes, with these labels replaced."""
         cells: List[object] = [*next(csv.reader([self.raw.decode(errors="surrogateescape")]))]
         for name, label in labels.items():
             cells[COLUMNS.index(name)] = escaped(label) if isinstance(label, str) else label
@@ -88,14 +81,14 @@ class Row(NamedTuple):
 
 
 class LogWriter:
-    """One new run at the end of a log, which is created if it is missing. A context manager.
+    """Appends a new run to a log, which is created if it is missing. Use it as a context manager.
 
-    A log has one writer at a time; a second is refused. It gains the columns of motion only when
-    it needs them, so one of Wi-Fi alone keeps the header that other programs may rely on.
+    A second writer to the same log is refused. A log gains the motion columns only when it needs
+    them, so that a log of Wi-Fi alone keeps the header that other programs may rely on.
     """
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
-        """Without `sync` a scan survives a kill but perhaps not a power cut, and costs no wait."""
+        """Without `sync`, writes do not wait for the disk, so a power cut may lose more scans."""
         check_output(path, may_be=SURVEY)
         if path.lower().endswith((".gz", ".xlsx")):
             raise InputError(f"{path}: a log is recorded as plain CSV; name it .csv")
@@ -104,15 +97,15 @@ class LogWriter:
         self.device = checked_label(device or platform.node())
         self.scans = 0
         with contextlib.ExitStack() as files:
-            self._file = self._claim(path, files)
-            self._check_in_place()
+            self._file = self._open_locked(path, files)
+            self._check_not_moved()
             try:
-                self._mend_end()
+                self._repair_end()
             except DiskError:
                 if not self.size_bytes:  # there was no room for even the header
                     os.unlink(path)
                 raise
-            self._filled = self._first_filled()
+            self._label_names = self._read_label_names()
             self._files = files.pop_all()
 
     @property
@@ -127,13 +120,13 @@ class LogWriter:
         # Runs sort by date, which is how `train` tells the newest.
         self.run = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
 
-    def _claim(self, path: str, files: contextlib.ExitStack) -> IO[bytes]:
+    def _open_locked(self, path: str, files: contextlib.ExitStack) -> IO[bytes]:
         file = files.enter_context(open(path, "a+b", buffering=0))  # noqa: SIM115
         lock(file, self.path)
         return file
 
-    def _check_in_place(self) -> None:
-        """Scans written to a file that has lost its name would vanish."""
+    def _check_not_moved(self) -> None:
+        """Scans would be lost if they were written to a file that was deleted or replaced."""
         ours = os.fstat(self._file.fileno())
         if not (os.path.exists(self.path) and os.path.samestat(os.stat(self.path), ours)):
             raise InputError(f"{self.path}: another program moved or replaced it; start again")
@@ -141,15 +134,14 @@ class LogWriter:
     def _read(self, start: int, count: int = _BLOCK_BYTES) -> bytes:
         return os.pread(self._file.fileno(), count, start)
 
-    def _mend_end(self) -> None:
-        """Ends a whole last row, removes a torn one, and gives an empty log its header."""
+    def _repair_end(self) -> None:
+        """Adds a missing line break, removes a cut-off last row, or gives an empty log a header."""
         start = max(0, self._file.seek(0, os.SEEK_END) - _BLOCK_BYTES)
         before, newline, last = self._read(start).rpartition(b"\n")
         head = self._read(0, len(MOTION_HEADER))
         self.header = MOTION_HEADER if head == MOTION_HEADER else HEADER
-        if not (head.startswith(HEADER) or MOTION_HEADER.startswith(head)) or (
-            start and not newline
-        ):
+        has_our_header = head.startswith(HEADER) or MOTION_HEADER.startswith(head)
+        if not has_our_header or (start and not newline):
             raise InputError(f"{self.path}: exists, and is not a log that wifiloc recorded")
         self.is_new = not newline
         if self.is_new:
@@ -165,33 +157,35 @@ class LogWriter:
         ends_well = self.header == HEADER or row.endswith((b",", ENU.encode()))
         return row.count(b",") >= self.header.count(b",") and b"\0" not in row and ends_well
 
-    def _first_filled(self) -> Optional[str]:
-        return next(
-            (_filled(row) for row in self.rows() if row.time_s and row.kind != MOTION), None
-        )
+    def _read_label_names(self) -> Optional[str]:
+        """The labels that the log's first row has, or None if it has no rows but motion."""
+        rows = (row for row in self.rows() if row.time_s and row.kind != MOTION)
+        return next((_label_names(row._asdict()) for row in rows), None)
 
     def rows(self, start: int = 0) -> Iterator[Row]:
-        """From this offset on. Write nothing to the log until they have been read."""
-        offset, lines = max(start, len(self.header)), []
-        missing = [""] * len(COLUMNS)
+        """Yields the rows from this byte offset on. Do not write to the log while iterating."""
+        offset = max(start, len(self.header))
+        row_lines: List[bytes] = []  # a row with a quoted line break has several
+        blank = [""] * len(COLUMNS)
 
         def decoded(line: bytes) -> str:
-            lines.append(line)
+            row_lines.append(line)
             return line.decode(errors="replace")
 
+        try:
+            for cells in csv.reader(map(decoded, self._lines(offset))):
+                raw = b"".join(row_lines)
+                row_lines.clear()
+                whole = cells[: len(COLUMNS)] if len(cells) >= len(COLUMNS) else blank
+                yield Row._make([*whole, offset, raw])
+                offset += len(raw)
+        except csv.Error as error:
+            raise InputError(f"{self.path}: a row is damaged ({error})") from None
+
+    def _lines(self, offset: int) -> Iterator[bytes]:
         with open(self._file.fileno(), "rb", closefd=False) as stream:
             stream.seek(offset)
-            try:
-                for cells in csv.reader(
-                    map(decoded, iter(functools.partial(stream.readline, _BLOCK_BYTES), b""))
-                ):
-                    raw = b"".join(lines)
-                    lines.clear()
-                    whole = cells[: len(COLUMNS)] if len(cells) >= len(COLUMNS) else missing
-                    yield Row._make([*whole, offset, raw])
-                    offset += len(raw)
-            except csv.Error as error:
-                raise InputError(f"{self.path}: a row is damaged ({error})") from None
+            yield from iter(lambda: stream.readline(_BLOCK_BYTES), b"")
 
     def __enter__(self) -> "LogWriter":
         return self
@@ -205,72 +199,67 @@ class LogWriter:
     def write(
         self, scan: Scan, labels: Labels, by_time: Optional[Mapping[float, Labels]] = None
     ) -> None:
-        """Labels are any of x_m, y_m, building and floor: for all readings, or by their time."""
+        """Appends a scan with any of PLACE_COLUMNS. `by_time` labels each reading by its time."""
         labels = {**labels, "run": self.run, "device": self.device}
         rows = list(log_rows(scan, self.scans, labels, by_time))
-        filled = _filled(rows[0])
-        self._check_filled(filled)
+        first_row = dict(zip(COLUMNS, rows[0]))
+        self.check_labels(first_row)
         self._append(self._encoded(rows))
-        self._filled = filled
+        self._label_names = _label_names(first_row)
         self.scans += 1
 
-    def waypoint_row(self, time_s: float, labels: Labels) -> bytes:
-        """For `replace_from`. The labels may name another run than the present one."""
-        labels = {"run": self.run, "device": self.device, **labels}
-        (row,) = log_rows(Scan(time_s, WAYPOINT, [Reading(time_s, "")]), 0, labels)
-        return self._encoded([[time_s, None, *row[2:]]])
-
     def write_walked(self, *events: Event) -> None:
-        """Scans and motion of a run that began with a waypoint. The waypoints give them labels."""
-        labels, content = {"run": self.run, "device": self.device}, []
+        """Appends scans and motion without labels. In a walk, the waypoints supply those."""
+        labels = {"run": self.run, "device": self.device}
         if any(isinstance(event, Motion) for event in events):
             self.add_motion_columns()
+        rows = []
         for event in events:
             if isinstance(event, Motion):
-                content.append(_csv_bytes([motion_row(event, labels)]))
+                rows.append(motion_row(event, labels))
             else:
-                content.append(self._encoded(log_rows(event, self.scans, labels)))
+                rows += log_rows(event, self.scans, labels)
                 self.scans += 1
-        if content:
-            self._append(b"".join(content))
-
-    def _encoded(self, rows: Iterable[Sequence[object]]) -> bytes:
-        padding = [None] * len(ODOMETRY) * self.has_motion
-        return _csv_bytes([*row, *padding] for row in rows)
-
-    def check_labels(self, labels: Labels) -> None:
-        """Refuses, as `write` would, other labels than those that the log's scans have."""
-        self._check_filled(_filled([labels.get(name) for name in COLUMNS]))
-
-    def _check_filled(self, filled: str) -> None:
-        if self._filled not in (None, filled):
-            raise InputError(
-                f"{self.path}: its scans have {self._filled}, but this one has {filled}; "
-                "label it alike, or record to another file"
-            )
+        if rows:
+            self._append(self._encoded(rows))
 
     def write_motion(self, motion: Motion) -> None:
+        """The part of `write_walked` that `RotatingLog` also offers to a `Recorder`."""
         self.write_walked(motion)
 
+    def waypoint_row(self, time_s: float, labels: Labels) -> bytes:
+        """Encodes a waypoint for `replace_from`. The labels may name an earlier run."""
+        labels = {"run": self.run, "device": self.device, **labels}
+        return self._encoded([waypoint_cells(time_s, labels)])
+
+    def _encoded(self, rows: Iterable[List[object]]) -> bytes:
+        width = len(COLUMNS + ODOMETRY if self.has_motion else COLUMNS)
+        return _csv_bytes(row + [None] * (width - len(row)) for row in rows)
+
+    def check_labels(self, labels: Labels) -> None:
+        """Refuses labels that fill other columns than the log's earlier scans do."""
+        if self._label_names not in (None, _label_names(labels)):
+            raise InputError(
+                f"{self.path}: its scans have {self._label_names}, but this one has "
+                f"{_label_names(labels)}; label it alike, or record to another file"
+            )
+
     def add_motion_columns(self) -> None:
-        """Copies a log that lacks them, atomically, which takes a while if it is long."""
+        """Rewrites a log that lacks these columns, atomically. That is slow if the log is long."""
         if not self.has_motion:
-            self._check_in_place()
-            self._rewrite(self._widened())
+            self._replace_file(self._with_motion_columns())
             self.header = MOTION_HEADER
 
-    def _widened(self) -> Iterator[bytes]:
+    def _with_motion_columns(self) -> Iterator[bytes]:
         yield MOTION_HEADER
-        quotes = 0  # while they are odd, a line break is inside a cell
-        with open(self._file.fileno(), "rb", closefd=False) as stream:
-            stream.seek(len(HEADER))
-            for line in iter(lambda: stream.readline(_BLOCK_BYTES), b""):
-                cells, quotes = line.rstrip(b"\r\n"), quotes + line.count(b'"')
-                ends_row = cells and line.endswith(b"\n") and quotes % 2 == 0
-                yield cells + b"," * len(ODOMETRY) + line[len(cells) :] if ends_row else line
+        quotes = 0  # while the count is odd, a line break is inside a cell
+        for line in self._lines(len(HEADER)):
+            cells, quotes = line.rstrip(b"\r\n"), quotes + line.count(b'"')
+            ends_row = cells and line.endswith(b"\n") and quotes % 2 == 0
+            yield cells + b"," * len(ODOMETRY) + line[len(cells) :] if ends_row else line
 
     def _append(self, content: bytes, sync: bool = False) -> None:
-        self._check_in_place()
+        self._check_not_moved()
         size = self._file.seek(0, os.SEEK_END)
         try:
             while content:
@@ -285,28 +274,28 @@ class LogWriter:
         return self._read(offset, max(0, self.size_bytes - offset))
 
     def replace_from(self, offset: int, rows: bytes) -> None:
-        """Gives the log another end, in place. It is on the disk when this returns."""
-        self._check_in_place()
+        """Replaces the log's end from this byte offset on, and waits until it is on the disk."""
+        self._check_not_moved()
         self._file.truncate(offset)
         self._append(rows, sync=True)
-        self._filled = self._first_filled()
+        self._label_names = self._read_label_names()
 
     def rewrite(self, rows: Iterable[bytes]) -> None:
-        """Replaces all of its rows, atomically."""
-        self._check_in_place()
-        self._rewrite(itertools.chain([self.header], rows))
-        self._filled = self._first_filled()
+        """Replaces all of the log's rows, atomically."""
+        self._replace_file(itertools.chain([self.header], rows))
+        self._label_names = self._read_label_names()
 
     def create_beside(self, path: str, anew: bool = False) -> None:
-        """A file for rows of this log, which is no easier to read than the log is."""
+        """Creates a file with the log's permissions, to hold its rows. `anew` empties it."""
         mode = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC * anew, mode))
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if anew else 0), mode))
 
-    def _rewrite(self, pieces: Iterable[bytes]) -> None:
+    def _replace_file(self, pieces: Iterable[bytes]) -> None:
+        self._check_not_moved()
         with replacing(self.path, locked=True) as new:
             new.writelines(pieces)
-            # Locked before it takes the log's name, so that no other writer can come between.
-            file = self._claim(new.name, self._files)
+            # Lock the new file before it takes the log's name, so no other writer can get in.
+            file = self._open_locked(new.name, self._files)
         old, self._file = self._file, file
-        if not os.fstat(old.fileno()).st_nlink:  # else a hard link to it stays locked
+        if not os.fstat(old.fileno()).st_nlink:  # if it has a hard link, keep that locked
             old.close()

@@ -1,1 +1,1 @@
-"""Floor plans, and where they lie on the Earth."""
+"""Floor plans, their areas, and where they lie on the Earth."""

@@ -1,4 +1,4 @@
-"""A floor's areas: the polygons of a GeoJSON file. docs/formats.md describes it."""
+"""Reads a floor's areas from the polygons of a GeoJSON file, as docs/formats.md describes."""
 
 import json
 import math
@@ -17,7 +17,7 @@ _WALKABLE = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 
 class Area(NamedTuple):
-    """One polygon. A multipolygon is several."""
+    """One polygon. A multipolygon becomes several areas."""
 
     rings: List[np.ndarray]  # each [point, 2]; the outline, and then its holes
     walkable: Optional[bool]
@@ -25,7 +25,7 @@ class Area(NamedTuple):
 
 
 def read_areas(path: str, in_degrees: bool) -> List[Area]:
-    """Points stay as the file has them: x and y, or longitude and latitude."""
+    """The points are not converted, so they are x and y, or longitude and latitude."""
     features = read_collection(path)["features"]
     areas = [area for parts in feature_areas(path, features, in_degrees) for area in parts]
     if features and not areas:
@@ -34,7 +34,7 @@ def read_areas(path: str, in_degrees: bool) -> List[Area]:
 
 
 def read_collection(path: str) -> Dict[str, Any]:
-    """The whole file. A lone feature or geometry is put into a collection."""
+    """Parses the file. A lone feature or geometry is wrapped in a collection."""
     try:
         document = json.loads(read_whole(path, MAX_FILE_BYTES))
     except UnicodeDecodeError:
@@ -50,15 +50,15 @@ def read_collection(path: str) -> Dict[str, Any]:
 
 
 def feature_areas(path: str, features: List[Any], in_degrees: bool) -> List[List[Area]]:
-    """Each feature's polygons."""
+    """Checks the features, and returns a list of polygons for each."""
     areas: List[List[Area]] = []
     polygons = points = 0
     for number, feature in enumerate(features, 1):
-        name = ""
+        named = ""  # for messages
         areas.append([])
         try:
             properties = _properties(feature)
-            name = f" ({properties['name']!r:.40})" if properties.get("name") else ""
+            named = f" ({properties['name']!r:.40})" if properties.get("name") else ""
             for polygon in _polygons(feature.get("geometry", feature)):
                 rings = [_ring(ring, in_degrees) for ring in polygon]
                 walkable = _walkable(properties.get("walkable"))
@@ -70,12 +70,12 @@ def feature_areas(path: str, features: List[Any], in_degrees: bool) -> List[List
                         f"{MAX_POINTS:,} points; simplify it"
                     )
         except InputError as error:
-            raise InputError(f"{path}: feature {number}{name}: {error}") from None
+            raise InputError(f"{path}: feature {number}{named}: {error}") from None
     return areas
 
 
 def is_point(value: Any) -> bool:
-    """A list that starts with x and y."""
+    """Whether the value is a list that starts with x and y."""
     xy = value[:2] if isinstance(value, list) else []
     return sum(type(one) in (int, float) and abs(one) < MAX_COORDINATE_M for one in xy) == 2
 
@@ -88,30 +88,30 @@ def _properties(feature: Any) -> Any:
 
 
 def _polygons(geometry: Any) -> Iterator[List[Any]]:
-    """Other geometry is passed over."""
-    waiting = [geometry]
-    while waiting:
-        one = waiting.pop()
+    """Yields each polygon's rings, and skips other kinds of geometry."""
+    stack = [geometry]
+    while stack:
+        one = stack.pop()
         if one is None:
             continue
         if not isinstance(one, dict) or not isinstance(one.get("type"), str):
             raise InputError("its geometry must be an object with a type")
         kind = one["type"].lower()
         if kind == "geometrycollection":
-            waiting += _listed(one.get("geometries"))
+            stack += _as_list(one.get("geometries"))
         elif kind in ("polygon", "multipolygon"):
-            parts = _listed(one.get("coordinates"))
-            yield from filter(None, map(_listed, [parts] if kind == "polygon" else parts))
+            parts = _as_list(one.get("coordinates"))
+            yield from filter(None, map(_as_list, [parts] if kind == "polygon" else parts))
 
 
-def _listed(value: Any) -> List[Any]:
+def _as_list(value: Any) -> List[Any]:
     if not isinstance(value, list):
         raise InputError("its geometry lacks a list where GeoJSON has one")
     return value
 
 
 def _ring(points: Any, in_degrees: bool) -> np.ndarray:
-    """A height after x and y is left out. The ring need not repeat its first point."""
+    """Drops any height after x and y. The ring need not repeat its first point."""
     try:
         ring = np.array([point[:2] for point in points])
     except (TypeError, ValueError, KeyError):
@@ -129,7 +129,7 @@ def _ring(points: Any, in_degrees: bool) -> np.ndarray:
 
 
 def _name(value: Any) -> Optional[str]:
-    """Only text or a number is a name. A GIS may save room 12 as 12.0, and no name as NaN."""
+    """Accepts only text or a number. A GIS may save room 12 as 12.0, and no name as NaN."""
     if isinstance(value, float) and math.isfinite(value):
         value = f"{value:.15g}"
     if isinstance(value, bool) or not isinstance(value, (str, int)):

@@ -1,6 +1,9 @@
-"""A floor's georeference from its control points, if they can be believed."""
+"""Fits a floor's georeference to its control points, and refuses points that disagree.
 
-from typing import Sequence, Tuple
+Positions here are complex numbers, x + iy, so a rotation and a scaling are one multiplication.
+"""
+
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
@@ -13,8 +16,16 @@ from edge.site import Georeference
 _MAX_SHARE, _MAX_ERROR_M = 0.02, 2.0
 
 
+class _Fit(NamedTuple):
+    """A mapping from metres east and north of an origin on the Earth to the plan's metres."""
+
+    origin_m: complex
+    east: complex  # one metre east, on the plan
+    errors_m: np.ndarray  # of each control point
+
+
 def fit_georeference(points: Sequence[ControlPoint]) -> Georeference:
-    """The shift, turn and slight scaling that fit best. Positions here are complex numbers."""
+    """Finds the shift, rotation and slight scaling that fit best, by least squares."""
     x_m, y_m, lat_deg, lon_deg = np.array(points, float).T
     frame = Georeference(points[0].lat_deg, points[0].lon_deg)
     east_m, north_m = to_metres(frame, lat_deg, lon_deg)
@@ -23,7 +34,7 @@ def fit_georeference(points: Sequence[ControlPoint]) -> Georeference:
     origin_m, east, errors_m = _fit(plan_m, earth_m)
     limit_m = max(_MAX_ERROR_M, _MAX_SHARE * span_m)
     if errors_m.max() > limit_m:
-        if _fit(plan_m.conj(), earth_m)[2].max() <= limit_m:
+        if _fit(plan_m.conj(), earth_m).errors_m.max() <= limit_m:
             raise InputError(
                 "the control points are a mirror image of the Earth; y must point up the plan, "
                 "and latitude and longitude must have their signs"
@@ -38,7 +49,7 @@ def fit_georeference(points: Sequence[ControlPoint]) -> Georeference:
 
 
 def _check_distances(plan_m: np.ndarray, earth_m: np.ndarray) -> float:
-    """Returns the longest."""
+    """Checks that each pair is as far apart on the plan as on the Earth. Returns the longest."""
     on_plan_m, on_earth_m = (abs(one_m[:, None] - one_m) for one_m in (plan_m, earth_m))
     excess = abs(on_plan_m - on_earth_m) / np.maximum(_MAX_ERROR_M, _MAX_SHARE * on_earth_m)
     one, other = divmod(int(excess.argmax()), len(plan_m))
@@ -53,11 +64,10 @@ def _check_distances(plan_m: np.ndarray, earth_m: np.ndarray) -> float:
     return float(on_earth_m.max())
 
 
-def _fit(plan_m: np.ndarray, earth_m: np.ndarray) -> Tuple[complex, complex, np.ndarray]:
-    """Where the Earth's origin lies on the plan, one metre east there, and each point's error."""
+def _fit(plan_m: np.ndarray, earth_m: np.ndarray) -> _Fit:
     centred_m = earth_m - earth_m.mean()
     east = np.vdot(centred_m, plan_m - plan_m.mean()) / np.vdot(centred_m, centred_m)
-    # A larger scaling passes the checks only with close points, whose own errors then cause it.
+    # Only points that are close together can ask for more scaling, and then it is just their error.
     east = np.clip(abs(east), 1 - _MAX_SHARE, 1 + _MAX_SHARE) * np.exp(1j * np.angle(east))
     origin_m = (plan_m - east * earth_m).mean()
-    return complex(origin_m), complex(east), abs(origin_m + east * earth_m - plan_m)
+    return _Fit(complex(origin_m), complex(east), abs(origin_m + east * earth_m - plan_m))

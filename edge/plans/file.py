@@ -1,4 +1,4 @@
-"""The plans file: a JSON list with an entry for each floor. docs/formats.md describes it."""
+"""Reads and writes the plans file: a JSON list with an entry for each floor (docs/formats.md)."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tu
 from edge.errors import InputError, Say
 from edge.files import Snapshot, replacing, take_snapshot
 from edge.plans.control_points import fit_georeference
-from edge.plans.image import MAX_PIXELS, SUFFIXES, for_browser, inspect_image
+from edge.plans.image import MAX_PIXELS, SUFFIXES, inspect_image, pgm_to_png
 from edge.plans.plan import ControlPoint, Occupancy, Plan
 from edge.plans.ros_map import parse_map_yaml
 from edge.site import Floor
@@ -24,19 +24,20 @@ _MAX_YAML_BYTES = 2**16
 _MAX_PGM_BYTES = MAX_PIXELS + 2**12
 _M_PER_PX = 1e-4, 100.0
 MAX_COORDINATE_M = 1e8
-_MIN_YAW_RAD = 1e-4  # less moves a map's far end by a centimetre in 100 m
+_MIN_YAW_RAD = 1e-4  # a smaller yaw moves a point 100 m away by under a centimetre
 _IMAGE_KEYS = ("image", "m_per_px", "origin_m")
-_KEYS = ("building", "floor", "control_points", "map", "yaw_rad", *_IMAGE_KEYS)
+_PLAN_KEYS = ("control_points", "map", "yaw_rad", *_IMAGE_KEYS)
 _STAGED = ".wifiloc-staged"
 
-_AREA_UNITS = {"m": False, "deg": True}
-# Map savers write unknown cells just above this, whatever their threshold.
+# Map savers give unknown cells an occupancy just above this, whatever their free_thresh is.
 _UNKNOWN_OCCUPANCY = 0.196
 
 Entry = Dict[str, Any]
 
 
 class AreasFile(NamedTuple):
+    """The GeoJSON file that an entry names for its floor."""
+
     label: Floor
     path: str
     in_degrees: bool
@@ -47,16 +48,17 @@ def read_plans(path: str, say: Optional[Say] = None) -> List[Plan]:
 
 
 def plans_of(path: str, entries: List[Entry], say: Optional[Say] = None) -> List[Plan]:
+    """Checks the entries of the plans file at `path`, and loads their images."""
     plans: List[Plan] = []
     for number, entry in enumerate(entries, 1):
-        with _blaming(f"{path}: entry {number}"):
+        with errors_at(f"{path}: entry {number}"):
             label = entry_label(entry)
         if has_only_areas(entry):
             continue
-        with _blaming(f"{path}: the plan of {label}"):
+        with errors_at(f"{path}: the plan of {label}"):
             if any(label == other.label for other in plans):
                 raise InputError("it is listed twice")
-            plan = _plan(entry, os.path.dirname(path))
+            plan = _read_plan(entry, os.path.dirname(path))
         if say and "yaw_rad" not in entry and abs(plan.yaw_rad) > _MIN_YAW_RAD:
             say(
                 f"{path}: the plan of {label} is turned by its map's yaw, which AMCL and ROS's "
@@ -70,26 +72,26 @@ def plans_of(path: str, entries: List[Entry], say: Optional[Say] = None) -> List
 
 
 def has_only_areas(entry: Entry) -> bool:
-    """Areas need no picture."""
-    return "areas" in entry and not any(key in entry for key in _KEYS[2:])
+    """Whether the entry has areas and no picture."""
+    return "areas" in entry and not any(key in entry for key in _PLAN_KEYS)
 
 
 def list_areas(path: str) -> List[AreasFile]:
-    """The areas files that a plans file names. `read_plans` has checked its labels."""
+    """The areas files that a plans file names. Call `read_plans` first, to check the labels."""
     found = []
     for entry in read_entries(path):
-        with _blaming(f"{path}: the plan of {entry_label(entry)}"):
+        with errors_at(f"{path}: the plan of {entry_label(entry)}"):
             found.append(areas_file(entry, os.path.dirname(path)))
     return [one for one in found if one]
 
 
 def areas_file(entry: Entry, folder: str) -> Optional[AreasFile]:
     unit = entry.get("areas_unit") or "deg"
-    if not isinstance(unit, str) or unit.lower() not in _AREA_UNITS:
+    if not isinstance(unit, str) or unit.lower() not in ("m", "deg"):
         raise InputError(f'areas_unit must be "m", or be left out for degrees, not {unit!r:.40}')
     if entry.get("areas") is None:
         return None
-    return AreasFile(entry_label(entry), _path(entry, "areas", folder), _AREA_UNITS[unit.lower()])
+    return AreasFile(entry_label(entry), _path(entry, "areas", folder), unit.lower() == "deg")
 
 
 def save_plans(path: str, plans: Iterable[Plan]) -> None:
@@ -97,7 +99,7 @@ def save_plans(path: str, plans: Iterable[Plan]) -> None:
 
 
 def stored_entry(path: str, plan: Plan) -> Entry:
-    """For the plans file at `path`, beside which it stores the image. None is ever overwritten."""
+    """Stores the plan's image beside the plans file at `path`, and returns the plan's entry."""
     entry: Entry = {key: text for key, text in plan.label._asdict().items() if text}
     entry.update(m_per_px=plan.m_per_px, origin_m=list(plan.origin_m))
     if plan.yaw_rad:
@@ -105,7 +107,7 @@ def stored_entry(path: str, plan: Plan) -> Entry:
     if plan.control_points:
         entry["control_points"] = [dict(point._asdict()) for point in plan.control_points]
     stem = f"{file_stem('plan', plan.label)}-{hashlib.sha256(plan.image).hexdigest()[:8]}"
-    suffix = SUFFIXES[inspect_image(plan.image)[0]]
+    suffix = SUFFIXES[inspect_image(plan.image).media_type]
     return dict(entry, image=store_file(os.path.dirname(path), stem, suffix, plan.image))
 
 
@@ -116,14 +118,14 @@ def write_entries(path: str, entries: Any) -> None:
 
 
 def stage_plans(path: str, entries: List[Entry], log_path: str) -> None:
-    """These entries hold from the moment at which the log is replaced, so both change at once."""
+    """Stores entries that take effect when the log is replaced, so that both change atomically."""
     folder = os.path.realpath(os.path.dirname(path))
     log = take_snapshot(log_path)._replace(path=os.path.relpath(os.path.realpath(log_path), folder))
     write_entries(path + _STAGED, {"log": log, "entries": entries})
 
 
 def settle_plans(path: str) -> None:
-    """Leaves a plans file, with the entries that hold now, and no staged ones."""
+    """Creates a missing plans file. Applies staged entries that took effect, and drops others."""
     if not os.path.exists(path):
         write_entries(path, [])
     if os.path.exists(path + _STAGED):
@@ -136,7 +138,7 @@ def file_stem(kind: str, label: Floor) -> str:
 
 
 def store_file(folder: str, stem: str, suffix: str, content: bytes) -> str:
-    """Returns its name, which is numbered if a file with other content has the plain one."""
+    """Returns the file's name. That gets a number, if it would overwrite other content."""
     name, numbers = stem + suffix, itertools.count(2)
     while os.path.lexists(os.path.join(folder, name)):
         with contextlib.suppress(InputError):
@@ -149,7 +151,8 @@ def store_file(folder: str, stem: str, suffix: str, content: bytes) -> str:
 
 
 @contextlib.contextmanager
-def _blaming(place: str) -> Iterator[None]:
+def errors_at(place: str) -> Iterator[None]:
+    """Puts `place` before the message of any InputError."""
     try:
         yield
     except InputError as error:
@@ -169,6 +172,7 @@ def read_whole(path: str, max_bytes: int) -> bytes:
 
 
 def read_entries(path: str) -> List[Entry]:
+    """The file's entries, or the staged ones if those have taken effect."""
     entries = _read_json(path)
     if os.path.exists(path + _STAGED):
         staged = _read_json(path + _STAGED)
@@ -185,37 +189,39 @@ def read_entries(path: str) -> List[Entry]:
 
 def _read_json(path: str) -> Any:
     try:
-        return json.loads(read_whole(path, MAX_FILE_BYTES), object_pairs_hook=_without_repeats)
+        return json.loads(read_whole(path, MAX_FILE_BYTES), object_pairs_hook=_with_unique_keys)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON: {error}") from None
 
 
-def _without_repeats(pairs: List[Tuple[str, Any]]) -> Entry:
+def _with_unique_keys(pairs: List[Tuple[str, Any]]) -> Entry:
     if len(dict(pairs)) < len(pairs):
         raise ValueError("an object has the same key twice")
     return dict(pairs)
 
 
-def _plan(entry: Entry, folder: str) -> Plan:
+def _read_plan(entry: Entry, folder: str) -> Plan:
     if "map" not in entry:
-        return _placed(entry, _image(_path(entry, "image", folder)))
+        return _placed_plan(entry, _read_image(_path(entry, "image", folder)))
     if any(key in entry for key in _IMAGE_KEYS):
         raise InputError("give either map, or image with m_per_px and origin_m")
     path = _path(entry, "map", folder)
     fields = parse_map_yaml(read_whole(path, _MAX_YAML_BYTES).decode("utf-8-sig", "replace"))
-    with _blaming(path):
+    with errors_at(path):
         *origin_m, yaw_rad = _numbers(fields, "origin", 3)
         m_per_px = _number(fields.get("resolution"), "resolution", *_M_PER_PX)
-        image = _image(_path(fields, "image", os.path.dirname(path)))
+        image = _read_image(_path(fields, "image", os.path.dirname(path)))
         occupancy = _occupancy(fields)
-    plan = _placed({"yaw_rad": yaw_rad, **entry, "m_per_px": m_per_px, "origin_m": origin_m}, image)
+    plan = _placed_plan(
+        {"yaw_rad": yaw_rad, **entry, "m_per_px": m_per_px, "origin_m": origin_m}, image
+    )
     return plan._replace(occupancy=occupancy)
 
 
 def _occupancy(fields: Entry) -> Occupancy:
-    """As ROS's map server reads it, except that a saver's unknown cells are never free."""
+    """The free grey levels, as in ROS's map server, except that unknown cells are never free."""
     free = _number(fields.get("free_thresh", _UNKNOWN_OCCUPANCY), "free_thresh", 0, 1)
-    if str(fields.get("mode")).lower() == "raw":  # levels are per cent
+    if str(fields.get("mode")).lower() == "raw":  # grey levels are percentages
         return Occupancy(0, 100 * free)
     if str(fields.get("negate", 0)).lower() in ("1", "true"):
         return Occupancy(0, 255 * free)
@@ -229,15 +235,15 @@ def _path(fields: Entry, key: str, folder: str) -> str:
     return os.path.join(folder, name.replace("\\", "/"))
 
 
-def _image(path: str) -> bytes:
+def _read_image(path: str) -> bytes:
     data = read_whole(path, _MAX_PGM_BYTES)
-    with _blaming(path):
-        image = for_browser(data)
+    with errors_at(path):
+        image = pgm_to_png(data)
         inspect_image(image)
     return image
 
 
-def _placed(entry: Entry, image: bytes) -> Plan:
+def _placed_plan(entry: Entry, image: bytes) -> Plan:
     x_m, y_m = _numbers(entry, "origin_m", 2)
     return Plan(
         *entry_label(entry),

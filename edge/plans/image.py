@@ -1,9 +1,9 @@
-"""What kind of image a plan is, and how large, from its headers alone."""
+"""Reads an image's type, size and orientation from its headers, since devices have no Pillow."""
 
 import re
 import struct
 import zlib
-from typing import Tuple
+from typing import NamedTuple, Tuple
 
 import numpy as np
 
@@ -19,35 +19,49 @@ _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _JPEG_MARKER = re.compile(rb"\xff{1,64}([^\xff])")
 _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)  # browsers decode no other kind
 _JPEG_SCAN, _JPEG_EXIF = 0xDA, 0xE1
-_MAX_PARTS = 100_000
+_MAX_CHUNKS = 100_000
 _ORIENTATION_TAG = 0x112
 _PGM_HEADER = re.compile(rb"P5" + rb"(?:\s|#[^\n]*\n)+(\d{1,9})" * 3 + rb"\s")
 _MAX_PGM_HEADER_BYTES = 4096
 
 
-def inspect_image(data: bytes) -> Tuple[str, Tuple[int, int]]:
-    """The media type, and the width and height once any EXIF orientation is applied.
+class ImageInfo(NamedTuple):
+    """The two fields of a `Plan` that follow from its image."""
 
-    Errors do not name the file, which only the caller knows.
-    """
-    media_type, (width, height), turn = _headers(data)
+    media_type: str
+    size_px: Tuple[int, int]  # width and height, once the image is turned upright
+
+
+class _Headers(NamedTuple):
+    """What an image's headers say, before it is turned upright."""
+
+    media_type: str
+    width: int
+    height: int
+    orientation: int
+
+
+def inspect_image(data: bytes) -> ImageInfo:
+    """Refuses a damaged or oversized image. The caller must add the file's name to the error."""
+    media_type, width, height, turn = _read_headers(data)
     _check_size(width, height)
-    return media_type, (height, width) if turn >= 5 else (width, height)
+    is_sideways = turn >= 5
+    return ImageInfo(media_type, (height, width) if is_sideways else (width, height))
 
 
 def pixel_count(data: bytes) -> int:
-    """Even of one that is over the limits."""
-    width, height = _headers(data)[1]
-    return width * height
+    """Works even if the image has too many pixels for a plan."""
+    headers = _read_headers(data)
+    return headers.width * headers.height
 
 
 def orientation(data: bytes) -> int:
-    """EXIF's number, 1 if upright. Whatever draws a plan turns it by this alone."""
-    return _headers(data)[2]
+    """The EXIF orientation, which is 1 if upright. Everything that draws a plan must use this."""
+    return _read_headers(data).orientation
 
 
-def for_browser(data: bytes) -> bytes:
-    """A binary PGM, which ROS's map savers write, becomes a PNG. Anything else is unchanged."""
+def pgm_to_png(data: bytes) -> bytes:
+    """Converts a binary PGM, which ROS's map savers write. Returns any other data unchanged."""
     header = _PGM_HEADER.match(data[:_MAX_PGM_HEADER_BYTES])
     if not header:
         return data
@@ -60,9 +74,9 @@ def for_browser(data: bytes) -> bytes:
 
 
 def grey_png(grey: np.ndarray) -> bytes:
-    """From [row, column] of uint8."""
+    """Encodes a [row, column] array of uint8."""
     header = struct.pack(">IIB4x", grey.shape[1], grey.shape[0], 8)
-    rows = np.pad(grey, ((0, 0), (1, 0)))  # each starts with its filter, which is none
+    rows = np.pad(grey, ((0, 0), (1, 0)))  # each row starts with its filter type, 0
     chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"
     return _PNG_SIGNATURE + b"".join(
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
@@ -71,31 +85,29 @@ def grey_png(grey: np.ndarray) -> bytes:
 
 
 def _check_size(width: int, height: int) -> None:
-    if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE_PX or (
-        width * height > MAX_PIXELS
-    ):
+    if not 0 < width * height <= MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
         raise InputError(
             f"the image is {width:,} by {height:,} pixels; a plan has from 1 to {MAX_SIDE_PX:,} "
             f"on a side, and at most {MAX_PIXELS:,} in all"
         )
 
 
-def _headers(data: bytes) -> Tuple[str, Tuple[int, int], int]:
+def _read_headers(data: bytes) -> _Headers:
     if len(data) > MAX_IMAGE_BYTES:
         raise InputError(f"the image is over {MAX_IMAGE_BYTES >> 20} MiB")
     try:
         if data.startswith(_PNG_SIGNATURE):
-            return (PNG, *_png_headers(data))
+            return _png_headers(data)
         if data.startswith(b"\xff\xd8"):
-            return (JPEG, *_jpeg_headers(data))
+            return _jpeg_headers(data)
     except (struct.error, ValueError):
         raise InputError("the image is damaged or cut short") from None
     raise InputError("the image is neither a PNG nor a JPEG; export it as one")
 
 
-def _png_headers(data: bytes) -> Tuple[Tuple[int, int], int]:
+def _png_headers(data: bytes) -> _Headers:
     at, turn, has_pixels = len(_PNG_SIGNATURE), 1, False
-    for _ in range(_MAX_PARTS):
+    for _ in range(_MAX_CHUNKS):
         length, kind = struct.unpack_from(">I4s", data, at)
         end = at + 8 + length
         if struct.unpack_from(">I", data, end)[0] != zlib.crc32(data[at + 4 : end]):
@@ -104,14 +116,15 @@ def _png_headers(data: bytes) -> Tuple[Tuple[int, int], int]:
             turn = _exif_orientation(data[at + 8 : end])
         has_pixels |= kind == b"IDAT"
         if kind == b"IEND" and has_pixels and data[12:16] == b"IHDR":
-            return struct.unpack_from(">II", data, 16), turn
+            width, height = struct.unpack_from(">II", data, 16)
+            return _Headers(PNG, width, height, turn)
         at = end + 4
     raise ValueError
 
 
-def _jpeg_headers(data: bytes) -> Tuple[Tuple[int, int], int]:
+def _jpeg_headers(data: bytes) -> _Headers:
     at, turn, size_px = 2, 0, None
-    for _ in range(_MAX_PARTS):
+    for _ in range(_MAX_CHUNKS):
         marker = _JPEG_MARKER.match(data, at)
         if not marker:
             break
@@ -123,7 +136,7 @@ def _jpeg_headers(data: bytes) -> Tuple[Tuple[int, int], int]:
             height, width = struct.unpack_from(">HH", body, 1)
             size_px = width, height
         elif kind == _JPEG_SCAN and size_px and data.find(b"\xff\xd9", at) > 0:
-            return size_px, turn or 1
+            return _Headers(JPEG, *size_px, turn or 1)
         at += 2 + len(body)
     raise ValueError
 

@@ -10,6 +10,8 @@ from edge.site import Floor
 
 
 class ControlPoint(NamedTuple):
+    """A place whose position is known both on the plan and on the Earth."""
+
     x_m: float
     y_m: float
     lat_deg: float
@@ -24,8 +26,9 @@ class Occupancy(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Pixels count from the top left corner of the upright image, and rows go down.
+    """A picture of a floor, and where it lies in the survey's frame.
 
+    Pixels count from the top left corner of the upright image, and rows go down.
     The middle of the first pixel is (0.5, 0.5). Both conversions take numbers or arrays.
     """
 
@@ -38,19 +41,19 @@ class Plan(NamedTuple):
     origin_m: Tuple[float, float] = (0.0, 0.0)  # of the lower left corner
     yaw_rad: float = 0.0  # of the lower edge, anticlockwise from the survey's x axis
     control_points: Sequence[ControlPoint] = ()
-    occupancy: Optional[Occupancy] = None  # while it is read from a ROS map
+    occupancy: Optional[Occupancy] = None  # only for a ROS map; a bundle does not keep it
 
     @property
     def label(self) -> Floor:
         return Floor(self.building, self.floor)
 
     def stamp(self) -> str:
-        """Changes with the picture, and with where it lies."""
+        """A hash of the picture and of where it lies."""
         placing = repr((self.m_per_px, self.origin_m, self.yaw_rad)).encode()
         return hashlib.sha256(placing + self.image).hexdigest()[:16]
 
     def holds(self, x_m: float, y_m: float) -> bool:
-        """To within a pixel."""
+        """Whether the point is on the picture, to within a pixel."""
         return all(-1 <= px <= side + 1 for px, side in zip(self.to_px(x_m, y_m), self.size_px))
 
     def to_m(self, column_px: Any, row_px: Any) -> Tuple[Any, Any]:
@@ -65,7 +68,7 @@ class Plan(NamedTuple):
         return np.column_stack(self.to_m(*corners_px.T))
 
     def to_px(self, x_m: Any, y_m: Any) -> Tuple[Any, Any]:
-        x_px = (x_m - self.origin_m[0]) / self.m_per_px
-        y_px = (y_m - self.origin_m[1]) / self.m_per_px
+        origin_x_m, origin_y_m = self.origin_m
+        x_px, y_px = (x_m - origin_x_m) / self.m_per_px, (y_m - origin_y_m) / self.m_per_px
         cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
         return cos * x_px + sin * y_px, self.size_px[1] + sin * x_px - cos * y_px

@@ -1,1 +1,1 @@
-"""The files of other people's logging apps, read into the rows of a scan log."""
+"""Reads the files of other logging apps into the rows of a scan log."""

@@ -1,17 +1,16 @@
-"""Tells which logger wrote a file, and gives its recordings as rows."""
+"""Tells which app wrote a file, and converts its recordings to rows."""
 
-import math
 import operator
 from types import ModuleType
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
-from edge.logs.encoding import ODOMETRY
-from edge.logs.file_kinds import first_bytes
+from edge.logs.encoding import MEASUREMENTS
+from edge.logs.limits import first_bytes
 from edge.logs.loggers import anyplace, getsensordata, trace
-from edge.logs.loggers.records import Heard, Recording
-from edge.logs.rows import MEASUREMENTS, Rows, refuse_rows
+from edge.logs.loggers.records import AppReading, Recording
+from edge.logs.rows import Rows, refuse_rows
 from edge.motion.pedometer import Pedometer
 from edge.motion.samples import InertialSample
 from edge.scan import FULL, MOTION, RSS, WAYPOINT, Motion, ap_key
@@ -19,7 +18,7 @@ from edge.site import Place
 
 
 def logger_of(path: str) -> Optional[ModuleType]:
-    """By the first line that is no comment."""
+    """The module that parses this file, judged by its first line that is not a comment."""
     lines = (
         line.decode("utf-8-sig", "replace").lstrip() for line in first_bytes(path).splitlines()
     )
@@ -37,8 +36,8 @@ def read_inertial(path: str) -> Iterator[InertialSample]:
 
 def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
     for recording in logger.recordings(path, labels):
-        if recording.heard or recording.waypoints:
-            rows = _rows(recording)
+        if recording.readings or recording.waypoints:
+            rows = _scan_and_waypoint_rows(recording)
             unnamed = (rows["bssid"] == "") & ~np.isnan(rows[RSS])
             refuse_rows(path, rows, unnamed, "the BSSID is missing")
             rows["named_degrees"] = np.full(len(unnamed), logger is not trace)
@@ -48,46 +47,57 @@ def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
                 yield _motion_rows(recording, poses)
 
 
-def _motion_rows(recording: Recording, poses: List[Motion]) -> Rows:
-    rows = {name: np.full(len(poses), np.nan) for name in (*MEASUREMENTS, "x_m", "y_m")}
+def _blank_rows(recording: Recording, count: int, kind: str) -> Rows:
+    rows = {name: np.full(count, np.nan) for name in (*MEASUREMENTS, "x_m", "y_m")}
     names = dict.fromkeys(("scan", "bssid", "floor", "building"), "")
-    names.update(kind=MOTION, run=recording.run, device=recording.device)
-    rows.update({name: np.full(len(poses), text, object) for name, text in names.items()})
-    *numbers, frames = zip(*poses)
-    rows.update(zip(("time_s", *ODOMETRY), map(np.array, numbers)))
-    rows["odom_frame"] = np.array([frame or "" for frame in frames], object)
-    rows["line"] = np.zeros(len(poses), int)  # a pose comes from many lines
+    names.update(kind=kind, run=recording.run, device=recording.device)
+    rows.update({name: np.full(count, text, object) for name, text in names.items()})
     return rows
 
 
-def _rows(recording: Recording) -> Rows:
-    scans: Dict[Tuple[object, ...], Dict[str, Heard]] = {}
-    for heard in sorted(recording.heard, key=operator.attrgetter("delivered_s", "seen_s")):
-        # A cache may list a BSSID twice, under two SSIDs or channels. The newest stays.
-        scans.setdefault((heard.delivered_s, heard.place), {})[ap_key(heard.bssid)] = heard
-    table: List[Heard] = []
-    numbers: List[str] = []
-    for number, scan in enumerate(scans.values()):
-        table += scan.values()
-        line, delivered_s, seen_s = table[-1][:3]
-        if seen_s < delivered_s:  # a row without an AP says when the scan came
-            table.append(Heard(line, delivered_s, delivered_s, "", math.nan))
-        numbers += [str(number)] * (len(table) - len(numbers))
-    marks = recording.waypoints
-    table += [Heard(line, t, t, "", math.nan, place=place) for line, t, place in marks]
-    columns: List[List[Any]] = [[row[at] for row in table] for at in range(len(Heard._fields))]
-    lines, delivered, seen, bssids, rss, freqs, places = columns
-    rows = {name: np.full(len(table), np.nan) for name in MEASUREMENTS}
-    rows.update({RSS: np.array(rss), "freq_mhz": np.array(freqs), "line": np.array(lines)})
-    rows["time_s"], rows["bssid"] = np.minimum(seen, delivered), np.array(bssids, object)
-    rows["scan"] = np.array(numbers + [""] * len(marks), object)
-    rows["kind"] = np.array([FULL] * len(numbers) + [WAYPOINT] * len(marks), object)
-    known: Dict[Place, int] = {}
-    place = np.array([known.setdefault(one, len(known)) for one in places])
-    x_m, y_m, floors, buildings = zip(*known)
-    rows["x_m"], rows["y_m"] = np.array([x_m, y_m], float)[:, place]
-    for name, texts in ("floor", floors), ("building", buildings):
-        rows[name] = np.array([text or "" for text in texts], object)[place]
-    for name in ("run", "device"):
-        rows[name] = np.full(len(table), getattr(recording, name), object)
+def _motion_rows(recording: Recording, poses: List[Motion]) -> Rows:
+    time_s, x_m, y_m, yaw_rad, frames = zip(*poses)
+    return dict(
+        _blank_rows(recording, len(poses), MOTION),
+        line=np.zeros(len(poses), int),  # a pose comes from many lines
+        time_s=np.array(time_s),
+        odom_x_m=np.array(x_m),
+        odom_y_m=np.array(y_m),
+        odom_yaw_rad=np.array(yaw_rad),
+        odom_frame=np.array([frame or "" for frame in frames], object),
+    )
+
+
+def _scan_and_waypoint_rows(recording: Recording) -> Rows:
+    entries: List[AppReading] = []
+    scan_labels: List[str] = []
+    for number, scan in enumerate(_scans(recording.readings)):
+        entries += scan
+        scan_labels += [str(number)] * len(scan)
+    for mark in recording.waypoints:
+        entries.append(AppReading(mark.line, mark.time_s, mark.time_s, place=mark.place))
+    rows = _blank_rows(recording, len(entries), WAYPOINT)
+    rows["kind"][: len(scan_labels)], rows["scan"][: len(scan_labels)] = FULL, scan_labels
+    rows["line"] = np.array([entry.line for entry in entries])
+    rows["time_s"] = np.array([min(entry.seen_s, entry.delivered_s) for entry in entries])
+    for name in ("bssid", RSS, "freq_mhz"):
+        rows[name][:] = [getattr(entry, name) for entry in entries]
+    for name in ("x_m", "y_m"):
+        rows[name][:] = [getattr(entry.place, name) for entry in entries]  # None becomes NaN
+    for name in ("floor", "building"):
+        rows[name][:] = [getattr(entry.place, name) or "" for entry in entries]
     return rows
+
+
+def _scans(readings: List[AppReading]) -> Iterator[List[AppReading]]:
+    """Groups the readings that were delivered together."""
+    scans: Dict[Tuple[float, Place], Dict[str, AppReading]] = {}
+    for reading in sorted(readings, key=operator.attrgetter("delivered_s", "seen_s")):
+        # A phone's cache may list a BSSID twice, under two SSIDs or channels. The newer is kept.
+        scans.setdefault((reading.delivered_s, reading.place), {})[ap_key(reading.bssid)] = reading
+    for by_ap in scans.values():
+        scan = list(by_ap.values())
+        last = scan[-1]
+        if last.seen_s < last.delivered_s:  # a row without a BSSID records the time of delivery
+            scan.append(AppReading(last.line, last.delivered_s, last.delivered_s))
+        yield scan

@@ -1,98 +1,144 @@
-"""What every logger's file is parsed into, and the pieces that their parsers share."""
+"""The records that every app's file is parsed into, and the helpers that the parsers share."""
 
 import collections
 import functools
+import itertools
 import math
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Set, Tuple
+import operator
+from array import array
+from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence
+
+import numpy as np
 
 from edge.errors import InputError
-from edge.logs.limits import check_text_size, opened
+from edge.logs.limits import check_text_size, text_stream
 from edge.motion.samples import InertialSample
 from edge.site import Place
 
 NOWHERE = Place()
+_BLOCK_SAMPLES = 256  # small blocks are freed before they trigger the garbage collector
 
 
-class Heard(NamedTuple):
+class AppReading(NamedTuple):
+    """One AP's level, as an app logged it."""
+
     line: int
-    delivered_s: float  # when the app got the scan; shared by the scan's readings
-    seen_s: float
-    bssid: str
-    rss_dbm: float
+    delivered_s: float  # when the app got the scan; all of the scan's readings share it
+    seen_s: float  # when the AP was measured
+    bssid: str = ""
+    rss_dbm: float = math.nan
     freq_mhz: float = math.nan
     place: Place = NOWHERE
 
 
-class Waypoint(NamedTuple):
+class AppWaypoint(NamedTuple):
+    """A place that the walker marked in the app."""
+
     line: int
     time_s: float
     place: Place
 
 
 class Recording(NamedTuple):
-    """One run, with its own clock. Several share a file only if they were pasted together."""
+    """One run, with its own clock. A file has several only if they were pasted together."""
 
     run: str
     device: str
-    heard: List[Heard]
-    waypoints: List[Waypoint]
-    samples: Iterable[InertialSample] = ()  # in time order; they can be read once
+    readings: List[AppReading]
+    waypoints: List[AppWaypoint]
+    samples: Iterable[InertialSample] = ()  # in time order; they can be iterated only once
 
 
 class Line(NamedTuple):
+    """One line of an app's file, split into fields."""
+
+    path: str
     number: int
     fields: List[str]
 
-    def numbers(self, path: str, *positions: int) -> List[float]:
-        fields = self.fields
+    def numbers(self, *positions: int) -> List[float]:
         try:
-            return [_number(fields[at]) for at in positions]
+            return [_finite_number(self.fields[at]) for at in positions]
         except (ValueError, IndexError):
-            raise self.error(path, "a number is missing or damaged") from None
+            raise self.error("a number is missing or damaged") from None
         except OverflowError:
-            raise self.error(path, "a number is not finite") from None
+            raise self.error("a number is not finite") from None
 
-    def error(self, path: str, cause: str) -> InputError:
-        return InputError(f"{path}, line {self.number}: {cause}")
+    def name(self, text: str) -> str:
+        """Checks the name of a floor, a building, a phone or an AP that is on this line."""
+        if not text.strip().isprintable():
+            raise self.error("a name is damaged, or is not UTF-8 text")
+        return text.strip()
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.number}: {cause}")
 
 
 @functools.lru_cache(maxsize=4096)  # times, levels and channels repeat
-def _number(text: str) -> float:
-    value = float(text.replace("_", "?"))
+def _finite_number(text: str) -> float:
+    value = float(text.replace("_", "?"))  # Python would read 1_0 as ten
     if not math.isfinite(value):
         raise OverflowError
     return value
 
 
-def numbered_lines(path: str) -> Iterator[Tuple[int, str]]:
+def text_lines(path: str) -> Iterator[str]:
     check_text_size(path)
-    with opened(path) as stream:
-        yield from enumerate(stream, 1)
+    with text_stream(path) as stream:
+        yield from stream
 
 
-def whole_lines(lines: Iterable[Line], tag_at: int) -> Iterator[Line]:
-    """Strips the line breaks, and leaves out a last line that a dying phone cut short.
+def whole_lines(lines: Iterable[Line], tag_at: Optional[int] = None) -> Iterator[Line]:
+    """Strips the line breaks, and drops a last line that was cut off.
 
-    Such a line has no break, and fewer fields or a shorter last one than all others with its tag.
+    Such a line has no break, and has fewer fields, or a shorter last field, than every other line
+    with the same tag. The tag is the field at `tag_at`.
     """
-    seen: Dict[str, Set[Tuple[int, int]]] = collections.defaultdict(set)
+    earlier: Dict[str, List[List[str]]] = collections.defaultdict(list)
     for line in lines:
         fields = line.fields
-        ended = fields[-1].endswith(("\n", "\r"))
+        has_break = fields[-1].endswith(("\n", "\r"))
         fields[-1] = fields[-1].strip()
         while len(fields) > 1 and not fields[-1]:
             fields.pop()
-        tag = fields[tag_at] if 0 <= tag_at < len(fields) else ""
-        size = (len(fields), len(fields[-1]))
-        sizes = seen[tag]
-        if ended or all(size[at] >= min((one[at] for one in sizes), default=0) for at in (0, 1)):
-            sizes.add(size)
+        others = earlier[fields[tag_at] if tag_at is not None and tag_at < len(fields) else ""]
+        if has_break or not _is_shortest(fields, others):
+            others.append(fields)
             yield line
 
 
-def label(path: str, line: Line, text: str) -> str:
-    """A floor's, a building's or an AP's name. Only an SSID, which is not read, may be damaged."""
-    name = text.strip()
-    if not name.isprintable():
-        raise line.error(path, "a name is damaged, or is not UTF-8 text")
-    return name
+def _is_shortest(fields: List[str], others: List[List[str]]) -> bool:
+    fewest_fields = min(map(len, others), default=0)
+    shortest_last = min((len(other[-1]) for other in others), default=0)
+    return len(fields) < fewest_fields or len(fields[-1]) < shortest_last
+
+
+class SensorLines:
+    """Stores some fields of one sensor's lines compactly, since these far outnumber the others."""
+
+    def __init__(self, *positions: int) -> None:
+        self._pick, self._width = operator.itemgetter(*positions), len(positions)
+        self._numbers = array("d")
+
+    def add(self, fields: Sequence[str]) -> None:
+        """Skips a damaged line, since one lost sample does no harm."""
+        try:
+            self._numbers.fromlist(list(map(float, self._pick(fields))))
+        except (ValueError, IndexError):
+            return
+
+    def table(self) -> np.ndarray:
+        table = np.array(self._numbers).reshape(-1, self._width)
+        finite: np.ndarray = table[np.isfinite(table).all(axis=1)]
+        return finite
+
+
+def merged_samples(run: str, tables: Mapping[str, np.ndarray]) -> Iterator[InertialSample]:
+    """Merges each sensor's table of time_s, x, y and z into one stream, in time order."""
+    table = np.vstack(list(tables.values()))
+    sensors = np.repeat(np.array(list(tables), object), [len(one) for one in tables.values()])
+    order = np.argsort(table[:, 0], kind="stable")
+    for start in range(0, len(order), _BLOCK_SAMPLES):
+        at = order[start : start + _BLOCK_SAMPLES]
+        columns = table[at, 0].tolist(), sensors[at].tolist(), table[at, 1:].tolist()
+        yield from map(InertialSample, itertools.repeat(run), *columns)

@@ -104,6 +104,13 @@ def test_a_faint_reading_stays_beside_another_mark(tmp_path, mark):
     assert levels(survey) == [[-100], [-50]]
 
 
+@pytest.mark.parametrize("block_characters", [1, 2**16])
+def test_frozen_ranges_are_left_out_wherever_a_block_ends(tmp_path, monkeypatch, block_characters):
+    monkeypatch.setattr("edge.logs.text._BLOCK_CHARACTERS", block_characters)
+    text = "x,y,a RTT(m),b RTT(m),c RTT(m)\n0,0,1,2,3\n0,0,1,2,3\n0,0,4,5,6\n"
+    assert read(tmp_path, text)[0].readings["range_m"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_filler_of_any_faint_level_in_a_table_or_a_filled_log(tmp_path):
     table = "x,y,AP1,AP2\n" + "".join(f"{n},0,{-50 - n},-95\n" for n in range(25))
     log = "t,ap,rssi,x,y\n" + "".join(

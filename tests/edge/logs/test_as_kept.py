@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edge.errors import InputError
 from edge.logs.reader import read_scan_log
-from edge.logs.times import Dates
+from edge.logs.times import DateParser
 from edge.scan import Reading
 
 NOON_S = 1711368000  # 2024-03-25 12:00 UTC
@@ -57,7 +57,7 @@ def test_times(tmp_path, cell):
 )
 def test_any_iso_date(moment, zone_minutes):
     moment = moment.replace(tzinfo=datetime.timezone(datetime.timedelta(minutes=zone_minutes)))
-    assert abs(Dates().seconds(moment.isoformat()) - moment.timestamp()) < 1e-5
+    assert abs(DateParser().seconds(moment.isoformat()) - moment.timestamp()) < 1e-5
 
 
 def test_rows_stamped_as_they_were_written_are_one_scan(tmp_path):
