@@ -5,9 +5,11 @@ import time
 
 
 class Clock(abc.ABC):
+    """Tells the time, and waits."""
+
     @abc.abstractmethod
     def now_s(self) -> float:
-        """Never goes back."""
+        """The time, which never goes back."""
 
     @abc.abstractmethod
     def sleep_until(self, deadline_s: float) -> None:
@@ -18,26 +20,23 @@ class SystemClock(Clock):
     """Time since boot. Unlike `time.monotonic`, it counts suspension, as Wi-Fi timestamps do."""
 
     _BOOTTIME = 7  # Linux's CLOCK_BOOTTIME, which Python 3.6 does not name
-    _WAKE_UP_S = 0.0004  # a sleeper wakes about this late, so the last of the wait is spent awake
 
     def now_s(self) -> float:
         return time.clock_gettime(self._BOOTTIME)
 
     def sleep_until(self, deadline_s: float) -> None:
-        time.sleep(max(0.0, deadline_s - self._WAKE_UP_S - self.now_s()))
-        while self.now_s() < deadline_s:
-            pass
+        time.sleep(max(0.0, deadline_s - self.now_s()))
 
 
 class MonotonicClock(SystemClock):
-    """Paces a replay, on any operating system."""
+    """A clock for replays and timings, which works on any operating system."""
 
     def now_s(self) -> float:
         return time.perf_counter()
 
 
 class VirtualClock(Clock):
-    """Moves only when it is slept on."""
+    """A simulated clock, which advances only in `sleep_until`."""
 
     def __init__(self, start_s: float = 0.0) -> None:
         self._now_s = start_s

@@ -2,7 +2,7 @@
 
 from typing import Callable
 
-Say = Callable[[str], None]
+Say = Callable[[str], None]  # shows the user one line
 
 
 class InputError(Exception):

@@ -1,4 +1,4 @@
-"""Opening and replacing files."""
+"""Opens, locks and replaces files, so that a crash or a mistake loses no data."""
 
 import contextlib
 import fcntl
@@ -18,7 +18,7 @@ _SUFFIXES = {SURVEY: (".csv", ".gz", ".xlsx"), BUNDLE: (".wifiloc",), PROFILE: (
 
 
 def open_text(path: str) -> IO[str]:
-    """A UTF-8 text file, gzipped if its name says so."""
+    """Opens a UTF-8 text file, which is gzipped if its name ends in .gz."""
     if path.lower().endswith(".gz"):
         return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
     return open(path, encoding="utf-8-sig", newline="")
@@ -27,7 +27,7 @@ def open_text(path: str) -> IO[str]:
 def check_output(path: str, *inputs: str, may_be: str = "") -> None:
     """Refuses an output path before the long work that would fill it.
 
-    Of the files that users keep, it spares all but the kind that it `may_be`.
+    An existing survey, bundle or profile is refused too, unless it is of the kind `may_be`.
     """
     folder = os.path.dirname(os.path.abspath(path))
     if os.path.exists(path) and not os.path.isfile(path):
@@ -37,7 +37,7 @@ def check_output(path: str, *inputs: str, may_be: str = "") -> None:
     for kind, suffixes in _SUFFIXES.items():
         if kind != may_be and os.path.exists(path) and path.lower().endswith(suffixes):
             raise InputError(f"{path}: exists and may be a {kind}, so it is not overwritten")
-    with _no_writer(path):
+    with _refusing_if_recorded(path):
         pass
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
         error = DiskError if os.path.isdir(folder) else InputError
@@ -55,9 +55,10 @@ def lock(stream: IO[bytes], path: str, shared: bool = False) -> None:
 
 
 @contextlib.contextmanager
-def _no_writer(path: str) -> Iterator[None]:
+def _refusing_if_recorded(path: str) -> Iterator[None]:
+    """Raises if a program is recording to the file, and otherwise keeps one from starting."""
     with contextlib.ExitStack() as stack:
-        # A file that is missing, unreadable or cannot be locked is no log of ours in progress.
+        # A file that is missing, unreadable or cannot be locked is not being recorded to.
         with contextlib.suppress(OSError):
             if os.path.isfile(path):
                 lock(stack.enter_context(open(path, "rb")), path, shared=True)
@@ -68,8 +69,8 @@ def _no_writer(path: str) -> Iterator[None]:
 def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
     """A stream whose bytes become `path` only once they are all on the disk.
 
-    An existing file keeps its mode and owner. One that is being recorded to is refused, unless it
-    is the caller that has it `locked`.
+    An existing file keeps its mode and owner. One that is being recorded to is refused, unless the
+    caller itself has `locked` it.
     """
     path = os.path.realpath(path)
     temporary = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
@@ -82,7 +83,7 @@ def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        with contextlib.ExitStack() if locked else _no_writer(path):
+        with contextlib.ExitStack() if locked else _refusing_if_recorded(path):
             os.replace(temporary, path)
         sync_name(path)
     except OSError as error:
@@ -93,14 +94,14 @@ def replacing(path: str, locked: bool = False) -> Iterator[IO[bytes]]:
 
 
 def remove_unfinished(path: str) -> None:
-    """What `replacing` was writing, of this log or its removed rows, when it was killed."""
+    """Deletes the temporary files that a killed `replacing` left of a log or its removed rows."""
     name, end = glob.escape(os.path.realpath(path)), f"{'[0-9a-f]' * 8}.tmp"
     for copy in glob.glob(f"{name}.{end}") + glob.glob(f"{name}.removed-*.{end}"):
         os.unlink(copy)
 
 
 class Snapshot(NamedTuple):
-    """Of a file's content. Appending to the file is not replacing it."""
+    """A digest of a file, to tell later whether it was replaced. Appending does not count."""
 
     path: str
     size_bytes: int
@@ -130,7 +131,7 @@ def _copy_access(old: os.stat_result, descriptor: int) -> None:
             os.fchown(descriptor, owner, group)
     mode = stat.S_IMODE(old.st_mode)
     if os.fstat(descriptor).st_gid != old.st_gid:
-        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # another group gains nothing
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # the new group gets no more than others
     with contextlib.suppress(OSError):
         os.fchmod(descriptor, mode)
 

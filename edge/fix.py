@@ -1,4 +1,4 @@
-"""What the localizer tells its user."""
+"""The fix that the localizer reports, with its statuses and codes."""
 
 import json
 from typing import NamedTuple, Optional, Tuple
@@ -8,7 +8,7 @@ DEGRADED = "degraded"
 STALE = "stale"
 NO_FIX = "no_fix"
 
-# Programs rely on these words, which docs/formats.md lists.
+# The codes that say why a fix is not `ok`. Programs rely on them, and docs/formats.md lists them.
 NO_READINGS = "no_readings"
 SILENCE = "silence"
 RADIO_OUTAGE = "radio_outage"
@@ -26,7 +26,7 @@ ELSEWHERE = "elsewhere"
 WRONG_YAW = "wrong_yaw"
 UNCONFIRMED_POSE = "unconfirmed_pose"
 
-# What became of the motion that the device gave.
+# The values of a fix's `motion`.
 MOTION_USED, MOTION_REJECTED, MOTION_STOPPED = "used", "rejected", "stopped"
 
 CHI2_95 = 5.991  # the squared Mahalanobis distance of the 95% ellipse
@@ -42,7 +42,7 @@ class Reason(NamedTuple):
 
 
 class Fix(NamedTuple):
-    """docs/formats.md describes the fields. What is unknown is None, never NaN."""
+    """One tick's result. docs/formats.md describes the fields. Unknowns are None, never NaN."""
 
     time_s: Optional[float]
     status: str
@@ -71,18 +71,12 @@ class Fix(NamedTuple):
         return self._replace(code=reason.code, reason=reason.text) if reason else self
 
     def with_latency(self, latency_ms: float) -> "Fix":
-        """`_replace` takes several times as long, and this is on every tick."""
-        fields = list(self)
-        fields[_LATENCY] = latency_ms
-        return tuple.__new__(Fix, fields)
+        return self._replace(latency_ms=latency_ms)
 
     def to_json(self) -> str:
         return _ENCODER.encode(dict(zip(self._fields, self)))
 
 
-_LATENCY = Fix._fields.index("latency_ms")
-
-
 def stopped(cause: str) -> Fix:
-    """The last word of a loop, so that nobody goes on showing its last position."""
+    """The final fix of a loop that has ended, so that nobody goes on showing its last position."""
     return Fix(None, NO_FIX).because(Reason(STOPPED, cause))

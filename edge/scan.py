@@ -1,4 +1,4 @@
-"""What a radio hears, and which of it can be believed."""
+"""Readings, scans and motion, with the limits of sane values and the spelling of AP names."""
 
 import functools
 import re
@@ -9,32 +9,30 @@ import numpy as np
 RANGE = "range_m"
 RSS = "rss_dbm"
 
-# What an absent AP means: after FULL it was not heard; otherwise it may not have been asked.
+# The kinds of scan. An AP that a FULL scan lacks was not heard; others may not have asked for it.
 FULL = "full"
 PARTIAL = "partial"
 RANGING = "ranging"
 KINDS = (FULL, PARTIAL, RANGING)
-WAYPOINT = "waypoint"  # in a log, a row that is no scan: it says where a walker was
-MOTION = "motion"  # and one that holds a Motion
+WAYPOINT = "waypoint"  # the kind of a log's row that says where a walker was
+MOTION = "motion"  # the kind of a log's row that holds a Motion
 
-ENU = "enu"
+ENU = "enu"  # east, north, up
 MAX_ODOMETRY = 1e9  # metres or radians
 
-# Open intervals. Drivers report 0 dBm and -127 dBm for "unknown". An uncalibrated FTM pair reads
-# several metres short, so a negative range is a real measurement.
+# Sane values lie strictly between these. Drivers report 0 dBm and -127 dBm for "unknown". An
+# uncalibrated FTM pair can read several metres short, so a negative range is a real measurement.
 MIN_RSS_DBM, MAX_RSS_DBM = -120.0, 0.0
 MIN_RANGE_M, MAX_RANGE_M = -15.0, 300.0
 
 ADDRESS_PATTERN = (
     r"(?:[0-9a-f]{2}[:.-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}[.-]){2}[0-9a-f]{4}|[0-9a-f]{12}"
 )
-_ADDRESS, _PLAIN_ADDRESS = (
-    re.compile(ADDRESS_PATTERN),
-    re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"),
-)
-# No sweep takes longer, so an older entry comes from a cache and from somewhere else.
+_ADDRESS = re.compile(ADDRESS_PATTERN)
+_PLAIN_ADDRESS = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
+# No sweep takes longer, so an older reading is cached, and was taken somewhere else.
 MAX_SWEEP_S = 10.0
-MAX_READINGS = 1024  # that are used of one scan
+MAX_READINGS = 1024  # the estimator uses at most this many readings of one scan
 SANE = {RSS: (MIN_RSS_DBM, MAX_RSS_DBM), RANGE: (MIN_RANGE_M, MAX_RANGE_M)}
 
 
@@ -59,7 +57,7 @@ class Scan(NamedTuple):
 
 
 class Motion(NamedTuple):
-    """The device's pose in a frame of its own, which drifts. Wheels and steps both reduce to it."""
+    """The device's pose in a frame of its own, which drifts. It comes from wheels or steps."""
 
     time_s: float  # on the readings' clock
     x_m: float
@@ -90,5 +88,5 @@ def retimed(scan: Scan, time_s: float) -> Scan:
 
 
 def rss_from_range_dbm(range_m: Union[float, np.ndarray]) -> np.ndarray:
-    """Stands in for RSS where a radio reports ranges alone, so that they can name a floor."""
+    """Makes up a level from a range, so that a radio that reports no RSS can name a floor."""
     return -40 - 30 * np.log10(np.maximum(range_m, 1.0))

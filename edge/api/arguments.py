@@ -1,25 +1,11 @@
-"""Checks what a program passes in, and turns it into a scan or motion."""
+"""Checks what a program passes in, and turns it into a scan, a motion or a hint."""
 
 import contextlib
-import functools
 import itertools
 import math
-import operator
 import os
 from numbers import Integral
-from typing import (
-    Any,
-    Callable,
-    Dict,
-    Iterable,
-    List,
-    Mapping,
-    Optional,
-    Sequence,
-    SupportsFloat,
-    Union,
-    cast,
-)
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, SupportsFloat, Union
 
 from edge.bundle.archive import Bundle
 from edge.errors import InputError
@@ -33,9 +19,6 @@ ByAp = Mapping[str, Optional[SupportsFloat]]
 # Times taken on different threads, or by a driver, may be out of order by this much.
 CLOCK_SLACK_S = 1.0
 
-# A scan may have hundreds of readings, so they are checked a column at a time, in C's loops.
-_READING: Callable[[Iterable[Any]], Reading] = functools.partial(tuple.__new__, Reading)
-_TIME, _RSS, _RANGE = map(operator.itemgetter, (0, 2, 3))
 _NOT_AN_AP = "{!r:.40} is not an AP's name or address; expected a string"
 _PLAIN_NUMBERS = {float, int, type(None)}
 
@@ -59,14 +42,13 @@ def make_scan(
     readings: Optional[Iterable[Reading]],
     kind: Optional[str],
 ) -> Optional[Scan]:
-    """None if there was no scan, which differs from a scan that heard nothing."""
+    """Returns None if there was no scan, which differs from a scan that heard nothing."""
     levels, ranges = _by_ap(rss_dbm, "rss_dbm"), _by_ap(ranges_m, "ranges_m")
-    aps, nothing = list({**levels, **ranges}), itertools.repeat(None)
-    columns = itertools.repeat(time_s), aps, map(levels.get, aps), map(ranges.get, aps)
-    heard = list(map(_READING, zip(*columns, nothing, nothing)))
+    heard = [Reading(time_s, ap, levels.get(ap), ranges.get(ap)) for ap in {**levels, **ranges}]
     if readings is not None:
         heard += _checked_readings(list(readings), time_s)
-    heard_dbm, heard_m = _measured(map(_RSS, heard)), _measured(map(_RANGE, heard))
+    heard_dbm = [reading.rss_dbm for reading in heard if reading.rss_dbm is not None]
+    heard_m = [reading.range_m for reading in heard if reading.range_m is not None]
     _check_units(heard_dbm, heard_m)
     if kind is not None:
         check_choice("kind of scan", kind, KINDS)
@@ -76,11 +58,11 @@ def make_scan(
         kind = RANGING
     else:
         return None
-    return Scan(max(map(_TIME, heard), default=time_s), kind, heard)
+    return Scan(max((reading.time_s for reading in heard), default=time_s), kind, heard)
 
 
 def make_motion(time_s: float, odometry: Any) -> Motion:
-    names = Motion._fields[1:4]
+    names = "x_m", "y_m", "yaw_rad"
     values = []
     # A dictionary would give its keys, and a set would give any order.
     if not isinstance(odometry, (Mapping, set, str, bytes)):
@@ -101,7 +83,7 @@ def make_hint(
     building: object = None,
     deviation_m: object = 1.0,
 ) -> Hint:
-    """A label that is left out may be any, and the readings then say which."""
+    """If the floor or the building is left out, the readings choose among those that match."""
     if bundle.heterognn and not bundle.heterognn.cells_m:
         raise InputError("this site has floors but no positions, so it takes no pose")
     place_m = complex(_coordinate(x_m, "x_m"), _coordinate(y_m, "y_m"))
@@ -130,7 +112,7 @@ def _label(value: object, name: str) -> Optional[str]:
 
 
 def _number(value: Any, name: str) -> Optional[float]:
-    """None for "not measured"."""
+    """Returns None for None, NaN and infinity, which mean "not measured"."""
     if value is None:
         return None
     try:
@@ -142,12 +124,9 @@ def _number(value: Any, name: str) -> Optional[float]:
     return number if math.isfinite(number) else None
 
 
-def _measured(values: Iterable[Any]) -> List[float]:
-    return list(filter(functools.partial(operator.is_not, None), values))
-
-
-def _numbers(values: Sequence[Any], name: str, aps: Sequence[str]) -> Sequence[Optional[float]]:
-    """`name` has a place for the AP."""
+def _numbers(values: Sequence[Any], name: str, aps: Sequence[str]) -> Sequence[Any]:
+    """Applies `_number` to each AP's value. `name` is a format string that takes the AP."""
+    # A scan may have hundreds of readings, so the usual case is checked for a whole column at once.
     with contextlib.suppress(OverflowError):
         if set(map(type, values)) <= _PLAIN_NUMBERS and math.isfinite(sum(filter(None, values))):
             return values
@@ -155,7 +134,7 @@ def _numbers(values: Sequence[Any], name: str, aps: Sequence[str]) -> Sequence[O
 
 
 def _check_each(values: Sequence[Any], kind: type, message: str) -> None:
-    """`message` has a place for the first that is of another kind."""
+    """`message` is a format string that takes the first value of another type."""
     if not all(issubclass(one, kind) for one in set(map(type, values))):
         raise InputError(message.format(next(one for one in values if not isinstance(one, kind))))
 
@@ -165,7 +144,8 @@ def _by_ap(values: Optional[ByAp], name: str) -> Dict[str, float]:
         return {}
     if not hasattr(values, "items"):
         raise InputError(f"{name} is a {type(values).__name__}; expected a dictionary by AP")
-    aps, numbers = tuple(zip(*values.items())) or ((), ())
+    items = list(values.items())
+    aps, numbers = [ap for ap, _ in items], [number for _, number in items]
     _check_each(aps, str, _NOT_AN_AP)
     pairs = zip(aps, _numbers(numbers, name + "[{!r}]", aps))
     return {ap: number for ap, number in pairs if number is not None}
@@ -175,27 +155,25 @@ def _checked_readings(readings: List[Any], now_s: float) -> Iterable[Reading]:
     if not readings:
         return []
     _check_each(readings, Reading, "readings holds {!r:.40}; expected a Reading")
-    given_s, aps, *given = zip(*readings)
+    columns = dict(zip(Reading._fields, zip(*readings)))
+    aps = columns.pop("bssid")
     _check_each(aps, str, _NOT_AN_AP)
-    known_s, *measured = (
-        _numbers(column, name + " of {!r}", aps)
-        for name, column in zip(("time_s", *Reading._fields[2:]), (given_s, *given))
-    )
-    if None in known_s:
-        at = known_s.index(None)
-        checked_time_s(given_s[at], f"time_s of {aps[at]!r}")
-    times_s = list(map(float, cast(Sequence[float], known_s)))
+    times_s, *measured = (_numbers(one, name + " of {!r}", aps) for name, one in columns.items())
+    if None in times_s:
+        at = times_s.index(None)
+        checked_time_s(readings[at].time_s, f"time_s of {aps[at]!r}")  # raises
+    times_s = list(map(float, times_s))
     newest_s = max(times_s)
     if newest_s > now_s + CLOCK_SLACK_S:
         raise InputError(
             f"the reading of {aps[times_s.index(newest_s)]!r} is {newest_s - now_s:g} s later "
             "than time_s; both must be in seconds, on one clock"
         )
-    return map(_READING, zip(times_s, aps, *measured))
+    return map(Reading._make, zip(times_s, aps, *measured))
 
 
 def _check_units(levels_dbm: List[float], ranges_m: List[float]) -> None:
-    """A wrong unit shows in the whole scan. An absurd value among sane ones counts as missing."""
+    """A wrong unit shows in the whole scan. One absurd value only counts as missing."""
     if levels_dbm and min(levels_dbm) >= 0 and max(levels_dbm) > 0:
         raise InputError(
             f"rss_dbm holds positive levels, such as {max(levels_dbm):g}; "

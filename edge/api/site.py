@@ -1,4 +1,4 @@
-"""A bundle with its networks running: the core under the Python API, the commands and the app."""
+"""`Site` and `Tracker`, which the Python API, the commands and the app all use."""
 
 import math
 import threading
@@ -26,7 +26,7 @@ from edge.scan import FULL, Reading
 
 
 class Site:
-    """Safe to share between threads. A context manager, which owns `inference`."""
+    """A bundle with its networks loaded. It is thread-safe, and closes `inference` with itself."""
 
     def __init__(
         self, bundle: Bundle, inference: Inference, profile: Optional[Profile] = None
@@ -34,8 +34,8 @@ class Site:
         self.bundle, self.inference, self._profile = bundle, inference, profile
         self.floors, self.aps = tuple(bundle.floors), tuple(bundle.live_aps)
         self._backends = {name: inference.load(name) for name in bundle.networks}
-        self._lock = threading.RLock()  # over the backends and `_locator`
-        self._locator: Optional[Localizer] = None
+        self._lock = threading.RLock()  # guards the backends and `_locator`
+        self._locator: Optional[Localizer] = None  # is reused by `locate`
         self._closed = False
 
     def __enter__(self) -> "Site":
@@ -46,12 +46,12 @@ class Site:
 
     @property
     def backend(self) -> str:
-        """The one that is running now: `auto` leaves an accelerator that fails or is late."""
+        """The backend in use now. With `auto` it changes if an accelerator fails or is late."""
         return self.inference.networks.runtime.name
 
     @property
     def precision(self) -> str:
-        """The one that is running now."""
+        """The precision in use now."""
         return self.inference.networks.precision
 
     def locate(self, rss_dbm: Optional[ByAp] = None, ranges_m: Optional[ByAp] = None) -> Fix:
@@ -62,16 +62,15 @@ class Site:
             self.check_open()
             self._locator = self._locator or self.localizer()
             self._locator.start_over()
-            return self._locator.update([scan], 0.0)._replace(
-                time_s=None, age_s=None, pose_time_s=None
-            )
+            fix = self._locator.update([scan], 0.0)
+        return fix._replace(time_s=None, age_s=None, pose_time_s=None)
 
     def tracker(self) -> "Tracker":
-        """A new one, which knows nothing of the others."""
+        """Makes a tracker, which is independent of any other."""
         return Tracker(self)
 
     def localizer(self, parameters: Parameters = DEFAULTS) -> Localizer:
-        """A new one, for the loop and for evaluation, which have whole scans already."""
+        """Makes a localizer, for callers that have checked `Scan`s already, such as the loop."""
         self.check_open()
         return Localizer(
             self.bundle,
@@ -81,7 +80,7 @@ class Site:
         )
 
     def close(self) -> None:
-        """Frees the networks, once any that is running has finished. Ends the trackers too."""
+        """Frees the networks, once any that is running has finished. Trackers stop working too."""
         with self._lock:
             if not self._closed:
                 self._closed, self._locator = True, None
@@ -102,7 +101,7 @@ class Site:
 
 
 class _OwnArrays(Backend):
-    """One localizer's side of a shared network. The GTCN's state lives in these arrays."""
+    """One localizer's own copy of a shared network's arrays, which hold the GTCN's state."""
 
     def __init__(self, shared: Backend, run: Callable[[Backend, Backend], None]) -> None:
         self._shared, self._run = shared, run
@@ -113,7 +112,7 @@ class _OwnArrays(Backend):
         self._run(self._shared, self)
 
     def close(self) -> None:
-        """The site owns the network."""
+        """Does nothing, since the site owns the network."""
 
 
 class Tracker:
@@ -167,7 +166,7 @@ class Tracker:
             self._localizer.relocate(hint, self._now_s)
 
     def reset(self) -> None:
-        """Forgets the position and the time. What it has learned of the device is kept."""
+        """Forgets the position and the time, but keeps the device's offsets."""
         with self._lock:
             self._localizer.reset()
             self._now_s = -math.inf

@@ -1,349 +1,345 @@
 """The particle filter: move, weigh, resample, estimate.
 
-Its last particles are the candidates, which stand for "the receiver has jumped". Each check draws
-them afresh from a sensor's proposal, and they join the rest once they outweigh them.
+The last particles are the *candidates*, for the hypothesis that the receiver has jumped. Each check
+draws them afresh from a sensor model, and they join the main particles once they outweigh them.
+
+A parameter named `when` is the motion from the particles' time to the time of the readings.
 """
 
 import math
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from edge.bundle.ground import Ground
 from edge.constants import DRIFT_M_S, OK_PROBABILITY
-from edge.estimator.evidence import Draw, Evidence
-from edge.estimator.hint import HEADING_ERROR_RAD, HeadingTrial, Hint, common_heading_rad
+from edge.estimator.estimate import Angle, Cluster, Estimate, likeliest_floor, mean_angle
+from edge.estimator.evidence import Proposal, SensorModel
+from edge.estimator.hint import HEADING_ERROR_RAD, HeadingTrial, Hint, match_hints
 from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
 from edge.estimator.parameters import Parameters
-from edge.estimator.particles import (
-    STEPS,
-    UNAIDED,
-    WHEELS,
-    Noise,
-    Particles,
-    centre_m,
-    covariance_m2,
-    mean_direction,
-    normalised,
-    squared,
-)
+from edge.estimator.particles import STEPS, UNAIDED, WHEELS, Noise, Particles, normalised, squared
 
-JUMPED = -1  # the parent of a candidate that was drawn anew
-_MIN_EFFECTIVE_SHARE = 0.5
-_MIN_JITTERED = 12  # fewer particles have no covariance to speak of
+JUMPED = -1  # stands for the parent of a candidate that was drawn afresh
+_MIN_EFFECTIVE_SHARE = 0.5  # the filter resamples below this effective sample size
+_MIN_JITTERED = 12  # fewer particles give no usable covariance
 _NEW_FLOOR_ODDS = 0.5  # enough to make the fix `degraded`, and too little to change its floor
-_MAX_JUMP_GAIN = 400.0  # of one check, so that one wild scan amid sound ones is not followed
-MEDIAN_SOFTNESS = 0.3  # as a share of the promised distance
-_PATH_DEVIATION_M = 2.0  # of other people's paths about the surveyor's
-# Where the readings agree best. It leaves them more of the belief than `ok` may ignore.
-_HINT_ODDS = 3.0
-_MIN_AGREEMENT = 0.04  # of the best; a sound hint falls below it about so often
-_DOUBTERS = 5  # one particle in so many tries another heading than a hint's
-_LEADING_SHARE, _LEADING_RAD = 0.7, 0.5  # so many headings, so near the mean, outvote the doubters
+_MAX_JUMP_GAIN = 400.0  # limits one check, so that a single bad scan cannot cause a jump
+_PATH_DEVIATION_M = 2.0  # how far other people's paths lie from the surveyor's
+_TRIAL_STRIDE = 5  # one particle in this many tries another heading than a hint's
+# If this share of the weight is within this angle of the mean heading, the rest is ignored.
+_MAJORITY_SHARE, _MAJORITY_RAD = 0.7, 0.5
 _TINY = 1e-30  # keeps every weight above zero
 
 
-class Estimate(NamedTuple):
-    floor: int
-    floor_probability: float
-    place_m: complex
-    cov_m2: Tuple[float, float, float]
-    probability: float  # of being on that floor, and within the distance that was asked
-    # From the odometry's frame to the floor's, and its variance; None unless that is believed.
-    rotation_rad: Optional[Tuple[float, float]]
-    blur_m2: float = 0.0  # what the covariance has beyond the particles', on each axis
-    doubt_m: float = 0.0  # and the deviation that the probability allows for beyond them
-
-
 class Cloud(NamedTuple):
-    """The particles at one instant, and how they descend from those of the cloud before."""
+    """The particles at one instant, and their parents in the previous cloud, for the smoother."""
 
     floor: np.ndarray
     place_m: np.ndarray
     weight: np.ndarray
-    # An index into that cloud, or JUMPED. None if the filter has started anew since then.
-    parent: Optional[np.ndarray]
+    parent: Optional[np.ndarray]  # an index, or JUMPED; None if the filter has started anew
     candidates: slice
-    jump_chance: float  # before the last check's readings, of a jump since the check before it
+    jump_chance: float  # the prior probability of a jump between the last two checks
 
 
 class ParticleFilter:
+    """Weighted particles and the steps that update them. `Belief` decides when each step runs."""
+
     def __init__(
         self,
         parameters: Parameters,
         motion: MotionModel,
         ground: Ground,
         compass: bool,
-        evidence: Evidence,
+        sensor: SensorModel,
         when: Control,
     ) -> None:
-        """Starts from that evidence alone. Each `when` leads from now to its readings' time."""
+        """Draws the first particles from the sensor's readings alone."""
         self._parameters, self._motion, self._ground = parameters, motion, ground
         self._noise, self._compass = Noise(parameters.seed), compass
-        self._kept, kept = slice(parameters.particles), self._draw(evidence, when)
-        self.particles = kept.join(kept.take(slice(parameters.candidates)))
+        count = parameters.particles
+        self._main, self._candidates = slice(count), slice(count, None)
+
+        proposal = sensor.propose(count, self._noise)
+        posterior = sensor.weigh(proposal.floor, proposal.place_m, recent=True).posterior
+        chosen = self._noise.choose(self._importance_weights(proposal, posterior), count)
+        # Headings are drawn after resampling, so that each likely place gets all of them.
+        main = self._new_particles(proposal.floor[chosen], proposal.place_m[chosen], when, False)
+        self.particles = main.join(main.take(slice(parameters.candidates)))
         self.weight = np.full(len(self.particles.floor), _TINY)
-        self.weight[self._kept] = 1 / parameters.particles
+        self.weight[self._main] = 1 / count
+
         self._possible_since_s = dict.fromkeys(self._possible_floors(), -math.inf)
-        self._blur = self._noise.normal(len(self.weight))
+        self._margin_errors = self._noise.normal(len(self.weight))
         self._trial: Optional[HeadingTrial] = None
-        self._parent: Optional[np.ndarray] = None  # is kept only once a cloud has been asked for
+        self._parent: Optional[np.ndarray] = None  # is tracked from the first call of `cloud`
         self._check_gap_s = 0.0
 
-    def cloud(self, when: Control) -> Cloud:
-        parent, self._parent = self._parent, np.arange(len(self.weight))
-        chance = -math.expm1(-self._parameters.jumps_per_s * self._check_gap_s)
-        places_m, candidates = self._places_m(self.particles, when), slice(self._kept.stop, None)
-        return Cloud(self.particles.floor, places_m, self.weight.copy(), parent, candidates, chance)
-
-    def _descend(self, chosen: np.ndarray) -> None:
-        if self._parent is not None:
-            self._parent[: len(chosen)] = self._parent[chosen]
-
-    def restart_odometry(self, compass: bool, broken: bool) -> None:
-        """Its frame is a new one."""
-        old, self._compass, self._trial = self.particles, compass, None
-        new = self._motion.start(old.floor, old.place_m, self._noise, compass, broken)
-        self.particles = new._replace(velocity_m_s=old.velocity_m_s)
+    # Move.
 
     def move(self, control: Control) -> float:
-        """Returns the probability that the odometry can be believed."""
-        before, given = self.particles, self._parameters
-        if self._trial and self._trial.starts_with(control.step_m or 0j):
-            # Only now, since resampling would lose them in a long stop. Jitter leaves steps alone.
-            doubters = before.site_from_odometry[::_DOUBTERS]
-            doubters *= np.exp(1j * math.tau * self._noise.uniform(len(doubters)))
-            before.mode[::_DOUBTERS] = STEPS
-        self.particles = after = self._motion.move(before, control, self._noise, self._compass)
-        aided = self._aided(control)
-        # Only a measured path meets the ground. A random one would be paid for standing still.
-        if aided and control.path_m and self._ground.rasters:
-            blocked, off_path_m = self._ground.at(after.floor, after.place_m)
-            off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
-            deeper = np.maximum(blocked - self._ground.at(before.floor, before.place_m)[0], 0)
-            cost = given.blocked_cost * deeper + given.off_path_cost_m * control.path_m * off_path
-            # It only chooses among those that follow the odometry on one floor, so it can neither
-            # stop them all nor name a floor.
-            follows = after.mode != UNAIDED
-            self.weight = _within(2 * after.floor + follows, self.weight, np.exp(-cost * follows))
-        return aided
+        """Returns the probability that the odometry can be trusted."""
+        before = self.particles
+        if self._trial and self._trial.add_step(control.step_m or 0j):
+            # Other headings are tried only once the device drives, since resampling would lose
+            # them during a long stop. Their mode is STEPS, which keeps them out of the jitter.
+            tried = before.site_from_odometry[::_TRIAL_STRIDE]
+            tried *= np.exp(1j * math.tau * self._noise.uniform(len(tried)))
+            before.mode[::_TRIAL_STRIDE] = STEPS
+        self.particles = self._motion.move(before, control, self._noise, self._compass)
+        trust = self._odometry_trust(control)
+        # The ground weighs only measured travel. On random travel it would favour standing still.
+        if trust and control.path_m and self._ground.rasters:
+            self._weigh_by_ground(before, control.path_m)
+        return trust
 
-    def note_scan(self) -> None:
-        if self._trial:
-            self._trial.note_scan()
+    def _weigh_by_ground(self, before: Particles, path_m: float) -> None:
+        after, parameters = self.particles, self._parameters
+        was_blocked, _ = self._ground.at(before.floor, before.place_m)
+        blocked, off_path_m = self._ground.at(after.floor, after.place_m)
+        off_path = -np.expm1(-((off_path_m / _PATH_DEVIATION_M) ** 2) / 2)
+        cost = parameters.blocked_cost * np.maximum(blocked - was_blocked, 0)
+        cost = cost + parameters.off_path_cost_m * path_m * off_path
+        # Weight moves only among particles that follow the odometry on one floor, so the ground
+        # can neither reject the odometry nor choose the floor.
+        aided = after.mode != UNAIDED
+        group = 2 * after.floor + aided
+        self.weight = _reweighed_in_groups(group, self.weight, np.exp(-cost * aided))
 
-    def weigh(self, evidence: Evidence, when: Control) -> None:
+    def restart_odometry(self, compass: bool, jumped: bool) -> None:
+        """Forgets how the odometry's frame lies, because the odometry has a new one."""
+        old, self._compass, self._trial = self.particles, compass, None
+        new = self._motion.start(old.floor, old.place_m, self._noise, compass, jumped)
+        self.particles = new._replace(velocity_m_s=old.velocity_m_s)
+
+    def _odometry_trust(self, control: Control) -> float:
+        if control.step_m is None:
+            return 0.0
+        return min(float(self.weight.dot(self.particles.mode != UNAIDED)), 1.0)
+
+    # Weigh.
+
+    def weigh(self, sensor: SensorModel, when: Control) -> None:
         floor = self.particles.floor
-        new = evidence.weigh(floor, self._places_m(self.particles, when), False).new
-        self.weight = _updated(self.weight, new, floor, evidence)
-        if evidence.only_floor is None:
-            self._doubt_a_new_floor(evidence)
+        likelihood = sensor.weigh(floor, _places_m(self.particles, when), recent=False)
+        self.weight = _reweighed(self.weight, likelihood.new, floor, sensor.only_floor)
+        self._hold_back_new_floors(sensor)
 
-    def weigh_and_check(self, evidence: Evidence, when: Control, gap_s: float) -> None:
-        """Also asks if the recent readings fit better after a jump, made within `gap_s`."""
-        given, count = self._parameters, self._parameters.particles
-        kept, stayed = self.particles.take(self._kept), float(self.weight[self._kept].sum())
-        weight = self.weight[self._kept] / stayed
-        drawn = evidence.propose(given.candidates, self._noise)
-        new, recent, posterior = evidence.weigh(
-            np.concatenate([kept.floor, drawn.floor]),
-            np.concatenate([self._places_m(kept, when), drawn.place_m]),
-            True,
+    def weigh_and_check(self, sensor: SensorModel, when: Control, gap_s: float) -> None:
+        """Weighs, and also tests whether the receiver has jumped within the last `gap_s`."""
+        count, main = self._parameters.particles, self.particles.take(self._main)
+        no_jump = float(self.weight[self._main].sum())
+        weight = self.weight[self._main] / no_jump
+        proposal = sensor.propose(self._parameters.candidates, self._noise)
+        new, recent, posterior = sensor.weigh(
+            np.concatenate([main.floor, proposal.floor]),
+            np.concatenate([_places_m(main, when), proposal.place_m]),
+            recent=True,
         )
         assert recent is not None
-        drawn_weight = self._weights(drawn, None if posterior is None else posterior[count:])
+        proposal_weight = self._importance_weights(
+            proposal, None if posterior is None else posterior[count:]
+        )
+
+        # The odds of a jump are its prior odds times the likelihood ratio of the recent readings.
         likelihood = np.exp(recent - recent.max(), dtype=float)
-        own = weight if evidence.only_floor is None else weight * (kept.floor == drawn.floor[0])
-        here = own.dot(likelihood[:count]) / (own.sum() + _TINY) + _TINY
-        gain = math.exp(-evidence.jump_cost) * drawn_weight.dot(likelihood[count:]) / here
-        stayed *= math.exp(-given.jumps_per_s * gap_s)
-        odds = max(1 - stayed, 0) / (stayed + _TINY) * min(gain**evidence.novelty, _MAX_JUMP_GAIN)
+        judged = weight if sensor.only_floor is None else weight * (main.floor == sensor.only_floor)
+        if_stayed = judged.dot(likelihood[:count]) / (judged.sum() + _TINY) + _TINY
+        ratio = math.exp(-sensor.jump_cost) * proposal_weight.dot(likelihood[count:]) / if_stayed
+        no_jump *= math.exp(-self._parameters.jumps_per_s * gap_s)
+        odds = max(1 - no_jump, 0) / (no_jump + _TINY) * min(ratio**sensor.novelty, _MAX_JUMP_GAIN)
 
-        weight = _updated(weight, new[:count], kept.floor, evidence)
-        self.particles = kept.join(self._started(drawn.floor, drawn.place_m, when, True))
-        self.weight = np.concatenate([weight, odds * drawn_weight + _TINY]) / (1 + odds)
+        weight = _reweighed(weight, new[:count], main.floor, sensor.only_floor)
+        self.particles = main.join(
+            self._new_particles(proposal.floor, proposal.place_m, when, True)
+        )
+        self.weight = np.concatenate([weight, odds * proposal_weight + _TINY]) / (1 + odds)
         if self._parent is not None:
-            self._parent[count:], self._check_gap_s = JUMPED, gap_s
-        if evidence.only_floor is None:
-            self._doubt_a_new_floor(evidence)
-        if self.weight[count:].sum() > 0.5:
-            self._admit_candidates(drawn, when)
+            self._parent[self._candidates], self._check_gap_s = JUMPED, gap_s
+        self._hold_back_new_floors(sensor)
+        if self.weight[self._candidates].sum() > 0.5:
+            self._admit_candidates(proposal, when)
 
-    def _doubt_a_new_floor(self, evidence: Evidence) -> None:
-        """Any one scan may be wild, so a floor cannot lead on the scan that made it possible."""
-        floor, newest_s = self.particles.floor, max(evidence.scans_s)
+    def _importance_weights(
+        self, proposal: Proposal, log_posterior: Optional[np.ndarray]
+    ) -> np.ndarray:
+        log_weight = np.zeros(len(proposal.floor))
+        if log_posterior is not None:
+            log_weight += log_posterior - proposal.log_density
+        if self._ground.rasters:
+            blocked, _ = self._ground.at(proposal.floor, proposal.place_m)
+            log_weight -= self._parameters.blocked_cost * blocked
+        return normalised(log_weight)
+
+    def _new_particles(
+        self, floor: np.ndarray, place_m: np.ndarray, when: Control, jumped: bool
+    ) -> Particles:
+        """Particles that were at these places when the readings were taken."""
+        particles = self._motion.start(floor, place_m, self._noise, self._compass, jumped)
+        return particles._replace(place_m=place_m - likely_moves_m(particles, when))
+
+    def _hold_back_new_floors(self, sensor: SensorModel) -> None:
+        """Keeps a floor from leading on the scan that made it possible: one scan may be wrong."""
+        if sensor.only_floor is not None:
+            return
+        floor, newest_s = self.particles.floor, max(sensor.scans_s)
         by_floor, since_s = np.bincount(floor, self.weight), self._possible_since_s
-        if since_s.get(int(by_floor.argmax()), newest_s) in evidence.scans_s:
-            # Its neighbours are as new, and must not lead in its place.
-            new = [since_s.get(one, newest_s) in evidence.scans_s for one in range(len(by_floor))]
-            own = np.array(new)[floor]
-            others = self.weight[~own].sum() + _TINY
-            self.weight[own] *= _NEW_FLOOR_ODDS * others / self.weight[own].sum()
+        is_new = [since_s.get(one, newest_s) in sensor.scans_s for one in range(len(by_floor))]
+        if is_new[by_floor.argmax()]:
+            # Every new floor is held back, or else another of them would take the lead.
+            held = np.array(is_new)[floor]
+            others = self.weight[~held].sum() + _TINY
+            self.weight[held] *= _NEW_FLOOR_ODDS * others / self.weight[held].sum()
             self.weight /= self.weight.sum()
         self._possible_since_s = {
             one: since_s.get(one, newest_s) for one in self._possible_floors()
         }
 
     def _possible_floors(self) -> List[int]:
-        """Those that an `ok` fix could not leave out, or else the likeliest."""
+        """The floors that are too likely for an `ok` fix to ignore, or else the likeliest one."""
         by_floor = np.bincount(self.particles.floor, self.weight)
         return list(np.flatnonzero(by_floor >= min(1 - OK_PROBABILITY, by_floor.max())).tolist())
 
-    def _admit_candidates(self, drawn: Draw, when: Control) -> None:
-        """Each copy of a candidate gets its own heading and velocity."""
-        count = self._parameters.particles
-        chosen = self._noise.choose(self.weight, count)
-        stayed, jumped = chosen[chosen < count], chosen[chosen >= count] - count
-        started = self._started(drawn.floor[jumped], drawn.place_m[jumped], when, True)
-        candidates = self.particles.take(slice(count, None))
-        self.particles = self.particles.take(stayed).join(started).join(candidates)
-        self._descend(chosen)
-        self.weight[:count], self.weight[count:] = 1 / count, _TINY
+    # Resample.
 
-    def take_hint(self, hints: Sequence[Hint], blur_m: float, yaw_rad: Optional[float]) -> bool:
-        """Moves a share of the particles towards the likeliest, unless the readings refuse all."""
-        count, particles = self._parameters.particles, self.particles
-        floor = max(hints[0].floors, key=lambda one: self.weight.dot(particles.floor == one))
-        own = self.weight * (particles.floor == floor)
-        chance = float(own.sum()) + _TINY
-        mean_m = complex(own.dot(particles.place_m)) / chance
-        spread_m2 = float(own.dot(squared(particles.place_m - mean_m))) / chance / 2 + blur_m**2
+    def resample(self, fix: Optional[Estimate], radius_m: float) -> None:
+        """Resamples the main particles, if few of them hold most of the weight.
 
-        def agreement(hint: Hint) -> float:
-            both_m2 = spread_m2 + hint.deviation_m**2
-            return chance * math.exp(-(abs(hint.place_m - mean_m) ** 2) / both_m2 / 2)
-
-        hints = [hint for hint in hints if agreement(hint) >= _MIN_AGREEMENT]
-        if not hints:
-            return False
-        hint, heading_rad = max(hints, key=agreement), common_heading_rad(hints)
-        odds, gain = _HINT_ODDS * agreement(hint), spread_m2 / (spread_m2 + hint.deviation_m**2)
-        moved = int(count * odds / (1 + odds))
-        index = np.arange(len(self.weight))
-        index[:moved] = self._noise.choose(own, moved)
-        index[moved:count] = self._noise.choose(self.weight, count - moved)
-        self.particles = particles = particles.take(index)
-        self._descend(index)
-        self.weight[:count], self.weight[count:] = 1 / count, _TINY
-        # An ensemble Kalman update, so that readings finer than the hint keep their place.
-        hinted_m = hint.place_m + hint.deviation_m * self._noise.normal(moved)
-        particles.place_m[:moved] += gain * (hinted_m - particles.place_m[:moved])
-        if heading_rad is not None and yaw_rad is not None:
-            self._trial = HeadingTrial()
-            errors_rad = HEADING_ERROR_RAD * self._noise.normal(len(index)).real
-            turn = np.exp(1j * (heading_rad - yaw_rad + errors_rad))
-            particles.site_from_odometry[:] = abs(particles.site_from_odometry) * turn
-        return True
-
-    def resample(self, around: Optional[Estimate], radius_m: float) -> None:
-        """If few particles hold most of the weight. The candidates stay as they are.
-
-        `around` is the fix, or None without odometry, when each copy will go its own way.
+        Wheels add too little noise to separate copies, so those within `radius_m` of the `fix` are
+        jittered. Without odometry, `fix` is None.
         """
-        count, weight = self._parameters.particles, self.weight[self._kept]
+        count, weight = self._parameters.particles, self.weight[self._main]
         total = float(weight.sum())
         if total**2 >= _MIN_EFFECTIVE_SHARE * count * weight.dot(weight):
             return
-        index = np.arange(len(self.weight))
-        index[:count] = self._noise.choose(weight, count)
-        self.particles, weight[:] = self.particles.take(index), total / count
-        self._descend(index)
-        if not around:
-            return
-        # Wheels add too little noise to part the copies. Only the fix's own cluster is shaken.
-        kept = self.particles.take(self._kept)
-        near = (kept.floor == around.floor) & (squared(kept.place_m - around.place_m) < radius_m**2)
-        (own,) = (near & (kept.mode == WHEELS)).nonzero()
-        if len(own) >= _MIN_JITTERED:
-            kept.shake(own, self._parameters.jitter, self._noise)
+        self._copy_into_main(self._noise.choose(weight, count))
+        self.weight[self._main] = total / count
+        if fix:
+            main = self.particles.take(self._main)
+            near = (main.floor == fix.floor) & (squared(main.place_m - fix.place_m) < radius_m**2)
+            (index,) = (near & (main.mode == WHEELS)).nonzero()
+            if len(index) >= _MIN_JITTERED:
+                main.jitter(index, self._parameters.jitter, self._noise)
 
-    def estimate(self, ahead: Control, blur_m: float, still_s: float, within_m: float) -> Estimate:
-        """At `ahead` of the last move. Odometry that has stood for `still_s` may be on a cart."""
-        particles, aided = self.particles, self._aided(ahead)
-        by_floor = np.bincount(particles.floor, self.weight)
-        floor = int(by_floor.argmax())
-        sure = by_floor.item(floor) / sum(by_floor.tolist())
-        weight = self.weight if sure == 1 else self.weight * (particles.floor == floor) / sure
-        places_m = self._places_m(particles, Control(0.0, ahead.step_m))
-        place_m = centre_m(weight, places_m, MEDIAN_SOFTNESS * within_m)
-        offsets_m = places_m - place_m
-        xx_m2, xy_m2, yy_m2 = covariance_m2(weight, offsets_m)
-        more_m2 = blur_m**2 + (1 - aided) * (DRIFT_M_S * ahead.gap_s) ** 2
-        rotation_rad, unmeasured_s = None, ahead.gap_s
-        if aided > 0.5:
-            believes = particles.mode != UNAIDED
-            rotation_rad = self._rotation_rad(weight * believes)
-            unmeasured_s = still_s
-        strayed_m = self._parameters.stray_m_s * unmeasured_s
-        if self._trial:
-            strayed_m += self._trial.blind_m(ahead.step_m or 0j, within_m)
-        doubt_m = math.hypot(blur_m, strayed_m)
-        offsets_m += doubt_m * self._blur
-        within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
-        cov_m2 = xx_m2 + more_m2, xy_m2, yy_m2 + more_m2
-        return Estimate(floor, sure, place_m, cov_m2, within, rotation_rad, more_m2, doubt_m)
-
-    def _rotation_rad(self, weight: np.ndarray) -> Tuple[float, float]:
-        vectors = self.particles.site_from_odometry
-        found = mean_direction(weight, vectors)
-        if not self._trial:
-            return found
-        leading = weight * (abs(np.angle(vectors * np.exp(-1j * found[0]))) < _LEADING_RAD)
-        leads = leading.sum() > _LEADING_SHARE * weight.sum()
-        return mean_direction(leading, vectors) if leads else found
-
-    def _aided(self, control: Control) -> float:
-        """The probability that the odometry can be believed."""
-        if control.step_m is None:
-            return 0.0
-        return min(float(self.weight.dot(self.particles.mode != UNAIDED)), 1.0)
-
-    @staticmethod
-    def _places_m(particles: Particles, when: Control) -> np.ndarray:
-        if not (when.gap_s or when.step_m or when.facing):
-            return particles.place_m
-        return particles.place_m + likely_moves_m(particles, when)
-
-    def _weights(self, drawn: Draw, posterior: Optional[np.ndarray]) -> np.ndarray:
-        log_weight = np.zeros(len(drawn.floor))
-        if posterior is not None:
-            log_weight += posterior - drawn.log_density
-        if self._ground.rasters:
-            blocked, _ = self._ground.at(drawn.floor, drawn.place_m)
-            log_weight -= self._parameters.blocked_cost * blocked
-        return normalised(log_weight)
-
-    def _draw(self, evidence: Evidence, when: Control) -> Particles:
-        """Of equal weight. Headings are dealt last, so that each likely place gets all of them."""
+    def _admit_candidates(self, proposal: Proposal, when: Control) -> None:
+        """Resamples from all particles. Each copy of a candidate gets a new heading and speed."""
         count = self._parameters.particles
-        drawn = evidence.propose(count, self._noise)
-        weight = self._weights(drawn, evidence.weigh(drawn.floor, drawn.place_m, True).posterior)
-        chosen = self._noise.choose(weight, count)
-        return self._started(drawn.floor[chosen], drawn.place_m[chosen], when, False)
+        chosen = self._noise.choose(self.weight, count)
+        stayed, jumped = chosen[chosen < count], chosen[chosen >= count] - count
+        arrived = self._new_particles(proposal.floor[jumped], proposal.place_m[jumped], when, True)
+        candidates = self.particles.take(self._candidates)
+        self.particles = self.particles.take(stayed).join(arrived).join(candidates)
+        self._note_parents(chosen)
+        self.weight[self._main], self.weight[self._candidates] = 1 / count, _TINY
 
-    def _started(
-        self, floor: np.ndarray, place_m: np.ndarray, when: Control, jumped: bool
-    ) -> Particles:
-        """They were at these places when the readings were taken, and have moved on since."""
-        started = self._motion.start(floor, place_m, self._noise, self._compass, jumped)
-        return started._replace(place_m=place_m - likely_moves_m(started, when))
+    def _copy_into_main(self, chosen: np.ndarray) -> None:
+        index = np.arange(len(self.weight))
+        index[self._main] = chosen
+        self.particles = self.particles.take(index)
+        self._note_parents(chosen)
+
+    def _note_parents(self, chosen: np.ndarray) -> None:
+        if self._parent is not None:
+            self._parent[self._main] = self._parent[chosen]
+
+    # Estimate.
+
+    def cluster(self, step_m: Optional[complex], within_m: float) -> Cluster:
+        """The likeliest floor's particles, after a further step of the odometry."""
+        floor, probability = likeliest_floor(np.bincount(self.particles.floor, self.weight))
+        weight = self.weight
+        if probability != 1:
+            weight = weight * (self.particles.floor == floor) / probability
+        places_m = _places_m(self.particles, Control(0.0, step_m))
+        return Cluster(floor, probability, weight, places_m, within_m)
+
+    def estimate(self, cluster: Cluster, ahead: Control, blur_m: float, stood_s: float) -> Estimate:
+        """Widens the cluster by `blur_m`, and by how far the receiver may have moved unmeasured.
+
+        `ahead` is the motion since the last `move`. The odometry has stood for `stood_s` since the
+        last scan, but the device may have been on a cart.
+        """
+        trust = self._odometry_trust(ahead)
+        blur_m2 = blur_m**2 + (1 - trust) * (DRIFT_M_S * ahead.gap_s) ** 2
+        rotation, unmeasured_s = None, ahead.gap_s
+        if trust > 0.5:
+            rotation = self._rotation(cluster.weight * (self.particles.mode != UNAIDED))
+            unmeasured_s = stood_s
+        unmeasured_m = self._parameters.stray_m_s * unmeasured_s
+        if self._trial:
+            unmeasured_m += self._trial.untested_m(ahead.step_m or 0j, cluster.within_m)
+        margin_m = math.hypot(blur_m, unmeasured_m)
+        return cluster.estimate(blur_m2, margin_m, self._margin_errors, rotation)
+
+    def _rotation(self, weight: np.ndarray) -> Angle:
+        """The odometry's mean rotation. A minority that is trying other headings is ignored."""
+        vectors = self.particles.site_from_odometry
+        mean = mean_angle(weight, vectors)
+        if self._trial:
+            apart_rad = abs(np.angle(vectors * np.exp(-1j * mean.mean_rad)))
+            majority = weight * (apart_rad < _MAJORITY_RAD)
+            if majority.sum() > _MAJORITY_SHARE * weight.sum():
+                return mean_angle(majority, vectors)
+        return mean
+
+    def cloud(self, when: Control) -> Cloud:
+        """The particles for the smoother. The next cloud's parents will refer to this one."""
+        parent, self._parent = self._parent, np.arange(len(self.weight))
+        chance = -math.expm1(-self._parameters.jumps_per_s * self._check_gap_s)
+        floor, places_m = self.particles.floor, _places_m(self.particles, when)
+        return Cloud(floor, places_m, self.weight.copy(), parent, self._candidates, chance)
+
+    # A known pose.
+
+    def apply_hint(self, hints: Sequence[Hint], blur_m: float, yaw_rad: Optional[float]) -> bool:
+        """Moves some particles towards the hint that fits them best. Returns False if none fits."""
+        match = match_hints(hints, self.particles, self.weight, blur_m)
+        if not match:
+            return False
+        count = self._parameters.particles
+        moved = int(count * match.odds / (1 + match.odds))
+        to_move = self._noise.choose(self.weight * (self.particles.floor == match.floor), moved)
+        to_keep = self._noise.choose(self.weight, count - moved)
+        self._copy_into_main(np.concatenate([to_move, to_keep]))
+        self.weight[self._main], self.weight[self._candidates] = 1 / count, _TINY
+        # This is an ensemble Kalman update, so readings finer than the hint keep their place.
+        particles, hint = self.particles, match.hint
+        hinted_m = hint.place_m + hint.deviation_m * self._noise.normal(moved)
+        particles.place_m[:moved] += match.gain * (hinted_m - particles.place_m[:moved])
+        if hint.heading_rad is not None and yaw_rad is not None:
+            self._trial = HeadingTrial()
+            errors_rad = HEADING_ERROR_RAD * self._noise.normal(len(self.weight)).real
+            rotation = np.exp(1j * (hint.heading_rad - yaw_rad + errors_rad))
+            particles.site_from_odometry[:] = abs(particles.site_from_odometry) * rotation
+        return True
+
+    def note_scan(self) -> None:
+        """Records that readings have tested the travel so far along a hint's heading."""
+        if self._trial:
+            self._trial.note_scan()
 
 
-def _updated(
-    weight: np.ndarray, log_likelihood: np.ndarray, floor: np.ndarray, evidence: Evidence
+def _places_m(particles: Particles, when: Control) -> np.ndarray:
+    if not (when.gap_s or when.step_m or when.facing):
+        return particles.place_m
+    return particles.place_m + likely_moves_m(particles, when)
+
+
+def _reweighed(
+    weight: np.ndarray, log_likelihood: np.ndarray, floor: np.ndarray, only_floor: Optional[int]
 ) -> np.ndarray:
-    """A sensor of one floor only chooses among the particles there."""
-    if evidence.only_floor is not None and np.count_nonzero(floor != evidence.only_floor):
-        own = floor == evidence.only_floor
-        return _within(own, weight, np.exp(own * (log_likelihood - log_likelihood.max())))
-    likelihood = np.exp(log_likelihood - log_likelihood[log_likelihood.argmax()], dtype=float)
+    """Applies Bayes' rule. A sensor of `only_floor` leaves each floor's total weight unchanged."""
+    relative = log_likelihood - log_likelihood.max()
+    if only_floor is not None and np.count_nonzero(floor != only_floor):
+        on_floor = floor == only_floor
+        return _reweighed_in_groups(on_floor, weight, np.exp(on_floor * relative))
+    likelihood = np.exp(relative, dtype=float)
     return weight * likelihood / weight.dot(likelihood) + _TINY
 
 
-def _within(group: np.ndarray, weight: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """The weights times the factors, and scaled so that each group weighs what it did."""
+def _reweighed_in_groups(group: np.ndarray, weight: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Multiplies the weights by the factors, and then restores each group's total weight."""
     changed = weight * (factor + _TINY)
-    return (
-        changed * np.bincount(group, weight).take(group) / np.bincount(group, changed).take(group)
-        + _TINY
-    )
+    before, after = np.bincount(group, weight).take(group), np.bincount(group, changed).take(group)
+    return changed * before / after + _TINY

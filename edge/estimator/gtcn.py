@@ -1,4 +1,4 @@
-"""One floor's streaming GTCN: fresh readings in, a position out."""
+"""Runs one floor's GTCN step by step, to turn fresh readings into a position."""
 
 import math
 from typing import NamedTuple, Tuple
@@ -35,7 +35,7 @@ class Guess(NamedTuple):
         return self.xx_m * self.yy_m
 
     def shifted(self, errors: np.ndarray) -> np.ndarray:
-        """The places that lie so many deviations from it."""
+        """Turns complex errors, in deviations, into places."""
         return (
             self.place_m
             + errors.real * complex(self.xx_m, self.yx_m)
@@ -43,7 +43,7 @@ class Guess(NamedTuple):
         )
 
     def squared_distance(self, places_m: np.ndarray) -> np.ndarray:
-        """Mahalanobis's."""
+        """The squared Mahalanobis distance of each place."""
         offsets_m = places_m - self.place_m
         x = offsets_m.real / self.xx_m
         y = (offsets_m.imag - self.yx_m * x) / self.yy_m
@@ -51,39 +51,30 @@ class Guess(NamedTuple):
 
 
 class GtcnStream:
+    """Keeps the network's features and state from one scan to the next."""
+
     def __init__(self, spec: GtcnSpec, backend: Backend) -> None:
-        self._backend, self._aps = backend, frozenset(spec.aps)
-        self._needs_ranges = spec.quantities[0].name == RANGE
-        self._limit = spec.quantities[0].limit
+        self._backend, self._quantities = backend, spec.quantities
+        self._nodes = {ap: node for node, ap in enumerate(spec.aps)}
         self._features = FeatureStream(backend.inputs[FEATURES])
         self._state, self._next_state = backend.inputs[STATE], backend.outputs[NEXT_STATE]
         self._weights, self._spread = backend.outputs[ANCHOR_WEIGHTS][0], backend.outputs[SPREAD][0]
         # Coordinates stay out of the graph and in float64, whatever the graph's precision. The
         # column of ones undoes any rounding in the sum of the weights.
         self._anchors_m = np.column_stack([spec.anchors_m, np.ones(len(spec.anchors_m))])
-        self._quantities = [
-            (
-                quantity.name == RANGE,
-                {ap: row * len(spec.aps) + node for node, ap in enumerate(spec.aps)},
-                quantity.centre,
-                quantity.spread,
-                quantity.limit,
-            )
-            for row, quantity in enumerate(spec.quantities)
-        ]
         self.reset()
 
     def reset(self) -> None:
         self._step_s = -math.inf
 
     def takes(self, fresh: Fresh) -> bool:
-        for ap, value in fresh.ranges_m if self._needs_ranges else fresh.rss_dbm:
-            if ap in self._aps and value <= self._limit:
-                return True
-        return False
+        """Whether the scan has a usable range of one of its APs, or a level if it has no ranges."""
+        main = self._quantities[0]
+        readings = fresh.ranges_m if main.name == RANGE else fresh.rss_dbm
+        return any(ap in self._nodes and value <= main.limit for ap, value in readings)
 
     def add(self, fresh: Fresh, offsets: Profile) -> Tuple[np.ndarray, np.ndarray]:
-        """Returns the channels that it filled, and their values less the offsets.
+        """Adds a scan to the features. Returns its channels, and their values less the offsets.
 
         A scan that comes too soon for a step of its own joins the open one, which will run again.
         """
@@ -97,22 +88,23 @@ class GtcnStream:
                 self._state[...] = self._next_state
             self._step_s = fresh.time_s
             self._channels = self._features.open_step(fresh.time_s, gap_s)
-        found = {}
-        for is_range, channel_of, centre, spread, limit in self._quantities:
-            offset = offsets.range_offset_m if is_range else offsets.rss_offset_db
-            for ap, value in fresh.ranges_m if is_range else fresh.rss_dbm:
-                if ap in channel_of and value <= limit:
-                    found[channel_of[ap]] = value - offset
-                    self._channels[channel_of[ap]] = (value - offset - centre) / spread
+        values = {}
+        for row, (name, centre, spread, limit) in enumerate(self._quantities):
+            offset = offsets.range_offset_m if name == RANGE else offsets.rss_offset_db
+            for ap, value in fresh.ranges_m if name == RANGE else fresh.rss_dbm:
+                if ap in self._nodes and value <= limit:
+                    channel = row * len(self._nodes) + self._nodes[ap]
+                    values[channel] = value - offset
+                    self._channels[channel] = (value - offset - centre) / spread
         self._features.compute()
-        return np.array(list(found), np.intp), np.array(list(found.values()))
+        return np.array(list(values), np.intp), np.array(list(values.values()))
 
     def silence(self, nodes: np.ndarray) -> None:
-        """The next run does not hear the nodes that are marked."""
+        """Hides the marked nodes' readings from the next run."""
         self._features.silence(nodes)
 
     def run(self, widening: float = 1.0) -> Guess:
-        """Its deviations are multiplied by `widening`."""
+        """Runs the open step, and multiplies the deviations of its position by `widening`."""
         self._backend.run()
         x_m, y_m, total = self._weights.dot(self._anchors_m).tolist()
         log_x, log_y, tilt = self._spread.tolist()

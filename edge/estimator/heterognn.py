@@ -1,4 +1,4 @@
-"""The site's HeteroGNN: one scan's levels in, floors and a position on each out."""
+"""Runs the site's HeteroGNN, which scores floors and cells from one scan's levels."""
 
 import math
 from typing import Tuple
@@ -21,7 +21,7 @@ def run_heterognn(
     physical_aps: np.ndarray,
     rss_dbm: np.ndarray,
 ) -> Tuple[np.ndarray, np.ndarray]:
-    """The floors' logits and the cells', until the next run. Arrays have an entry per reading."""
+    """Returns the floors' and cells' logits, which the next run overwrites."""
     vector = backend.inputs[EDGE_WEIGHTS][0]
     slots = edge_slots(aps, rss_dbm, spec.band_limits_dbm, len(vector) // spec.bands)
     vector.fill(0)

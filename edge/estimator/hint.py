@@ -1,67 +1,77 @@
-"""A pose that the user knows, such as a dock's. The readings decide whether it is believed."""
+"""A pose that the user gives, such as a dock's. It is used only if the readings agree with it."""
 
 import cmath
 import math
 from typing import List, NamedTuple, Optional, Sequence
 
+import numpy as np
+
 from edge.bundle.archive import Bundle
 from edge.constants import DRIFT_M_S
-from edge.estimator.odometry import Odometry
+from edge.estimator.odometry import Odometry, place_of
+from edge.estimator.particles import Particles, squared
 from edge.fix import DEGRADED, UNCONFIRMED_POSE, Fix, Reason
 from edge.motion.heading import wrapped
 from edge.scan import Motion
 
-HEADING_ERROR_RAD = 0.08  # of a dock, or of an arrow that was drawn with care
-# However exact a pose is, readings at one place err by so much in a way that they cannot show.
+HEADING_ERROR_RAD = 0.08  # the deviation of a dock's heading, or of a carefully drawn arrow
+# Readings at any one place have a bias of about this size, so no pose counts as more exact.
 MIN_DEVIATION_M = 0.5
-_STILL_M, _DRIVE_M = 0.02, 0.3
+_STILL_M, _DRIVE_M = 0.02, 0.3  # odometry below the first has stood, and above the second driven
+# The odds of a hint that agrees fully. They are below 9, so a hint alone cannot make a fix `ok`.
+_MAX_ODDS = 3.0
+_MIN_AGREEMENT = 0.04  # this is also about how often a correct hint is rejected
 _UNCONFIRMED = Reason(UNCONFIRMED_POSE, "no readings have confirmed the given pose yet")
 
 
 class Hint(NamedTuple):
-    floors: Sequence[int]  # it is on one of these
+    """A given pose and its uncertainty."""
+
+    floors: Sequence[int]  # the receiver is on one of these
     place_m: complex
     heading_rad: Optional[float]
     deviation_m: float  # on each axis
-    odometry: Optional[Motion] = None  # an earlier run's pose there, whose frame may live on
+    odometry: Optional[Motion] = None  # its pose there in an earlier run, whose frame may live on
 
 
 class PendingHint:
-    """Follows the receiver from the hint until readings can judge it."""
+    """Moves a hint along with the odometry until there are readings to judge it."""
 
     def __init__(self, hint: Hint, odometry: Odometry) -> None:
-        self.given, self._odometry, self.given_s = hint, odometry, math.inf
-        self._starts: List[Motion] = []  # what the odometry's pose at the hint may have been
-        self._breaks = 0
+        self.given, self._odometry = hint, odometry
+        self.given_s = math.inf
+        self.offer_until_s = math.inf  # later readings may no longer accept the hint
+        self._starts: List[Motion] = []  # the odometry's possible poses at the hint
+        self._frame = 0
 
     def follow(self, now_s: float) -> None:
-        """Before each event. A hint has no time of its own, so it counts from the first."""
+        """Call this before each event. A hint has no time, so it takes the first event's."""
         self.given_s = min(self.given_s, now_s)
         pose, newest = self._odometry.pose(now_s), self._odometry.newest
         if pose and newest and not self._starts:
-            self._starts, self._breaks = _starts(self.given.odometry, newest), pose.breaks
+            self._starts, self._frame = _possible_starts(self.given.odometry, newest), pose.frame
 
     def at(self, now_s: float) -> List[Hint]:
-        """Where it may have led by then. Only odometry can keep its heading."""
+        """The poses that the receiver may have reached. Without odometry the heading is lost."""
         self.follow(now_s)
         hint, newest, pose = self.given, self._odometry.newest, self._odometry.pose(now_s)
-        if newest and pose and pose.breaks == self._breaks:
-            return [_led(hint, start, newest) for start in self._starts]
+        if newest and pose and pose.frame == self._frame:
+            return [_moved(hint, start, newest) for start in self._starts]
         deviation_m = math.hypot(hint.deviation_m, DRIFT_M_S * (now_s - self.given_s))
         return [Hint(hint.floors, hint.place_m, None, deviation_m)]
 
 
-def _starts(earlier: Optional[Motion], first: Motion) -> List[Motion]:
-    """Since an earlier run, the odometry may have begun just now, run on, or begun at the hint."""
-    if not earlier or abs(_place_m(first)) < _STILL_M:
+def _possible_starts(earlier: Optional[Motion], first: Motion) -> List[Motion]:
+    """Since an earlier run, the odometry may have restarted now, run on, or begun at the hint."""
+    if not earlier or abs(place_of(first)) < _STILL_M:
         return [first]
-    if abs(_place_m(first) - _place_m(earlier)) < _STILL_M:
+    if abs(place_of(first) - place_of(earlier)) < _STILL_M:
         return [earlier]
     return [first, earlier, Motion(0.0, 0.0, 0.0, 0.0)]
 
 
-def _led(hint: Hint, start: Motion, end: Motion) -> Hint:
-    step_m = _place_m(end) - _place_m(start)
+def _moved(hint: Hint, start: Motion, end: Motion) -> Hint:
+    step_m = place_of(end) - place_of(start)
     if hint.heading_rad is None:
         return Hint(hint.floors, hint.place_m, None, math.hypot(hint.deviation_m, abs(step_m)))
     rotation_rad = hint.heading_rad - start.yaw_rad
@@ -73,8 +83,38 @@ def _led(hint: Hint, start: Motion, end: Motion) -> Hint:
     )
 
 
-def common_heading_rad(hints: Sequence[Hint]) -> Optional[float]:
-    """The first one's, unless another differs from it."""
+class HintMatch(NamedTuple):
+    """The hint that agrees best with the particles."""
+
+    hint: Hint  # has a heading only if every hint that agrees has about the same one
+    floor: int
+    odds: float  # that a particle moves towards the hint
+    gain: float  # the Kalman gain of that move
+
+
+def match_hints(
+    hints: Sequence[Hint], particles: Particles, weight: np.ndarray, blur_m: float
+) -> Optional[HintMatch]:
+    """Compares the result of `PendingHint.at` with the particles. Returns None if none agrees."""
+    floor = max(hints[0].floors, key=lambda one: weight.dot(particles.floor == one))
+    weight = weight * (particles.floor == floor)
+    chance = float(weight.sum()) + 1e-30
+    mean_m = complex(weight.dot(particles.place_m)) / chance
+    spread_m2 = float(weight.dot(squared(particles.place_m - mean_m))) / chance / 2 + blur_m**2
+
+    def agreement(hint: Hint) -> float:
+        variance_m2 = spread_m2 + hint.deviation_m**2
+        return chance * math.exp(-(abs(hint.place_m - mean_m) ** 2) / variance_m2 / 2)
+
+    agreeing = [hint for hint in hints if agreement(hint) >= _MIN_AGREEMENT]
+    if not agreeing:
+        return None
+    best = max(agreeing, key=agreement)._replace(heading_rad=_common_heading_rad(agreeing))
+    gain = spread_m2 / (spread_m2 + best.deviation_m**2)
+    return HintMatch(best, floor, _MAX_ODDS * agreement(best), gain)
+
+
+def _common_heading_rad(hints: Sequence[Hint]) -> Optional[float]:
     first, *others = (hint.heading_rad for hint in hints)
     if first is None:
         return None
@@ -83,30 +123,36 @@ def common_heading_rad(hints: Sequence[Hint]) -> Optional[float]:
 
 
 class HeadingTrial:
-    """A hint's heading is untested until scans have followed a drive along it."""
+    """Tracks how far scans have followed a drive along a hint's heading, which tests it."""
 
     def __init__(self) -> None:
-        self._moved_m = self._scanned_m = 0j  # in the odometry's frame, since the hint
-        self._started, self._tested_m = False, 0.0
+        self._moved_m = self._at_last_scan_m = 0j  # from the hint, in the odometry's frame
+        self._driving, self._tested_m = False, 0.0
 
-    def starts_with(self, step_m: complex) -> bool:
-        """Notes a move. True once, when the drive begins."""
+    def add_step(self, step_m: complex) -> bool:
+        """Returns True for the one step with which the drive begins."""
         self._moved_m += step_m
-        was, self._started = self._started, self._started or abs(self._moved_m) > _DRIVE_M
-        return self._started and not was
+        begins = not self._driving and abs(self._moved_m) > _DRIVE_M
+        self._driving = self._driving or begins
+        return begins
 
     def note_scan(self) -> None:
-        self._scanned_m, self._tested_m = self._moved_m, max(self._tested_m, abs(self._moved_m))
+        self._at_last_scan_m = self._moved_m
+        self._tested_m = max(self._tested_m, abs(self._moved_m))
 
-    def blind_m(self, ahead_m: complex, within_m: float) -> float:
-        """How far it has led since the last scan, in a direction that may be any."""
-        return abs(self._moved_m + ahead_m - self._scanned_m) * (self._tested_m < within_m)
+    def untested_m(self, ahead_m: complex, within_m: float) -> float:
+        """The travel since the last scan, which may be in any direction until the trial is over."""
+        if self._tested_m >= within_m:
+            return 0.0
+        return abs(self._moved_m + ahead_m - self._at_last_scan_m)
 
 
 def unconfirmed_fix(hint: Hint, bundle: Bundle) -> Fix:
+    """The `degraded` fix that shows a hint before any readings have come."""
     building, floor, zones = None, None, None
     if len(hint.floors) == 1:
-        (building, floor), zones = bundle.floors[hint.floors[0]], bundle.zones[hint.floors[0]]
+        (index,) = hint.floors
+        (building, floor), zones = bundle.floors[index], bundle.zones[index]
     return Fix(
         None,
         DEGRADED,
@@ -119,7 +165,3 @@ def unconfirmed_fix(hint: Hint, bundle: Bundle) -> Fix:
         heading_var_rad2=None if hint.heading_rad is None else HEADING_ERROR_RAD**2,
         zone=zones.name_at(hint.place_m) if zones else None,
     ).because(_UNCONFIRMED)
-
-
-def _place_m(motion: Motion) -> complex:
-    return complex(motion.x_m, motion.y_m)

@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 
 
 class Profile(NamedTuple):
-    """What is subtracted from this device's readings."""
+    """The offsets that are subtracted from this device's readings."""
 
     range_offset_m: float = 0.0
     rss_offset_db: float = 0.0

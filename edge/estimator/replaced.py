@@ -14,9 +14,8 @@ from edge.estimator.level_likelihood import Comparison, LevelLikelihood
 from edge.estimator.scan_pool import PooledScan
 
 _RELIABLY_HEARD = 0.8
-# An AP counts for nothing at the first, and fully this far above it.
-_FAINT_DBM, _LOUD_DB = -85.0, 20.0
-_MAX_WEAKER_DB = 6.0
+_FAINT_DBM, _LOUD_DB = -85.0, 20.0  # an AP's weight rises from 0 at this level to 1 this far above
+_MAX_WEAKER_DB = 6.0  # known APs that are weaker by more suggest another floor
 
 
 def _weights(rss_dbm: Union[Sequence[float], np.ndarray]) -> np.ndarray:
@@ -24,20 +23,22 @@ def _weights(rss_dbm: Union[Sequence[float], np.ndarray]) -> np.ndarray:
 
 
 def replaced_share(
-    likelihood: LevelLikelihood, found: Comparison, fit_limit: float, scan: PooledScan
+    likelihood: LevelLikelihood, compared: Comparison, fit_limit: float, scan: PooledScan
 ) -> float:
-    """Of the APs around a full scan. It costs almost nothing while few APs are unknown."""
+    """The share of the APs around a full scan that seem to have been replaced."""
     if len(scan.unknown_dbm) <= REPLACED_CAUSE_SHARE * len(scan.aps):
         return 0.0
     unknown = float(_weights(scan.unknown_dbm).sum())
     unknown /= unknown + float(_weights(scan.rss_dbm).sum()) + 0.5
     if unknown <= REPLACED_CAUSE_SHARE:
         return 0.0
-    log_likelihood = found.log_likelihood(full=False)
+    log_likelihood = compared.log_likelihood(full=False)
     best = int(log_likelihood.argmax())
-    fits = found.fit_scale * log_likelihood[best] > fit_limit
-    if not fits or found.offsets_db[best] < -_MAX_WEAKER_DB:
+    fits = compared.fit_scale * log_likelihood[best] > fit_limit
+    if not fits or compared.offsets_db[best] < -_MAX_WEAKER_DB:
         return 0.0
-    aps, planes = likelihood.mapped_at(found.tiles[best // TILE], best % TILE)
-    due = ((planes[HEARD] > _RELIABLY_HEARD) & (planes[ABSENCE] > 0)) * _weights(planes[LEVEL])
-    return min(float(due.dot(~np.isin(aps, scan.aps)) / (due.sum() + 0.5)), unknown)
+    aps, planes = likelihood.mapped_at(compared.tiles[best // TILE], best % TILE)
+    reliable = (planes[HEARD] > _RELIABLY_HEARD) & (planes[ABSENCE] > 0)
+    expected = reliable * _weights(planes[LEVEL])
+    missing = float(expected.dot(~np.isin(aps, scan.aps)) / (expected.sum() + 0.5))
+    return min(missing, unknown)

@@ -1,80 +1,80 @@
-"""The latest level of each AP, pooled into a scan that is whole enough to place.
+"""Pools the latest level of each AP into one scan that is complete enough to place.
 
-A full scan is one by itself. A partial scan or a ranging burst asks only some APs, so its absent
-APs have not vanished, and the last few seconds are kept.
+A full scan stands alone. A partial scan or a ranging burst asks only some APs, so an absent AP has
+not vanished, and the readings of the last few seconds are kept.
 """
 
-import math
-from typing import Dict, NamedTuple, Sequence, Set, Tuple
+from typing import Dict, List, NamedTuple, Sequence, Set, Tuple
 
 import numpy as np
 
 from edge.cached import Fresh
 from edge.scan import FULL, rss_from_range_dbm
 
-POOL_S = 3.5
+POOL_S = 3.5  # readings count as recent for this long
 _ONE_SCAN_S = 0.199  # a log may stamp one full scan's rows a little apart
+
+# By AP: when its scan ended, when that scan's readings were taken, and its level or range.
+_Pool = Dict[int, Tuple[float, float, float]]
 
 
 class PooledScan(NamedTuple):
+    """The recent readings. Each array has one entry per AP."""
+
     aps: np.ndarray
     rss_dbm: np.ndarray
-    scans_s: Set[float]  # the times of the scans that its readings came in
-    new: np.ndarray  # marks the readings of its newest scan
-    seen_s: float  # the mean time of its readings
-    full: bool  # an absent AP was not heard
-    measured: bool  # false where ranges stand in for levels
-    unknown_dbm: Sequence[float]  # of the APs in its newest scan that the site lacks
+    scans_s: Set[float]  # the times of the scans that the readings came in
+    new: np.ndarray  # marks the readings of the newest scan
+    seen_s: float  # the mean time of the readings
+    full: bool  # if true, an absent AP was not heard
+    measured: bool  # false if the levels were made up from ranges
+    unknown_dbm: Sequence[float]  # the newest scan's levels of APs that the site lacks
 
 
 class ScanPool:
+    """The recent levels, and the ranges of recent scans that had no levels."""
+
     def __init__(self) -> None:
-        # By AP: when its scan ended, when it was measured, and its level or its range.
-        self._levels: Dict[int, Tuple[float, float, float]] = {}
-        self._ranges: Dict[int, Tuple[float, float, float]] = {}
-        self._full = False
-        self._oldest_s = self._newest_s = -math.inf  # no entry is older, or newer
-        self._unknown_dbm: Sequence[float] = ()
+        self._levels: _Pool = {}
+        self._ranges: _Pool = {}
 
     def add(self, fresh: Fresh) -> None:
-        time_s, self._full = fresh.time_s, fresh.kind == FULL
-        self._unknown_dbm, self._added_s = fresh.unknown_dbm, time_s
-        lag_s = 0.0
-        for reading in fresh.readings:
-            lag_s += time_s - reading[0]
+        self._last, time_s, lag_s = fresh, fresh.time_s, 0.0
+        for reading in fresh.readings:  # `sum` rounds differently from Python 3.12 on
+            lag_s += time_s - reading.time_s
         seen_s = time_s - lag_s / len(fresh.readings)
-        since_s = time_s - (_ONE_SCAN_S if self._full else POOL_S)
-        if self._newest_s <= since_s:
-            self._levels, self._ranges, self._oldest_s = {}, {}, time_s
-        elif self._oldest_s <= since_s:
-            self._levels = {ap: seen for ap, seen in self._levels.items() if seen[0] > since_s}
-            self._ranges = {ap: seen for ap, seen in self._ranges.items() if seen[0] > since_s}
-            self._oldest_s = min([*self._levels.values(), *self._ranges.values(), (time_s,)])[0]
-        if time_s > self._newest_s:
-            self._newest_s = time_s
-        elif time_s < self._oldest_s:
-            self._oldest_s = time_s
+        since_s = time_s - (_ONE_SCAN_S if fresh.kind == FULL else POOL_S)
+        self._levels, self._ranges = _since(self._levels, since_s), _since(self._ranges, since_s)
         pool = self._levels if fresh.rss_dbm else self._ranges
         for ap, value in fresh.rss_dbm or fresh.ranges_m:
             pool[ap] = time_s, seen_s, value
 
-    def aps(self) -> Tuple[int, ...]:
-        return (*self._levels, *self._ranges)
+    def aps(self) -> List[int]:
+        return [*self._levels, *self._ranges]
 
     def all_below(self, level_dbm: float) -> bool:
-        """False if there are only ranges."""
-        for _, _, rss_dbm in self._levels.values():
-            if rss_dbm >= level_dbm:
-                return False
-        return bool(self._levels)
+        """Whether there are levels, and all of them are below this one."""
+        levels = self._levels.values()
+        return bool(levels) and all(rss_dbm < level_dbm for _, _, rss_dbm in levels)
 
     def scan(self) -> PooledScan:
-        pool = self._levels or self._ranges
+        pool, measured = self._levels or self._ranges, bool(self._levels)
         ended_s, seen_s, values = np.array(list(pool.values())).T
-        rss_dbm = values if self._levels else rss_from_range_dbm(values)
-        measured = bool(self._levels)
-        mean_s = seen_s.sum().item() / len(pool)
-        full = self._full and measured
-        scans_s = set(ended_s.tolist())
-        aps, new = np.array(list(pool)), ended_s == self._added_s
-        return PooledScan(aps, rss_dbm, scans_s, new, mean_s, full, measured, self._unknown_dbm)
+        return PooledScan(
+            aps=np.array(list(pool)),
+            rss_dbm=values if measured else rss_from_range_dbm(values),
+            scans_s=set(ended_s.tolist()),
+            new=ended_s == self._last.time_s,
+            seen_s=seen_s.sum().item() / len(pool),
+            full=measured and self._last.kind == FULL,
+            measured=measured,
+            unknown_dbm=self._last.unknown_dbm,
+        )
+
+
+def _since(pool: _Pool, since_s: float) -> _Pool:
+    return {
+        ap: (ended_s, seen_s, value)
+        for ap, (ended_s, seen_s, value) in pool.items()
+        if ended_s > since_s
+    }

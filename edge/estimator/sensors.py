@@ -1,17 +1,16 @@
-"""Decides which of the site's sensor models see a scan."""
+"""Builds a site's sensor models, and decides which of them take each scan."""
 
+import math
 from typing import List, Optional
 
 import numpy as np
 
 from edge.bundle.archive import HETEROGNN, Bundle
 from edge.bundle.grid_map import read_grid_map
-from edge.bundle.level_map import LEVEL_MAP, LevelMap
 from edge.cached import Fresh
 from edge.constants import MIN_APS, OK_PROBABILITY
 from edge.estimator.diagnosis import Diagnosis
-from edge.estimator.evidence import Evidence, Travel
-from edge.estimator.filter import Estimate
+from edge.estimator.evidence import SensorModel, Travel
 from edge.estimator.level_model import LevelModel
 from edge.estimator.parameters import Parameters
 from edge.estimator.range_model import RangeModel
@@ -20,13 +19,13 @@ from edge.inference.backend import NetworkLoader
 from edge.scan import PARTIAL
 from edge.site import SURVEY
 
-_REPLACED_GAIN = 0.3  # of each scan, in the running mean of that share
-
 
 class Sensors:
+    """A range model for each floor that has a GTCN, and one level model for the whole site."""
+
     def __init__(self, bundle: Bundle, load: NetworkLoader, parameters: Parameters) -> None:
-        self._physical_aps = [ap.physical_ap for ap in bundle.aps]
-        physical_aps, self._floors = np.array(self._physical_aps), len(bundle.floors)
+        self._physical_aps = physical_aps = np.array([ap.physical_ap for ap in bundle.aps])
+        self._several_floors = len(bundle.floors) > 1
         surveyed = bundle.basis == SURVEY
         self._range_models = {
             spec.floor: RangeModel(
@@ -36,78 +35,63 @@ class Sensors:
         }
         self._levels: Optional[LevelModel] = None
         if bundle.heterognn and bundle.levels:
-            level_map = bundle.arrays(LEVEL_MAP, LevelMap)
-            self._levels = LevelModel(
-                parameters,
-                bundle.heterognn,
-                load(HETEROGNN),
-                bundle.levels,
-                level_map,
-                physical_aps,
-                bundle.ground,
-            )
+            self._levels = LevelModel(parameters, bundle, load(HETEROGNN), physical_aps)
         self.has_positions = not self._levels or self._levels.has_positions
         self.reset()
 
     def reset(self) -> None:
         self.pool = ScanPool()
-        self.replaced: Optional[float] = None  # the share of the APs around here that seem so
-        self.ranges_hold = False  # enough of them have come lately to place the receiver
-        self._ranges: Optional[RangeModel] = None
-        self._held_s = -np.inf
+        self.ranges_hold = False  # recent ranges are enough to place the receiver
+        self._ranged_s = -math.inf  # when they last were
+        self._last_range_model: Optional[RangeModel] = None
         if self._levels:
             self._levels.reset()
 
-    def hear(self, fresh: Fresh) -> bool:
-        """False for a few channels of a sweep, which do not show that the other APs have gone."""
-        self.pool.add(fresh)
-        return (
-            fresh.kind != PARTIAL
-            or len({self._physical_aps[ap] for ap in self.pool.aps()}) >= MIN_APS
-        )
+    @property
+    def replaced_share(self) -> float:
+        """The share of the APs nearby that seem to have been replaced."""
+        return (self._levels and self._levels.replaced_share) or 0.0
 
-    def see(
-        self,
-        fresh: Fresh,
-        last: Optional[Estimate],
-        check: bool,
-        travel: Travel,
-        diagnosis: Diagnosis,
-    ) -> List[Evidence]:
-        """The first one proposes places. `last` is the last scan's fix, or None at the start.
+    def is_too_partial(self, fresh: Fresh) -> bool:
+        """True for a partial sweep with few APs, which does not show that the others have gone."""
+        return fresh.kind == PARTIAL and len(set(self._physical_aps[self.pool.aps()])) < MIN_APS
 
-        While ranges hold the fix, the levels only watch the floor, and only at a `check`.
+    def take(
+        self, fresh: Fresh, floor: Optional[int], check: bool, travel: Travel, diagnosis: Diagnosis
+    ) -> List[SensorModel]:
+        """Gives a pooled scan to the models that suit it, and returns them with the proposer first.
+
+        `floor` is the last fix's, or None at the start. If a range model takes the scan, levels are
+        used only at a `check`, and only to test the floor or to make up for too few ranges.
         """
-
-        def see_ranges(floor: Optional[int]) -> Optional[RangeModel]:
-            model = None if floor is None else self._range_models.get(floor)
-            if not model or not model.stream.takes(fresh):
-                return None
-            if model is not self._ranges:
-                model.reset()
-                self._ranges = model
-            model.add(fresh, travel, diagnosis.applied, diagnosis.left_out)
-            return model
-
-        floor = last.floor if last else None
-        ranges, levels = see_ranges(floor if self._floors > 1 else 0), self._levels
+        ranges = self._take_ranges(fresh, floor if self._several_floors else 0, travel, diagnosis)
         enough = bool(ranges and len(ranges.aps) >= MIN_APS)
-        if levels and (not ranges or (check and (self._floors > 1 or not enough))):
+        needs_levels = not ranges or (check and (self._several_floors or not enough))
+        levels = self._levels if needs_levels else None
+        if levels:
             offset_db = diagnosis.applied.rss_offset_db
-            levels.add(self.pool.scan(), travel, offset_db, diagnosis.left_out, enough)
-            if levels.replaced is not None:
-                before = levels.replaced if self.replaced is None else self.replaced
-                self.replaced = before + _REPLACED_GAIN * (levels.replaced - before)
+            levels.add(self.pool.scan(), travel, offset_db, diagnosis.left_out, floor_only=enough)
             if floor is None and not ranges:
-                ranges = see_ranges(int(levels.by_floor.argmax()))
-        else:
-            levels = None
+                ranges = self._take_ranges(fresh, int(levels.by_floor.argmax()), travel, diagnosis)
+
         if ranges and ranges.has_ranges and len(ranges.aps) >= MIN_APS:
-            self._held_s = fresh.time_s
-        self.ranges_hold = fresh.time_s - self._held_s <= POOL_S
+            self._ranged_s = fresh.time_s
+        self.ranges_hold = fresh.time_s - self._ranged_s <= POOL_S
         if not (ranges and levels):
             return [model for model in (ranges, levels) if model]
-        # Ranges propose places on one floor alone, so the levels must agree that it is this one.
+        # Ranges propose places on their own floor alone, so the levels must agree with that floor.
         agreed = levels.by_floor[ranges.only_floor] > (OK_PROBABILITY if floor is None else 0.5)
-        leads = agreed and (len(ranges.aps) >= MIN_APS or not levels.has_places)
-        return [ranges, levels] if leads else [levels, ranges]
+        ranges_lead = agreed and (len(ranges.aps) >= MIN_APS or not levels.has_places)
+        return [ranges, levels] if ranges_lead else [levels, ranges]
+
+    def _take_ranges(
+        self, fresh: Fresh, floor: Optional[int], travel: Travel, diagnosis: Diagnosis
+    ) -> Optional[RangeModel]:
+        model = None if floor is None else self._range_models.get(floor)
+        if not model or not model.stream.takes(fresh):
+            return None
+        if model is not self._last_range_model:
+            model.reset()
+            self._last_range_model = model
+        model.add(fresh, travel, diagnosis.applied, diagnosis.left_out)
+        return model

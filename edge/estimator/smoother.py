@@ -1,7 +1,7 @@
-"""The one smoother: each place by the future too, from the past of the particles that survive.
+"""A particle smoother: estimates each place of a run from the later readings too.
 
-The filter runs forwards, once. The weights of its newest particles are then handed back, from
-child to parent, and each earlier cloud is read again with them.
+The filter runs forwards once. The weights of its newest particles are then handed back from child
+to parent, and each earlier cloud of particles is read again with those weights.
 """
 
 import math
@@ -12,40 +12,44 @@ import numpy as np
 from edge.bundle.archive import Bundle
 from edge.constants import MAX_SPEED_M_S, OK_PROBABILITY
 from edge.estimator.belief import STARTING_S, Belief
-from edge.estimator.filter import JUMPED, MEDIAN_SOFTNESS, Cloud, Estimate
+from edge.estimator.estimate import Cluster, Estimate, likeliest_floor
+from edge.estimator.filter import JUMPED, Cloud
 from edge.estimator.localizer import Localizer
-from edge.estimator.particles import Noise, centre_m, covariance_m2, squared
+from edge.estimator.particles import Noise, squared
 from edge.fix import DEGRADED, FLOOR_UNCERTAIN, NO_FIX, OK, POSITION_UNCERTAIN, Fix
 from edge.scan import Event, Scan
 
-_LAG = 300  # each point is smoothed by at least so many later ones, and twice as many are held
-_POSE_INTERVAL_S = 0.3  # between scans, a pose gives a point if the last one is older
+_LAG = 300  # each point is smoothed by at least this many later ones; twice as many are held
+_POSE_INTERVAL_S = 0.3  # between scans, a pose gives a point if the last point is older than this
 _SILENCE_S = 1.0  # a shorter wait for a scan never loses the fix
 _JUMP_S = 1.0  # ranges may show a jump this late
-_MIN_EFFECTIVE, _LENT_SHARE = 30.0, 0.2  # fewer ancestors lend that much to the particles near them
-_NEAR_SHARE = 0.3  # of the promised distance
+# If fewer ancestors than this hold the weight, they pass this share to the particles near them.
+_MIN_EFFECTIVE, _SPREAD_SHARE = 30.0, 0.2
+_NEAR_SHARE = 0.3  # the radius of "near", as a share of the distance that `ok` promises
 _WIDENING = 1.3  # of the cloud, since the scans before and after a place share part of their error
 
 
 class Point(NamedTuple):
+    """One point of a smoothed track."""
+
     time_s: float
-    fix: Fix  # with no heading, reason, zone or degrees
-    at_scan: bool  # or else at a pose between scans
+    fix: Fix  # has no heading, reason, zone or degrees
+    at_scan: bool  # false for a pose between scans
     ends: bool = True  # the path breaks after it: at a silence, a jump, a new floor or the end
 
 
 class _FilteredPoint(NamedTuple):
-    """A point as the filter had it."""
+    """A point with the filter's state at its time."""
 
     point: Point
-    joined: bool  # there has been a fix ever since the point before
+    joined: bool  # there has been a fix ever since the previous point
     within_m: float = 0.0  # the distance that `ok` promises
-    found: Optional[Estimate] = None  # None while there is no fix
+    estimate: Optional[Estimate] = None  # None while there is no fix
     cloud: Optional[Cloud] = None
 
 
 def smooth(localizer: Localizer, bundle: Bundle, events: Iterable[Event]) -> Iterator[Point]:
-    """One run, from a reset: a point for each scan, and others between them where there is motion.
+    """Resets the localizer, and yields a point for each scan of one run and for poses between.
 
     Memory does not grow with the run. The localizer should have the parameters `HINDSIGHT`.
     """
@@ -59,12 +63,13 @@ def smooth(localizer: Localizer, bundle: Bundle, events: Iterable[Event]) -> Ite
 
 
 def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_FilteredPoint]:
+    """The forward pass."""
     localizer.reset()
     waiting: List[_FilteredPoint] = []
     belief, started_s, last_s, has_fix = None, -math.inf, -math.inf, False
     for event in events:
         time_s, at_scan = max(event.time_s, last_s), isinstance(event, Scan)
-        # The filter starts again as each new AP comes in, so the first points wait for its last.
+        # At first each new AP restarts the filter, so the first points wait for its last restart.
         if time_s - started_s >= STARTING_S:
             yield from _with_clouds(waiting, localizer.belief)
             waiting = []
@@ -83,32 +88,33 @@ def _filtered(localizer: Localizer, events: Iterable[Event]) -> Iterator[_Filter
 
 
 def _with_clouds(steps: Iterable[_FilteredPoint], belief: Belief) -> Iterator[_FilteredPoint]:
-    for point, joined, *_ in steps:
-        if point.fix.status == NO_FIX:
-            yield _FilteredPoint(point, joined)
+    for step in steps:
+        if step.point.fix.status == NO_FIX:
+            yield step
         else:
-            found, cloud = belief.estimate(point.time_s), belief.cloud(point.time_s)
-            yield _FilteredPoint(point, joined, belief.within_m, found, cloud)
+            estimate, cloud = belief.estimate(step.point.time_s), belief.cloud(step.point.time_s)
+            yield step._replace(within_m=belief.within_m, estimate=estimate, cloud=cloud)
 
 
 def _smoothed(steps: List[_FilteredPoint], bundle: Bundle) -> List[Point]:
+    """The backward pass."""
     points: List[Point] = []
     later, jump_s, scanned = None, math.inf, True
     for step in reversed(steps):
         point, _, within_m, live, cloud = step
         if live and cloud:
-            cloud, found = _reweighed(cloud, live, within_m, later)
+            cloud, estimate = _reweighed(cloud, live, within_m, later)
             ends = not (later and later.joined)
-            if later and later.joined and later.found:
+            if later and later.joined and later.estimate:
                 reach_m = within_m + MAX_SPEED_M_S * (later.point.time_s - point.time_s)
-                jumped = abs(later.found.place_m - found.place_m) > reach_m
-                if jumped or later.found.floor != found.floor:
+                jumped = abs(later.estimate.place_m - estimate.place_m) > reach_m
+                if jumped or later.estimate.floor != estimate.floor:
                     ends, jump_s, scanned = True, later.point.time_s, False
-            # Nothing shows when, between two scans or two checks, a jump was made.
+            # A jump may have come at any time since the scan or the check before it.
             scanned = scanned or point.at_scan
-            dated = scanned and jump_s - point.time_s > _JUMP_S
-            point = point._replace(fix=_revised(point, found, dated, bundle), ends=ends)
-            later = step._replace(found=found, cloud=cloud)
+            near_jump = not scanned or jump_s - point.time_s <= _JUMP_S
+            point = point._replace(fix=_revised(point, estimate, near_jump, bundle), ends=ends)
+            later = step._replace(estimate=estimate, cloud=cloud)
         points.append(point)
     return points[::-1]
 
@@ -116,75 +122,72 @@ def _smoothed(steps: List[_FilteredPoint], bundle: Bundle) -> List[Point]:
 def _reweighed(
     cloud: Cloud, live: Estimate, within_m: float, later: Optional[_FilteredPoint]
 ) -> Tuple[Cloud, Estimate]:
-    """`later` is the next step that has a cloud, already smoothed."""
-    if not (later and later.cloud and later.found) or later.cloud.parent is None:
+    """Weighs a cloud by its descendants in `later`, the next step, which is already smoothed."""
+    if not (later and later.cloud and later.estimate) or later.cloud.parent is None:
         return cloud, _estimate(cloud, live, within_m)
-    weight = _inherited(cloud, later.cloud, _near(cloud, later.found, within_m))
-    found = _estimate(cloud._replace(weight=weight), live, within_m)
+    weight = _inherited(cloud, later.cloud, _weights_near(cloud, later.estimate, within_m))
+    estimate = _estimate(cloud._replace(weight=weight), live, within_m)
     if _MIN_EFFECTIVE * weight.dot(weight) > 1:
-        # Resampling leaves the survivors few ancestors, and one path alone is noisy.
-        near = _near(cloud, found, _NEAR_SHARE * within_m)
-        own = weight * (cloud.floor == found.floor)
-        weight = weight + _LENT_SHARE * (own.sum() * near / near.sum() - own)
-        found = _estimate(cloud._replace(weight=weight), live, within_m)
-    return cloud._replace(weight=weight), found
+        # Resampling leaves the survivors few ancestors, and a single path is noisy.
+        near = _weights_near(cloud, estimate, _NEAR_SHARE * within_m)
+        on_floor = weight * (cloud.floor == estimate.floor)
+        weight = weight + _SPREAD_SHARE * (on_floor.sum() * near / near.sum() - on_floor)
+        estimate = _estimate(cloud._replace(weight=weight), live, within_m)
+    return cloud._replace(weight=weight), estimate
 
 
-def _near(cloud: Cloud, found: Estimate, radius_m: float) -> np.ndarray:
-    """The cloud's own weights, faded with the distance from that estimate."""
-    apart = squared(cloud.place_m - found.place_m) / radius_m**2
-    return cloud.weight * (cloud.floor == found.floor) / (1 + apart) ** 2
+def _weights_near(cloud: Cloud, estimate: Estimate, radius_m: float) -> np.ndarray:
+    """The cloud's weights, lowered with the distance from the estimate."""
+    apart = squared(cloud.place_m - estimate.place_m) / radius_m**2
+    return cloud.weight * (cloud.floor == estimate.floor) / (1 + apart) ** 2
 
 
 def _inherited(cloud: Cloud, children: Cloud, near: np.ndarray) -> np.ndarray:
-    """The weights that the next cloud hands to its parents.
+    """The weights that the next cloud hands back to its parents.
 
-    A jump was made either since the last check or before it. If before, that check's candidates
-    `near` the new place held it already, which is how a jump is dated back.
+    Children that jumped have no parent. If the jump came after the last check, it may have begun at
+    any particle. If it came before, that check's candidates were `near` the new place already, and
+    giving them the weight dates the jump back.
     """
     assert children.parent is not None
-    shares = np.bincount(children.parent - JUMPED, children.weight, len(cloud.weight) + 1)
-    if not shares[0]:
-        return shares[1:]
+    totals = np.bincount(children.parent - JUMPED, children.weight, len(cloud.weight) + 1)
+    jumped, by_parent = totals[0], totals[1:]
+    if not jumped:
+        return by_parent
     sources = children.jump_chance * cloud.weight
     sources[cloud.candidates] += near[cloud.candidates]
-    return shares[1:] + shares[0] * sources / sources.sum()
+    return by_parent + jumped * sources / sources.sum()
 
 
 def _estimate(cloud: Cloud, live: Estimate, within_m: float) -> Estimate:
-    """With the blur of the `live` one, which hindsight cannot remove."""
+    """Reads the cloud with the blur of the `live` estimate, which hindsight cannot remove."""
     by_floor = np.bincount(cloud.floor, cloud.weight)
-    floor = int(by_floor.argmax())
-    sure = by_floor.item(floor) / sum(by_floor.tolist())
+    floor, probability = likeliest_floor(by_floor)
     weight = cloud.weight * (cloud.floor == floor) / by_floor[floor]
-    place_m = centre_m(weight, cloud.place_m, MEDIAN_SOFTNESS * within_m)
-    offsets_m = _WIDENING * (cloud.place_m - place_m)
-    xx_m2, xy_m2, yy_m2 = covariance_m2(weight, offsets_m)
-    offsets_m += live.doubt_m * Noise(0).normal(len(weight))
-    within = sure * float(weight.dot(squared(offsets_m) <= within_m**2))
-    cov_m2 = xx_m2 + live.blur_m2, xy_m2, yy_m2 + live.blur_m2
-    return Estimate(floor, sure, place_m, cov_m2, within, None)
+    cluster = Cluster(floor, probability, weight, cloud.place_m, within_m)
+    cluster.offsets_m *= _WIDENING
+    return cluster.estimate(live.blur_m2, live.margin_m, Noise(0).normal(len(weight)))
 
 
-def _revised(point: Point, found: Estimate, dated: bool, bundle: Bundle) -> Fix:
-    """Hindsight settles doubts about the floor and the place. Doubts about the readings stay."""
-    live, (building, floor) = point.fix, bundle.floors[found.floor]
+def _revised(point: Point, estimate: Estimate, near_jump: bool, bundle: Bundle) -> Fix:
+    """Hindsight decides anew if the floor and place are certain. The other codes stay."""
+    live, (building, floor) = point.fix, bundle.floors[estimate.floor]
     status, code, placed = live.status, live.code, live.x_m is not None
     if code in (None, FLOOR_UNCERTAIN, POSITION_UNCERTAIN):
         status, code = OK, None
-        if found.floor_probability < OK_PROBABILITY:
+        if estimate.floor_probability < OK_PROBABILITY:
             status, code = DEGRADED, FLOOR_UNCERTAIN
-        elif not dated or (placed and found.probability < OK_PROBABILITY):
+        elif near_jump or (placed and estimate.probability < OK_PROBABILITY):
             status, code = DEGRADED, POSITION_UNCERTAIN
     return Fix(
         point.time_s,
         status,
-        x_m=found.place_m.real if placed else None,
-        y_m=found.place_m.imag if placed else None,
-        cov_m2=found.cov_m2 if placed else None,
+        x_m=estimate.place_m.real if placed else None,
+        y_m=estimate.place_m.imag if placed else None,
+        cov_m2=estimate.cov_m2 if placed else None,
         building=building,
         floor=floor,
-        floor_probability=live.floor_probability and found.floor_probability,
+        floor_probability=live.floor_probability and estimate.floor_probability,
         aps=live.aps,
         code=code,
     )

@@ -1,58 +1,54 @@
 """Trims a scan of very many readings, so that no scan costs much more than a usual large one."""
 
 import itertools
-import operator
+import math
 import string
 from typing import Iterable, List, Sequence
 
 import numpy as np
 
 from edge.bundle.level_map import largest
-from edge.scan import (
-    MAX_RANGE_M,
-    MAX_READINGS,
-    MAX_RSS_DBM,
-    MAX_SWEEP_S,
-    MIN_RANGE_M,
-    Reading,
-    Scan,
-)
+from edge.scan import MAX_READINGS, MAX_SWEEP_S, RANGE, RSS, SANE, Reading, Scan
 
-_TIME, _BSSID, _RSS, _RANGE = map(operator.itemgetter, range(4))
-_WITHOUT_NUL = operator.methodcaller("replace", "\0", "")
 _SEPARATORS = str.maketrans("", "", ":.-" + string.whitespace)
 
 
-def _bare(names: Iterable[str]) -> List[str]:
-    """Without case or separators. All go at once, since Python takes long over each."""
-    return "\0".join(map(_WITHOUT_NUL, names)).lower().translate(_SEPARATORS).split("\0")
-
-
 class Trimmer:
-    def __init__(self, names: Iterable[str]) -> None:
-        """`names` are those of the site's APs."""
-        self._known = frozenset(_bare(names))
+    """Keeps the most useful MAX_READINGS readings of the site's own APs, and a few others."""
+
+    def __init__(self, site_aps: Iterable[str]) -> None:
+        self._site_aps = frozenset(_bare_names(site_aps))
 
     def readings(self, scan: Scan) -> Sequence[Reading]:
-        """Of the site's own APs it keeps the recent ranges, and then the loudest levels.
-
-        Other APs only show whether those were replaced, so a few of them are enough.
-        """
         if len(scan.readings) <= MAX_READINGS:
             return scan.readings
-        names = _bare(map(_BSSID, scan.readings))
-        is_known = list(map(self._known.__contains__, names))
-        unknown = itertools.compress(scan.readings, map(operator.not_, is_known))
-        listed = list(itertools.compress(scan.readings, is_known))
-        # An AP's range and level may come in two readings. Of more, the last counts.
-        is_level = map(operator.is_, map(_RANGE, listed), itertools.repeat(None))
-        known = list(dict(zip(zip(itertools.compress(names, is_known), is_level), listed)).values())
-        time_s, rss_dbm, range_m = (
-            np.array(list(map(field, known)), float) for field in (_TIME, _RSS, _RANGE)
+        names = _bare_names([reading.bssid for reading in scan.readings])
+        is_known = [name in self._site_aps for name in names]
+        # An AP's range and level may come in two readings. Among more, the last of each counts.
+        pairs = zip(
+            itertools.compress(names, is_known), itertools.compress(scan.readings, is_known)
         )
-        with np.errstate(invalid="ignore"):
-            worth = np.where(rss_dbm < MAX_RSS_DBM, rss_dbm, -np.inf)
-            worth[(range_m > MIN_RANGE_M) & (range_m < MAX_RANGE_M)] = np.inf
-        worth[time_s < scan.time_s - MAX_SWEEP_S] = -np.inf
-        kept = [known[at] for at in sorted(largest(worth, MAX_READINGS).tolist())]
+        known = list({(name, reading.range_m is None): reading for name, reading in pairs}.values())
+        priorities = np.array([_priority(reading, scan.time_s) for reading in known], float)
+        kept = [known[at] for at in sorted(largest(priorities, MAX_READINGS).tolist())]
+        # Unknown APs only show whether the site's were replaced, so a few of them are enough.
+        unknown = (reading for reading, ours in zip(scan.readings, is_known) if not ours)
         return kept + list(itertools.islice(unknown, MAX_READINGS // 4))
+
+
+def _priority(reading: Reading, scan_s: float) -> float:
+    """Ranges come first, then levels by their loudness, and cached or absurd readings last."""
+    (min_m, max_m), (_, max_dbm) = SANE[RANGE], SANE[RSS]
+    if reading.time_s < scan_s - MAX_SWEEP_S:
+        return -math.inf
+    if reading.range_m is not None and min_m < reading.range_m < max_m:
+        return math.inf
+    if reading.rss_dbm is not None and reading.rss_dbm < max_dbm:
+        return reading.rss_dbm
+    return -math.inf
+
+
+def _bare_names(names: Iterable[str]) -> List[str]:
+    """Removes case and separators. One long string is much faster than each name by itself."""
+    joined = "\0".join([name.replace("\0", "") for name in names])
+    return joined.lower().translate(_SEPARATORS).split("\0")

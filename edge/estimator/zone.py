@@ -1,4 +1,4 @@
-"""Which zone the receiver is in. It changes only on evidence, so a border does not flicker."""
+"""Decides which zone the receiver is in, with hysteresis, so that a border does not flicker."""
 
 import math
 from typing import Dict, Optional, Tuple
@@ -8,17 +8,17 @@ import numpy as np
 from edge.bundle.zones import FloorZones
 from edge.estimator.parameters import Parameters
 
-# Evenly spread points that stand for a Gaussian of unit variance: a sunflower's spiral.
+# These points, on a golden-angle spiral, stand for a Gaussian of unit variance.
 _POINTS = 48
 _RADII = np.sqrt(-2 * np.log((np.arange(_POINTS) + 0.5) / _POINTS))
 _SPIRAL = _RADII * np.exp(1j * math.pi * (3 - math.sqrt(5)) * np.arange(_POINTS))
 _X, _Y = _SPIRAL.real.copy(), _SPIRAL.imag.copy()
-_FAR_TIMES = 2.0  # a zone is ruled out if it holds none of them even so much wider
-_MAX_GAP_S = 5.0  # one estimate speaks for no longer than this
+_FAR_TIMES = 2.0  # a zone is ruled out if it holds no point even of a spiral this much wider
+_MAX_GAP_S = 5.0  # one estimate counts for at most this long
 
 
 class ZoneDecision:
-    """A cumulative sum (CUSUM) of the log odds against the zone that is held, over time.
+    """A cumulative sum (CUSUM) of the log odds against the present zone, over time.
 
     The sum starts again whenever the position is in that zone. Once it reaches its limit, or
     the belief rules that zone out, the zone becomes the one at the position.
@@ -37,7 +37,7 @@ class ZoneDecision:
         place_m: complex,
         cov_m2: Tuple[float, float, float],
     ) -> None:
-        """`zones` are those of the estimate's floor. A new floor changes the zone at once."""
+        """`zones` belong to the estimate's floor. A new floor changes the zone at once."""
         gap_s, self._time_s = min(max(time_s - self._time_s, 0.0), _MAX_GAP_S), time_s
         here = zones.name_at(place_m) if zones else None
         if zones and zones is self._zones and here != self.name:
@@ -53,7 +53,7 @@ class ZoneDecision:
 def _log_odds_against(
     name: Optional[str], zones: FloorZones, place_m: complex, cov_m2: Tuple[float, float, float]
 ) -> float:
-    """For the likeliest other zone. Ground in no zone counts as one."""
+    """The log odds of the likeliest other zone against this one. No zone also counts as one."""
     xx_m2, xy_m2, yy_m2 = cov_m2
     x_m = math.sqrt(xx_m2)
     along_m = xy_m2 / x_m if x_m else 0.0

@@ -1,8 +1,7 @@
 """The HeteroGNN's input: how strongly a scan is tied to each BSSID that it heard.
 
-An edge has a type, which is the band that its level lies in, so the network can learn what each
-level of each BSSID says of the place. Training and the device share this. Arrays hold one entry
-for each reading.
+An edge's type is the band that its level lies in, so the network can learn what each level of each
+BSSID says about the place. Arrays hold one entry for each reading.
 """
 
 from typing import Optional, Sequence
@@ -11,14 +10,14 @@ import numpy as np
 
 _FAINTEST_DBM = -110.0
 _SPAN_DB = 50.0
-# Added to the norm, so that a scan of faint APs alone stays faint.
+# This is added to the norm, so that a scan of faint APs alone stays faint.
 _SOFTENING = 0.1
 
 
 def edge_weights(
     physical_aps: np.ndarray, rss_dbm: np.ndarray, power: float, scan: Optional[np.ndarray] = None
 ) -> np.ndarray:
-    """The BSSIDs of one physical AP share its weight. `scan` numbers several scans from 0."""
+    """The BSSIDs of one physical AP share its weight. In a batch, `scan` numbers the scans."""
     strength = (np.maximum(rss_dbm - _FAINTEST_DBM, 1.0) / _SPAN_DB) ** power
     if scan is None:
         scan, group = np.zeros_like(physical_aps), physical_aps
@@ -32,5 +31,5 @@ def edge_weights(
 def edge_slots(
     aps: np.ndarray, rss_dbm: np.ndarray, band_limits_dbm: Sequence[float], bssids: int
 ) -> np.ndarray:
-    """Indices into [band, BSSID]."""
+    """Each reading's index into the flattened [band, BSSID] input."""
     return np.searchsorted(band_limits_dbm, rss_dbm) * bssids + aps

@@ -8,7 +8,7 @@ from edge.motion.samples import (
     ACCELEROMETER,
     GAME_ROTATION_VECTOR,
     GYROSCOPE,
-    MAX_GAP_S,
+    MAX_SAMPLE_GAP_S,
     ROTATION_VECTOR,
     InertialSample,
 )
@@ -17,7 +17,7 @@ from edge.scan import ENU, Motion
 
 # Poses go on without steps, so that standing differs from a stream that stopped.
 _STANDING_REPORT_S = 0.5
-_NEXT_STEP_S = 0.8  # until then, a walker has not stopped
+_NEXT_STEP_S = 0.8  # after a step, the walker counts as standing only after this long
 _PIVOT_RAD = 0.5  # a step that turns further is more a pivot than a stride
 _MAX_VALUE = 500.0  # beyond the range of any phone's sensors
 
@@ -25,12 +25,12 @@ _MAX_VALUE = 500.0  # beyond the range of any phone's sensors
 class Pedometer:
     """Gives a pose at each step, and twice a second without one.
 
-    It gives none unless it has both the accelerometer and one of the sensors that tell a turn.
+    It gives none unless it has both the accelerometer and one of the sensors that measure turns.
     Where poses are over a second apart, samples were lost, and with them any steps.
     """
 
     def __init__(self) -> None:
-        self.ahead_rad = 0.0  # the walker's way, anticlockwise from the sensors' y axis
+        self.ahead_rad = 0.0  # the walker's direction, anticlockwise from the sensors' y axis
         self._heading, self._steps = Heading(), StepDetector()
         self._x_m = self._y_m = 0.0
         self._accelerometer_s = self._due_s = -math.inf
@@ -56,10 +56,10 @@ class Pedometer:
 
     def _add_acceleration(self, time_s: float, values: Sequence[float]) -> Optional[Motion]:
         elapsed_s = time_s - self._accelerometer_s
-        if -MAX_GAP_S <= elapsed_s <= 0:
+        if -MAX_SAMPLE_GAP_S <= elapsed_s <= 0:
             return None
         self._accelerometer_s = time_s
-        if abs(elapsed_s) > MAX_GAP_S:
+        if abs(elapsed_s) > MAX_SAMPLE_GAP_S:
             self._steps, self._due_s = StepDetector(), time_s + _STANDING_REPORT_S
             return None
         length_m = self._steps.add(elapsed_s, values)

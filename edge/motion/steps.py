@@ -6,19 +6,19 @@ from typing import Sequence
 from edge.motion.samples import Vector
 
 _GRAVITY_S = 0.7  # averaged over a step or two, the acceleration is gravity
-_SMOOTHING_S = 0.08  # twice over, this keeps a walk's 2 Hz and little of a heel's jolt
-_MIN_BOUNCE_M_S2 = 0.35  # of the smoothed acceleration, up and then down
+_SMOOTHING_S = 0.08  # two such low-pass stages keep a walk's 2 Hz, and damp a heel's jolt
+_MIN_BOUNCE_M_S2 = 0.35  # the smoothed acceleration must reach this, up and then down
 
 # A bounce that is faster, harder or more sideways than these is a shake.
 _MIN_STEP_S = 0.33
 _MAX_VERTICAL_M_S2 = 12.0  # RMS
-_MAX_SIDEWAYS = 1.5  # RMS, over the vertical RMS
+_MAX_SIDEWAYS = 1.5  # the sideways RMS divided by the vertical RMS
 
 # Weinberg's model: a step's length goes with the fourth root of its swing in acceleration.
 _LENGTH_GAIN = 0.53
-_SHUFFLE_M_S2 = 1.0  # a swing that takes the walker nowhere
+_SHUFFLE_M_S2 = 1.0  # a swing of this size moves the walker by nothing
 _USUAL_STEP_S, _SLOW_STEP_S = 0.55, 0.7
-_STANDING_S = 1.1  # a step after so long is a first one, which moves the body half as far
+_STANDING_S = 1.1  # a step after this long is a first one, which moves the body half as far
 
 
 class StepDetector:
@@ -27,14 +27,14 @@ class StepDetector:
     def __init__(self) -> None:
         self.up: Vector = (0.0, 0.0, 1.0)
         self._gravity: Vector = (0.0, 0.0, 0.0)
-        self._age_s = self._once = self._smooth = 0.0
+        self._age_s = self._half_smooth = self._smooth = 0.0
         self._shaking = 0.0  # the share of the latest bounces that were shakes
         self._peak = self._trough = self._vertical_energy = self._sideways_energy = 0.0
         self._bounce_s = _USUAL_STEP_S  # the walk may have begun before the samples did
 
     def add(self, elapsed_s: float, acceleration: Sequence[float]) -> float:
-        """The length of the step that this sample ends, in metres, or else 0."""
-        x, y, z = acceleration[0], acceleration[1], acceleration[2]
+        """Returns the length in metres of the step that this sample ends, or else 0."""
+        x, y, z, *_ = acceleration
         self._age_s += elapsed_s
         share = elapsed_s / min(self._age_s, _GRAVITY_S + elapsed_s)
         gx, gy, gz = self._gravity
@@ -49,8 +49,8 @@ class StepDetector:
         self._vertical_energy += vertical * vertical * elapsed_s
         self._sideways_energy += (x * x + y * y + z * z - upward * upward) * elapsed_s
         share = 1 - math.exp(-elapsed_s / _SMOOTHING_S)
-        self._once += share * (vertical - self._once)
-        smooth = self._smooth = self._smooth + share * (self._once - self._smooth)
+        self._half_smooth += share * (vertical - self._half_smooth)
+        smooth = self._smooth = self._smooth + share * (self._half_smooth - self._smooth)
         if smooth > self._peak:
             self._peak = smooth
         elif smooth < self._trough:
@@ -63,7 +63,7 @@ class StepDetector:
         return length_m
 
     def _is_step(self) -> bool:
-        """Amid shakes, a bounce that looks like a step does so by chance."""
+        """Rejects a shake, and any bounce amid shakes, which looks like a step only by chance."""
         shake = (
             self._bounce_s < _MIN_STEP_S
             or self._vertical_energy > _MAX_VERTICAL_M_S2**2 * self._bounce_s
@@ -73,7 +73,7 @@ class StepDetector:
         return not shake and self._shaking < 0.25
 
     def _length_m(self) -> float:
-        """At one swing, a slower step rises higher, and so is longer."""
+        """For the same swing in acceleration, a slower step rises higher, and so is longer."""
         swing_m_s2 = max(self._peak - self._trough - _SHUFFLE_M_S2, 0.0)
         slowness = min(self._bounce_s, _SLOW_STEP_S) / _USUAL_STEP_S
         length_m = _LENGTH_GAIN * math.pow(swing_m_s2, 0.25) * math.sqrt(slowness)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.bundle.ground import FloorGround, Ground
-from edge.estimator.evidence import Draw, Evidence, LogLikelihood, Tempering
+from edge.estimator.evidence import LogLikelihood, Proposal, SensorModel, Tempering
 from edge.estimator.filter import ParticleFilter
 from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.parameters import DEFAULTS
@@ -20,7 +20,7 @@ WANDER_M2_S, ERROR_M2 = 0.5, 1.0
 RANDOM_WALK = DEFAULTS._replace(particles=8000, speed_m_s=0.0, wander_m2_s=WANDER_M2_S)
 
 
-class Gaussian(Evidence):
+class Gaussian(SensorModel):
     jump_cost = 3.0
 
     def __init__(self, place_m, floor=0):
@@ -28,7 +28,7 @@ class Gaussian(Evidence):
 
     def propose(self, count, noise):
         places_m = self.place_m + ERROR_M2**0.5 * noise.normal(count)
-        return Draw(np.full(count, self.floor), places_m)
+        return Proposal(np.full(count, self.floor), places_m)
 
     def weigh(self, floor, place_m, recent):
         self.scans_s = {next(CLOCK_S)}  # each weighing is of a new scan
@@ -39,9 +39,13 @@ class Gaussian(Evidence):
         return None
 
 
-def started(evidence, parameters=RANDOM_WALK):
+def started(sensor, parameters=RANDOM_WALK):
     motion = MotionModel(parameters, [None, None])
-    return ParticleFilter(parameters, motion, Ground({}, 2), False, evidence, NOW)
+    return ParticleFilter(parameters, motion, Ground({}, 2), False, sensor, NOW)
+
+
+def estimate_of(found, within_m=3):
+    return found.estimate(found.cluster(None, within_m), NOW, 0, 0)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -57,7 +61,7 @@ def test_a_linear_gaussian_case_has_kalman_s_posterior(seed):
         gain = (variance_m2 + WANDER_M2_S) / (variance_m2 + WANDER_M2_S + ERROR_M2)
         mean_m, variance_m2 = mean_m + gain * (place_m - mean_m), gain * ERROR_M2
 
-        estimate = found.estimate(NOW, 0, 0, within_m)
+        estimate = estimate_of(found, within_m)
         (xx_m2, xy_m2, yy_m2), off_m = estimate.cov_m2, estimate.place_m - mean_m
         inside = 1 - np.exp(-(within_m**2) / variance_m2 / 2)
         # Each error, over its deviation for one sample, and times the root of the samples.
@@ -87,10 +91,10 @@ def test_a_linear_gaussian_case_has_kalman_s_posterior(seed):
 def test_one_wild_scan_raises_doubt_and_a_second_is_followed(elsewhere):
     found = started(Gaussian(0), DEFAULTS)
     found.weigh_and_check(elsewhere, NOW, 0.2)
-    first = found.estimate(NOW, 0, 0, 3)
+    first = estimate_of(found)
     assert first.floor == 0 and abs(first.place_m) < 5 and first.probability < 0.9
     found.weigh_and_check(elsewhere, NOW, 0.2)
-    second = found.estimate(NOW, 0, 0, 3)
+    second = estimate_of(found)
     assert second.floor == elsewhere.floor and abs(second.place_m - elsewhere.place_m) < 1
 
 
@@ -99,16 +103,16 @@ def test_a_few_particles_on_a_wild_scan_s_floor_do_not_change_the_floor(strays):
     found = started(Gaussian(0), DEFAULTS)
     found.particles.floor[:strays] = 1
     found.weigh_and_check(Gaussian(0, floor=1), NOW, 30.0)
-    after = found.estimate(NOW, 0, 0, 3)
+    after = estimate_of(found)
     assert after.floor == 0 and after.floor_probability < 0.9
 
 
 def test_a_sensor_of_one_floor_leaves_each_floor_its_probability():
     found, ranges = started(Gaussian(0), DEFAULTS), Gaussian(2)
     found.weigh_and_check(Gaussian(0, floor=1), NOW, 0.2)
-    before, ranges.only_floor = found.estimate(NOW, 0, 0, 3), 0
+    before, ranges.only_floor = estimate_of(found), 0
     found.weigh(ranges, NOW)
-    after = found.estimate(NOW, 0, 0, 3)
+    after = estimate_of(found)
     assert after.floor_probability == pytest.approx(before.floor_probability) != 1
     assert after.place_m.real > before.place_m.real + 0.5
 
@@ -118,10 +122,10 @@ def test_the_ground_moves_no_weight_between_floors():
     ground, motion = Ground({1: far_off_paths}, 2), MotionModel(DEFAULTS, [None, None])
     found = ParticleFilter(DEFAULTS, motion, ground, False, Gaussian(0), NOW)
     found.weigh_and_check(Gaussian(0, floor=1), NOW, 30.0)
-    before = found.estimate(NOW, 0, 0, 3).floor_probability
+    before = estimate_of(found).floor_probability
     for _ in range(30):
         found.move(Control(1.0, 1j, 1.0))
-    assert found.estimate(NOW, 0, 0, 3).floor_probability == pytest.approx(before) != 1
+    assert estimate_of(found).floor_probability == pytest.approx(before) != 1
 
 
 def test_no_shape_ever_changes():
@@ -129,7 +133,7 @@ def test_no_shape_ever_changes():
     for place_m in 0, 1, 50, 50, 50:
         found.move(Control(1.0, 1j, 1.0))
         found.weigh_and_check(Gaussian(place_m), NOW, 1.0)
-        found.resample(found.estimate(NOW, 0, 0, 3), 3)
+        found.resample(estimate_of(found), 3)
         assert {field.shape for field in (*found.particles, found.weight)} == {shape}
 
 
@@ -145,9 +149,9 @@ def test_jitter_parts_copies_and_keeps_the_cloud_s_moments(share, seed):
 
 @given(st.integers(1, 300))
 def test_readings_at_one_place_add_bounded_evidence_and_travel_renews_it(count):
-    tempering, ap = Tempering(2, power=0.6, spend=0.4, length_m=1.0), np.array([1])
-    assert sum(tempering.powers(ap, 0.0)[0] for _ in range(count)) <= 0.6 / 0.4 + 1e-9
-    assert tempering.powers(np.array([0, 1]), 20.0) == pytest.approx(0.6)
+    tempering, ap = Tempering(2, power=0.6, discount=0.4, length_m=1.0), np.array([1])
+    assert sum(tempering.take_powers(ap, 0.0)[0] for _ in range(count)) <= 0.6 / 0.4 + 1e-9
+    assert tempering.take_powers(np.array([0, 1]), 20.0) == pytest.approx(0.6)
 
 
 def test_the_noise_is_the_same_on_every_python_and_numpy():

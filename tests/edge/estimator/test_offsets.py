@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.estimator.diagnosis import Diagnosis
-from edge.estimator.evidence import Offset, Residuals
-from edge.estimator.filter import Estimate
+from edge.estimator.estimate import Estimate
+from edge.estimator.evidence import MeasuredOffsets, Offset, Residuals
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.profile import Profile, load_profile
 from edge.logs.writer import LogWriter
@@ -28,7 +28,7 @@ def taught(offsets_db, xs_m=range(0, 2000, 10), known_db=0.0):
     for offset_db, x_m in zip(offsets_db, xs_m):
         shown = Offset(offset_db - diagnosis.applied.rss_offset_db, 3.0)
         fix = Estimate(0, 1.0, complex(x_m), (1.0, 0.0, 1.0), 1.0, None)
-        diagnosis.add(Residuals({}, 3.0, (None, shown), 6.0), fix, 0.0)
+        diagnosis.add(Residuals({}, 3.0, MeasuredOffsets(levels=shown), 6.0), fix, 0.0)
     return diagnosis
 
 
