@@ -7,7 +7,7 @@ counted once per *visit* to a place, and is bounded, so that no single place can
 import collections
 import math
 import statistics
-from typing import Deque, Dict, FrozenSet, Mapping, NamedTuple, Optional
+from typing import Deque, Dict, FrozenSet, Mapping, NamedTuple, Optional, Tuple
 
 from edge.estimator.estimate import Estimate
 from edge.estimator.evidence import MeasuredOffsets, Offset, Residuals, Suspect
@@ -183,7 +183,7 @@ class Diagnosis:
         self._faults.end_visit(weight)
 
 
-def offset_doubt(offsets: MeasuredOffsets) -> float:
+def offset_doubt(offsets: Tuple[Optional[Offset], Optional[Offset]]) -> float:
     """The log likelihood ratio for being outside the survey, from offsets that are unexplained."""
     ranges, levels = offsets
     log_ratio = 0.0

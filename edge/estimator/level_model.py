@@ -121,8 +121,8 @@ class LevelModel(SensorModel):
 
         chance, share = normalised(log_likelihood), parameters.map_floor_share
         by_map = np.bincount(compared.floor, chance, len(self._floor_cells))
-        by_map += math.exp(-_MAP_FLOOR_BOUND)
-        self.by_floor = normalised(share * np.log(by_map) + (1 - share) * floor_logits)
+        map_logits = np.log(by_map + math.exp(-_MAP_FLOOR_BOUND))
+        self.by_floor = normalised(share * map_logits + (1 - share) * floor_logits)
         self._kernels = self._likely_places(compared, log_likelihood, cell_logits)
 
         # Levels that were made up from ranges, here or in the survey, can only name a floor.

@@ -45,6 +45,7 @@ class Localizer:
         self._ap_numbers = ap_index(bundle.aps)
         self._trimmer = Trimmer(self._ap_numbers)
         self._sensors = Sensors(bundle, load, parameters)
+        self._no_fix: Optional[Fix] = None  # while set, it is reported instead of the belief
         self.start_over()
 
     def start_over(self) -> None:
@@ -121,4 +122,4 @@ class Localizer:
         self.belief: Belief = Belief(
             self._parameters, self._bundle, self._sensors, self._odometry, self.diagnosis
         )
-        self._no_fix: Optional[Fix] = no_fix  # while set, it is reported instead of the belief
+        self._no_fix = no_fix

@@ -1,15 +1,17 @@
 """No fault leaves a mark."""
 
+import itertools
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.parameters import DEFAULTS
 from edge.scan import Reading
 from tests.edge.estimator.damage import (
+    apart_m,
     by_rss,
     each_reading,
     fresh_fixes,
@@ -20,9 +22,12 @@ from tests.edge.estimator.damage import (
     standing,
     swapped,
 )
-from tests.support import new_localizer
 
-RECOVERY_S = 30.0  # of walking, as docs/architecture.md states
+RECOVERY_SCANS = 150  # 30 s of walking, as docs/architecture.md states
+COMPARED_SCANS = 100
+MAX_SPELLS, MAX_SPELL_SCANS = 4, 200
+FAULTS_END = MAX_SPELLS * MAX_SPELL_SCANS  # in scans along the route
+CLEAN_SEEDS = range(1, 9)
 APS = st.integers(0, 5)
 
 
@@ -49,46 +54,63 @@ FAULTS = st.one_of(
 )
 
 
+def after_the_faults(walk, ranging):
+    scans = laps(walk, 9)[FAULTS_END:][: RECOVERY_SCANS + COMPARED_SCANS]
+    return scans if ranging else by_rss(scans)
+
+
+def last_places_m(room, scans, seed):
+    """The compared fixes' positions, and the share of them that is ok."""
+    fixes = fresh_fixes(room, scans, parameters=DEFAULTS._replace(seed=seed))[-COMPARED_SCANS:]
+    return np.array([complex(fix.x_m, fix.y_m) for fix in fixes]), ok_share(fixes)
+
+
+@pytest.fixture(scope="module")
+def clean_runs(room, walk):
+    """By whether there are ranges: the results of runs that saw no fault, one for each seed."""
+    return {
+        ranging: [last_places_m(room, after_the_faults(walk, ranging), s) for s in CLEAN_SEEDS]
+        for ranging in (True, False)
+    }
+
+
 @given(
-    st.lists(st.tuples(FAULTS, st.booleans(), st.integers(1, 200)), min_size=1, max_size=4),
+    st.lists(
+        st.tuples(FAULTS, st.booleans(), st.integers(1, MAX_SPELL_SCANS)),
+        min_size=1,
+        max_size=MAX_SPELLS,
+    ),
     st.booleans(),
 )
-def test_clean_data_is_soon_back_to_its_clean_fixes(room, walk, spells, ranging):
-    route, names, scans = laps(walk, 9), [ap.name for ap in room.aps], []
+def test_clean_data_is_soon_back_to_its_clean_fixes(room, walk, clean_runs, spells, ranging):
+    start = FAULTS_END - sum(count for _, _, count in spells)
+    route, names, scans = laps(walk, 9)[start:], [ap.name for ap in room.aps], []
     for fault, with_ranges, count in spells:
         damaged = fault(route[len(scans) :][:count], names)
         scans += damaged if with_ranges else by_rss(damaged)
-    recovery = round(RECOVERY_S / 0.2)
-    clean = route[len(scans) :][: recovery + 100]
-    clean = paced(clean if ranging else by_rss(clean), start_s=0.2 * len(scans))
-    # About a third of each mode's error. The two runs consult the radio map at different steps,
-    # and a little of a learned offset may remain.
-    limit_m, gaps_m = 0.15 if ranging else 0.5, []
-    # With levels alone, the particles' own noise puts two clean runs 0.2 to 0.6 m apart. It
-    # averages out over the filter's seeds, and a fault's mark does not.
-    for seed in range(4):
-        parameters = DEFAULTS._replace(seed=seed)
-        fixes, right = (
-            fresh_fixes(room, s, parameters=parameters)[-100:]
-            for s in (paced(scans) + clean, clean)
-        )
-        assert ok_share(fixes) >= ok_share(right) - 0.02
-        gaps_m.append([complex(a.x_m - b.x_m, a.y_m - b.y_m) for a, b in zip(fixes, right)])
-        mark_m = np.abs(np.mean(gaps_m, axis=0)).mean()
-        if mark_m < limit_m:
-            break
-    assert mark_m < limit_m
+    scans = paced(scans, start_s=route[0].time_s) + after_the_faults(walk, ranging)
+    places_m, share = last_places_m(room, scans, seed=0)
+
+    clean_m, clean_shares = zip(*clean_runs[ranging])
+    assert share >= min(clean_shares) - 0.02
+    # The filter's own noise is the gap between two clean runs: about 0.07 m with ranges, and 0.28 m
+    # without. A run with no mark lies 0.75 of that from the mean of eight, give or take a fifth.
+    # The limit is twice that distance, and follows the bundle that was trained.
+    noise_m = np.mean([abs(a - b).mean() for a, b in itertools.combinations(clean_m, 2)])
+    assert abs(places_m - np.mean(clean_m, axis=0)).mean() < 2 * 0.75 * noise_m
 
 
-def test_a_fast_radio_gets_few_checks_until_a_reading_surprises(room, walk, monkeypatch):
-    checked, add = [], Diagnosis.add
-    monkeypatch.setattr(Diagnosis, "add", lambda *given: (checked.append(len(fixes)), add(*given)))
-    fixes, localizer = [], new_localizer(room)
-    for scan in paced(standing(walk, 10, 105) + standing(walk, len(walk) - 3, 10)):
-        fixes.append(localizer.update([scan], scan.time_s))
-    every = math.ceil(DEFAULTS.check_s / 0.2)
-    assert sum(at < 105 for at in checked) < 105 / every / 2
-    assert min(at for at in checked if at >= 105) <= 105 + every
+@pytest.mark.parametrize("parked", range(100, 111, 2))  # across one interval between rare checks
+def test_rare_checks_while_all_fits_delay_a_jump_by_one_usual_check_at_most(room, walk, parked):
+    def scans_until_found(fixes):
+        apart = apart_m(fixes[parked:], itertools.repeat(fixes[-1]))
+        return np.flatnonzero(apart < 2)[0]
+
+    scans = paced(standing(walk, 10, parked) + standing(walk, len(walk) - 3, 30))
+    rare = fresh_fixes(room, scans)
+    usual = fresh_fixes(room, scans, parameters=DEFAULTS._replace(calm_check_s=DEFAULTS.check_s))
+    assert rare[:parked] != usual[:parked]  # each check draws candidates, so rare ones show
+    assert scans_until_found(rare) <= scans_until_found(usual) + math.ceil(DEFAULTS.check_s / 0.2)
 
 
 def test_a_learned_offset_of_ranges_casts_no_doubt_on_levels_alone(room, walk):
