@@ -1,1 +1,1 @@
-"""From a survey to trained networks, on a workstation."""
+"""Turns a survey into trained networks and radio maps, on a workstation."""

@@ -1,4 +1,4 @@
-"""Lays each floor's walkable ground, from the survey's paths, a plan's areas and a ROS map."""
+"""Rasterises each floor's walkable ground from the survey's paths, a plan's areas and a ROS map."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from edge.plans.image import MAX_SIDE_PX
 from edge.plans.plan import Plan
 
 _MIN_CELL_M, _MAX_CELLS = 0.25, 250_000
-_MARGIN_M = 8.0  # beyond the survey and the plan's ground
-_WALKED_M = 1.0  # so near the survey, the ground is walkable whatever a plan says
-_FULL_DEPTH_M = 2.0  # a plan or a fix may be off by less
-_MAX_BLOCKED_SHARE = 0.5  # of the survey's paths; more suggests that the plan is misplaced
-_MAX_STRIDE_M = 10.0  # between two scans of a run; the way across a longer gap is unknown
+_MARGIN_M = 8.0  # the raster extends this far beyond the survey and the plan's areas
+_WALKED_M = 1.0  # ground this near the survey is walkable, whatever a plan says
+_FULL_DEPTH_M = 2.0  # an obstacle counts in full only this far inside, since plans and fixes err
+_MAX_BLOCKED_SHARE = 0.5  # if more of the survey lies on obstacles, the plan is probably misplaced
+_MAX_STRIDE_M = 10.0  # the path between two scans that are further apart is unknown
 
 
 def lay_ground(
@@ -30,22 +30,26 @@ def lay_ground(
     more: tuple[np.ndarray, np.ndarray] | None = None,
     walked: bool = True,
 ) -> dict[int, FloorGround]:
-    """By floor; none in a survey of floors alone.
+    """Returns the ground by floor number. A survey without positions has none.
 
-    `more` has the floors and positions of other surveyed places. Simulated scans were not
-    `walked`: they show how far the floor reaches, and leave no paths.
+    `more` has the floors and positions of other surveyed places. Pass `walked=False` for simulated
+    scans, which show how far the floor reaches but are no evidence of paths.
     """
+    if not survey.has_positions:
+        return {}
     rasters = {}
-    for floor in np.unique(survey.scans["floor"]).tolist() if survey.has_positions else []:
+    for floor in np.unique(survey.scans["floor"]).tolist():
         legs_m, label = _legs_m(survey, floor), survey.floors[floor]
         if more:
-            legs_m = np.vstack([legs_m, more[1][more[0] == floor, None].repeat(2, axis=1)])
+            more_floor, more_m = more
+            legs_m = np.vstack([legs_m, more_m[more_floor == floor, None].repeat(2, axis=1)])
         areas = [area for area in plans.areas.get(label, ()) if area.walkable is not None]
-        plan = plan if (plan := plans.plans.get(label)) and plan.occupancy else None
-        outlines_m = [area.rings[0] for area in areas] + ([plan.corners_m()] if plan else [])
-        raster = _raster(legs_m.reshape(-1, 2), outlines_m)
-        off_path_m = _off_path_m(raster, legs_m if walked else legs_m[:0])
-        walkable = _walkable(raster, areas, plan)
+        plan = plans.plans.get(label)
+        ros_map = plan if plan and plan.occupancy else None
+        outlines_m = [area.rings[0] for area in areas] + ([ros_map.corners_m()] if ros_map else [])
+        raster = _floor_raster(legs_m.reshape(-1, 2), outlines_m)
+        off_path_m = _off_path_m(raster, legs_m) if walked else np.full(raster.shape, np.inf)
+        walkable = _walkable(raster, areas, ros_map)
         blocked_share = 1 - walkable[off_path_m == 0].mean() if walked else 0.0
         if blocked_share > _MAX_BLOCKED_SHARE:
             say(
@@ -58,7 +62,7 @@ def lay_ground(
 
 
 def merged_ground(old: FloorGround, new: FloorGround, redrawn: bool) -> FloorGround:
-    """A floor's ground with more paths. The old obstacles stay, unless they were `redrawn`."""
+    """Joins the paths of both. The obstacles are the new ones if `redrawn`, else the old ones."""
     raster = _covering(np.vstack([Raster.of(one).corners_m() for one in (old, new)]))
     x_m, y_m = raster.centres_m()
     floor, places_m = np.zeros(x_m.size, int), (x_m + 1j * y_m).ravel()
@@ -72,7 +76,10 @@ def merged_ground(old: FloorGround, new: FloorGround, redrawn: bool) -> FloorGro
 
 
 def _legs_m(survey: Survey, floor: int) -> np.ndarray:
-    """[leg, end, 2], between a run's scans and between a walk's waypoints. A leg may be a point."""
+    """Returns the segments between consecutive scans and waypoints, as [leg, end, 2].
+
+    A point that is not joined to the one before it gives a leg of no length.
+    """
     legs_m = []
     for table, longest_m in (survey.scans, _MAX_STRIDE_M), (survey.waypoints, math.inf):
         own = (table["floor"] == floor).to_numpy()
@@ -84,7 +91,7 @@ def _legs_m(survey: Survey, floor: int) -> np.ndarray:
     return np.concatenate(legs_m)
 
 
-def _raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> Raster:
+def _floor_raster(surveyed_m: np.ndarray, outlines_m: Sequence[np.ndarray]) -> Raster:
     low_m, high_m = surveyed_m.min(axis=0), surveyed_m.max(axis=0)
     every_m = np.vstack([surveyed_m, *outlines_m]).clip(low_m - PLAN_REACH_M, high_m + PLAN_REACH_M)
     return _covering(np.array([every_m.min(axis=0) - _MARGIN_M, every_m.max(axis=0) + _MARGIN_M]))
@@ -103,10 +110,10 @@ def _off_path_m(raster: Raster, legs_m: np.ndarray) -> np.ndarray:
 
 
 def _walkable(raster: Raster, areas: Sequence[Area], ros_map: Plan | None) -> np.ndarray:
-    """Where two polygons disagree, the smaller one holds. None erases a ROS map's walls."""
+    """Where two polygons disagree, the smaller one wins. No polygon erases a ROS map's walls."""
     canvas = raster.canvas(not any(area.walkable for area in areas))
     for area in sorted(areas, key=lambda area: (-size_m2(area.rings[:1]), not area.walkable)):
-        raster.fill(canvas, area.rings, 255 * bool(area.walkable))
+        raster.fill(canvas, area.rings, 255 if area.walkable else 0)
     return np.asarray(canvas) & (_free_cells(raster, ros_map) if ros_map else True)
 
 
@@ -116,10 +123,10 @@ def _free_cells(raster: Raster, plan: Plan) -> np.ndarray:
     x_m, y_m = raster.centres_m()
     column, row = np.floor(plan.to_px(x_m, y_m)).astype(int)
     inside = (column >= 0) & (column < image.width) & (row >= 0) & (row < image.height)
-    pixels = np.asarray(image)[row * inside, column * inside]
-    grey = pixels[..., :3].mean(axis=-1)
+    rgba = np.asarray(image)[np.where(inside, row, 0), np.where(inside, column, 0)]
+    grey, alpha = rgba[..., :3].mean(axis=-1), rgba[..., 3]
     free = (grey >= plan.occupancy.darkest_free) & (grey <= plan.occupancy.lightest_free)
-    return inside & free & (pixels[..., 3] > 0)
+    return inside & free & (alpha > 0)
 
 
 def _codes(depth_m: np.ndarray, off_path_m: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which way a compass's east lies on each floor, so that it can steer from the first step."""
+"""Finds magnetic east on each floor, so that a compass gives a heading from the first step."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,12 @@ from edge.report_text import shortened
 from edge.scan import ENU
 from edge.site import Georeference
 
-_STRETCH_M = 30.0  # steel bends a compass alike over about this much of a walk
-_MIN_STRETCH_M = 8.0  # on less, a waypoint's own error decides the direction
-_COMPASS_STD_RAD = 0.2  # over one stretch
+_STRETCH_M = 30.0  # a building's steel biases a compass alike over about this much of a walk
+_MIN_STRETCH_M = 8.0  # on a shorter stretch, the waypoints' own errors decide the direction
+_COMPASS_STD_RAD = 0.2  # the error of one stretch's direction
 _MIN_STRETCHES = 3
-_MIN_AGREEMENT = 0.8  # the length of the mean of their directions; 1 if they are all the same
-_MAX_BEND_RAD = math.radians(30)  # further from a georeference, the walks are taken to be wrong
+_MIN_AGREEMENT = 0.8  # the mean resultant length of the directions, which is 1 if all are equal
+_MAX_BEND_RAD = math.radians(30)  # walks that differ more from a georeference are overruled
 
 
 def east_rad(
@@ -31,16 +31,16 @@ def east_rad(
     say: Say = lambda text: None,
     known_rad: Sequence[float | None] = (),
 ) -> list[float | None]:
-    """Magnetic east on each floor, anticlockwise from its x axis, or None if nothing shows it.
+    """Returns magnetic east on each floor, anticlockwise from its x axis, or None if unknown.
 
-    The walks come before a georeference that they roughly agree with, because they also show how
+    The walks are preferred to a georeference that they roughly agree with, since they also show how
     the building bends the field. `plans` and `known_rad` are by floor; a known east is kept.
     """
     easts_rad, overruled = [], []
     for floor, walked_rad, plan, kept_rad in zip_longest(
         survey.floors, _by_compass(survey), plans, known_rad
     ):
-        mapped_rad = _by_georeference(survey.georeference or _frame_of(plan))
+        mapped_rad = _by_georeference(survey.georeference or _georeference_of(plan))
         if kept_rad is not None:
             easts_rad.append(kept_rad)
         elif walked_rad is None or mapped_rad is None:
@@ -60,24 +60,24 @@ def east_rad(
 
 
 def carried_east_rad(old_rad: float | None, old: Plan | None, new: Plan | None) -> float | None:
-    """A floor's east under a new plan: turned as far as its control points correct the old ones."""
-    before, after = _frame_of(old), _frame_of(new)
+    """Turns a floor's east by the angle between its old and its new plan's georeference."""
+    before, after = _georeference_of(old), _georeference_of(new)
     if old_rad is None or not before or not after:
         return old_rad
     return round(math.remainder(old_rad + after.east_rad - before.east_rad, math.tau), 4)
 
 
-def _frame_of(plan: Plan | None) -> Georeference | None:
+def _georeference_of(plan: Plan | None) -> Georeference | None:
     return fit_georeference(plan.control_points) if plan and plan.control_points else None
 
 
 def _by_georeference(frame: Georeference | None) -> float | None:
-    """By the World Magnetic Model, amid its five years so that a bundle does not vary by date."""
+    """Uses the World Magnetic Model at its middle date, so that today's date changes no bundle."""
     if not frame:
         return None
     model = GeoMag()
     field = model.calculate(frame.lat_deg, frame.lon_deg, alt=0, time=sum(model.life_span) / 2)
-    if field.in_blackout_zone:  # by a magnetic pole, where a compass is of no use
+    if field.in_blackout_zone:  # near a magnetic pole, a compass is of no use
         return None
     return round(frame.east_rad - math.radians(field.d), 4)  # declination is clockwise
 
@@ -87,13 +87,13 @@ def _by_compass(survey: Survey) -> list[float | None]:
     for floor, east in _stretches(survey):
         found[floor].append(east)
     floors = [np.array(easts, complex) for easts in found]
-    # Floors may have frames of their own, so each is helped only by those that it agrees with.
+    # Floors may have different frames, so a floor is pooled only with floors that agree with it.
     pools = ([other for other in floors if _agree(own, other)] for own in floors)
     return [_direction_rad(np.concatenate(pool)) if pool else None for pool in pools]
 
 
 def _stretches(survey: Survey) -> Iterator[tuple[int, complex]]:
-    """Each stretch's floor, and east by its compass, as a complex number of length 1."""
+    """Cuts walks into stretches. Yields each one's floor, and its east as a unit complex number."""
     motions = dict(list(survey.motion[survey.motion["frame"] == ENU].groupby("sequence")))
     for sequence, table in survey.waypoints.groupby("sequence"):
         if sequence not in motions:
@@ -121,7 +121,7 @@ def _agree(own: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _is_consistent(easts: np.ndarray) -> bool:
-    """They are not if the compass is broken, or the survey's y axis is mirrored."""
+    """Directions scatter if the compass is broken, or if the survey's y axis is mirrored."""
     return len(easts) > 0 and bool(abs(easts.mean()) >= _MIN_AGREEMENT)
 
 

@@ -1,28 +1,45 @@
-"""The optimiser and schedule that both networks train with."""
+"""The training loop that both networks share: its optimisers, schedule and batch prefetching."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+T = TypeVar("T")
+
 _WARM_UP_SHARE = 0.1
 _MAX_GRADIENT_NORM = 1.0
-_MUON_RATE_GAIN = 3.3  # over AdamW's rate
+_MUON_RATE_GAIN = 3.3  # Muon's learning rate, as a multiple of AdamW's
 _MUON_MOMENTUM = 0.9
 # Each step of this odd polynomial moves every singular value of a matrix towards 1.
 _NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 4
 
 
+def prefetched(draw: Callable[[], T], count: int) -> Iterator[T]:
+    """Yields `count` results of `draw`, while another thread draws the next one."""
+    if not count:
+        return
+    with ThreadPoolExecutor(1) as thread:
+        pending = thread.submit(draw)
+        for _ in range(count - 1):
+            batch = pending.result()
+            pending = thread.submit(draw)
+            yield batch
+        yield pending.result()
+
+
 def fast_arithmetic() -> torch.autocast:
-    """bfloat16 where the processor has it, which halves the time of the widest layers."""
+    """Uses bfloat16 if the processor has it, which halves the time of the widest layers."""
     return torch.autocast("cpu", enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16")))
 
 
 class _Muon:
-    """Momentum, made orthogonal (K. Jordan et al., 2024), for hidden weights of one shape.
+    """The Muon optimiser (K. Jordan et al., 2024), batched over hidden weights of one shape.
 
-    The GTCN needs a third fewer updates with it. `torch.optim.Muon` takes no kernels, and at this
-    size its loop over the weights costs most of that gain.
+    It orthogonalises the momentum, and saves the GTCN a third of its updates. `torch.optim.Muon`
+    refuses convolution kernels, and its loop over such small weights would cost most of that gain.
     """
 
     def __init__(self, weights: Sequence[Tensor]) -> None:
@@ -54,9 +71,9 @@ def minimise(
     advance: Callable[[], object],
     hidden: Sequence[Tensor] = (),
 ) -> None:
-    """One cycle of Muon for the `hidden` weights, and of AdamW for the rest.
+    """Trains the `hidden` weights with Muon and the rest with AdamW, on a triangular schedule.
 
-    `losses` must be lazy: each is computed after the update before it.
+    `losses` must be lazy, so that each loss is computed with the latest weights.
     """
     parameters = list(network.parameters())
     rest = [one for one in parameters if all(one is not weight for weight in hidden)]

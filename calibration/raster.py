@@ -10,12 +10,12 @@ from scipy.ndimage import distance_transform_edt
 
 from edge.bundle.ground import FloorGround
 
-PLAN_REACH_M = 100.0  # what a plan shows so far beyond the survey is still drawn
+PLAN_REACH_M = 100.0  # a plan's areas are drawn up to this far beyond the survey
 
 
 @dataclass(frozen=True)
 class Raster:
-    """Arrays are [x, y], as in the bundle."""
+    """The position and size of a grid. Arrays on it are indexed [x, y], as in the bundle."""
 
     corner_m: np.ndarray  # the centre of cell [0, 0]
     cell_m: float
@@ -31,25 +31,26 @@ class Raster:
     @classmethod
     def of(cls, ground: FloorGround) -> "Raster":
         columns, rows, _ = ground.codes.shape
-        return cls(ground.grid_m[:2], float(ground.grid_m[2]), (columns, rows))
+        x_m, y_m, cell_m = ground.grid_m
+        return cls(np.array([x_m, y_m]), float(cell_m), (columns, rows))
 
     def corners_m(self) -> np.ndarray:
-        """The centres of the first cell and of the last."""
+        """Returns the centres of the first and the last cell."""
         return np.array([self.corner_m, self.corner_m + self.cell_m * (np.array(self.shape) - 1)])
 
     def centres_m(self) -> np.ndarray:
-        """[x and y, column, row]."""
+        """Returns every cell's centre, as [x or y, column, row]."""
         return self.corner_m[:, None, None] + self.cell_m * np.indices(self.shape)
 
     def canvas(self, value: bool = False) -> Image.Image:
         return Image.new("1", self.shape[::-1], value)
 
     def pixels(self, xy_m: np.ndarray) -> np.ndarray:
-        """An image's column comes first, and that is y here."""
+        """Converts to Pillow's coordinates. Those give an array's second index first, so y."""
         return np.rint((xy_m - self.corner_m)[..., ::-1] / self.cell_m).clip(-1e7, 1e7).astype(int)
 
     def fill(self, canvas: Image.Image, rings_m: Sequence[np.ndarray], value: int) -> None:
-        """One polygon: its outline, and then its holes."""
+        """Paints one polygon. Its first ring is the outline, and the others are holes."""
         rings = [self.pixels(ring_m) for ring_m in rings_m]
         low, high = rings[0].min(axis=0).clip(0), np.minimum(rings[0].max(axis=0) + 1, canvas.size)
         if (high > low).all():
@@ -59,11 +60,12 @@ class Raster:
             canvas.paste(value, tuple(low.tolist()), mask)
 
     def distances_m(self, to: np.ndarray) -> np.ndarray:
+        """Returns each cell's distance to the nearest cell of the mask `to`."""
         return self.cell_m * distance_transform_edt(~to) if to.any() else np.full(to.shape, np.inf)
 
 
 def size_m2(rings_m: Sequence[np.ndarray]) -> float:
-    """Of the first ring, less the others."""
+    """Returns a polygon's area without its holes, by the shoelace formula."""
     sizes_m2 = []
     for ring_m in rings_m:
         x_m, y_m = (ring_m - ring_m[0]).T

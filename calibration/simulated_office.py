@@ -41,18 +41,20 @@ _PLAN_MARGIN_M, _PLAN_M_PER_PX = 1.0, 0.02
 ROUTE_M = np.array([[4, 2], [4, 6], [18, 6], [18, 9]], float)
 _SENSITIVITY_DBM = -92.0
 _MISS_CHANCE = 0.05
-_WAVES = 24
+_WAVES = 24  # plane waves, whose sum is the multipath pattern
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """A scan, with the position and floor at which it was taken."""
+
     scan: Scan
     xy_m: np.ndarray
     floor: int
 
 
 class DemoSite:
-    """Six APs on each floor. Floors are numbered from 1."""
+    """Simulates scans in an office with six APs on each floor. Floors are numbered from 1."""
 
     def __init__(self, floors: int = 1, seed: int = 0) -> None:
         self.floors = floors
@@ -67,12 +69,12 @@ class DemoSite:
         self._phases = rng.uniform(0, 2 * np.pi, (2, count, _WAVES))
 
     def move_ap(self, ap: int, distance_m: float) -> None:
-        """Towards the middle of its floor."""
+        """Moves an AP towards the middle of its floor."""
         inwards_m = np.divide(SIZE_M, 2) - self.ap_xy_m[ap]
         self.ap_xy_m[ap] += distance_m * inwards_m / np.linalg.norm(inwards_m)
 
     def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
-        """A `ranging` burst asks this floor's APs alone."""
+        """Only this floor's APs give ranges, and a `ranging` burst hears no others."""
         rng, count = self._rng, len(self.bssids)
         storeys = np.abs(self.ap_floor - floor)
         across_m = np.linalg.norm(self.ap_xy_m - xy_m, axis=1)
@@ -99,7 +101,7 @@ class DemoSite:
         return Labelled(Scan(time_s, kind, readings), xy_m, floor)
 
     def roam(self, legs: int, floor: int = 1, interval_s: float = STEP_S) -> Iterator[Labelled]:
-        """At 1 m/s, in straight lines between random points."""
+        """Walks at 1 m/s, in straight lines between random points."""
         corners_m = self._rng.uniform(1, np.subtract(SIZE_M, 1), (legs + 1, 2))
         along_m = np.append(0, np.linalg.norm(np.diff(corners_m, axis=0), axis=1).cumsum())
         for time_s in np.arange(0, along_m[-1], interval_s).round(3).tolist():
@@ -107,7 +109,7 @@ class DemoSite:
             yield self.scan(time_s, xy_m, floor)
 
     def survey(self, spacing_m: float = 1.5, scans_per_point: int = 20) -> Iterator[Labelled]:
-        """Standing at each point of a grid, with a pause to walk to the next."""
+        """Stands at each point of a grid, with a pause for walking to the next."""
         xs_m, ys_m = (np.arange(spacing_m / 2, size_m, spacing_m) for size_m in SIZE_M)
         time_s = 0.0
         for floor in range(1, self.floors + 1):
@@ -117,7 +119,7 @@ class DemoSite:
                 time_s += scans_per_point * STEP_S + 15
 
     def walk(self, speed_m_s: float = 1.2, interval_s: float = STEP_S) -> Iterator[Labelled]:
-        """Along the route, then back along it on the next floor, and so on."""
+        """Walks along ROUTE_M, then back along it on the next floor, and so on."""
         along_m = np.append(0, np.linalg.norm(np.diff(ROUTE_M, axis=0), axis=1).cumsum())
         covered_m = np.arange(0, along_m[-1], speed_m_s * interval_s)
         path_m = np.column_stack([np.interp(covered_m, along_m, axis) for axis in ROUTE_M.T])
@@ -128,7 +130,7 @@ class DemoSite:
 
 
 def draw_plan(floor: int) -> Plan:
-    """Of the very walls that weaken the signals. The office is nowhere, so it has no latitude."""
+    """Draws the rooms, and the walls that the simulation uses. The plan has no georeference."""
     width_m, height_m = SIZE_M
 
     def box_px(x0_m: float, y0_m: float, x1_m: float, y1_m: float, pad_px: int = 0) -> list[int]:
@@ -154,7 +156,7 @@ def draw_plan(floor: int) -> Plan:
 
 
 def rooms_geojson() -> dict[str, Any]:
-    """Each floor's rooms, as named areas in metres."""
+    """Returns the rooms, which are the same on every floor, as named areas in metres."""
     features = []
     for name, (x0, y0, x1, y1) in _ROOMS_M.items():
         ring = [[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]
@@ -191,7 +193,7 @@ def write_ap_file(path: Path, site: DemoSite) -> None:
 
 
 def simulated_survey(scans: Iterable[Labelled]) -> Survey:
-    """By way of a file, as a user's would come."""
+    """Writes the scans to a log and reads it back, so that they take a real survey's path."""
     with tempfile.TemporaryDirectory() as folder:
         write_labelled_log(Path(folder, "simulated.csv"), scans)
         return read_survey([Path(folder, "simulated.csv")])

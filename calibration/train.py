@@ -1,4 +1,4 @@
-"""Works out what a survey supports, trains it in two stages, and says what it chose."""
+"""Chooses the networks that a survey can support, and trains them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.cleaning.clean import MIN_PLACES, Cleaned, clean_survey
-from calibration.cores import Advance, in_turn, side_by_side
+from calibration.cores import Advance, run_in_parallel, run_in_turn
 from calibration.evaluation.held_out import hold_out
 from calibration.gtcn.network import MAX_APS
 from calibration.gtcn.stages import GtcnPlan, GtcnStages, TrainedGtcn, usable_aps
@@ -18,25 +18,29 @@ from edge.scan import RANGE, RSS
 from edge.site import AccessPoint
 
 MIN_RANGING_APS = 2
-_SMALL_SITE_APS = 16  # with more, a GTCN on RSS is slow to train and adds little
-_UPDATES_WORTH_A_PROCESS = 700  # starting one takes seconds
+_MAX_RSS_GTCN_APS = 16  # with more APs, a GTCN on RSS alone is slow to train and adds little
+_MIN_PARALLEL_UPDATES = 700  # starting a worker process takes seconds
 _QUANTITY_WORDS = {RANGE: "ranges", RSS: "RSS"}
 
-# From a floor's number and a mask of the held-out scans.
+# Plans one floor's GTCN, given the floor's number and a mask of the held-out scans.
 PlanFloor = Callable[[int, np.ndarray], GtcnPlan | None]
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The options of one training."""
+
     seed: int = 0
     updates: int | None = None  # for each network
     exclude: Sequence[str] = ()
     ok_within_m: float | None = None
-    on_foot: bool = True  # whoever moved the radio may have shaded it
+    on_foot: bool = True  # a person carried the radio, and may have shaded it
 
 
 @dataclass(frozen=True)
 class SiteModel:
+    """A site's trained networks and radio maps, with the survey that they were trained on."""
+
     cleaned: Cleaned
     gtcns: list[TrainedGtcn]
     rssi: TrainedHeteroGnn | None
@@ -44,8 +48,11 @@ class SiteModel:
 
 
 class SiteTraining:
+    """The training of all of a site's networks. It is planned on construction; `run` does it."""
+
     def __init__(self, cleaned: Cleaned, plan_floor: PlanFloor, recipe: Recipe) -> None:
-        self.cleaned, (survey, aps, *_) = cleaned, cleaned
+        self.cleaned = cleaned
+        survey, aps = cleaned.survey, cleaned.aps
         folds = hold_out(survey, recipe.seed)
         self.fold, self._seed = folds[0], recipe.seed
         floors = range(len(survey.floors) if survey.has_positions else 0)
@@ -63,8 +70,8 @@ class SiteTraining:
         self.updates = sum(one.updates for one in self._stages)
 
     def run(self, advance: Advance) -> tuple[SiteModel, SiteModel]:
-        """A draft, which has not seen the scans that `fold` holds out, and the finished model."""
-        run = side_by_side if self.updates >= _UPDATES_WORTH_A_PROCESS else in_turn
+        """Returns a draft that has not seen the held-out scans, and the finished model."""
+        run = run_in_parallel if self.updates >= _MIN_PARALLEL_UPDATES else run_in_turn
         drafts, finished = zip(*run([one.train for one in self._stages], advance), strict=True)
         return self._model(drafts), self._model(finished)
 
@@ -75,6 +82,7 @@ class SiteTraining:
 
 
 def survey_training(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> SiteTraining:
+    """Cleans a survey and plans its training."""
     cleaned = clean_survey(survey, ap_file, recipe.exclude, say)
     survey, aps = cleaned.survey, cleaned.aps
     say(
@@ -95,7 +103,10 @@ def plan_gtcn(
     ap_file: ApFile,
     say: Say,
 ) -> GtcnPlan | None:
-    """For one floor, if it has ranges, or is the whole of a small site. `held` marks scans."""
+    """Plans a GTCN for a floor that has ranges, or that is the only floor of a small site.
+
+    Other floors get None. `held` is a mask over the site's scans.
+    """
     keep, name = site.scans["floor"].to_numpy() == floor, site.floors[floor]
     survey = site.select(keep)
     nodes, with_rss = usable_aps(survey, RANGE)[:MAX_APS], usable_aps(survey, RSS)
@@ -103,7 +114,7 @@ def plan_gtcn(
         quantities = [RANGE, RSS] if np.isin(nodes, with_rss).any() else [RANGE]
         keep &= np.isin(np.arange(len(keep)), site.readings.dropna(subset=[RANGE])["scan"])
         survey = site.select(keep)
-    elif len(site.floors) == 1 and len(with_rss) and len(aps) <= _SMALL_SITE_APS:
+    elif len(site.floors) == 1 and len(with_rss) and len(aps) <= _MAX_RSS_GTCN_APS:
         nodes, quantities = with_rss, [RSS]
     else:
         quantities = []

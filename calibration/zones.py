@@ -18,13 +18,13 @@ _MARGIN_SHARE = 0.01  # of the raster's longer side, so that its edge lies in no
 def area_files(
     by_floor: Sequence[Sequence[Area]], ground: Mapping[int, FloorGround]
 ) -> dict[str, bytes]:
-    """All that a bundle holds of its areas: the polygons, and the zones of floors with ground."""
+    """Returns the bundle's files for areas: the polygons, and each floor's raster of zones."""
     zones = {floor: lay_zones(by_floor[floor], own) for floor, own in ground.items()}
     return pack_areas(by_floor) | pack_zones({floor: own for floor, own in zones.items() if own})
 
 
 def lay_zones(areas: Sequence[Area], ground: FloorGround) -> FloorZones | None:
-    """None if no area has a name. Areas of one name are one zone."""
+    """Returns None if no area has a name. Areas that share a name are one zone."""
     named = [area for area in areas if area.name]
     if not named:
         return None
@@ -38,7 +38,7 @@ def lay_zones(areas: Sequence[Area], ground: FloorGround) -> FloorZones | None:
     names = [None, *dict.fromkeys(area.name for area in named)]
     code_of = {name: code for code, name in enumerate(names)}
     canvas = Image.new("I", raster.shape[::-1])
-    for area in sorted(named, key=lambda area: -size_m2(area.rings)):
+    for area in sorted(named, key=lambda area: -size_m2(area.rings)):  # the smallest ends on top
         raster.fill(canvas, area.rings, code_of[area.name])
     codes = np.asarray(canvas).astype(np.min_scalar_type(len(names)))
     return FloorZones(names, complex(*raster.corner_m), raster.cell_m, codes)

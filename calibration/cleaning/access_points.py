@@ -1,4 +1,4 @@
-"""Which BSSIDs of a survey are fit to locate by, and which of them are one physical AP."""
+"""Decides which of a survey's BSSIDs are fit to locate by, and describes them for the bundle."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ MIN_AP_PLACES = 3
 
 
 def position_given(survey: Survey, ap_file: ApFile) -> np.ndarray:
-    """A mask over the APs. The user knows these to be fixed, so cleaning never doubts them."""
+    """Marks the APs that the AP file places. Cleaning never takes those for carried or moved."""
     given_m = [list(ap_file.xy_m.get(ap_key(name), {}).values()) for name in survey.aps]
     return np.array([np.isfinite(xy_m).any() for xy_m in given_m], bool)
 
@@ -27,7 +27,7 @@ def address_of(name: str, ap_file: ApFile) -> str | None:
 
 
 def unfit_aps(survey: Survey, ap_file: ApFile, exclude: Sequence[str]) -> dict[str, np.ndarray]:
-    """Why APs should be dropped, each reason with a mask over the APs. No AP has two."""
+    """Maps each reason for dropping APs to a mask over the APs. No AP has two reasons."""
     names = [{ap_key(name), address_of(name, ap_file) or ap_key(name)} for name in survey.aps]
     excluded = np.zeros(len(names), bool)
     for pattern in map(ap_key, exclude):

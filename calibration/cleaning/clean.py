@@ -21,7 +21,9 @@ MIN_PLACES = 8
 
 
 class Cleaned(NamedTuple):
-    survey: Survey  # less the APs and places that were dropped
+    """A survey that is ready to train on, and what cleaning did to it."""
+
+    survey: Survey  # without the APs and places that were dropped
     aps: list[AccessPoint]
     dropped: dict[str, list[str]]  # AP names by reason
     notes: list[str]  # all that was found about places, devices and moved APs
@@ -47,6 +49,7 @@ def clean_survey(survey: Survey, ap_file: ApFile, exclude: Sequence[str], say: S
 
 
 def _say_first(found: list[str], what: str, say: Say) -> None:
+    """Shortens a long list of findings to its first few and a count."""
     if len(found) > EXAMPLES + 1:
         found = [*found[:EXAMPLES], f"In all, {len(found):,} {what} ({SEE_INFO})"]
     for line in found:

@@ -1,4 +1,7 @@
-"""Aligns devices that read differently, by solving for all of their offsets at once."""
+"""Aligns devices that read differently, by solving for all of their offsets at once.
+
+No radio map exists yet, so devices are compared in pairs, at the spots that they share.
+"""
 
 from dataclasses import replace
 
@@ -14,9 +17,9 @@ from edge.evidence.offsets import LOUD_DBM, Scatter, place_offsets
 from edge.scan import RANGE, RSS
 
 _SPOT_RADIUS_M = 3.0
-_PARTNERS = 3  # for each reading, so that work stays linear when many groups share a spot
-_OFFSET = {RANGE: 5.0, RSS: 10.0}  # the deviation between devices
-_SCATTER = {RANGE: Scatter(2.0, 0.6), RSS: Scatter(6.0, 3.0)}  # two scans of a spot lie apart
+_PARTNERS = 3  # a reading is compared with this many others at most, so that work stays linear
+_OFFSET_PRIOR_DEVIATION = {RANGE: 5.0, RSS: 10.0}
+_SCATTER = {RANGE: Scatter(2.0, 0.6), RSS: Scatter(6.0, 3.0)}  # wide, as a spot is metres across
 MAX_DEVIATION = {RANGE: 0.6, RSS: 2.0}  # a less certain offset could do more harm than good
 
 
@@ -30,14 +33,12 @@ def align_devices(survey: Survey, say: Say) -> Survey:
     offsets = pd.DataFrame(np.nan, range(len(devices)), [RANGE, RSS])
     for quantity in RANGE, RSS:
         information, weighted = _normal_equations(levels, quantity, len(devices))
-        covariance = np.linalg.inv(information[1:, 1:].toarray())
+        covariance = np.linalg.inv(information[1:, 1:].toarray())  # device 0 is the reference
         certain = np.sqrt(covariance.diagonal()) <= MAX_DEVIATION[quantity]
         offsets.loc[1:, quantity] = np.where(certain, covariance @ weighted[1:], np.nan)
     for name, (range_m, rss_db) in zip(devices[1:], offsets.to_numpy()[1:], strict=True):
-        found = [f"{range_m:+.2f} m"] * int(np.isfinite(range_m))
-        found += [f"{rss_db:+.1f} dB"] * int(np.isfinite(rss_db))
-        if found:
-            reads = " and ".join(found)
+        texts = (range_m, f"{range_m:+.2f} m"), (rss_db, f"{rss_db:+.1f} dB")
+        if reads := " and ".join(text for offset, text in texts if np.isfinite(offset)):
             say(f"Device {name!r} reads {reads} against {devices[0]!r}, and was aligned to it")
         else:
             say(f"Device {name!r} shares too few places with the others, so it was not aligned")
@@ -47,12 +48,12 @@ def align_devices(survey: Survey, say: Say) -> Survey:
 
 
 def group_offsets(levels: pd.DataFrame, quantity: str, groups: int) -> np.ndarray:
-    """How much higher each group of `spot_levels` reads than those that it overlaps."""
+    """Estimates how much higher each group of `spot_levels` reads than the others."""
     return spsolve(*_normal_equations(levels, quantity, groups))
 
 
-def differences(levels: pd.DataFrame, quantity: str) -> pd.DataFrame:
-    """Between two groups' readings of one AP at one spot."""
+def pair_differences(levels: pd.DataFrame, quantity: str) -> pd.DataFrame:
+    """Returns a row for each pair of groups that read the same AP at the same spot."""
     rows = levels.dropna(subset=[quantity])
     ap, spot, group, value = (rows[name].to_numpy() for name in ("ap", "spot", "group", quantity))
     one = np.repeat(np.arange(len(rows)), _PARTNERS)
@@ -74,12 +75,13 @@ def differences(levels: pd.DataFrame, quantity: str) -> pd.DataFrame:
 def _normal_equations(
     levels: pd.DataFrame, quantity: str, groups: int
 ) -> tuple[sparse.csc_array, np.ndarray]:
-    """Of least squares for the offsets, with one equation for each two groups at each spot."""
-    pairs = differences(levels, quantity)
+    """Sets up weighted least squares for the offsets, with a row per pair of groups and spot."""
+    pairs = pair_differences(levels, quantity)
     by_spot = pairs.groupby(["one", "other", "spot"])
     spots, at = by_spot.size().reset_index(), by_spot.ngroup().to_numpy(int)
-    shown, weight = place_offsets(at, pairs["difference"].to_numpy(), _SCATTER[quantity])
+    observed, weight = place_offsets(at, pairs["difference"].to_numpy(), _SCATTER[quantity])
     identity = sparse.eye_array(groups, format="csr")
     design = identity[spots["one"].to_numpy()] - identity[spots["other"].to_numpy()]
-    information = design.T @ (design * weight[:, None]) + identity / _OFFSET[quantity] ** 2
-    return sparse.csc_array(information), design.T @ (weight * shown)
+    prior = identity / _OFFSET_PRIOR_DEVIATION[quantity] ** 2
+    information = design.T @ (design * weight[:, None]) + prior
+    return sparse.csc_array(information), design.T @ (weight * observed)

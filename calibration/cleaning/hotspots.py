@@ -1,11 +1,12 @@
-"""Finds hotspots that the surveyor carried, by weighing two accounts of each BSSID's levels.
+"""Finds hotspots that the surveyor carried, by comparing two models of each BSSID's levels.
 
-Carried: one loud level, plus noise, wherever the surveyor went. Fixed: path loss from some
-position, plus noise. Evidence is the log of the ratio of their likelihoods, each averaged over
-all that is unknown. On a small site both accounts fit, so nothing is dropped.
+A carried hotspot has one loud level everywhere, plus noise. A fixed AP has path loss from some
+position, plus noise. The evidence is the log ratio of the two marginal likelihoods. On a small
+site both models fit, so nothing is dropped.
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,25 +19,40 @@ from calibration.cleaning.spots import centres_m, has_dates, spot_levels
 from calibration.survey.model import Survey, scan_places
 from edge.scan import RANGE, RSS
 
+
+class _Prior(NamedTuple):
+    """A normal prior on a BSSID's level, and a log-normal prior on its noise."""
+
+    level_dbm: float
+    level_deviation_db: float
+    noise_db: float  # the median
+    log_noise_deviation: float
+
+    def log_noise_weights(self) -> np.ndarray:
+        """Returns the log probability of each of _NOISES_DB."""
+        scores = np.log(_NOISES_DB / self.noise_db) / self.log_noise_deviation
+        return log_softmax(-0.5 * scores**2)
+
+
+_CARRIED = _Prior(-42.0, 9.0, 3.0, 0.6)
+_FIXED_AT_1M = _Prior(-37.0, 6.0, 4.0, 0.5)
+_FIXED_ON_A_FLOOR = _Prior(-62.0, 10.0, 4.0, 0.5)
+_NOISES_DB = np.geomspace(1, 16, 13)
 _SPOT_RADIUS_M, _MAX_SPOTS = 2.0, 60
 _FALSE_ALARMS_PER_SURVEY = 0.002
 _FAINTEST_CARRIED_DBM = -65.0
-# Priors, as (mean, deviation). Noise is log-normal: (median in dB, deviation of its log).
-_CARRIED_DBM, _FIXED_AT_1M_DBM, _FIXED_ON_A_FLOOR_DBM = (-42.0, 9.0), (-37.0, 6.0), (-62.0, 10.0)
-_CARRIED_NOISE, _FIXED_NOISE = (3.0, 0.6), (4.0, 0.5)
-_NOISES_DB = np.geomspace(1, 16, 13)
-# Path loss in dB per decade, and the AP's height. Only a hall or a corridor that holds the AP
-# guides its waves, and so loses less than free space.
+# Candidate pairs of path loss in dB per decade and AP height in metres. The loss is below that of
+# free space only if the AP is in the same hall or corridor, which guides its waves.
 _ANYWHERE = list(product([20.0, 25, 30, 37], [1.5, 4, 10]))
 _IN_SIGHT, _IN_A_CORRIDOR = list(product([17.0], [1.5, 3])), list(product([10.0, 13], [1.5, 3]))
-_CORRIDOR_DEVIATION_M = 3.0  # of the spots, across it
+_CORRIDOR_DEVIATION_M = 3.0  # spots that spread less than this sideways lie in a corridor
 _BETWEEN_FLOORS_DB = 10.0
-# One address ends as the next begins, as loud. Fixed APs fade in and out, so seldom do that.
+# In a handover one address ends as another begins, about as loud. Fixed APs fade in and out.
 _HANDOVER_SCANS, _HANDOVER_DB, _HANDOVER_EVIDENCE = 5, 9.0, 3.0
 
 
 def carried(survey: Survey) -> np.ndarray:
-    """A mask over the APs."""
+    """Returns a mask of the APs that travelled with the surveyor."""
     spot = scan_places(survey, _SPOT_RADIUS_M)
     points_m = centres_m(survey, spot)
     levels = spot_levels(survey, spot).dropna(subset=[RSS])
@@ -56,24 +72,21 @@ def carried(survey: Survey) -> np.ndarray:
         ]
     )
     level_dbm = loud.groupby("ap")[RSS].median()
-    # The addresses of one hotspot are judged together, less any that looks fixed by itself.
+    # A hotspot's changing addresses are judged together, except any that looks fixed by itself.
     possible = evidence > -_HANDOVER_EVIDENCE
     aps, evidence = level_dbm.index[possible], evidence[possible]
     if len(aps):
-        chain = _chains(survey, level_dbm[possible])
+        chain = _handover_chains(survey, level_dbm[possible])
         total = np.bincount(chain, evidence) + _HANDOVER_EVIDENCE * (np.bincount(chain) - 1)
         result[aps] = total[chain] > np.log(len(survey.aps) / _FALSE_ALARMS_PER_SURVEY)
     return result
 
 
-def _chains(survey: Survey, level_dbm: pd.Series) -> np.ndarray:
-    """A number for each AP, shared by those that took over from one another."""
-    dated = has_dates(survey)
-    order = (
-        np.argsort(survey.scans["time_s"].to_numpy(), kind="stable")
-        if dated
-        else np.arange(len(survey.scans))
-    )
+def _handover_chains(survey: Survey, level_dbm: pd.Series) -> np.ndarray:
+    """Labels the APs of `level_dbm`. Those that took over from one another share a label."""
+    order = np.arange(len(survey.scans))
+    if has_dates(survey):
+        order = np.argsort(survey.scans["time_s"].to_numpy(), kind="stable")
     heard = survey.readings.dropna(subset=[RSS])
     scans = pd.Series(np.argsort(order)[heard["scan"]]).groupby(heard["ap"].to_numpy())
     first, last = (ends[level_dbm.index].to_numpy() for ends in (scans.min(), scans.max()))
@@ -86,11 +99,12 @@ def _chains(survey: Survey, level_dbm: pd.Series) -> np.ndarray:
         links += [(old, new) for new in np.flatnonzero(follows)]
     ends = np.array(links, int).reshape(-1, 2).T
     graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(dbm), len(dbm)))
-    return connected_components(graph, directed=False)[1]
+    _, chain = connected_components(graph, directed=False)
+    return chain
 
 
 def _evidence(heard: pd.DataFrame, points_m: np.ndarray) -> float:
-    """Floor by floor, since their frames may differ."""
+    """Sums one BSSID's evidence for being carried over the floors, whose frames may differ."""
     total = 0.0
     for _, rows in heard.groupby("floor"):
         rows = _thinned(rows)
@@ -98,8 +112,8 @@ def _evidence(heard: pd.DataFrame, points_m: np.ndarray) -> float:
         # An AP far overhead is evenly loud too, but its range still changes.
         if rows[RANGE].std() > max(0.2 * np.sqrt(xy_m.var(axis=0).sum()), 1.0):
             return -np.inf
-        total += _log_likelihood(dbm[None], _CARRIED_DBM, _CARRIED_NOISE)
-        total -= _log_likelihood(dbm + _path_losses_db(xy_m), _FIXED_AT_1M_DBM, _FIXED_NOISE)
+        total += _log_likelihood(dbm[None], _CARRIED)
+        total -= _log_likelihood(dbm + _path_losses_db(xy_m), _FIXED_AT_1M)
     return total
 
 
@@ -108,7 +122,7 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _path_losses_db(xy_m: np.ndarray) -> np.ndarray:
-    """To each spot, one row for each guess at a fixed AP: among the spots, or around them."""
+    """Returns [candidate, spot] losses, for candidate fixed APs at the spots and around them."""
     angles_rad = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     ring = np.column_stack([np.cos(angles_rad), np.sin(angles_rad)])
     reach_m = np.sqrt(xy_m.var(axis=0).sum()) + 5
@@ -121,38 +135,29 @@ def _path_losses_db(xy_m: np.ndarray) -> np.ndarray:
     return np.vstack([db * np.log10(np.hypot(flat_m, up_m)) for flat_m, db, up_m in guesses])
 
 
-def _log_noise_prior(noise: tuple[float, float]) -> np.ndarray:
-    return log_softmax(-0.5 * (np.log(_NOISES_DB / noise[0]) / noise[1]) ** 2)
-
-
-def _log_likelihood(
-    guesses_dbm: np.ndarray, level: tuple[float, float], noise: tuple[float, float]
-) -> float:
-    """That one of the rows is a constant, drawn from `level`, plus noise."""
-    count, noise_db = guesses_dbm.shape[1], _NOISES_DB[:, None]
-    of_scatter = -0.5 * count * guesses_dbm.var(axis=1) / noise_db**2
+def _log_likelihood(candidates_dbm: np.ndarray, prior: _Prior) -> float:
+    """Returns the log likelihood that a row is one level plus noise, averaged over the rows."""
+    count, noise_db = candidates_dbm.shape[1], _NOISES_DB[:, None]
+    of_scatter = -0.5 * count * candidates_dbm.var(axis=1) / noise_db**2
     of_scatter -= (count - 1) * np.log(noise_db * np.sqrt(2 * np.pi)) + 0.5 * np.log(count)
-    deviation_db = np.hypot(level[1], noise_db / np.sqrt(count))
-    of_mean = norm.logpdf(guesses_dbm.mean(axis=1), level[0], deviation_db)
-    each = of_scatter + of_mean + _log_noise_prior(noise)[:, None]
-    return float(logsumexp(each) - np.log(len(guesses_dbm)))
+    deviation_db = np.hypot(prior.level_deviation_db, noise_db / np.sqrt(count))
+    of_mean = norm.logpdf(candidates_dbm.mean(axis=1), prior.level_dbm, deviation_db)
+    each = of_scatter + of_mean + prior.log_noise_weights()[:, None]
+    return float(logsumexp(each) - np.log(len(candidates_dbm)))
 
 
 def _evidence_by_floor(heard: pd.DataFrame, usual_db: float) -> float:
-    """Without positions: a fixed AP differs between floors, and within one as the others do."""
+    """Needs no positions: a fixed AP differs between floors, and by `usual_db` within one."""
     rows = _thinned(heard)
-    floor, count = rows["floor"].to_numpy(), len(rows)
+    floor, identity = rows["floor"].to_numpy(), np.eye(len(rows))
 
-    def log_likelihood(
-        level: tuple[float, float], floors_db: float, noise: tuple[float, float]
-    ) -> float:
-        shared = level[1] ** 2 + floors_db**2 * (floor[:, None] == floor)
+    def log_likelihood(prior: _Prior, between_floors_db: float) -> float:
+        shared = prior.level_deviation_db**2 + between_floors_db**2 * (floor[:, None] == floor)
         each = [
-            multivariate_normal.logpdf(rows[RSS] - level[0], cov=shared + db**2 * np.eye(count))
+            multivariate_normal.logpdf(rows[RSS] - prior.level_dbm, cov=shared + db**2 * identity)
             for db in _NOISES_DB
         ]
-        return float(logsumexp(each + _log_noise_prior(noise)))
+        return float(logsumexp(each + prior.log_noise_weights()))
 
-    fixed_noise = (float(np.fmax(usual_db, _CARRIED_NOISE[0])), _FIXED_NOISE[1])
-    as_fixed = log_likelihood(_FIXED_ON_A_FLOOR_DBM, _BETWEEN_FLOORS_DB, fixed_noise)
-    return log_likelihood(_CARRIED_DBM, 1.0, _CARRIED_NOISE) - as_fixed
+    fixed = _FIXED_ON_A_FLOOR._replace(noise_db=float(np.fmax(usual_db, _CARRIED.noise_db)))
+    return log_likelihood(_CARRIED, 1.0) - log_likelihood(fixed, _BETWEEN_FLOORS_DB)

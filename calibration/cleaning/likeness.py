@@ -10,16 +10,18 @@ from calibration.survey.model import Survey, scan_places
 from edge.scan import RANGE, RSS
 
 _SPOT_RADIUS_M = 1.0
-_MIN_SHARED_SPOTS, _MIN_SHARED = 3, 0.5  # the share is of the spots of the one heard less
+_MIN_SHARED_SPOTS = 3
+_MIN_OVERLAP = 0.5  # as a share of the spots that hear the rarer BSSID
 _NEIGHBOURS = 2
 COLUMNS = ["one", "other", "spots", "correlation", "offset_db", "scatter_db", "pattern_db"]
 
 
 class BssidSimilarity:
-    """Two BSSIDs of one AP differ by a constant and by fading, which is new at each spot.
+    """Compares the levels of BSSIDs, spot by spot.
 
-    Two APs also differ by a pattern that nearby spots share. `pattern_db` is the size of that
-    pattern, plus its standard error, so that few spots prove little.
+    Two BSSIDs of one AP differ by a constant, and by fading that is independent between spots. Two
+    APs also differ by a pattern that nearby spots share. `pattern_db` is the size of that pattern
+    plus its standard error, so a pair with few spots cannot look alike by chance.
     """
 
     def __init__(self, survey: Survey) -> None:
@@ -39,7 +41,7 @@ class BssidSimilarity:
         self.peak_dbm, self.peak_floor = peaks[RSS].to_numpy(), peaks["floor"].to_numpy()
 
     def loud_beside(self, ap: int, within_db: float) -> np.ndarray:
-        """A mask of the BSSIDs that are near their own peak where `ap` is at its peak."""
+        """Marks the BSSIDs that are near their own peak level at the spot where `ap` peaks."""
         spots, dbm = self._heard(ap)
         if not len(spots):
             return np.zeros(len(self._spots), bool)
@@ -47,12 +49,12 @@ class BssidSimilarity:
         return (there_dbm < 0) & (there_dbm >= self.peak_dbm - within_db)
 
     def compare(self, ap: int, others: np.ndarray) -> np.ndarray:
-        """A row of COLUMNS for each of `others` that is mostly heard together with `ap`."""
+        """Returns a row of COLUMNS for each of `others` that is mostly heard together with `ap`."""
         spots, dbm = self._heard(ap)
         if len(spots) < _MIN_SHARED_SPOTS or not len(others):
             return np.empty((0, len(COLUMNS)))
         theirs = self._by_spot[spots][:, others].toarray()
-        needed = _MIN_SHARED * np.minimum(self._spots[others], len(spots))
+        needed = _MIN_OVERLAP * np.minimum(self._spots[others], len(spots))
         enough = (theirs < 0).sum(axis=0) >= np.maximum(needed, _MIN_SHARED_SPOTS)
         others, theirs = others[enough], theirs[:, enough]
         both = theirs < 0
@@ -63,7 +65,7 @@ class BssidSimilarity:
         correlation = (ours * theirs).sum(axis=0) / np.maximum(spreads, 1e-6)
         difference = ours - theirs
         variance = (difference**2).sum(axis=0) / (count - 1)
-        shared = variance / 2  # where no spots are known to be neighbours
+        shared = variance / 2  # the covariance of neighbouring spots; a guess if none are known
         if self._points_m is not None:
             points_m = self._points_m[spots]
             near = KDTree(points_m).query(points_m, _NEIGHBOURS + 1)[1][:, 1:]
@@ -75,9 +77,10 @@ class BssidSimilarity:
         return np.column_stack([np.full(len(others), ap), others, *found])
 
     def range_scatter_m(self, one: int, other: int) -> float:
-        """Of the difference between two BSSIDs that both range; NaN if they share no spots."""
+        """Returns the deviation of two BSSIDs' difference in range; NaN if they share no spots."""
         return float(pd.Series(self._ranges_m[one] - self._ranges_m[other]).std())
 
     def _heard(self, ap: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the spots that hear a BSSID, and its level at each."""
         span = slice(*self._by_ap.indptr[ap : ap + 2])
         return self._by_ap.indices[span], self._by_ap.data[span]

@@ -25,7 +25,7 @@ def drop_stray_places(survey: Survey, say: Say) -> Survey:
     for one in np.unique(floor):
         places = np.flatnonzero(floor == one)
         remote = _on_an_island(xy_m[places])
-        for stray, twin in _twins(survey, place, places[remote], places[~remote]):
+        for stray, twin in _lookalikes(survey, place, places[remote], places[~remote]):
             strays.append(stray)
             say(
                 f"Left out the place at {_text(xy_m[stray])} on {survey.floors[one]}: it reads "
@@ -39,20 +39,21 @@ def _text(xy_m: np.ndarray) -> str:
 
 
 def _on_an_island(xy_m: np.ndarray) -> np.ndarray:
+    """Marks the places in small clusters that a wide gap separates from the rest."""
     if _MAX_ISLAND_SHARE * len(xy_m) < 1:
         return np.zeros(len(xy_m), bool)
     spacing_m = np.percentile(KDTree(xy_m).query(xy_m, [2])[0], 90)
     gap_m = max(_MIN_GAP_M, _GAP_SPACINGS * spacing_m)
-    # On a coarse grid, since a moving survey has thousands of places within one gap.
+    # Cluster on a grid of eight cells to a gap, since a walk has thousands of places within one.
     cells, cell = np.unique(np.rint(8 * xy_m / gap_m), axis=0, return_inverse=True)
     island = DBSCAN(8, min_samples=1).fit_predict(cells)[cell.ravel()]
     return np.bincount(island)[island] <= _MAX_ISLAND_SHARE * len(xy_m)
 
 
-def _twins(
+def _lookalikes(
     survey: Survey, place: np.ndarray, remote: np.ndarray, rest: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    """Each remote place that reads like one of the rest, with that one."""
+    """Yields (remote place, other place) for each remote place that reads like one of `rest`."""
     if not len(remote) or not len(rest):
         return
     rows = survey.readings.assign(place=place[survey.readings["scan"]], dbm=survey.levels_dbm())

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from calibration.radio_map.ap_positions import distance_m
-from calibration.survey.model import Survey, scan_places
+from calibration.survey.model import XY, Survey, scan_places
 from edge.errors import InputError
 from edge.scan import RANGE
 
@@ -16,20 +16,24 @@ _MIN_EXPLAINED = 0.8
 
 
 def check_scale(survey: Survey) -> None:
-    """A range must grow by about a metre for each metre that the receiver moves away."""
+    """Refuses a survey unless ranges grow by about a metre for each metre of distance."""
     if not survey.has_positions:
         return
     rows = survey.readings.dropna(subset=[RANGE])
     scan = rows["scan"].to_numpy()
-    table = pd.DataFrame(survey.xy_m[scan]).assign(range_m=rows[RANGE].to_numpy())
+    table = pd.DataFrame(survey.xy_m[scan], columns=XY).assign(range_m=rows[RANGE].to_numpy())
     keys = [
         survey.scans["floor"].to_numpy()[scan],
         rows["ap"].to_numpy(),
         scan_places(survey)[scan],
     ]
-    groups = [group.to_numpy() for _, group in table.groupby(keys).median().groupby(level=[0, 1])]
-    usable = [g for g in groups if len(g) >= _MIN_PLACES and g[:, 2].std() >= _MIN_SPREAD_M]
-    fits = [_slope(group) for group in sorted(usable, key=len)[-_MAX_APS:]]
+    usable = [  # the medians by place, for each floor and AP
+        places
+        for _, places in table.groupby(keys).median().groupby(level=[0, 1])
+        if len(places) >= _MIN_PLACES and places[RANGE].std(ddof=0) >= _MIN_SPREAD_M
+    ]
+    widest = sorted(usable, key=len)[-_MAX_APS:]
+    fits = [_fit_slope(places[XY].to_numpy(), places[RANGE].to_numpy()) for places in widest]
     slopes = [slope for slope, explained in fits if explained >= _MIN_EXPLAINED]
     if len(slopes) >= 2 and not _MIN_SLOPE <= (slope := float(np.median(slopes))) <= _MAX_SLOPE:
         raise InputError(
@@ -38,25 +42,26 @@ def check_scale(survey: Survey) -> None:
         )
 
 
-def _slope(places: np.ndarray) -> tuple[float, float]:
-    """And the share of the ranges' variance that the fit explains."""
-    ranges_m = places[:, 2]
-    # In units of the ranges' own spread, so that any wrong unit starts near its answer.
-    unit = ranges_m.std() / max(np.sqrt(places[:, :2].var(axis=0).sum()), 1e-9)
-    xy = (places[:, :2] - places[ranges_m.argmin(), :2]) * unit
+def _fit_slope(places: np.ndarray, ranges_m: np.ndarray) -> tuple[float, float]:
+    """Returns one AP's metres of range per unit of `places`, and the variance share explained."""
+    # Rescale to the ranges' own spread, so that the fit starts near its answer for any unit.
+    unit = ranges_m.std() / max(np.sqrt(places.var(axis=0).sum()), 1e-9)
+    xy = (places - places[ranges_m.argmin()]) * unit
 
     def misfit(guess: np.ndarray) -> np.ndarray:
+        ap_x, ap_y, slope, offset_m = guess
+        expected_m = distance_m(xy * slope, np.array([ap_x, ap_y])) + offset_m
         # The offset's prior keeps a far AP with a small slope from standing in for a near one.
-        expected_m = distance_m(xy * guess[2], guess[:2]) + guess[3]
-        return np.append(expected_m - ranges_m, guess[3])
+        return np.append(expected_m - ranges_m, offset_m)
 
     starts = ([2, 1, 1, 0], [-1, 2, 1, 0], [-2, -1, 1, 0], [1, -2, 1, 0])
     fit = min((least_squares(misfit, s, loss="soft_l1") for s in starts), key=lambda f: f.cost)
-    return abs(float(fit.x[2] * unit)), 1 - float(fit.fun[:-1].var() / ranges_m.var())
+    _, _, slope, _ = fit.x
+    return abs(float(slope * unit)), 1 - float(fit.fun[:-1].var() / ranges_m.var())
 
 
 def check_test_scale(truth_m: np.ndarray, fix_m: np.ndarray) -> None:
-    """Refuses labels that match the fixes only after scaling."""
+    """Refuses a test whose labels match the fixes only after scaling."""
     placed = np.isfinite(truth_m + fix_m).all(axis=1)
     truth_m, fix_m = truth_m[placed], fix_m[placed]
     if len(np.unique(truth_m, axis=0)) < _MIN_PLACES:

@@ -1,4 +1,4 @@
-"""What a survey heard at each spot, so that evidence counts once however long one stood there."""
+"""Summarises a survey by spot, so that a spot counts once however long the surveyor stood there."""
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,21 @@ _EPOCH_S = 1e9
 
 
 def has_dates(survey: Survey) -> bool:
-    """If so, times compare between files."""
+    """Whether all times are Unix times, which can be compared between files."""
     return bool((survey.scans["time_s"] > _EPOCH_S).all())
 
 
 def centres_m(survey: Survey, spot: np.ndarray) -> np.ndarray:
-    """Each spot's x and y, and a third coordinate that keeps floors far apart."""
+    """Returns each spot's x and y, and a third coordinate that keeps floors far apart."""
     means = survey.scans[[*XY, "floor"]].groupby(spot).mean()
     return means.to_numpy(float) * [1, 1, _FLOORS_APART_M]
 
 
 def spot_levels(survey: Survey, spot: np.ndarray, group: np.ndarray | None = None) -> pd.DataFrame:
-    """Median RSS and range by ap, spot and group of scans, sorted in that order."""
+    """Returns the median RSS and range by `ap`, `spot` and `group`, sorted in that order.
+
+    `spot` and `group` give a number for each scan. A group is a device or a run.
+    """
     readings = survey.readings[["scan", "ap", RSS, RANGE]].dropna(subset=[RSS, RANGE], how="all")
     scan = readings["scan"].to_numpy()
     groups = 1 if group is None else group.max() + 1

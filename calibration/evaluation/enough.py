@@ -1,4 +1,4 @@
-"""How many points a figure needs. Scans at one point share their error, so they count once."""
+"""Withholds figures that rest on too few points. Scans at one point share their error."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,17 +15,17 @@ _POINT_RADIUS_M = 0.5
 
 
 def count_points(truths: pd.DataFrame) -> int:
-    """Without positions, each scan is one."""
+    """Counts the distinct true positions. Without positions, each scan counts as one."""
     if truths["x_m"].isna().all():
         return len(truths)
     floor, xy_m = truths["floor"].to_numpy(), truths[XY].to_numpy(float)
     return int(group_places(floor, xy_m, _POINT_RADIUS_M).max()) + 1
 
 
-def supported(
+def withhold_unsupported(
     scores: dict[str, Any], scans: pd.DataFrame, floors: Sequence[Floor]
 ) -> dict[str, Any]:
-    """`scores` of these `outcomes`, with None for percentiles and rates that lack the points."""
+    """Replaces percentiles and rates that lack points with None. `scans` is from `outcomes`."""
     placed = count_points(scans.dropna(subset="fix_x_m"))
     needs = {"median_m": MIN_POINTS, "p90_m": MIN_TAIL_POINTS, "p95_m": MIN_TAIL_POINTS}
     kept = scores | {key: None for key, least in needs.items() if placed < least}

@@ -1,4 +1,4 @@
-"""Building and floor accuracy. A scan with no fix counts as wrong."""
+"""Scores the building and floor of fixes. A scan with no fix counts as wrong."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,10 +14,11 @@ from edge.site import Floor
 def floor_scores(
     fixes: list[Fix], surveyed: Sequence[Floor], true_floor: np.ndarray
 ) -> dict[str, Any]:
+    """`true_floor` indexes `surveyed`. The confusion matrix has a last column for "no fix"."""
     # A label that the test file or the bundle lacks cannot be compared.
-    answered = next((fix for fix in fixes if fix.status != NO_FIX), None)
-    theirs = (answered.building, answered.floor) if answered else surveyed[0]
-    has_building, has_floor = (bool(a and b) for a, b in zip(surveyed[0], theirs, strict=True))
+    answered = next((fix for fix in fixes if fix.status != NO_FIX), surveyed[0])
+    has_building = bool(surveyed[0].building and answered.building)
+    has_floor = bool(surveyed[0].floor and answered.floor)
     labels = [
         Floor(building if has_building else None, floor if has_floor else None)
         for building, floor in surveyed
@@ -34,7 +35,7 @@ def floor_scores(
     truth, guess = ([index_of.get(f, len(floors)) for f in side] for side in (truths, guesses))
     confusion = np.zeros((len(floors), len(floors) + 1), int)
     np.add.at(confusion, (truth, guess), 1)
-    rates = precision_recall_fscore_support(
+    precision, recall, f1, _ = precision_recall_fscore_support(
         truth, guess, labels=range(len(floors)), zero_division=np.nan
     )
     buildings = [
@@ -49,7 +50,7 @@ def floor_scores(
                 "scans": int(confusion[at].sum()),
                 **{
                     name: None if np.isnan(rate[at]) else float(rate[at])
-                    for name, rate in zip(("precision", "recall", "f1"), rates[:3], strict=True)
+                    for name, rate in (("precision", precision), ("recall", recall), ("f1", f1))
                 },
             }
             for at, floor in enumerate(floors)

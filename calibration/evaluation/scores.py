@@ -20,25 +20,27 @@ Sequences = Iterable[tuple[int, list[Event]]]
 
 
 def follow(localizer: Localizer, sequences: Iterable[Iterable[Event]]) -> list[Fix]:
-    """One fix for each scan, with a reset before each sequence."""
+    """Returns a fix for each scan. The localizer is reset before each sequence."""
     fixes: list[Fix] = []
     for sequence in sequences:
         localizer.reset()
-        fixes += _take(localizer, sequence)[0]
+        own, _ = _feed(localizer, sequence)
+        fixes += own
     return fixes
 
 
 def localize(localizer: Localizer, survey: Survey) -> list[Fix]:
+    """Returns a fix for each of the survey's scans."""
     return follow(localizer, (events for _, events in sequence_events(survey)))
 
 
 def fixes_and_truths(
     localizer: Localizer, survey: Survey, sequences: Sequences | None = None
 ) -> tuple[list[Fix], pd.DataFrame]:
-    """Walks are asked at each waypoint from their first scan on, other sequences at each scan.
+    """Returns fixes, and a table of TRUTH's columns with a row for each.
 
-    A fix uses only the past. Its truth is a row of sequence, time_s, floor, x_m and y_m.
-    `sequences` are the survey's `sequence_events`, for a caller that scores it many times.
+    A walk gives a fix at each waypoint from its first scan on, and any other sequence at each scan.
+    A caller that scores one survey many times may pass its `sequence_events`, to save time.
     """
     walks = dict(list(survey.waypoints.groupby("sequence")))
     fixes: list[Fix] = []
@@ -47,22 +49,22 @@ def fixes_and_truths(
         if sequence in walks:
             first_s = next(event.time_s for event in events if isinstance(event, Scan))
             truths.append(walks[sequence][walks[sequence]["time_s"] >= first_s])
-            fixes += _ask_at(localizer, events, truths[-1]["time_s"].tolist())
+            fixes += _fixes_at(localizer, events, truths[-1]["time_s"].tolist())
         else:
             fixes += follow(localizer, [events])
     return fixes, pd.concat(truths).sort_values("sequence", kind="stable", ignore_index=True)
 
 
 def sequence_events(survey: Survey) -> Iterator[tuple[int, list[Event]]]:
-    """As in a replay, motion goes before a scan of the same time."""
+    """Yields each sequence's number and events. Motion precedes a scan of the same time."""
     numbered = zip(survey.scans["sequence"], survey.radio_scans(), strict=True)
     for sequence, pairs in groupby(numbered, key=lambda pair: pair[0]):
         streams: list[Iterable[Event]] = [survey.motion_of(sequence), (scan for _, scan in pairs)]
         yield sequence, list(heapq.merge(*streams, key=lambda event: event.time_s))
 
 
-def _take(localizer: Localizer, events: Iterable[Event]) -> tuple[list[Fix], list[Event]]:
-    """The fix at each scan, and the motion after the last scan, which is not yet handed over."""
+def _feed(localizer: Localizer, events: Iterable[Event]) -> tuple[list[Fix], list[Event]]:
+    """Returns the fix at each scan, and the motion after the last scan, which is not fed yet."""
     fixes: list[Fix] = []
     waiting: list[Event] = []
     for event in events:
@@ -73,12 +75,12 @@ def _take(localizer: Localizer, events: Iterable[Event]) -> tuple[list[Fix], lis
     return fixes, waiting
 
 
-def _ask_at(localizer: Localizer, events: Sequence[Event], times_s: Sequence[float]) -> list[Fix]:
+def _fixes_at(localizer: Localizer, events: Sequence[Event], times_s: Sequence[float]) -> list[Fix]:
     localizer.reset()
     fixes, start = [], 0
     for time_s in times_s:
         end = bisect.bisect(events, time_s, key=lambda event: event.time_s)
-        _, motion = _take(localizer, events[start:end])
+        _, motion = _feed(localizer, events[start:end])
         fixes.append(localizer.update(motion, time_s))
         start = end
     return fixes
@@ -89,7 +91,7 @@ def _positions_m(fixes: list[Fix]) -> np.ndarray:
 
 
 def offsets_m(fixes: list[Fix], survey: Survey) -> np.ndarray:
-    """[scan, 2] from the truth to the fix; NaN where either has no position."""
+    """Returns fix minus truth, as [scan, 2]. It is NaN where either has no position."""
     return _positions_m(fixes) - survey.xy_m
 
 
@@ -99,22 +101,16 @@ def squared_mahalanobis(offset_m: np.ndarray, cov_m2: np.ndarray) -> np.ndarray:
 
 
 def score(fixes: list[Fix], survey: Survey) -> dict[str, Any]:
-    """Of one fix for each scan."""
+    """Scores fixes that correspond, in order, to the survey's scans."""
     return score_truths(fixes, survey.scans, survey.floors)
 
 
 def score_truths(fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> dict[str, Any]:
-    return score_against(fixes, floors, truths["floor"].to_numpy(), truths[XY].to_numpy(float))
+    """Scores each fix against its row of `truths`, whose `floor` column indexes `floors`.
 
-
-def score_against(
-    fixes: list[Fix], floors: Sequence[Floor], floor: np.ndarray, xy_m: np.ndarray
-) -> dict[str, Any]:
-    """Each scan's truth is `floor`, an index into `floors`, and `xy_m`.
-
-    Errors are over the scans with a position, whatever their status.
+    The errors cover every fix that has a position, whatever its status.
     """
-    offset_m = _positions_m(fixes) - xy_m
+    offset_m = _positions_m(fixes) - truths[XY].to_numpy(float)
     placed = ~np.isnan(offset_m[:, 0])
     scores: dict[str, Any] = {
         "scans": len(fixes),
@@ -122,8 +118,8 @@ def score_against(
         "ok_share": float(np.mean([fix.status == OK for fix in fixes])),
         **dict.fromkeys(["rmse_m", "mean_m", "median_m", "p90_m", "p95_m", "ellipse_share"]),
     }
-    if any(floors[0]):
-        scores.update(floor_scores(fixes, floors, floor))
+    if floors[0].building or floors[0].floor:
+        scores.update(floor_scores(fixes, floors, truths["floor"].to_numpy()))
     if placed.any():
         error_m = np.linalg.norm(offset_m[placed], axis=1)
         cov_m2 = np.array([fix.cov_m2 for fix, kept in zip(fixes, placed, strict=True) if kept])

@@ -1,4 +1,4 @@
-"""The figure that `train` gives: held-out scans, scored through the Localizer."""
+"""Scores a draft bundle on the held-out scans, for the figure that `train` prints."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from calibration.evaluation.enough import MIN_POINTS, supported
+from calibration.evaluation.enough import MIN_POINTS, withhold_unsupported
 from calibration.evaluation.held_out import NEAR_M, Fold
 from calibration.evaluation.scores import fixes_and_truths, score_truths
 from calibration.evaluation.verdict import outcomes
@@ -21,17 +21,19 @@ _KEPT = ("scans", "ok_share", "mean_m", "rmse_m", "p95_m", "ellipse_share", "flo
 
 @dataclass(frozen=True)
 class Validation:
+    """The fixes on the held-out scans, and their scores."""
+
     fixes: list[Fix]
     truths: pd.DataFrame
     scores: dict[str, Any]
-    what: str  # was scored
+    what: str  # describes the scans that were scored
 
     @property
     def method(self) -> str:
         return f"Scored part-way through training, on {self.what}. {_CAVEAT}"
 
     def summary(self) -> dict[str, Any]:
-        """For the bundle's manifest."""
+        """Returns the part that the bundle's manifest keeps."""
         return {"method": self.method, **{key: self.scores.get(key) for key in _KEPT}}
 
     def text(self) -> str:
@@ -46,29 +48,28 @@ class Validation:
 
 
 def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | None:
-    """`localizer` has not seen the fold's held-out scans. None if there are none to score."""
+    """`localizer` must not have seen the held-out scans. Returns None if none can be scored."""
+    if not fold.tried.any():
+        return None
     if not fold.apart_in_time:  # a walk's few waypoints may all lie outside the held-out areas
         survey = replace(survey, waypoints=survey.waypoints[:0]).without_motion()
     sequence = survey.scans["sequence"]
     walked = sequence.isin(survey.waypoints["sequence"]).to_numpy()
     # A walk is followed whole, since each fix builds on the scans before it.
     whole = fold.held & walked & sequence.isin(sequence[fold.tried]).to_numpy()
-    if not fold.tried.any():
-        return None
     fixes, truths = fixes_and_truths(localizer, survey.select(fold.tried | whole))
     what = f"{len(fixes):,} scans held out as {fold.what}"
     if whole.any():
         kept = survey.select(~fold.held)
         tree = KDTree(spots_m(kept.scans["floor"].to_numpy(), kept.xy_m))
-        near = (
-            tree.query(spots_m(truths["floor"].to_numpy(), truths[XY].to_numpy(float)))[0] <= NEAR_M
-        )
+        apart_m, _ = tree.query(spots_m(truths["floor"].to_numpy(), truths[XY].to_numpy(float)))
+        near = apart_m <= NEAR_M
         fixes, truths = [fixes[at] for at in np.flatnonzero(near)], truths[near]
         what = f"{len(fixes):,} waypoints held out as {fold.what}, within {NEAR_M:g} m of the rest"
     if not fixes:
         return None
     scans = outcomes(fixes, truths, survey.floors)
-    scores = supported(score_truths(fixes, truths, survey.floors), scans, survey.floors)
+    scores = withhold_unsupported(score_truths(fixes, truths, survey.floors), scans, survey.floors)
     if scores["points"] < MIN_POINTS:
         what += f", at only {scores['points']} point(s)"
     return Validation(fixes, truths, scores, what)

@@ -1,4 +1,4 @@
-"""Whether fixes meet a customer's target, and how often one that claims to be good is not."""
+"""Decides whether fixes meet an accuracy target, and counts those that are `ok` but wrong."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,11 +14,11 @@ from edge.site import Floor
 
 TARGET_SHARE = 0.95
 FIX_XY = ["fix_x_m", "fix_y_m"]
-_WRONG_ELLIPSES = 2.0
+_WRONG_ELLIPSES = 2.0  # with no target, a fix is wrong beyond this many times its 95% ellipse
 
 
 def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> pd.DataFrame:
-    """A row for each fix. `error_m` is NaN off the right floor, whose frame may be another."""
+    """Returns a row for each fix. `error_m` is NaN on a wrong floor, whose frame may differ."""
     fix_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
     offset_m = fix_m - truths[XY].to_numpy(float)
     cov_m2 = np.array([fix.cov_m2 or (np.nan,) * 3 for fix in fixes], float)
@@ -38,13 +38,13 @@ def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
 
 
 def point_errors_m(scans: pd.DataFrame) -> pd.DataFrame:
-    """Each true position's `error_m` at the target's share; infinite for a miss of the floor."""
+    """Returns each true position's 95th percentile of error. A wrong floor counts as infinite."""
     errors_m = scans["error_m"].fillna(np.inf).groupby([scans[axis] for axis in XY])
     return errors_m.quantile(TARGET_SHARE, interpolation="higher").reset_index()
 
 
 def verdict(scans: pd.DataFrame, target_m: float | None) -> dict[str, Any]:
-    """Of some `outcomes`. No fix, and a fix on another floor, are beyond any distance."""
+    """Judges rows of `outcomes`. A missing fix, or one on the wrong floor, misses any target."""
     errors_m = scans["error_m"].fillna(np.inf).to_numpy()
     reached_m = float(np.quantile(errors_m, TARGET_SHARE, method="inverted_cdf"))
     far = scans["error_m"] > target_m if target_m else scans["ellipses"] > _WRONG_ELLIPSES
@@ -62,7 +62,7 @@ def verdict(scans: pd.DataFrame, target_m: float | None) -> dict[str, Any]:
 
 
 def share_text(share: float) -> str:
-    """Rounded down, so that a miss never reads as 95.0%."""
+    """Rounds down, so that a missed target never reads as 95.0%."""
     return f"{np.floor(share * 1000 + 1e-9) / 10:.1f}%"
 
 

@@ -1,4 +1,4 @@
-"""The graph-temporal convolutional network: features of each AP over time to a position."""
+"""The graph-temporal convolutional network (GTCN), which maps AP features to a position."""
 
 import functools
 from collections.abc import Mapping
@@ -21,14 +21,16 @@ MAX_APS = 36  # keeps the network under 100,000 parameters
 GATE_FLOOR = 0.05
 FEATURE_GAIN = 4.0  # features arrive within [-1, 1], the only symmetric Clip that NNAPI has
 _GATE_WIDTH = 32
-# Two BSSIDs of one AP share a position; their edge is strong, not infinite.
+# Two BSSIDs of one AP share a position, which would give their edge an infinite weight.
 _MIN_AP_DISTANCE_M = 1.0
 
-# (sequences, steps) of each group, where groups of sequences lie end to end, a step to a row.
+# A packed batch has a row for each step. It holds groups of (sequences, steps), end to end.
 Shapes = tuple[tuple[int, int], ...]
 
 
 class GtcnOutput(NamedTuple):
+    """The network's estimate at each step."""
+
     xy_m: Tensor  # [..., 2], from the anchors' origin
     spread: Tensor  # [..., 3]: two log deviations, and the correlation before tanh
     anchor_logits: Tensor  # [..., ANCHORS]
@@ -52,7 +54,7 @@ class CausalBlock(nn.Module):
         return (x + h).relu()
 
     def packed(self, x: Tensor, shapes: Shapes) -> Tensor:
-        """The same on [row, channel], with one matrix product for each convolution.
+        """Computes `forward` on a packed [row, channel] batch, as two matrix products.
 
         Training has many short sequences, which padding would make several times as long.
         """
@@ -66,7 +68,7 @@ class CausalBlock(nn.Module):
 
 @functools.cache
 def _tap_rows(shapes: Shapes, dilation: int) -> Tensor:
-    """The rows that each row's kernel reads. Before a sequence starts, that is one past the end."""
+    """Returns the rows that each row's kernel reads. Padding is a zero row after the last one."""
     step = torch.cat([torch.arange(steps).repeat(sequences) for sequences, steps in shapes])
     lags = dilation * torch.arange(KERNEL - 1, -1, -1)
     rows = torch.arange(len(step))[:, None] - lags
@@ -74,8 +76,9 @@ def _tap_rows(shapes: Shapes, dilation: int) -> Tensor:
 
 
 class Gtcn(nn.Module):
-    """The position is a weighted mean of anchors spread over the floor.
+    """Mixes the APs' features over a graph, and then over time by causal convolutions.
 
+    The position is a weighted mean of anchors that are spread over the floor.
     That trains to a lower error than regressing two numbers, and keeps coordinates out of the
     layers that are quantized.
     """
@@ -85,7 +88,7 @@ class Gtcn(nn.Module):
     first_anchors_m: Tensor
 
     def __init__(self, ap_xy_m: np.ndarray, anchors_m: np.ndarray, quantities: int) -> None:
-        """Positions are from an origin on the floor, so that float32 holds them."""
+        """Positions must be relative to a point on the floor, so that float32 can hold them."""
         super().__init__()
         aps, features = len(ap_xy_m), feature_count(quantities)
         xy_m, anchors = (torch.tensor(m, dtype=torch.float32) for m in (ap_xy_m, anchors_m))
@@ -114,7 +117,7 @@ class Gtcn(nn.Module):
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, Tensor]) -> "Gtcn":
-        """From a `state_dict`, ready to predict."""
+        """Builds a network in evaluation mode from a `state_dict`."""
         quantities = weights["embed.weight"].shape[1] // len(STATISTICS)
         ap_xy_m, anchors_m = (weights[name].numpy() for name in ("coordinates", "first_anchors_m"))
         network = cls(ap_xy_m, anchors_m, quantities)
@@ -126,7 +129,7 @@ class Gtcn(nn.Module):
         return Gtcn.from_weights, (self.state_dict(),)
 
     def hidden_weights(self) -> list[Tensor]:
-        """The matrices and kernels between the embedding and the position."""
+        """Returns the matrices and kernels that Muon trains."""
         return [weight for weight in self.parameters() if weight.shape[:2] == (WIDTH, WIDTH)]
 
     def adjacency(self) -> Tensor:
@@ -142,7 +145,7 @@ class Gtcn(nn.Module):
         return self.first_anchors_m + self.anchor_spacing_m * self.anchor_shift
 
     def spatial(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """[step, AP, feature] to the pooled embedding [step, WIDTH] and the gates [step, AP]."""
+        """Maps [step, AP, feature] to a pooled embedding [step, WIDTH] and gates [step, AP]."""
         # AP first, so that mixing the APs is one matrix product.
         x = features.transpose(0, 1).contiguous().clamp(-1, 1) * FEATURE_GAIN
         gates = GATE_FLOOR + (1 - GATE_FLOOR) * self.gate_out(self.gate_hidden(x).relu()).sigmoid()
@@ -159,13 +162,13 @@ class Gtcn(nn.Module):
         return GtcnOutput(logits.softmax(dim=-1) @ self.anchors_m(), self.spread_head(h), logits)
 
     def forward(self, features: Tensor) -> GtcnOutput:
-        """[sequence, step, AP, feature], each sequence from a reset."""
+        """Takes [sequence, step, AP, feature]. Each sequence starts from a reset."""
         pooled, _ = self.spatial(features.flatten(0, 1))
         h = self.blocks(pooled.view(*features.shape[:2], WIDTH).transpose(1, 2))
         return self.heads(h.transpose(1, 2))
 
     def packed(self, features: Tensor, shapes: Shapes) -> tuple[Tensor, Tensor]:
-        """[row, AP, feature] to what the heads read, and the gates."""
+        """Maps a packed [row, AP, feature] batch to the input of `heads`, and the gates."""
         h, gates = self.spatial(features)
         h = h.to(gates.dtype)
         for block in self.blocks:

@@ -1,4 +1,4 @@
-"""Training sequences: simulated from the radio map, mixed with real ones, then damaged."""
+"""Draws the GTCN's training sequences: simulated from the radio map or real, then damaged."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from calibration.radio_map.steps import Steps
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S
 from edge.scan import RANGE
 
+# Each share is of the sequences that are drawn.
 _REAL_SHARE = 0.15
 _STANDING_SHARE = 0.5
 _MAX_SPEED_M_S = 2.0
@@ -24,7 +25,9 @@ _NO_RSS_SHARE = 0.08
 
 
 @dataclass(frozen=True)
-class Sequences:
+class TrainingSequences:
+    """Readings over time, with the true position at each step."""
+
     values: np.ndarray  # [sequence, step, quantity, AP], metres and dBm, NaN where missing
     time_s: np.ndarray  # [sequence, step]
     xy_m: np.ndarray  # [sequence, step, 2], NaN past the end of a short real sequence
@@ -32,16 +35,17 @@ class Sequences:
 
 def simulate_sequences(
     radio_map: RadioMap, count: int, length: int, rng: np.random.Generator
-) -> Sequences:
+) -> TrainingSequences:
     time_s = _draw_times_s(count, length, rng)
     cells = _draw_walks(radio_map.area, time_s, rng)
-    return Sequences(_draw_readings(radio_map, cells, rng), time_s, radio_map.area.xy_m[cells])
+    values = _draw_readings(radio_map, cells, rng)
+    return TrainingSequences(values, time_s, radio_map.area.xy_m[cells])
 
 
 def draw_sequences(
     radio_map: RadioMap, real: Steps, count: int, length: int, rng: np.random.Generator
-) -> Sequences:
-    """Each starts from a reset."""
+) -> TrainingSequences:
+    """Simulates sequences, replaces some with pieces of the survey, and damages them all."""
     drawn = simulate_sequences(radio_map, count, length, rng)
     rows = np.flatnonzero(rng.random(count) < _REAL_SHARE)
     wanted = rng.integers(len(real.values), size=(len(rows), 1)) + np.arange(length)
@@ -74,7 +78,7 @@ def _draw_times_s(count: int, length: int, rng: np.random.Generator) -> np.ndarr
 
 
 def _draw_walks(area: SurveyedArea, time_s: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The cell at each step, for receivers that stand, walk, start, stop and turn at walls."""
+    """Returns the cell at each step, of receivers that stand, walk, stop and turn at walls."""
     count, length = time_s.shape
     chance = area.weight / area.weight.sum()
     cells = np.empty((count, length), int)
@@ -89,7 +93,7 @@ def _draw_walks(area: SurveyedArea, time_s: np.ndarray, rng: np.random.Generator
         gap_s = time_s[:, step] - time_s[:, step - 1]
         moving ^= rng.random(count) < gap_s * np.where(moving, 0.04, 0.25)
         heading_rad += _TURN_RAD_PER_ROOT_S * np.sqrt(gap_s) * rng.standard_normal(count)
-        # Straight on if the area allows it; otherwise the smallest turn that it does allow.
+        # Go straight on if that stays in the area, or else take the smallest turn that does.
         turns_rad = rng.choice([-1, 1], (count, 1)) * [0, 0.5, -0.5, 1.1, -1.1, 1.8, -1.8, np.pi]
         angles_rad = heading_rad[:, None] + turns_rad
         strides_m = (moving * speed_m_s * gap_s)[:, None, None]
@@ -107,10 +111,12 @@ def _draw_walks(area: SurveyedArea, time_s: np.ndarray, rng: np.random.Generator
 
 
 def _draw_readings(radio_map: RadioMap, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns [sequence, step, quantity, AP]: the map's mean, plus place error and scan noise."""
     count, length = cells.shape
     quantities, aps = radio_map.mean.shape[1:]
     xy_m = radio_map.area.xy_m[cells]
     moves_m = np.linalg.norm(np.diff(xy_m, axis=1), axis=2)
+    # A standard normal deviate follows each walk, and decorrelates with the distance moved.
     kept = np.exp(-moves_m / radio_map.error_length_m)[..., None, None]
     deviate = rng.standard_normal((count, length, quantities, aps), np.float32)
     for step in range(1, length):
@@ -120,10 +126,10 @@ def _draw_readings(radio_map: RadioMap, cells: np.ndarray, rng: np.random.Genera
     error = np.empty_like(deviate)
     per_channel = (count, 1, aps)
     for index, errors in enumerate(radio_map.errors):
-        # The survey's own errors, by rank: ranges err long far more often than short.
+        # The deviate picks one of the survey's own errors by rank, since those are skewed.
         last = len(errors.of_place) - 1
         of_place = errors.of_place[np.rint(last * ndtr(deviate[:, :, index])).astype(int)]
-        # Noise comes from a place with a like error, since bad places are also the noisy ones.
+        # Noise comes from a place with a similar error, since biased places are also noisy.
         similar = 0.95 * deviate[:, :, index] + 0.3 * rng.standard_normal(per_channel)
         column = rng.integers(NOISE_STEPS, size=per_channel) + np.arange(length)[:, None]
         of_scan = errors.of_scan[np.rint(last * ndtr(similar)).astype(int), column % NOISE_STEPS]
@@ -141,7 +147,7 @@ def _draw_readings(radio_map: RadioMap, cells: np.ndarray, rng: np.random.Genera
 
 
 def _damage(values: np.ndarray, real: Steps, rng: np.random.Generator) -> None:
-    """What the survey never met: dead APs, few ranges at a time, spikes, and no RSS."""
+    """Adds, in place, faults that a survey lacks: dead APs, sparse ranges, spikes and no RSS."""
     count, length, _, aps = values.shape
 
     def some(share: float) -> np.ndarray:
@@ -150,6 +156,7 @@ def _damage(values: np.ndarray, real: Steps, rng: np.random.Generator) -> None:
     dead = np.arange(aps) == rng.integers(aps, size=(count, 1, 1))
     dead |= some(0.3) & (rng.random((count, 1, aps)) < 0.25)
     change = np.where(some(0.2), rng.integers(length, size=(count, 1, 1)), length)
+    # An AP is dead up to step `change`, or in a few sequences from that step on.
     lost = some(_DEAD_AP_SHARE) & dead & ((np.arange(length)[:, None] < change) ^ some(0.1))
     lost |= some(_SPARSE_SHARE) & (rng.random((count, length, aps)) < rng.random((count, 1, 1)))
     if RANGE in real.quantities:

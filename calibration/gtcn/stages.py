@@ -1,4 +1,4 @@
-"""From one floor's survey to its GTCN: first without the held-out scans, then with all."""
+"""Trains one floor's GTCN in two stages: first without the held-out scans, then with all."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -30,21 +30,23 @@ class GtcnPlan:
 
     survey: Survey
     held: np.ndarray  # a mask over its scans
-    nodes: np.ndarray  # the site's APs
+    nodes: np.ndarray  # each graph node's index among the site's APs
     quantities: Sequence[str]
-    given_ap_xy_m: np.ndarray
+    given_ap_xy_m: np.ndarray  # NaN for an AP that must be located from the survey
     fit_map: Callable[[Steps, np.ndarray, RadioMap | None], RadioMap] = fit_radio_map
 
 
 @dataclass(frozen=True)
 class TrainedGtcn:
+    """One floor's network, with the radio map that it was trained on."""
+
     network: Gtcn
     spec: GtcnSpec
     radio_map: RadioMap
 
 
 def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
-    """Those that gave the quantity at several spots of this one-floor survey, widest first."""
+    """Returns the APs that gave the quantity at several places, the most widely heard first."""
     spot = scan_places(survey)
     rows = survey.readings.dropna(subset=[quantity])
     spots = rows.assign(spot=spot[rows["scan"]]).groupby("ap")["spot"].nunique()
@@ -53,6 +55,8 @@ def usable_aps(survey: Survey, quantity: str) -> np.ndarray:
 
 
 class GtcnStages:
+    """The job that trains one GTCN. It refuses bad input on construction, before any training."""
+
     def __init__(self, plan: GtcnPlan, updates: int | None, seed: int) -> None:
         assert len(plan.nodes) <= MAX_APS and RANGE not in plan.quantities[1:]
         self.updates, self._plan, self._seed = updates or DEFAULT_UPDATES, plan, seed
@@ -62,7 +66,7 @@ class GtcnStages:
             raise InputError("the survey's places share their time_s, so they count as one scan")
 
     def train(self, advance: Advance) -> tuple[TrainedGtcn, TrainedGtcn]:
-        """A draft, which has not seen the held-out scans, and the finished network."""
+        """Returns a draft that has not seen the held-out scans, and the finished network."""
         steps, held = self._steps, self._plan.held[self._steps.scan]
         kept = steps.select(~held) if len(np.unique(steps.place[~held])) >= MIN_APS else steps
         radio_map = self._plan.fit_map(kept, self._plan.given_ap_xy_m, None)

@@ -9,10 +9,10 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.cores import Advance, drawn_ahead
+from calibration.cores import Advance
 from calibration.gtcn.network import ANCHORS, Gtcn, GtcnOutput
 from calibration.gtcn.sequences import draw_sequences
-from calibration.optimiser import fast_arithmetic, minimise
+from calibration.optimiser import fast_arithmetic, minimise, prefetched
 from calibration.radio_map.fit import RadioMap
 from calibration.radio_map.steps import Steps
 from edge.estimator.gtcn import MAX_CORRELATION, MAX_LOG_DEVIATION, MIN_DEVIATION_M
@@ -33,7 +33,7 @@ _ANCHOR_BLUR = 0.6  # of the anchors' spacing
 _WEIGHT_DECAY = 0.01
 
 
-def fit_quantities(steps: Steps) -> list[Quantity]:
+def _fit_normalisation(steps: Steps) -> list[Quantity]:
     quantities = []
     for index, name in enumerate(steps.quantities):
         low, centre, high = np.nanpercentile(steps.values[:, index], [2, 50, 98]).tolist()
@@ -43,13 +43,14 @@ def fit_quantities(steps: Steps) -> list[Quantity]:
 
 
 def normalise(values: np.ndarray, quantities: Sequence[Quantity]) -> np.ndarray:
-    """[..., quantity, AP], as `edge.tracker` does it one reading at a time."""
-    centre, spread, limit = np.array([quantity[1:] for quantity in quantities]).T[..., None]
+    """Normalises [..., quantity, AP] as the device does. Values over the limit become NaN."""
+    table = np.array([(one.centre, one.spread, one.limit) for one in quantities])
+    centre, spread, limit = table.T[..., None]
     return np.where(values <= limit, (values - centre) / spread, np.nan).astype(np.float32)
 
 
 class GtcnTrainer:
-    """Holds a network across stages of training, each on its own map."""
+    """Trains one network over several calls, each of which may use another radio map."""
 
     def __init__(
         self, network: Gtcn, quantities: Sequence[Quantity], origin_m: np.ndarray, seed: int
@@ -60,7 +61,7 @@ class GtcnTrainer:
     @classmethod
     def untrained(cls, steps: Steps, radio_map: RadioMap, seed: int) -> "GtcnTrainer":
         torch.manual_seed(seed)
-        quantities, origin_m = fit_quantities(steps), steps.xy_m.mean(axis=0)
+        quantities, origin_m = _fit_normalisation(steps), steps.xy_m.mean(axis=0)
         clusters = KMeans(ANCHORS, n_init=1, random_state=0).fit(
             radio_map.area.xy_m - origin_m, sample_weight=radio_map.area.weight
         )
@@ -76,19 +77,19 @@ class GtcnTrainer:
         advance: Advance,
         tuning: bool = False,
     ) -> None:
-        """`tuning` keeps the normalisation's statistics, which the later layers have learned."""
+        """`tuning` freezes the batch norm's statistics, on which the later layers now depend."""
 
         def losses() -> Iterator[Tensor]:
             self.network.pooled_norm.train(not tuning)
             draws = math.ceil(updates / _BATCHES_PER_DRAW)
-            for features, truth_m in drawn_ahead(lambda: self._draw(steps, radio_map), draws):
+            for features, truth_m in prefetched(lambda: self._draw(steps, radio_map), draws):
                 yield from map(self._loss, features, truth_m)
 
         hidden = self.network.hidden_weights()
         minimise(self.network, losses(), updates, peak_rate, _WEIGHT_DECAY, advance, hidden)
 
     def _draw(self, steps: Steps, radio_map: RadioMap) -> tuple[Tensor, Tensor]:
-        """[batch, row, AP, feature] and [batch, row, 2]."""
+        """Returns packed batches: features [batch, row, AP, feature] and truths [batch, row, 2]."""
         features, truth_m = [], []
         for count, length in _BATCH:
             drawn = draw_sequences(radio_map, steps, count * _BATCHES_PER_DRAW, length, self._rng)
@@ -104,7 +105,8 @@ class GtcnTrainer:
         known = (~truth_m[:, 0].isnan()).nonzero()[:, 0]
         estimate = network.heads(h.index_select(0, known))
 
-        gate_changes = gates[: math.prod(_BATCH[0])].unflatten(0, _BATCH[0]).diff(dim=1)
+        long_shape = _BATCH[0]  # only the long sequences show whether gates flicker
+        gate_changes = gates[: math.prod(long_shape)].unflatten(0, long_shape).diff(dim=1)
         regularisers = (
             network.residual_adjacency.abs().mean() + gates.mean() + gate_changes.square().mean()
         )
@@ -115,24 +117,24 @@ class GtcnTrainer:
         huber = functional.huber_loss(estimate.xy_m, truth_m, reduction="sum", delta=_HUBER_M)
         blur_m = _ANCHOR_BLUR * self.network.anchor_spacing_m
         apart = torch.cdist(truth_m, self.network.first_anchors_m) / blur_m
-        # The floor keeps denormal numbers, which are very slow, out of the gradients.
+        # The clamp keeps denormal numbers, which are very slow, out of the gradients.
         nearness = (-0.5 * apart.square()).softmax(dim=1).clamp(min=1e-8)
         return (
             huber / len(truth_m)
             + _EUCLIDEAN_WEIGHT * offset_m.norm(dim=1).mean()
             + _ANCHOR_WEIGHT * functional.cross_entropy(estimate.anchor_logits, nearness)
-            + _SPREAD_WEIGHT * _surprise(offset_m.detach(), estimate.spread)
+            + _SPREAD_WEIGHT * _spread_loss(offset_m.detach(), estimate.spread)
         )
 
 
 def deviations_m(spread: Tensor) -> tuple[Tensor, Tensor]:
-    """[row, 3] to the deviations in x and y, and their correlation."""
+    """Decodes the spread head's [row, 3] into the deviations in x and y, and their correlation."""
     deviation_m = MIN_DEVIATION_M + spread[:, :2].clamp(max=MAX_LOG_DEVIATION).exp()
     return deviation_m, MAX_CORRELATION * spread[:, 2].tanh()
 
 
-def _surprise(offset_m: Tensor, spread: Tensor) -> Tensor:
-    """Negative log-likelihood under a Student's t, which a rare wild fix cannot dominate."""
+def _spread_loss(offset_m: Tensor, spread: Tensor) -> Tensor:
+    """Returns the negative log likelihood under Student's t, which outliers cannot dominate."""
     deviation_m, correlation = deviations_m(spread)
     x, y = (offset_m / deviation_m).unbind(dim=1)
     rest = 1 - correlation.square()

@@ -1,4 +1,4 @@
-"""The heterogeneous graph network: a scan's RSSI to its floor and position.
+"""The heterogeneous graph network (HeteroGNN), which maps a scan's RSSI to a floor and position.
 
 Reference-point (RP) nodes are scans and MAC nodes are BSSIDs. `seen` edges run from RP to MAC and
 `rev_seen` edges back, with a type for each band of levels. Every RP starts from one shared state
@@ -18,7 +18,7 @@ HIDDEN = 128
 
 
 class Edges(NamedTuple):
-    """RSSI-weighted edges, in order of their RP."""
+    """RSSI-weighted edges, sorted by RP. In the result of `reverse`, RPs and MACs swap roles."""
 
     rp: Tensor
     mac: Tensor  # along `rev_seen`, an index into [band, MAC]
@@ -26,14 +26,14 @@ class Edges(NamedTuple):
     rps: int
 
     def gather(self, mac_states: Tensor) -> Tensor:
-        """Along `rev_seen`: each RP's weighted sum of its MACs' states."""
+        """Returns each RP's weighted sum of the states of its MACs."""
         starts = torch.searchsorted(self.rp, torch.arange(self.rps))
         return functional.embedding_bag(
             self.mac, mac_states, starts, mode="sum", per_sample_weights=self.weight
         )
 
     def reverse(self, macs: int) -> "Edges":
-        """The `seen` edges, weighted so that each MAC takes a mean over its RPs."""
+        """Returns the `seen` edges, weighted so that each MAC takes a mean over its RPs."""
         mac = self.mac % macs
         total, order = torch.zeros(macs).index_add_(0, mac, self.weight), mac.argsort(stable=True)
         return Edges(mac[order], self.rp[order], (self.weight / total[mac])[order], macs)
@@ -60,7 +60,7 @@ class HeteroGnn(nn.Module):
         super().__init__()
         self.macs, self.bands = macs, bands
         self.mac_embedding = nn.Parameter(0.3 * torch.randn(macs, EMBEDDING))
-        # What each band adds to the one below it, so that a band that is seldom heard is like that.
+        # Each band is stored as a step from the one below, so a rare band resembles its neighbour.
         self.band_steps = nn.Parameter(torch.zeros(macs, bands - 1, EMBEDDING))
         self.rp_start = nn.Parameter(0.1 * torch.randn(EMBEDDING))
         self.rev_seen_1 = Relation(EMBEDDING, EMBEDDING, HIDDEN)
@@ -72,9 +72,9 @@ class HeteroGnn(nn.Module):
 
     @torch.no_grad()
     def pass_survey(self, rev_seen: Edges, seen: Edges) -> None:
-        """Refreshes what each MAC hears from the whole survey graph.
+        """Recomputes the message that each MAC receives from the whole survey graph.
 
-        Training does so now and then, without gradients, so that an update costs one batch.
+        Training calls this seldom, and without gradients, so that an update costs only one batch.
         """
         rp_states = self.rev_seen_1(rev_seen.gather(self.band_states()), self.rp_start)
         self.seen_messages = seen.gather(rp_states)
@@ -84,7 +84,7 @@ class HeteroGnn(nn.Module):
         return [first.message.weight, second.message.weight, second.own.weight]
 
     def band_states(self) -> Tensor:
-        """What each type of edge carries in layer 1, by band and then by MAC."""
+        """Returns the state that each type of edge carries in layer 1, by band and then by MAC."""
         steps = self.band_steps.unbind(1)
         return torch.cat(list(itertools.accumulate(steps, initial=self.mac_embedding)))
 
@@ -92,7 +92,7 @@ class HeteroGnn(nn.Module):
         return self.seen_1(self.seen_messages, self.mac_embedding)
 
     def forward(self, scans: Edges) -> tuple[Tensor, Tensor]:
-        """Floor logits and cell logits for each scan."""
+        """Returns floor logits and cell logits for each scan."""
         first = scans.gather(self.band_states())
         second = scans._replace(mac=scans.mac % self.macs).gather(self.mac_states().float())
         h = self.rev_seen_2(second, self.rev_seen_1(first, self.rp_start))

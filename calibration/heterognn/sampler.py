@@ -1,4 +1,4 @@
-"""The HeteroGNN's training scans: real ones and ones drawn from the radio map, then damaged."""
+"""Draws the HeteroGNN's training scans: simulated from the radio map or real, then damaged."""
 
 from typing import NamedTuple
 
@@ -24,15 +24,15 @@ _SHADOWING_DB = 3
 _FADING_DB = 2.5
 _MAX_GONE_SHARE = 0.5
 _MAX_MISSED_SHARE = 0.3
-_MAX_MOVED_SHARE, _MANY_APS = 0.15, 100  # among fewer, a moved AP is noticed and left out
+_MAX_MOVED_SHARE, _MANY_APS = 0.15, 100  # among fewer APs, the device notices a moved one
 _LOUDEST_ONLY_SHARE, _LOUDEST_SPAN_DB = 0.2, (8, 30)
 _ONE_BAND_SHARE = 0.15
 _5_GHZ_MHZ = 4000
-_TABLE = 2**16  # of random numbers
+_RANDOM_TABLE_SIZE = 2**16
 
 
 def to_edges(spec: HeteroGnnSpec, physical_aps: np.ndarray, rss_dbm: sparse.coo_array) -> Edges:
-    """`rss_dbm` is [scan, BSSID], in order of its scans."""
+    """Builds the `rev_seen` edges. `rss_dbm` is [scan, BSSID], sorted by scan."""
     row, mac, levels = rss_dbm.row, rss_dbm.col, rss_dbm.data
     weight = torch.from_numpy(edge_weights(physical_aps[mac], levels, spec.weight_power, row))
     slots = torch.from_numpy(edge_slots(mac, levels, spec.band_limits_dbm, len(physical_aps)))
@@ -40,15 +40,17 @@ def to_edges(spec: HeteroGnnSpec, physical_aps: np.ndarray, rss_dbm: sparse.coo_
 
 
 class _Scans(NamedTuple):
-    row: np.ndarray  # the first three have an entry for each reading
-    mac: np.ndarray
-    rss_dbm: np.ndarray
-    floor: np.ndarray
-    xy_m: np.ndarray
+    """A sparse batch of scans, with their labels."""
+
+    row: np.ndarray  # [reading], the scan that it belongs to
+    mac: np.ndarray  # [reading]
+    rss_dbm: np.ndarray  # [reading]
+    floor: np.ndarray  # [scan]
+    xy_m: np.ndarray  # [scan, 2]
 
 
 class _MapSampler:
-    """A walked survey has one noisy scan of each place. The map has what is usual there."""
+    """Draws scans from the level map, since a walked survey has only one noisy scan per place."""
 
     def __init__(self, level_map: LevelMap, rng: np.random.Generator) -> None:
         self._map, self._rng = level_map, rng
@@ -84,7 +86,8 @@ class FingerprintSampler:
         rng: np.random.Generator,
     ) -> None:
         self._real, self._physical_aps, self._rng = real, physical_aps, rng
-        self._uniform, self._normal = rng.random(_TABLE), rng.standard_normal(_TABLE)
+        self._uniform = rng.random(_RANDOM_TABLE_SIZE)
+        self._normal = rng.standard_normal(_RANDOM_TABLE_SIZE)
         self._mapped = _MapSampler(level_map, rng)
         self._max_moved_share = _MAX_MOVED_SHARE * min(1, len(np.unique(physical_aps)) / _MANY_APS)
         self._high_band = freq_mhz > _5_GHZ_MHZ
@@ -98,7 +101,7 @@ class FingerprintSampler:
             self._find_neighbours(real.floor[first], real.xy_m[first])
 
     def _find_neighbours(self, floor: np.ndarray, xy_m: np.ndarray) -> None:
-        """First on the same floor, then on the floors above and below, in turns."""
+        """Fills half of each place's row from its own floor, and half from the adjacent floors."""
         for one in np.unique(floor):
             places = np.flatnonzero(floor == one)
             ranks = np.minimum(np.arange(2, _NEIGHBOURS + 2), len(places))
@@ -115,7 +118,7 @@ class FingerprintSampler:
                 self._neighbours[places, _NEIGHBOURS:] = stacked
 
     def draw(self, count: int) -> tuple[sparse.coo_array, np.ndarray, np.ndarray]:
-        """Levels, floors and positions. Each place is as likely, however often it was scanned."""
+        """Returns levels, floors and positions. Every place is equally likely."""
         mapped = round(_MAP_SHARE * count)
         first, second = self._mapped.draw(mapped), self._blend(count - mapped)
         second = second._replace(row=second.row + mapped)
@@ -123,8 +126,8 @@ class FingerprintSampler:
         return self._damage(row, mac, rss_dbm, count), floor, xy_m
 
     def _by_ap(self, table: np.ndarray, row: np.ndarray, mac: np.ndarray, count: int) -> np.ndarray:
-        """A random number for each reading, which the BSSIDs of one AP share within a scan."""
-        start = self._rng.integers(_TABLE, size=count)
+        """Returns a random number for each reading. Within a scan, an AP's BSSIDs share theirs."""
+        start = self._rng.integers(_RANDOM_TABLE_SIZE, size=count)
         return table.take(start[row] + self._physical_aps[mac], mode="wrap")
 
     def _blend(self, count: int) -> _Scans:
@@ -162,9 +165,9 @@ class FingerprintSampler:
         )
         keep &= rss_dbm > faintest_dbm[row]
         keep &= ~(self._high_band[mac] & (rng.random(count) < _ONE_BAND_SHARE)[row])
-        keep |= (np.bincount(row, keep, count) == 0)[row]
+        keep |= (np.bincount(row, keep, count) == 0)[row]  # no scan may lose every reading
 
-        # APs moved here from anywhere, so that no few of them can decide the floor or the place.
+        # Give some readings to random APs, as if moved, so that no few APs can decide the answer.
         (kept,) = keep.nonzero()
         kept = kept[np.argsort(row[kept], kind="stable")]
         row, mac, macs = row[kept], mac[kept], len(self._physical_aps)

@@ -1,4 +1,4 @@
-"""A site's RSSI radio map and HeteroGNN: first without the held-out scans, then with all."""
+"""Trains the level map and HeteroGNN in two stages: without the held-out scans, then with all."""
 
 import copy
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from calibration.cores import Advance
 from calibration.evaluation.held_out import Fold
 from calibration.heterognn.network import HeteroGnn
 from calibration.heterognn.training import HeteroGnnTrainer, default_updates, lay_cells
-from calibration.level_map.fit import FittedLevels, build, choose_spec
+from calibration.level_map.fit import FittedLevels, choose_spec, fit_levels
 from calibration.survey.fingerprints import Fingerprints, to_fingerprints
 from calibration.survey.model import Survey
 from edge.errors import InputError
@@ -20,12 +20,16 @@ _FIRST_STAGE_SHARE = 0.35
 
 @dataclass(frozen=True)
 class TrainedHeteroGnn:
+    """The site's network for RSSI, with the level map that it was trained on."""
+
     network: HeteroGnn
     spec: HeteroGnnSpec
     levels: FittedLevels
 
 
 class HeteroGnnStages:
+    """The job that trains the HeteroGNN. It refuses bad input on construction."""
+
     def __init__(
         self,
         survey: Survey,
@@ -35,7 +39,7 @@ class HeteroGnnStages:
         seed: int,
         on_foot: bool = True,
     ) -> None:
-        """The first fold is held out of the draft. All of them fit the radio map."""
+        """The first fold is held out of the draft. All folds serve to choose the map's settings."""
         self._prints = prints = to_fingerprints(survey)
         if folds[0].held[prints.scan].all():
             raise InputError("too few places heard a usable AP to hold some out for validation")
@@ -44,7 +48,7 @@ class HeteroGnnStages:
         self._on_foot = on_foot
 
     def train(self, advance: Advance) -> tuple[TrainedHeteroGnn, TrainedHeteroGnn]:
-        """A draft and the finished network."""
+        """Returns a draft that has not seen the held-out scans, and the finished network."""
         prints, fold = self._prints, self._folds[0]
         spec = lay_cells(prints, self._floors)
         spec = spec._replace(positions=spec.positions and self._has_rss)
@@ -54,7 +58,7 @@ class HeteroGnnStages:
         )
 
         def stage(prints: Fingerprints, updates: int) -> tuple[HeteroGnn, FittedLevels]:
-            levels = build(prints, trainer.physical_aps, levels_spec)
+            levels = fit_levels(prints, trainer.physical_aps, levels_spec)
             trainer.train(prints.ahead(levels_spec.lead_s), levels.level_map, updates, advance)
             return copy.deepcopy(trainer.network), levels
 

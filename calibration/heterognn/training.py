@@ -9,41 +9,41 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
-from calibration.cores import Advance, drawn_ahead
+from calibration.cores import Advance
 from calibration.heterognn.network import Edges, HeteroGnn
 from calibration.heterognn.sampler import FingerprintSampler, to_edges
-from calibration.optimiser import fast_arithmetic, minimise
+from calibration.optimiser import fast_arithmetic, minimise, prefetched
 from calibration.survey.fingerprints import Fingerprints
 from calibration.survey.model import spots_m
 from edge.bundle.level_map import LevelMap
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
 
 _BATCH = 256
-_REFRESHES = 12  # of the survey graph's messages, in each stage
+_REFRESHES = 12  # calls of `pass_survey` in each stage
 _PEAK_RATE = 0.006
-_WEIGHT_POWER = 1.5  # with more, one loud AP that was moved decides the place
+_WEIGHT_POWER = 1.5  # with a higher power, one loud AP that was moved would decide the place
 _BANDS_SPAN_DBM, _BANDS, _MAX_INPUTS = (-95.0, -39.0), (2, 8), 12_000
 _WEIGHT_DECAY = 0.1
 _LABEL_SMOOTHING = 0.02
 _CELL_BLUR = 1.1  # of the cells' spacing
-_WALKED_PLACE_M = 4.0  # a walk's scans are all at new spots, but those this close teach the same
+_WALKED_PLACE_M = 4.0  # a walk's scans count as one place for each square of this size
 _MIN_CELL_BUDGET, _CELLS_PER_BUILDING, _PLACES_PER_CELL = 320, 64, 5
 
 
 def default_updates(prints: Fingerprints) -> int:
-    """Grows with the root of the places, so that time grows slower than the survey."""
+    """The count grows with the square root of the places, so large surveys stay quick to train."""
     walked = spots_m(prints.floor, prints.xy_m)[prints.moving] // _WALKED_PLACE_M
     places = len(np.unique(prints.place[~prints.moving])) + len(np.unique(walked, axis=0))
     return round(np.clip(150 * np.sqrt(places), 1500, 4500))
 
 
 def _band_limits_dbm(bssids: int) -> list[float]:
-    """A large site gets fewer bands, since each costs memory and has many BSSIDs to tell by."""
+    """A large site gets fewer bands of level: they cost memory, and its many BSSIDs suffice."""
     return np.linspace(*_BANDS_SPAN_DBM, np.clip(_MAX_INPUTS // bssids, *_BANDS) + 1)[1:-1].tolist()
 
 
 def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
-    """A building's floors share its cells; each floor uses those that it was surveyed near."""
+    """Clusters each building's places into cells. A floor uses the cells near its own places."""
     edges = _band_limits_dbm(prints.rss_dbm.shape[1]), _WEIGHT_POWER
     if np.isnan(prints.xy_m).any():
         return HeteroGnnSpec([], [[] for _ in floors], 0.0, False, *edges)
@@ -52,7 +52,8 @@ def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
     budget = max(_MIN_CELL_BUDGET, _CELLS_PER_BUILDING * (building.max() + 1))
     budget = max(budget, len(first) // _PLACES_PER_CELL)
     floor, xy_m = prints.floor[first], prints.xy_m[first]
-    cells_m, floor_cells, gaps_m = np.empty((0, 2)), [[] for _ in floors], []  # type: ignore[var-annotated]
+    floor_cells: list[list[int]] = [[] for _ in floors]
+    cells_m, gaps_m = np.empty((0, 2)), []
     for one in np.unique(building[floor]):
         own_m = np.unique(xy_m[building[floor] == one], axis=0)
         count = min(len(own_m), max(2, round(budget * np.mean(building[floor] == one))))
@@ -69,6 +70,8 @@ def lay_cells(prints: Fingerprints, floors: Sequence[Floor]) -> HeteroGnnSpec:
 
 
 class HeteroGnnTrainer:
+    """Trains one network over several calls, each of which may use other scans."""
+
     def __init__(self, aps: Sequence[AccessPoint], spec: HeteroGnnSpec, seed: int) -> None:
         torch.manual_seed(seed)
         self._rng = np.random.default_rng(seed)
@@ -77,6 +80,7 @@ class HeteroGnnTrainer:
         self._freq_mhz = np.array([ap.freq_mhz for ap in aps], float)
         self.network = HeteroGnn(len(aps), len(spec.floor_cells), len(spec.cells_m), spec.bands)
         self._cells_m = torch.tensor(spec.cells_m, dtype=torch.float64)
+        # [floor, cell]: a logit that rules out the cells that a floor does not use.
         self._barred = torch.full((len(spec.floor_cells), len(spec.cells_m)), -30.0)
         for floor, cells in enumerate(spec.floor_cells):
             self._barred[floor, list(cells)] = 0
@@ -89,7 +93,7 @@ class HeteroGnnTrainer:
         advance: Advance,
         tuning_rate: float | None = None,
     ) -> None:
-        """Muon's steps are large, so weights that are only being tuned do without it."""
+        """With a `tuning_rate`, AdamW trains every weight, since Muon's steps are too large."""
         rev_seen = to_edges(self._spec, self.physical_aps, prints.rss_dbm.tocoo())
         seen = rev_seen.reverse(len(self.physical_aps))
         sampler = FingerprintSampler(
@@ -97,20 +101,18 @@ class HeteroGnnTrainer:
         )
 
         def losses() -> Iterator[Tensor]:
-            for update, batch in enumerate(drawn_ahead(lambda: self._draw(sampler), updates)):
+            for update, batch in enumerate(prefetched(lambda: self._draw(sampler), updates)):
                 if update % max(updates // _REFRESHES, 1) == 0:
                     self.network.pass_survey(rev_seen, seen)
                 yield self._loss(*batch)
 
-        hidden, rate = (
-            [] if tuning_rate else self.network.hidden_weights(),
-            tuning_rate or _PEAK_RATE,
-        )
+        hidden = [] if tuning_rate else self.network.hidden_weights()
+        rate = tuning_rate or _PEAK_RATE
         minimise(self.network, losses(), updates, rate, _WEIGHT_DECAY, advance, hidden)
         self.network.pass_survey(rev_seen, seen)
 
     def _draw(self, sampler: FingerprintSampler) -> tuple[Edges, Tensor, Tensor | None]:
-        """A batch, its floors, and the chance that each cell should get."""
+        """Returns a batch's edges, its true floors, and its target distribution over the cells."""
         rss_dbm, floor, xy_m = sampler.draw(_BATCH)
         edges, truth = to_edges(self._spec, self.physical_aps, rss_dbm), torch.from_numpy(floor)
         if not self._spec.cells_m:

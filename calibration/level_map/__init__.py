@@ -1,1 +1,1 @@
-"""Fits the RSSI radio map, and the limit on fit, to scans that the map has not seen."""
+"""Fits the level map: the site's radio map of RSSI."""

@@ -11,14 +11,14 @@ _RADIUS_BANDWIDTHS, _RADIUS_LIMITS_M = 0.4, (0.3, 1.5)
 
 
 def place_levels(prints: Fingerprints, bandwidth_m: float) -> PlaceLevels:
-    """Scans that are much closer than the map's smoothing share a place."""
+    """Averages the levels by place. Scans much closer than the map's bandwidth share a place."""
     place = np.unique(prints.place, return_inverse=True)[1]
     if prints.has_positions:
         radius_m = np.clip(_RADIUS_BANDWIDTHS * bandwidth_m, *_RADIUS_LIMITS_M)
         place = group_places(prints.floor, prints.xy_m, radius_m)
     scans, levels = np.bincount(place), prints.rss_dbm
     mean_of = sparse.csr_array((1 / scans[place], (place, np.arange(len(place)))))
-    share, first, second = (
+    share, first, second = (  # the zeroth, first and second moments of each BSSID's level
         (mean_of @ sparse.csr_array((levels.data**k, levels.indices, levels.indptr), levels.shape))
         .tocsr()
         .sorted_indices()

@@ -1,4 +1,4 @@
-"""Scans that a radio map has not seen: some from inside its survey, and some from elsewhere."""
+"""Draws trials: scans that a level map has not seen, from inside its survey or from elsewhere."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,15 +11,17 @@ from calibration.survey.model import spots_m
 from edge.constants import MIN_APS
 
 TRIALS = 1200  # over all folds
-_STRETCH = 20
+_STRETCH_SCANS = 20
 _DIRECTIONS = 16
 _OUTSIDE_M, _OUTSIDE_BLOCK_M = 10.0, 40.0
-# The most that ageing does to a scan: APs gone, each AP's change, and another device's gain.
+# The oldest trial loses this share of its APs. Each AP, and the device, deviate by this much.
 _GONE_SHARE, _AP_CHANGE_DB, _GAIN_DB = 0.3, 3.0, 4.0
 
 
 @dataclass(frozen=True)
 class HeldOutScan:
+    """One trial: a scan's readings, and where it was taken."""
+
     aps: np.ndarray
     rss_dbm: np.ndarray
     floor: int
@@ -29,6 +31,8 @@ class HeldOutScan:
 
 @dataclass(frozen=True)
 class Trials:
+    """The fingerprints to fit a map to, and the scans to try on that map."""
+
     kept: Fingerprints
     trials: list[HeldOutScan]
 
@@ -36,21 +40,18 @@ class Trials:
 def from_elsewhere(
     prints: Fingerprints, physical_aps: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Trials]:
-    """Holds out whole floors; then large areas; then nothing, but gives levels to the wrong APs."""
+    """Yields three kinds of trial: from unmapped floors, from unmapped areas, and of random APs."""
     spots = spots_m(prints.floor, prints.xy_m)
     for group in prints.floor[:, None], (spots - spots.min(axis=0)) // _OUTSIDE_BLOCK_M:
         held = np.unique(group, axis=0, return_inverse=True)[1].ravel() % 3 == 1
         far = KDTree(np.unique(spots[~held], axis=0)).query(spots)[0] > _OUTSIDE_M
-        yield hold(prints, held, far, physical_aps, TRIALS // 3, rng)
-    every = np.ones(len(spots), bool)
-    trials, known = (
-        hold(prints, ~every, every, physical_aps, TRIALS // 6, rng).trials,
-        np.unique(prints.rss_dbm.indices),
-    )
+        yield draw_trials(prints, held, far, physical_aps, TRIALS // 3, rng)
+    every, known = np.ones(len(spots), bool), np.unique(prints.rss_dbm.indices)
+    trials = draw_trials(prints, ~every, every, physical_aps, TRIALS // 6, rng).trials
     yield Trials(prints, [replace(t, aps=rng.choice(known, len(t.aps), False)) for t in trials])
 
 
-def hold(
+def draw_trials(
     prints: Fingerprints,
     held: np.ndarray,
     tried: np.ndarray,
@@ -58,13 +59,13 @@ def hold(
     count: int,
     rng: np.random.Generator,
 ) -> Trials:
-    """The trials share the survey's day, so each is aged by a random amount."""
+    """Draws up to `count` of the `tried` scans, and ages them, as they share the survey's day."""
     kept, levels, trials = prints.select(~held), prints.rss_dbm, []
     known = np.bincount(kept.rss_dbm.indices, minlength=len(physical_aps)) > 0
     # A stretch of a walk stays together, since the filter judges it together.
     rows = np.flatnonzero(tried)
     follows = (np.diff(rows, prepend=-2) == 1) & prints.moving[rows]
-    stretch = np.cumsum(~follows | (rows % _STRETCH == 0))
+    stretch = np.cumsum(~follows | (rows % _STRETCH_SCANS == 0))
     order = np.argsort(rng.permutation(len(rows) + 1)[stretch], kind="stable")[:count]
     ages, starts = rng.random(len(rows) + 1) ** 2, np.diff(stretch, prepend=0) != 0
     gaps_s = np.where(starts, np.inf, np.diff(prints.time_s, prepend=0)[rows])
@@ -74,7 +75,7 @@ def hold(
         physical, of_ap = np.unique(physical_aps[aps], return_inverse=True)
         change_db = rng.normal(rng.normal(0, _GAIN_DB), _AP_CHANGE_DB, len(physical))[of_ap]
         alive = rng.random(len(physical)) > age * _GONE_SHARE
-        # With fewer APs a fix is degraded whatever its fit.
+        # No AP is removed if too few would remain, since such a fix is degraded whatever its fit.
         heard = known[aps] & (alive[of_ap] | (alive.sum() < MIN_APS))
         if heard.any():
             rss_dbm = (levels.data[span] + age * change_db)[heard]
@@ -87,9 +88,9 @@ def hold(
 def inside_shares(
     prints: Fingerprints, trials: Sequence[HeldOutScan], radius_m: float
 ) -> np.ndarray:
-    """Of a circle around each trial, the share within its floor's outermost places.
+    """Returns the share of a circle around each trial that lies within its floor's convex hull.
 
-    A sparse survey has most of its places on its edge, but a receiver is mostly between them.
+    That weights the trials: most of a sparse survey is on its edge, where a receiver seldom is.
     """
     turns = np.exp(2j * np.pi * np.arange(2 * _DIRECTIONS) / (2 * _DIRECTIONS))
     # The circle's points lie between the directions, so none is exactly on a straight edge.

@@ -19,16 +19,17 @@ def distance_m(xy_m: np.ndarray, ap_xy_m: np.ndarray) -> np.ndarray:
 
 
 def estimate_ap_position_m(xy_m: np.ndarray, medians: np.ndarray, quantity: str) -> np.ndarray:
-    """From the median range or RSS at each place that heard the AP."""
+    """Fits a position to the median range or RSS at each place that heard the AP."""
 
     def misfit(guess: np.ndarray) -> np.ndarray:
-        distances_m, offset, slope = distance_m(xy_m, guess[:2]), guess[2], guess[3]
+        x_m, y_m, offset, slope = guess  # the last two are in deviations of their priors
+        distances_m = distance_m(xy_m, np.array([x_m, y_m]))
         if quantity == RANGE:
             expected = distances_m * (1 + 0.05 * slope) + offset * RANGE_OFFSET_DEVIATION_M
-            return np.append(expected - medians, guess[2:])
+            return np.append(expected - medians, [offset, slope])
         loss_db = (LOSS_DB_PER_DECADE + slope * _LOSS_DEVIATION_DB) * np.log10(distances_m)
         expected = RSS_AT_1M_DBM + offset * RSS_AT_1M_DEVIATION_DB - loss_db
-        return np.append((expected - medians) / SHADOWING_DB, guess[2:])
+        return np.append((expected - medians) / SHADOWING_DB, [offset, slope])
 
     nearest = xy_m[medians.argmin() if quantity == RANGE else medians.argmax()]
     # Several starts, because a survey along a corridor has a minimum on each side.

@@ -1,4 +1,4 @@
-"""Where on a floor a receiver can be, judged from where the surveyor went."""
+"""Estimates where on a floor a receiver can be, from where the surveyor went."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _MAX_RASTER_CELLS = 4_000_000
 _MIN_REACH_M = 0.8
 _HULL_MARGIN_M, _MARGIN_M = 0.15, 0.3
 _BRIDGED_SPACINGS, _MAX_BRIDGE_M = 3.0, 8.0
-_BESIDE_WEIGHT = 0.08  # of ground near a place but not between places
+_BESIDE_WEIGHT = 0.08  # for ground that is near a place, but not between places
 _EDGE_SOFTNESS_M = 0.3
 _MIN_WEIGHT = 0.02
 
@@ -35,12 +35,13 @@ class SurveyedArea:
 
 
 def surveyed_area(places_m: np.ndarray) -> SurveyedArea:
+    """Rasterises the ground around the places, with the finest cells that _MAX_CELLS allows."""
     tree = KDTree(places_m)
     spacing_m = float(np.median(tree.query(places_m, k=min(4, len(places_m)))[0][:, -1]))
     reach_m = max(1.1 * spacing_m, _MIN_REACH_M)
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     directions = np.stack([np.cos(angles), np.sin(angles)])
-    # Nobody can say what lies beyond the outermost places; in a room it is usually a wall.
+    # The area ends at the places' convex hull, since in a room a wall usually lies beyond it.
     hull_m = (places_m @ directions).max(axis=0) + _HULL_MARGIN_M
 
     gap_m = max(min(_BRIDGED_SPACINGS * spacing_m, _MAX_BRIDGE_M), reach_m)
@@ -55,7 +56,7 @@ def surveyed_area(places_m: np.ndarray) -> SurveyedArea:
         near = np.isfinite(apart_m)
         hull = np.zeros(len(xy_m))
         hull[near] = _fading((xy_m[near] @ directions - hull_m).max(axis=1) - cell_m / 2)
-        # Grown by the gap and shrunk again, the places cover what lies between them and no more.
+        # A morphological closing fills the gaps between places, and adds nothing around them.
         grown = (apart_m <= gap_m).reshape(shape)
         outside_m = gap_m - cell_m * (distance_transform_edt(grown).ravel() + 0.5)
         between = _fading(outside_m - _MARGIN_M) * _fading(apart_m - 1.5 * reach_m)

@@ -1,4 +1,4 @@
-"""What each AP reads anywhere on a floor, how wrong that is, and how often it is heard."""
+"""Fits a floor's radio map: each AP's expected reading, its error, and how often it is heard."""
 
 from dataclasses import dataclass
 
@@ -20,14 +20,16 @@ _TYPICAL_NOISE = {RANGE: 0.3, RSS: 2.5}
 
 @dataclass(frozen=True)
 class Errors:
-    """How one quantity strayed from the map, for each (place, AP), in the map's deviations."""
+    """One quantity's errors against the map, in the map's deviations. A sample is a (place, AP)."""
 
-    of_place: np.ndarray  # [sample], ascending; it stays while the receiver stands
-    of_scan: np.ndarray  # [sample, NOISE_STEPS], that sample's consecutive scans about its median
+    of_place: np.ndarray  # [sample], ascending: the bias, which stays while the receiver stands
+    of_scan: np.ndarray  # [sample, NOISE_STEPS]: the noise of consecutive scans about their median
 
 
 @dataclass(frozen=True)
 class RadioMap:
+    """All that is needed to simulate readings anywhere on one floor."""
+
     area: SurveyedArea
     ap_xy_m: np.ndarray  # [AP, 2]
     mean: np.ndarray  # [cell, quantity, AP]; NaN where the AP never gave that quantity
@@ -35,8 +37,8 @@ class RadioMap:
     nearest_place: np.ndarray  # [cell]
     heard_share: np.ndarray  # [place, quantity, AP]
     errors: tuple[Errors, ...]  # by quantity
-    thetas: np.ndarray | None = None  # [quantity, AP, THETAS], of the kernels that were fitted
-    error_length_m: float = 0.6  # a place's error is forgotten over this distance
+    thetas: np.ndarray | None = None  # [quantity, AP, THETAS], the fitted kernel parameters
+    error_length_m: float = 0.6  # the correlation length of a place's bias
 
 
 def fit_radio_map(
@@ -45,17 +47,17 @@ def fit_radio_map(
     earlier: RadioMap | None = None,
     area: SurveyedArea | None = None,
 ) -> RadioMap:
-    """APs whose given position is NaN are located from the readings.
+    """Fits a Gaussian process to each AP's medians by place, for each quantity.
 
-    The kernels start from those of an `earlier` map of the same APs. By default the area is that
-    of the steps.
+    APs whose given position is NaN are located from the readings. An `earlier` map of the same APs
+    warm-starts the kernels. By default the area is the ground that the steps cover.
     """
     places_m = steps.place_xy_m()
     area = area or surveyed_area(places_m)
     shape = (len(places_m), *steps.values.shape[1:])
     by_place = pd.DataFrame(steps.values.reshape(len(steps.values), -1)).groupby(steps.place)
     counts, sizes = by_place.count().to_numpy().reshape(shape), np.bincount(steps.place)
-    # An AP at the edge of hearing answers rarely and wildly.
+    # An AP that is barely in reach answers seldom, and with large errors.
     trusted = counts >= np.minimum(_TRUSTED_READINGS, np.ceil(0.05 * sizes))[:, None, None]
     medians = np.where(trusted, by_place.median().to_numpy(float).reshape(shape), np.nan)
     ap_xy_m = _complete_positions(given_ap_xy_m, places_m, medians, steps.quantities)
@@ -98,6 +100,7 @@ def fit_radio_map(
 def _complete_positions(
     given_m: np.ndarray, places_m: np.ndarray, medians: np.ndarray, quantities: tuple[str, ...]
 ) -> np.ndarray:
+    """Locates the APs that have no given position. One that was never heard goes in the middle."""
     xy_m = given_m.copy()
     for ap in np.flatnonzero(np.isnan(given_m[:, 0])):
         heard = ~np.isnan(medians[:, :, ap])

@@ -1,8 +1,10 @@
-"""One quantity of each AP over a floor: a trend in distance plus a Gaussian process.
+"""Models each AP's range or level over a floor as a trend in distance plus a Gaussian process.
 
 The kernel is particular to radio: errors grow with distance, and a wall shadows everything behind
-it, so places on one bearing from the AP are alike. Its parameters are fitted over all APs, then
-let move a little for each.
+it, so places on one bearing from the AP are alike. Its parameters, `theta`, are fitted over all
+APs, and then adjusted a little for each. They are the logs of the local deviation, the local
+length, the shadow deviation, the shadow width and the white noise; and then the power of distance
+by which all deviations grow.
 """
 
 from collections.abc import Sequence
@@ -16,7 +18,7 @@ from calibration.radio_map.ap_positions import distance_m
 from edge.scan import RANGE
 
 THETAS = 6
-_COLD_STEPS, _WARM_STEPS = 15, 4
+_COLD_ITERATIONS, _WARM_ITERATIONS = 15, 4
 _REFERENCE_M = 10.0
 _SHADOW_LENGTH_M = 15.0
 _OWN_PARAMETER_DEVIATION = 0.3
@@ -37,6 +39,8 @@ class Samples:
 
 @dataclass(frozen=True)
 class FittedField:
+    """One AP's prediction at each cell, and its leave-one-out errors at the samples."""
+
     mean: np.ndarray  # [cell]
     deviation: np.ndarray  # [cell], of the median at a place that was not surveyed
     sample_deviation: np.ndarray  # [sample], the same when that place is left out
@@ -54,11 +58,11 @@ def _basis(quantity: str, distances_m: np.ndarray) -> np.ndarray:
 
 
 class _Kernel:
-    """Covariance between two sets of points. `theta` is five logarithms and an exponent."""
+    """The covariance between two sets of points, a and b, as a function of `theta`."""
 
     def __init__(self, quantity: str, ap_xy_m: np.ndarray, a_m: np.ndarray, b_m: np.ndarray):
         a_distance_m, b_distance_m = distance_m(a_m, ap_xy_m), distance_m(b_m, ap_xy_m)
-        self._reach = a_distance_m / _REFERENCE_M, b_distance_m / _REFERENCE_M
+        self._a_reach, self._b_reach = a_distance_m / _REFERENCE_M, b_distance_m / _REFERENCE_M
         self._apart_m = cdist(a_m, b_m)
         self._bearing = cdist(
             (a_m - ap_xy_m) / a_distance_m[:, None], (b_m - ap_xy_m) / b_distance_m[:, None]
@@ -74,14 +78,19 @@ class _Kernel:
         local, length_m, shadow, width_rad, _ = np.exp(theta[:5])
         smooth = local**2 * _matern(self._apart_m, length_m)
         smooth += shadow**2 * _matern(self._bearing, width_rad) * self._shadow
-        return smooth * np.outer(*(reach ** theta[5] for reach in self._reach)) + self._trend
+        power = theta[5]
+        return smooth * np.outer(self._a_reach**power, self._b_reach**power) + self._trend
 
     def white(self, theta: np.ndarray) -> np.ndarray:
-        return (np.exp(theta[4]) * self._reach[1] ** theta[5]) ** 2
+        """Returns the variance of the white noise at each point of b."""
+        *_, log_noise, power = theta
+        return (np.exp(log_noise) * self._b_reach**power) ** 2
 
     def prior_variance(self, theta: np.ndarray) -> np.ndarray:
-        """At each point of the second set."""
-        return self.white(theta) * np.exp(2 * (theta[[0, 2, 4]] - theta[4])).sum() + self._own_trend
+        """Returns the total variance at each point of b."""
+        log_local, _, log_shadow, _, log_noise, _ = theta
+        over_noise = np.exp(2 * (np.array([log_local, log_shadow, log_noise]) - log_noise))
+        return self.white(theta) * over_noise.sum() + self._own_trend
 
     def with_noise(self, theta: np.ndarray) -> np.ndarray:
         return self.between(theta) + np.diag(self.white(theta))
@@ -90,7 +99,7 @@ class _Kernel:
 def fit_fields(
     quantity: str, aps: Sequence[Samples], cells_m: np.ndarray, earlier: np.ndarray | None = None
 ) -> list[FittedField]:
-    """`earlier` is each AP's `theta` from most of the same places, or NaN. It saves most steps."""
+    """Predicts each AP at `cells_m`. `earlier` has each AP's `theta` to start from, or NaN."""
     basis = [_basis(quantity, distance_m(ap.xy_m, ap.ap_xy_m)) for ap in aps]
     medians = np.concatenate([ap.medians for ap in aps])
     trend = optimize.least_squares(
@@ -108,7 +117,8 @@ def fit_fields(
         kernel = _Kernel(quantity, ap.ap_xy_m, ap.xy_m[rows], ap.xy_m[rows])
         problems.append((kernel, residual[rows].clip(-8 * spread, 8 * spread)))
     start = np.append(np.log([0.5 * spread, 4.5, 0.4 * spread, 0.2, 0.6 * spread]), 0.3)
-    widest = sorted(problems, key=lambda problem: -len(problem[1]))[:_MAX_POOLED_APS]
+    most_heard = np.argsort([-len(residual) for _, residual in problems], kind="stable")
+    widest = [problems[at] for at in most_heard[:_MAX_POOLED_APS]]
     earlier = np.full((len(aps), THETAS), np.nan) if earlier is None else earlier
     fitted = earlier[~np.isnan(earlier[:, 0])]
     pooled = _most_likely(widest, start, 1.0, np.median(fitted, axis=0) if len(fitted) else None)
@@ -128,6 +138,8 @@ def _most_likely(
     deviation: float,
     warm: np.ndarray | None,
 ) -> np.ndarray:
+    """Returns the `theta` of greatest posterior, given pairs of a kernel and its residuals."""
+
     def cost(theta: np.ndarray) -> float:
         total = 0.5 * np.sum(((theta - prior) / deviation) ** 2)
         for kernel, residual in problems:
@@ -137,8 +149,8 @@ def _most_likely(
         return float(total)
 
     bounds = [(value - 2.5, value + 2.5) for value in prior[:5]] + [(-0.5, 1.2)]
-    start, steps = (prior, _COLD_STEPS) if warm is None else (warm, _WARM_STEPS)
-    return optimize.minimize(cost, start, bounds=bounds, options={"maxiter": steps}).x
+    start, iterations = (prior, _COLD_ITERATIONS) if warm is None else (warm, _WARM_ITERATIONS)
+    return optimize.minimize(cost, start, bounds=bounds, options={"maxiter": iterations}).x
 
 
 def _predict(
@@ -153,7 +165,7 @@ def _predict(
     precision = linalg.inv(covariance)
     sample_deviation = np.diag(precision) ** -0.5
     sample_error = precision @ residual * sample_deviation
-    # A wild median stays among the errors, but must not bend the map around itself.
+    # An outlier stays among the errors, but gets extra noise so that it does not bend the map.
     wild = np.abs(sample_error) > _OUTLIER_DEVIATIONS
     precision = linalg.inv(covariance + np.diag(wild * (sample_error * sample_deviation) ** 2))
 
@@ -164,8 +176,6 @@ def _predict(
         weights = precision @ between
         means.append(residual @ weights)
         variances.append(kernel.prior_variance(theta) - (weights * between).sum(axis=0))
-    mean, deviation = (
-        cell_trend + np.concatenate(means),
-        np.sqrt(np.concatenate(variances).clip(_MIN_DEVIATION**2)),
-    )
+    mean = cell_trend + np.concatenate(means)
+    deviation = np.sqrt(np.concatenate(variances).clip(_MIN_DEVIATION**2))
     return FittedField(mean, deviation, sample_deviation, sample_error, theta)

@@ -1,4 +1,4 @@
-"""The radio map of a floor that nobody surveyed: what its APs' positions alone say of ranges."""
+"""Builds the radio map of a floor that has no survey, from the positions of its APs."""
 
 from dataclasses import replace
 
@@ -12,30 +12,30 @@ from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
 from edge.constants import LEARNED_M
 
-MAP_ERROR_M = 0.2  # of a fix on each axis, from the APs' given positions and own offsets
-# The likeliest range, and the scale of its error: each at no distance, and for each metre.
+MAP_ERROR_M = 0.2  # the error on each axis that the APs' positions and own offsets add to a fix
+# The likeliest range and the scale of its error are linear in distance: (intercept, slope).
 _RANGE_M, _SCALE_M = (-0.6, 1.075), (0.55, 0.025)
-_DEGREES = 5.0  # of Student's t, for that error
-# Walls only lengthen a range. So many are longer, by an exponential with this mean, in scales.
+_DEGREES_OF_FREEDOM = 5.0  # that error follows Student's t
+# Walls lengthen this share of the ranges, by an exponential whose mean is this many scales.
 _BLOCKED_SHARE, _BLOCKED_SCALES = 0.35, 8.0
-_ERROR_LENGTH_M = 4.0  # the same walls are in the way over so far
-_SCAN_NOISE = 0.3  # in those scales
+_ERROR_LENGTH_M = 4.0  # the same walls stay in the way over this distance
+_SCAN_NOISE_SCALES = 0.3
 _ERROR_SAMPLES = 1000
-_HALF_HEARD_M = 50.0
-# A receiver may be so far outside the APs' hull: this share of their spacing, or this much.
+_HALF_HEARD_M = 50.0  # at this distance, an AP answers half of the time
+# The map extends beyond the APs' hull by this share of their spacing, and by at least this much.
 _MARGIN_SPACINGS, _MIN_MARGIN_M = 0.5, 5.0
-_MARGIN_COST = 2.0  # by which the log prior falls across that margin
+_MARGIN_COST = 2.0  # the log prior falls by this much across that margin
 _MIN_CELL_M, _MAX_CELLS = 0.2, 20_000
 
 
 def ap_spacing_m(ap_xy_m: np.ndarray) -> float:
-    """The usual distance to the next AP. Several at one spot count as one."""
+    """Returns the median distance to the nearest other AP. APs at one spot count as one."""
     spots_m = np.unique(ap_xy_m, axis=0)
     return float(np.median(KDTree(spots_m).query(spots_m, [2])[0]))
 
 
 def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> SurveyedArea:
-    """The APs' convex hull, with any points `more_m`, and a margin."""
+    """Covers the convex hull of the APs, with a margin, and of any points `more_m`."""
     spacing_m = ap_spacing_m(ap_xy_m)
     margin_m = max(_MARGIN_SPACINGS * spacing_m, _MIN_MARGIN_M)
     angles_rad = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -53,51 +53,43 @@ def open_area(ap_xy_m: np.ndarray, more_m: np.ndarray | None = None) -> Surveyed
 
 
 def _beyond_hull_m(points_m: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
-    """Negative within the points' convex hull."""
+    """Returns how far each of `xy_m` lies outside the points' convex hull; negative inside it."""
     sides = ConvexHull(points_m - points_m[0]).equations
     return ((xy_m - points_m[0]) @ sides[:, :2].T + sides[:, 2]).max(axis=1)
 
 
 def geometry_map(ap_xy_m: np.ndarray, area: SurveyedArea) -> RadioMap:
-    """Of ranges alone. Each cell is a place of its own."""
+    """Maps ranges from distance alone. Each cell counts as a place."""
     apart_m = distance_m(area.xy_m[:, None, None], ap_xy_m)
     mean, deviation = ((a + b * apart_m).astype(np.float32) for a, b in (_RANGE_M, _SCALE_M))
     heard_share = 1 / (1 + (apart_m / _HALF_HEARD_M) ** 2)
-    place = np.arange(len(area.xy_m))
+    place, errors = np.arange(len(area.xy_m)), (_range_errors(),)
     return RadioMap(
-        area,
-        ap_xy_m,
-        mean,
-        deviation,
-        place,
-        heard_share,
-        (_range_errors(),),
-        None,
-        _ERROR_LENGTH_M,
+        area, ap_xy_m, mean, deviation, place, heard_share, errors, error_length_m=_ERROR_LENGTH_M
     )
 
 
 def _range_errors() -> Errors:
-    """Evenly spaced quantiles of the mixture, so that its table is smooth."""
+    """Takes evenly spaced quantiles of the error model, so that the device's table is smooth."""
     rng, draws = np.random.default_rng(0), _ERROR_SAMPLES * 200
-    errors = rng.standard_t(_DEGREES, draws)
+    errors = rng.standard_t(_DEGREES_OF_FREEDOM, draws)
     errors += (rng.random(draws) < _BLOCKED_SHARE) * rng.exponential(_BLOCKED_SCALES, draws)
-    noise = rng.normal(0, _SCAN_NOISE, (_ERROR_SAMPLES, NOISE_STEPS))
+    noise = rng.normal(0, _SCAN_NOISE_SCALES, (_ERROR_SAMPLES, NOISE_STEPS))
     shares = (np.arange(_ERROR_SAMPLES) + 0.5) / _ERROR_SAMPLES
     return Errors(np.quantile(errors, shares), noise.astype(np.float32))
 
 
 def unsurveyed_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
-    """Takes what `fit_radio_map` takes, but the steps are simulated, and have nothing to teach."""
+    """Stands in for `fit_radio_map` when the steps are simulated, and so ignores them."""
     return earlier or geometry_map(ap_xy_m, open_area(ap_xy_m))
 
 
 def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
-    """As `fit_radio_map` where the steps ranged to an AP, and geometry on the rest of the floor."""
+    """Uses `fit_radio_map` near where the steps ranged to an AP, and fades to geometry beyond."""
     area = open_area(ap_xy_m, steps.place_xy_m())
     fitted = fit_radio_map(steps, ap_xy_m, earlier, area)
     prior, places_m = geometry_map(fitted.ap_xy_m, area), steps.place_xy_m()
-    # All ranges are now to read as this device's do.
+    # Shift the geometry by this device's offset, so that the two parts of the map agree.
     usual_m = prior.mean[KDTree(area.xy_m).query(steps.xy_m)[1], 0]
     prior.mean[...] += np.nanmedian(steps.values[:, 0] - usual_m)
     for ap, heard in enumerate((fitted.heard_share[:, 0] > 0).T):

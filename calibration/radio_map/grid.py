@@ -1,4 +1,4 @@
-"""A floor's radio map in the form that the device reads."""
+"""Converts a floor's radio map to the coarser, normalised form that the device reads."""
 
 import math
 
@@ -11,8 +11,8 @@ from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, GridM
 from edge.site import GtcnSpec
 
 _CELL_M = 0.2
-_BANDWIDTH = 0.35
-_WILD_SHARE = 0.02
+_BANDWIDTH = 0.35  # of the kernel density estimate of errors, in the map's deviations
+_OUTLIER_SHARE = 0.02
 _MAX_SAMPLES = 3000
 
 
@@ -21,7 +21,7 @@ def _stride(area: SurveyedArea) -> int:
 
 
 def map_bytes(area: SurveyedArea, channels: int) -> int:
-    """The size of `device_map`'s arrays, which is known before any training."""
+    """Predicts the size of `device_map`'s arrays, before any training."""
     raster = area.raster[:: _stride(area), :: _stride(area)]
     return 4 * raster.size + int((raster >= 0).sum()) * (18 + 4 * channels)
 
@@ -33,11 +33,10 @@ def device_map(radio_map: RadioMap, spec: GtcnSpec) -> GridMap:
     cells = raster[raster >= 0]
     centre, spread = (np.array([[q.centre, q.spread] for q in spec.quantities]).T)[..., None]
     mean, deviation = (radio_map.mean[cells] - centre) / spread, radio_map.deviation[cells] / spread
+    renumbered = np.where(raster >= 0, np.cumsum(raster >= 0).reshape(raster.shape) - 1, -1)
     return GridMap(
         np.append(area.corner_m, stride * area.cell_m),
-        np.where(raster >= 0, np.cumsum(raster >= 0).reshape(raster.shape) - 1, -1).astype(
-            np.int32
-        ),
+        renumbered.astype(np.int32),
         area.xy_m[cells],
         np.log(area.weight[cells]).astype(np.float16),
         np.ascontiguousarray(mean.reshape(len(cells), -1).T, np.float16),
@@ -48,9 +47,9 @@ def device_map(radio_map: RadioMap, spec: GtcnSpec) -> GridMap:
 
 
 def _log_density(errors: Errors) -> np.ndarray:
-    """Of a rolling median's error: the survey's own, smoothed, over a heavy-tailed floor."""
+    """Tabulates a rolling median's error: the survey's errors, smoothed, plus heavy tails."""
     step = len(errors.of_place) // _MAX_SAMPLES + 1
     samples = (errors.of_place + np.median(errors.of_scan[:, :MEDIAN_READINGS], axis=1))[::step]
     grid = np.linspace(-ERROR_SPAN, ERROR_SPAN, ERROR_TABLE)
     seen = stats.norm.pdf(grid[:, None], np.sqrt(1 - _BANDWIDTH**2) * samples, _BANDWIDTH)
-    return np.log((1 - _WILD_SHARE) * seen.mean(axis=1) + _WILD_SHARE * stats.t.pdf(grid, 3))
+    return np.log((1 - _OUTLIER_SHARE) * seen.mean(axis=1) + _OUTLIER_SHARE * stats.t.pdf(grid, 3))

@@ -1,4 +1,4 @@
-"""One floor's survey as the GTCN sees it: dense steps, grouped into places."""
+"""Converts one floor's survey to the GTCN's time steps, and groups those into places."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ _MIN_MEAN_STEPS = 8  # a moving survey's places are widened until they have a us
 
 @dataclass(frozen=True)
 class Steps:
+    """A dense table of readings. A step joins the scans that fall within MIN_STEP_S."""
+
     quantities: tuple[str, ...]
     values: np.ndarray  # [step, quantity, AP], metres and dBm, NaN where missing
     time_s: np.ndarray
@@ -76,6 +78,7 @@ def to_steps(survey: Survey, aps: np.ndarray, quantities: Sequence[str]) -> Step
 
 
 def _places(xy_m: np.ndarray) -> np.ndarray:
+    """Widens the places until there are few enough."""
     most, floor = min(_MAX_PLACES, max(len(xy_m) // _MIN_MEAN_STEPS, 100)), np.zeros(len(xy_m))
     place, radius_m = group_places(floor, xy_m, 0.0), _MIN_RADIUS_M
     while place.max() >= most:

@@ -1,4 +1,4 @@
-"""Where to survey more. Each reason is worked out from what lies within its ring."""
+"""Chooses where to survey more: rings around errors, gaps and spots that hear too few APs."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from calibration.evaluation.held_out import near_m
 from calibration.evaluation.verdict import point_errors_m
+from calibration.raster import Raster
 from calibration.survey.model import XY, Survey
 from edge.bundle.archive import Bundle
 from edge.bundle.ground import OFF_PATH_STEP_M
@@ -19,18 +20,21 @@ from edge.constants import MIN_APS
 from edge.scan import RANGE, RSS, ap_key
 from edge.site import ap_index
 
-_MIN_RADIUS_M, _RADIUS_SHARE = 2.0, 0.06  # of the floor's size, if that is more
+_MIN_RADIUS_M, _RADIUS_SHARE = 2.0, 0.06  # a ring's radius is this share of the floor's length
 _ERROR_RINGS, _GAP_RINGS = 3, 4
-_APART_RADII = 3  # between rings of a kind, so that one large fault does not take them all
-# In limits: two points beyond the limit earn a ring, as does one beyond twice it.
-_MIN_MISS, _MAX_MISS = 2.0, 4.0
-_MIN_MISSED_SHARE = 0.2  # of a ring's fixes; fewer are strays, as on a change of floor
+_APART_RADII = 3  # rings of one kind keep this far apart, so that one fault cannot take them all
+# A point that misses weighs its error over the limit, up to a cap. A ring needs a total weight of
+# 2: two points beyond the limit, or one beyond twice the limit.
+_MIN_RING_WEIGHT, _MAX_MISS_WEIGHT = 2.0, 4.0
+_MIN_MISSED_SHARE = 0.2  # if fewer of a ring's fixes miss, they are strays, as on a change of floor
 _GAP_REACH_RADII = 4  # ground further from the survey was left out on purpose
-_LEG_M = 1.0  # each side of a walked line
-_MIN_DEAF_SCANS = 3  # one thin scan is the radio's doing
+_PATH_HALF_WIDTH_M = 1.0
+_MIN_SPARSE_SCANS = 3  # a single scan with few APs is the radio's fault, not the site's
 
 
 class Ring(NamedTuple):
+    """A circle on a floor's map, and the reason to survey more there."""
+
     xy_m: np.ndarray
     radius_m: float
     why: str
@@ -42,25 +46,28 @@ class Gaps(NamedTuple):
     xy_m: np.ndarray = np.zeros((0, 2))
     apart_m: np.ndarray = np.zeros(0)  # from the survey
     cell_m: float = 1.0
-    near_m: float = np.inf  # what is this near the survey is no gap
+    near_m: float = np.inf  # ground this near the survey counts as surveyed
     surveyed_share: float | None = None  # of the walkable ground, if a plan bounds that
 
 
 def find_gaps(bundle: Bundle, floor: int | None, surveyed_m: np.ndarray) -> Gaps:
     if floor not in bundle.ground.rasters or len(surveyed_m) < 4:
         return Gaps()
-    grid_m, codes = bundle.ground.rasters[floor]
-    xy_m = grid_m[:2] + grid_m[2] * np.moveaxis(np.indices(codes.shape[:2]), 0, -1)
-    walkable, off_path_m = codes[..., 0] == 0, codes[..., 1] * OFF_PATH_STEP_M
+    ground = bundle.ground.rasters[floor]
+    raster = Raster.of(ground)
+    xy_m = np.moveaxis(raster.centres_m(), 0, -1)
+    depth, off_path_steps = np.moveaxis(ground.codes, -1, 0)
+    walkable, off_path_m = depth == 0, off_path_steps * OFF_PATH_STEP_M
     # Only a level map keeps every place, and so shows a leg that was walked without scans.
     apart_m = KDTree(surveyed_m).query(xy_m)[0] if bundle.heterognn else off_path_m
     limit_m = near_m(surveyed_m)
     near = apart_m <= limit_m
+    # A plan bounds the walkable ground if most of the raster's border is not walkable.
     bounded = np.r_[walkable[[0, -1]].ravel(), walkable[:, [0, -1]].ravel()].mean() < 0.5
-    if not bounded:  # beyond what the survey walked or went round, there may be no building
-        walkable &= binary_fill_holes(near | (off_path_m <= _LEG_M))
+    if not bounded:  # beyond what the survey walked or encloses, there may be no building
+        walkable &= binary_fill_holes(near | (off_path_m <= _PATH_HALF_WIDTH_M))
     share = float(near[walkable].mean()) if bounded else None
-    return Gaps(xy_m[walkable & ~near], apart_m[walkable & ~near], grid_m[2], limit_m, share)
+    return Gaps(xy_m[walkable & ~near], apart_m[walkable & ~near], raster.cell_m, limit_m, share)
 
 
 def find_rings(
@@ -71,45 +78,52 @@ def find_rings(
     scans: pd.DataFrame,
     limit_m: float,
 ) -> list[Ring]:
-    """For one floor's `survey` and `outcomes`. Errors within `limit_m` need no ring."""
+    """`survey` and `scans`, from `outcomes`, are one floor's. Errors within `limit_m` are fine."""
     if not survey.has_positions or not len(surveyed_m):
         return []
     radius_m = max(_MIN_RADIUS_M, _RADIUS_SHARE * np.ptp(surveyed_m, axis=0).max())
-    rings: list[Ring] = []
-    points = point_errors_m(scans)
-    misses = (points["error_m"] / limit_m).clip(upper=_MAX_MISS).to_numpy()
-    missed_m, misses = points[XY].to_numpy(float)[misses > 1], misses[misses > 1]
-    for at in _heaviest(missed_m, misses, radius_m, _MIN_MISS):
-        inside = np.hypot(*(scans[XY].to_numpy(float) - missed_m[at]).T) <= radius_m
-        missed_share = (~(scans["error_m"][inside] <= limit_m)).mean()
-        if len(rings) < _ERROR_RINGS and missed_share >= _MIN_MISSED_SHARE:
-            rings.append(Ring(missed_m[at], radius_m, _errors_text(scans[inside], limit_m)))
-
-    reached = gaps.apart_m <= max(_GAP_REACH_RADII * radius_m, 2 * gaps.near_m)
-    gaps_m, apart_m = gaps.xy_m[reached], gaps.apart_m[reached]
-    # A gap earns a ring with the volume of a cube of `near_m`: its area times its distance.
-    widest = _heaviest(gaps_m, apart_m * gaps.cell_m**2, radius_m, gaps.near_m**3)
-    for at in islice(widest, _GAP_RINGS):
-        what = "Walkable ground" if gaps.surveyed_share is not None else "A hole in the survey,"
-        why = f"{what} about {apart_m[at]:.0f} m from the nearest surveyed place."
+    rings = list(islice(_error_rings(scans, radius_m, limit_m), _ERROR_RINGS))
+    for gap in islice(_gap_rings(gaps, radius_m), _GAP_RINGS):
         for number, ring in enumerate(rings):
-            if math.dist(gaps_m[at], ring.xy_m) <= radius_m:  # the gap explains those errors
-                rings[number] = ring._replace(why=f"{ring.why} {why}")
+            if math.dist(gap.xy_m, ring.xy_m) <= radius_m:  # the gap explains those errors
+                rings[number] = ring._replace(why=f"{ring.why} {gap.why}")
                 break
         else:
-            rings.append(Ring(gaps_m[at], radius_m, why))
+            rings.append(gap)
+    return [*rings, *islice(_few_ap_rings(bundle, survey, radius_m), 1)]
 
+
+def _error_rings(scans: pd.DataFrame, radius_m: float, limit_m: float) -> Iterator[Ring]:
+    points = point_errors_m(scans)
+    weight = (points["error_m"] / limit_m).clip(upper=_MAX_MISS_WEIGHT).to_numpy()
+    missed_m, weight = points[XY].to_numpy(float)[weight > 1], weight[weight > 1]
+    for at in _heaviest(missed_m, weight, radius_m, _MIN_RING_WEIGHT):
+        inside = scans[np.hypot(*(scans[XY].to_numpy(float) - missed_m[at]).T) <= radius_m]
+        if (inside["error_m"].fillna(np.inf) > limit_m).mean() >= _MIN_MISSED_SHARE:
+            yield Ring(missed_m[at], radius_m, _errors_text(inside, limit_m))
+
+
+def _gap_rings(gaps: Gaps, radius_m: float) -> Iterator[Ring]:
+    reached = gaps.apart_m <= max(_GAP_REACH_RADII * radius_m, 2 * gaps.near_m)
+    gaps_m, apart_m = gaps.xy_m[reached], gaps.apart_m[reached]
+    what = "Walkable ground" if gaps.surveyed_share is not None else "A hole in the survey,"
+    # A gap weighs its area times its distance from the survey. A ring needs `near_m` cubed.
+    for at in _heaviest(gaps_m, apart_m * gaps.cell_m**2, radius_m, gaps.near_m**3):
+        why = f"{what} about {apart_m[at]:.0f} m from the nearest surveyed place."
+        yield Ring(gaps_m[at], radius_m, why)
+
+
+def _few_ap_rings(bundle: Bundle, survey: Survey, radius_m: float) -> Iterator[Ring]:
     scans_m = survey.scans[XY].dropna().to_numpy(float)
     heard = _aps_heard(bundle, survey, scans_m, radius_m)
-    deaf_m, heard = scans_m[heard < MIN_APS], heard[heard < MIN_APS]
-    for at in islice(_heaviest(deaf_m, np.ones(len(deaf_m)), radius_m, _MIN_DEAF_SCANS), 1):
+    sparse_m, heard = scans_m[heard < MIN_APS], heard[heard < MIN_APS]
+    for at in _heaviest(sparse_m, np.ones(len(sparse_m)), radius_m, _MIN_SPARSE_SCANS):
         why = f"Too few APs: all scans here together hear {heard[at]}. Add {MIN_APS - heard[at]}."
-        rings.append(Ring(deaf_m[at], radius_m, why))
-    return rings
+        yield Ring(sparse_m[at], radius_m, why)
 
 
 def _heaviest(xy_m: np.ndarray, weight: np.ndarray, radius_m: float, least: float) -> Iterator[int]:
-    """The points whose rings hold the most weight, and at `least` so much."""
+    """Yields the points whose rings hold the most weight, for as long as that reaches `least`."""
     # The heaviest point of each small square stands for it, which bounds the work.
     order = np.argsort(-weight, kind="stable")
     squares = xy_m[order] // (radius_m / 4)
@@ -137,7 +151,7 @@ def _errors_text(scans: pd.DataFrame, limit_m: float) -> str:
 
 
 def _aps_heard(bundle: Bundle, survey: Survey, spots_m: np.ndarray, radius_m: float) -> np.ndarray:
-    """How many of the site's physical APs some scan hears, within the radius of each spot."""
+    """Counts, up to MIN_APS, the site's physical APs that scans hear around each spot."""
     index = ap_index(bundle.aps)
     physical = np.array(
         [bundle.aps[index[k]].physical_ap if (k := ap_key(n)) in index else -1 for n in survey.aps]

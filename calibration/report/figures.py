@@ -1,4 +1,4 @@
-"""The pictures of the accuracy report."""
+"""Draws the pictures of the accuracy report."""
 
 from string import ascii_uppercase
 
@@ -22,7 +22,7 @@ _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 
 
 def ap_letters(floor: FloorReport) -> dict[int, str]:
-    """By row, for the APs that the map shows."""
+    """Gives a letter to each AP that the map shows, keyed by its row in `floor.aps`."""
     rows = floor.aps.dropna(subset=XY).index
     return dict(zip(rows, ascii_uppercase, strict=False)) if len(rows) <= _MAX_DRAWN_APS else {}
 
@@ -52,9 +52,10 @@ def error_map(floor: FloorReport, limit_m: float) -> Drawn:
     _mark(axes, scans[astray], s=22, c=PURPLE, marker="x", zorder=4)
     _mark(axes, scans[~scans["answered"]], s=40, c="black", marker="+", zorder=4)
     _mark(axes, aps, s=35, c="0.2", marker="^", zorder=5)
-    for number, ((x_m, y_m), radius_m, _) in enumerate(floor.rings, 1):
-        axes.add_patch(Circle((x_m, y_m), radius_m, fc="none", ec=GREEN, lw=1.6, zorder=6))
-        drawing.pin(str(number), "ring", x_m, y_m, 1.3 * radius_m)
+    for number, ring in enumerate(floor.rings, 1):
+        x_m, y_m = ring.xy_m
+        axes.add_patch(Circle((x_m, y_m), ring.radius_m, fc="none", ec=GREEN, lw=1.6, zorder=6))
+        drawing.pin(str(number), "ring", x_m, y_m, 1.3 * ring.radius_m)
     for ap in aps.itertuples():
         drawing.pin(letters[ap.Index], "ap", ap.x_m, ap.y_m)
     return drawing.finish()
@@ -65,7 +66,7 @@ def _mark(axes: Axes, points: pd.DataFrame, **style: object) -> None:
 
 
 def error_curve(errors_m: pd.Series, target_m: float | None) -> Figure:
-    """A scan with no error, as it has no fix or the wrong floor, keeps the curve below 100%."""
+    """Plots the errors' distribution. Missing fixes and wrong floors keep it below 100%."""
     figure = Figure(figsize=(3.8, 2.5), layout="constrained")  # small, so its text is large
     axes = figure.subplots(subplot_kw={"xlabel": "error, m", "ylabel": "share of all scored"})
     known_m = np.sort(errors_m.dropna())

@@ -22,11 +22,14 @@ _WIDTH_IN = 4.6
 _MIN_ASPECT, _MAX_ASPECT = 0.25, 1.2  # height over width
 _PLAN_ALPHA = 0.55  # so that marks stand out from the plan's own colours and names
 _MIN_VIEW_SHARE = 0.5  # of the plan's side; marks on less of it get a closer view
-_PIN_SHARE = 0.085  # of the picture's width on the narrowest phone
+_PIN_SHARE = 0.085  # a pin covers this share of the picture's width on the narrowest phone
+# The directions in which a pin may lie from its spot, best first, as unit complex numbers.
 _PIN_SIDES = np.exp(0.25j * np.pi * np.array([1, 3, 7, 5, 0, 4, 2, 6]))
 
 
 class Pin(NamedTuple):
+    """A text label that the page lays over the picture."""
+
     text: str
     kind: str  # its class on the page
     left: float  # as shares of the picture
@@ -34,6 +37,8 @@ class Pin(NamedTuple):
 
 
 class Drawn(NamedTuple):
+    """A finished map: its picture as a data URI, and its labels."""
+
     uri: str
     pins: list[Pin]
 
@@ -73,7 +78,7 @@ class FloorMap:
         self._taken_m: list[complex] = []
 
     def pin(self, text: str, kind: str, x_m: float, y_m: float, clear_m: float = 0.0) -> None:
-        """A character or two, `clear_m` from the spot. With no free side, it is left out."""
+        """Puts a short label `clear_m` from a spot, unless other labels fill every side of it."""
         side_m = _PIN_SHARE * self._size_m[0]
         for at_m in x_m + 1j * y_m + max(clear_m, 0.6 * side_m) * _PIN_SIDES:
             from_low_m = np.array([at_m.real, at_m.imag]) - self._low_m
@@ -90,12 +95,13 @@ class FloorMap:
             locator = MaxNLocator(3 if abs(low_m) > 1e4 else 5, steps=[1, 2, 5, 10])
             for tick_m in locator.tick_values(low_m, low_m + size_m):
                 if 0.02 < (share := (tick_m - low_m) / size_m) < 0.95:
-                    ticks.append(Pin(f"{tick_m:.10g}", "xy"[axis], *np.roll([share, 0], axis)))
+                    text = f"{tick_m:.10g}"
+                    ticks.append(Pin(text, "y", 0, share) if axis else Pin(text, "x", share, 0))
         return Drawn(data_uri(self.figure), self._pins + ticks)
 
 
 def _view_m(plan: Plan | None, shown_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lower left and upper right corners."""
+    """Returns the view's lower left and upper right corners."""
     size_m = np.ptp(shown_m, axis=0).max()
     if plan and size_m >= _MIN_VIEW_SHARE * np.ptp(plan.corners_m(), axis=0).max():
         shown_m, margin_m = np.vstack([shown_m, plan.corners_m()]), 0.01 * size_m

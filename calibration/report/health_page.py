@@ -1,4 +1,4 @@
-"""One self-contained HTML page on a site's health, drawn on its plans."""
+"""Writes one self-contained HTML page on a site's health, drawn on its plans."""
 
 from typing import Any
 
@@ -13,11 +13,7 @@ from edge.health.text import CHANGE_WORDS, floor_of, order_text, when_text, wors
 from edge.plans.plan import Plan
 
 _GOOD_OK_SHARE = 0.8
-_LISTED = 6  # changes that show unfolded; a crowded map numbers only these
-_BANDS: list[dict[str, Any]] = [
-    *({"fc": colour, "ec": "white"} for colour in (BLUE, AMBER, RED)),
-    {"fc": "none", "ec": "0.35", "hatch": "////", "lw": 0.5},
-]
+_LISTED = 6  # further changes are folded away, and a crowded map does not number them
 _MARKS: dict[str, dict[str, Any]] = {
     "vanished": {"marker": "x", "c": "#8e0000", "s": 70},
     "unheard": {"marker": "x", "c": "0.35", "s": 40},
@@ -44,15 +40,21 @@ def write_health_report(path: str, name: str, bundle: Bundle, health: dict[str, 
     write_page(path, "health.html.jinja", name=name, findings=numbered, **shown, **words, **limits)
 
 
+def _area_style(ok_share: float | None) -> dict[str, Any]:
+    if ok_share is None:  # no log visited the area
+        return {"fc": "none", "ec": "0.35", "hatch": "////", "lw": 0.5}
+    colour = RED if ok_share < MIN_OK_SHARE else AMBER if ok_share <= _GOOD_OK_SHARE else BLUE
+    return {"fc": colour, "ec": "white"}
+
+
 def _map(
     plan: Plan | None, areas: list[dict[str, Any]], side_m: float, findings: list[dict[str, Any]]
 ) -> Drawn:
     corners_m = np.array([(area["x_m"], area["y_m"]) for area in areas]) - side_m / 2
     drawing = FloorMap(plan, np.vstack([corners_m, corners_m + side_m]))
     for corner_m, area in zip(corners_m, areas, strict=True):
-        share = area["ok_share"]
-        band = -1 if share is None else (share <= _GOOD_OK_SHARE) + (share < MIN_OK_SHARE)
-        drawing.axes.add_patch(Rectangle(corner_m, side_m, side_m, alpha=0.35, **_BANDS[band]))
+        style = _area_style(area["ok_share"])
+        drawing.axes.add_patch(Rectangle(corner_m, side_m, side_m, alpha=0.35, **style))
     for change, style in _MARKS.items():
         spots_m = [(one["x_m"], one["y_m"]) for one in findings if one["change"] == change]
         if spots_m:

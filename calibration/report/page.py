@@ -1,4 +1,4 @@
-"""One self-contained HTML page on a bundle's accuracy and its survey's weak spots."""
+"""Writes one self-contained HTML page on a bundle's accuracy and its survey's weak spots."""
 
 import datetime
 import math
@@ -45,6 +45,7 @@ def write_report(
         path,
         "report.html.jinja",
         name=name,
+        basis=bundle.basis,
         method=scored.method,
         provisional=scored.provisional,
         scores=scored.scores,
@@ -61,7 +62,7 @@ def write_report(
 
 
 def write_page(path: str, template: str, **values: Any) -> None:
-    """From a template in this folder, which extends base.html.jinja and so needs a `name`."""
+    """Renders a template from this folder. `values` must include the site's `name`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

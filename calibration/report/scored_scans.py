@@ -1,4 +1,4 @@
-"""The scored scans behind a report: a test's, or those of the places that training held out."""
+"""Scores a test, or the scans that training held out, in the form that a report shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from calibration.evaluation.enough import supported
+from calibration.evaluation.enough import withhold_unsupported
 from calibration.evaluation.scores import score_truths
 from calibration.evaluation.verdict import outcomes
 from calibration.survey.model import Survey
@@ -16,14 +16,16 @@ from edge.site import Floor
 
 @dataclass(frozen=True)
 class ScoredScans:
-    method: str  # which scans were scored, in a sentence
-    scans: pd.DataFrame  # as `outcomes` gives them
-    scores: dict[str, Any]  # as `evaluation.score` gives them, if they are `supported`
-    provisional: bool = False  # they are the survey's own, held out
+    """The outcome of each fix, and the figures over all of them."""
+
+    method: str  # a sentence that says which scans were scored
+    scans: pd.DataFrame  # from `outcomes`
+    scores: dict[str, Any]  # from `score_truths`, without the figures that lack points
+    provisional: bool = False  # the scans were held out of the survey itself
 
 
 def score_scans(fixes: list[Fix], survey: Survey, method: str) -> ScoredScans:
-    """Of one fix for each scan."""
+    """Scores fixes that correspond, in order, to the survey's scans."""
     return score_fixes(fixes, survey.scans, survey.floors, method)
 
 
@@ -35,4 +37,4 @@ def score_fixes(
     provisional: bool = False,
 ) -> ScoredScans:
     scans, scores = outcomes(fixes, truths, floors), score_truths(fixes, truths, floors)
-    return ScoredScans(method, scans, supported(scores, scans, floors), provisional)
+    return ScoredScans(method, scans, withhold_unsupported(scores, scans, floors), provisional)

@@ -9,7 +9,8 @@ import time
 import pytest
 import torch
 
-from calibration.cores import drawn_ahead, side_by_side
+from calibration.cores import run_in_parallel
+from calibration.optimiser import prefetched
 from edge.errors import InputError
 from tests.trained import ROOT
 
@@ -46,26 +47,28 @@ def never_end(path, advance):
 
 def test_jobs_run_in_other_processes_on_one_thread_and_are_all_counted():
     progress = itertools.count()
-    results = side_by_side([functools.partial(count_to, n) for n in (5, 1, 30)], progress.__next__)
+    results = run_in_parallel(
+        [functools.partial(count_to, n) for n in (5, 1, 30)], progress.__next__
+    )
     counts, pids, threads = zip(*results)
     assert counts == (5, 1, 30) and next(progress) == 36 and set(threads) == {1}
-    assert pids[0] == os.getpid() != pids[1] and len(set(pids)) == 2
+    assert os.getpid() not in pids
 
 
 def test_a_workers_refusal_keeps_its_words():
     with pytest.raises(InputError, match=r"^too few places$"):
-        side_by_side([functools.partial(count_to, 1), refuse], lambda: None)
+        run_in_parallel([functools.partial(count_to, 1), refuse], lambda: None)
 
 
 def test_an_interrupt_ends_the_workers(tmp_path, recwarn):
     path = tmp_path / "pid"
 
-    def interrupted(advance):
-        wait_for(lambda: path.exists() and path.read_text())
+    def interrupt():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        side_by_side([interrupted, functools.partial(never_end, path)], lambda: None)
+        jobs = [functools.partial(count_to, 0), functools.partial(never_end, path)]
+        run_in_parallel(jobs, interrupt)
     with pytest.raises(ProcessLookupError):
         os.kill(int(path.read_text()), 0)
     assert not recwarn
@@ -74,7 +77,7 @@ def test_an_interrupt_ends_the_workers(tmp_path, recwarn):
 @pytest.mark.parametrize("count", [0, 1, 7])
 def test_no_more_is_drawn_than_is_used(count):
     numbers = itertools.count()
-    assert list(drawn_ahead(numbers.__next__, count)) == list(range(count))
+    assert list(prefetched(numbers.__next__, count)) == list(range(count))
     assert next(numbers) == count
 
 
@@ -84,12 +87,12 @@ def die(advance):
 
 def test_a_killed_worker_is_one_error_that_names_memory():
     with pytest.raises(InputError, match="lack of memory"):
-        side_by_side([functools.partial(count_to, 1), die], lambda: None)
+        run_in_parallel([functools.partial(count_to, 1), die], lambda: None)
 
 
 def test_a_machine_short_of_memory_uses_one_process(monkeypatch):
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 500_000, "SC_PAGE_SIZE": 4096}.get)
-    results = side_by_side([functools.partial(count_to, 1)] * 3, lambda: None)
+    results = run_in_parallel([functools.partial(count_to, 1)] * 3, lambda: None)
     assert {pid for _, pid, _ in results} == {os.getpid()}
 
 
@@ -98,7 +101,7 @@ import functools, pathlib, sys
 from calibration import cores
 from tests.calibration.test_cores import never_end
 cores.cpu_count = lambda: 2
-cores.side_by_side([functools.partial(never_end, pathlib.Path(n)) for n in "ab"], lambda: None)
+cores.run_in_parallel([functools.partial(never_end, pathlib.Path(n)) for n in "ab"], lambda: None)
 """
 
 

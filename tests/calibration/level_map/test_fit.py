@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.campus import Campus
 from calibration.evaluation.held_out import hold_out
-from calibration.level_map.fit import MAX_FALSE_ALARM_RATE, build, choose_spec
+from calibration.level_map.fit import MAX_FALSE_ALARM_RATE, choose_spec, fit_levels
 from calibration.level_map.trials import HeldOutScan, inside_shares
 from calibration.simulated_office import DemoSite, simulated_survey
 from calibration.survey.fingerprints import to_fingerprints
@@ -24,7 +24,7 @@ def site():
     physical_aps = np.array([campus.bssids.index(name) // 4 for name in survey.aps])
     prints = to_fingerprints(survey)
     spec = choose_spec(prints, physical_aps, hold_out(survey, 0), 0)
-    likelihood = LevelLikelihood(build(prints, physical_aps, spec).level_map, physical_aps)
+    likelihood = LevelLikelihood(fit_levels(prints, physical_aps, spec).level_map, physical_aps)
     index = {name: at for at, name in enumerate(survey.aps)}
 
     def judge(readings):
