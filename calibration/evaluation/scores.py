@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import precision_recall_fscore_support
 
-from calibration.evaluation.floors import floor_scores
-from calibration.survey.model import TRUTH, XY, Survey
+from calibration.survey.model import TRUTH, XY, Survey, floor_order
 from edge.estimator.localizer import Localizer
 from edge.fix import CHI2_95, NO_FIX, OK, Fix
 from edge.scan import Event, Scan
@@ -119,7 +119,7 @@ def score_truths(fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
         **dict.fromkeys(["rmse_m", "mean_m", "median_m", "p90_m", "p95_m", "ellipse_share"]),
     }
     if floors[0].building or floors[0].floor:
-        scores.update(floor_scores(fixes, floors, truths["floor"].to_numpy()))
+        scores.update(_floor_scores(fixes, floors, truths["floor"].to_numpy()))
     if placed.any():
         error_m = np.linalg.norm(offset_m[placed], axis=1)
         cov_m2 = np.array([fix.cov_m2 for fix, kept in zip(fixes, placed, strict=True) if kept])
@@ -132,3 +132,51 @@ def score_truths(fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
             ellipse_share=float(np.mean(squared_mahalanobis(offset_m[placed], cov_m2) <= CHI2_95)),
         )
     return scores
+
+
+def _floor_scores(
+    fixes: list[Fix], surveyed: Sequence[Floor], true_floor: np.ndarray
+) -> dict[str, Any]:
+    """A scan with no fix counts as wrong, and goes in the confusion matrix's last column."""
+    # A label that the test file or the bundle lacks cannot be compared.
+    answered = next((fix for fix in fixes if fix.status != NO_FIX), surveyed[0])
+    has_building = bool(surveyed[0].building and answered.building)
+    has_floor = bool(surveyed[0].floor and answered.floor)
+    labels = [
+        Floor(building if has_building else None, floor if has_floor else None)
+        for building, floor in surveyed
+    ]
+    truths = [labels[index] for index in true_floor]
+    guesses = [
+        Floor(fix.building if has_building else None, fix.floor if has_floor else None)
+        if fix.status != NO_FIX
+        else None
+        for fix in fixes
+    ]
+    floors = sorted({*truths, *filter(None, guesses)}, key=floor_order)
+    index_of: dict[Floor | None, int] = {floor: at for at, floor in enumerate(floors)}
+    truth, guess = ([index_of.get(f, len(floors)) for f in side] for side in (truths, guesses))
+    confusion = np.zeros((len(floors), len(floors) + 1), int)
+    np.add.at(confusion, (truth, guess), 1)
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        truth, guess, labels=range(len(floors)), zero_division=np.nan
+    )
+    buildings = [
+        g is not None and g.building == t.building for t, g in zip(truths, guesses, strict=True)
+    ]
+    return {
+        "building_accuracy": float(np.mean(buildings)) if has_building else None,
+        "floor_accuracy": float(np.trace(confusion) / len(fixes)),
+        "floors": [
+            {
+                **floor._asdict(),
+                "scans": int(confusion[at].sum()),
+                **{
+                    name: None if np.isnan(rate[at]) else float(rate[at])
+                    for name, rate in (("precision", precision), ("recall", recall), ("f1", f1))
+                },
+            }
+            for at, floor in enumerate(floors)
+        ],
+        "confusion": confusion.tolist(),
+    }
