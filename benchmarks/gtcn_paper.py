@@ -22,7 +22,7 @@ from calibration.radio_map.fit import fit_radio_map
 from calibration.radio_map.steps import Steps, to_steps
 from edge.features.rolling import sequence_features
 from edge.scan import RANGE, RSS
-from export.graphs.counts import count_parameters
+from export.networks import count_parameters
 
 UPDATES = 700
 _RATE = 0.018

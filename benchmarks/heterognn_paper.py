@@ -28,7 +28,7 @@ from calibration.train import Recipe
 from edge.bundle.archive import Bundle
 from edge.scan import RSS
 from edge.site import Floor
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 
 _UPDATES = 1500
 _ROWS_PER_FLOOR = (50, 200)
@@ -99,7 +99,7 @@ def _ours(bundle: Bundle, test: Survey) -> Figures:
 
 def _with_rows(count: int) -> tuple[Figures, float]:
     survey = _few_rows(count)
-    bundle = train_bundle(survey, ApFile(), Recipe(updates=_UPDATES), print)
+    bundle = train_site(survey, ApFile(), Recipe(updates=_UPDATES), print).bundle
     return _ours(bundle, UJI.test), _homogeneous(survey, [UJI.test])["right"][0]
 
 
@@ -135,7 +135,9 @@ def _after(change: str, campus: Campus, bundle: Bundle) -> Figures:
 def airwaves() -> str:
     def measure() -> list[Figures]:
         campus = Campus()
-        bundle = train_bundle(simulated_survey(campus.survey(900, 2)), ApFile(), Recipe(), print)
+        bundle = train_site(
+            simulated_survey(campus.survey(900, 2)), ApFile(), Recipe(), print
+        ).bundle
         return [_after(change, campus, bundle) for change in CHANGES]
 
     rows = [

@@ -21,7 +21,7 @@ from edge.bundle.archive import Bundle
 from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.scan import RANGE, RSS
 from edge.site import Floor
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 
 _LEFT_OUT = [Floor(*labels) for labels in ("03", "00", "11", "22", "24")]  # building, floor
 _LEFT_OUT_UPDATES = 1500  # a third of the usual, since there are five bundles
@@ -83,7 +83,7 @@ def _left_out(floor: Floor) -> list[bool]:
     floors = tuple(other for other in survey.floors if other != floor)
     rest = replace(rest, floors=floors, scans=rest.scans.assign(floor=renumbered))
     recipe = Recipe(updates=_LEFT_OUT_UPDATES, ok_within_m=UJI.ok_within_m)
-    bundle = train_bundle(rest, ApFile(), recipe, lambda _: None)
+    bundle = train_site(rest, ApFile(), recipe, lambda _: None).bundle
     there = UJI.test.select((UJI.test.scans["floor"] == UJI.test.floors.index(floor)).to_numpy())
     return _outcomes(bundle, there)["ok"].tolist()
 

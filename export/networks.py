@@ -13,7 +13,6 @@ from edge.bundle.arrays import array_files, named_arrays
 from edge.bundle.grid_map import GridMap
 from edge.bundle.onnx_reader import count_graph
 from edge.site import GtcnSpec, HeteroGnnSpec
-from export.graphs.counts import count_parameters
 from export.graphs.gtcn import gtcn_step_graph
 from export.graphs.heterognn import heterognn_graph
 
@@ -71,3 +70,7 @@ def _pack(
     # `update` resumes training from these weights, since the graph has its layers folded together.
     weights = {f"{_WEIGHTS}/{key}": value.numpy() for key, value in network.state_dict().items()}
     return Network(entry, {_GRAPH: data} | array_files(weights))
+
+
+def count_parameters(network: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())

@@ -110,10 +110,6 @@ def _final_bundle(
     return with_known_outputs(with_known_inputs(bundle), FP32)
 
 
-def train_bundle(survey: Survey, ap_file: ApFile, recipe: Recipe, say: Say) -> Bundle:
-    return train_site(survey, ap_file, recipe, say).bundle
-
-
 def _check_size(survey: Survey, plans: list[GtcnPlan], other_bytes: int) -> None:
     """Refuses a site whose bundle would be too large, from an estimate that needs no training."""
     heard = survey.readings[["ap"]].assign(place=scan_places(survey)[survey.readings["scan"]])

@@ -52,7 +52,7 @@ def _train(folder):
     from calibration.unsurveyed import Unsurveyed
     from edge.bundle.archive import save_bundle
     from export.gate import add_variant
-    from export.pipeline import train_bundle, train_from_aps
+    from export.pipeline import train_from_aps, train_site
     from export.targets import TARGETS
     from tests import yard
 
@@ -61,13 +61,13 @@ def _train(folder):
         write_labelled_log(folder / f"{name}_survey.csv", site.survey(2.0, 12))
         write_labelled_log(folder / f"{name}_walk.csv", site.walk())
         survey = read_survey([folder / f"{name}_survey.csv"])
-        bundle = train_bundle(survey, ApFile(), Recipe(SEED, 300), print)
+        bundle = train_site(survey, ApFile(), Recipe(SEED, 300), print).bundle
         for target in TARGETS.values():
             bundle = add_variant(bundle, target)
         save_bundle(bundle, str(folder / f"{name}.wifiloc"))
-    bundle = train_bundle(
+    bundle = train_site(
         read_survey([folder / "room_survey.csv"]), ApFile(), Recipe(SEED, 5), print
-    )
+    ).bundle
     save_bundle(bundle, str(folder / "untrained.wifiloc"))
 
     write_ap_file(folder / "room_aps.csv", DemoSite())
@@ -80,7 +80,7 @@ def _train(folder):
     survey = read_survey([folder / "yard_survey.csv"])
     ap_file = read_ap_file(folder / "yard_aps.csv", survey, 1.0)
     save_bundle(
-        train_bundle(survey, ap_file, Recipe(SEED, 300), print), str(folder / "yard.wifiloc")
+        train_site(survey, ap_file, Recipe(SEED, 300), print).bundle, str(folder / "yard.wifiloc")
     )
 
 

@@ -2,9 +2,7 @@
 
 import math
 import threading
-from typing import Callable, Iterable, Optional, SupportsFloat, Union
-
-import numpy as np
+from typing import Iterable, Optional, SupportsFloat, Union
 
 from edge.api.arguments import (
     CLOCK_SLACK_S,
@@ -20,8 +18,7 @@ from edge.estimator.localizer import Localizer
 from edge.estimator.parameters import DEFAULTS, Parameters
 from edge.estimator.profile import Profile
 from edge.fix import Fix
-from edge.inference.backend import Backend
-from edge.inference.selection import Inference
+from edge.inference.networks import Inference
 from edge.scan import FULL, Reading
 
 
@@ -33,7 +30,6 @@ class Site:
     ) -> None:
         self.bundle, self.inference, self._profile = bundle, inference, profile
         self.floors, self.aps = tuple(bundle.floors), tuple(bundle.live_aps)
-        self._backends = {name: inference.load(name) for name in bundle.networks}
         self._lock = threading.RLock()  # guards the backends and `_locator`
         self._locator: Optional[Localizer] = None  # is reused by `locate`
         self._closed = False
@@ -74,7 +70,7 @@ class Site:
         self.check_open()
         return Localizer(
             self.bundle,
-            lambda name: _OwnArrays(self._backends[name], self._run),
+            self.inference.load,
             self._profile,
             parameters,
         )
@@ -89,30 +85,6 @@ class Site:
     def check_open(self) -> None:
         if self._closed:
             raise InputError("the site is closed")
-
-    def _run(self, shared: Backend, own: Backend) -> None:
-        with self._lock:
-            self.check_open()
-            for name, values in own.inputs.items():
-                shared.inputs[name][...] = values
-            shared.run()
-            for name, values in own.outputs.items():
-                values[...] = shared.outputs[name]
-
-
-class _OwnArrays(Backend):
-    """One localizer's own copy of a shared network's arrays, which hold the GTCN's state."""
-
-    def __init__(self, shared: Backend, run: Callable[[Backend, Backend], None]) -> None:
-        self._shared, self._run = shared, run
-        self.inputs = {name: np.zeros_like(values) for name, values in shared.inputs.items()}
-        self.outputs = {name: np.zeros_like(values) for name, values in shared.outputs.items()}
-
-    def run(self) -> None:
-        self._run(self._shared, self)
-
-    def close(self) -> None:
-        """Does nothing, since the site owns the network."""
 
 
 class Tracker:

@@ -13,7 +13,7 @@ from calibration.train import Recipe
 from edge.bundle.archive import Bundle
 from edge.scan import ENU
 from edge.site import Georeference
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 from tests.calibration.survey.test_walked_motion import compass_walk, read, true_way
 from tests.calibration.survey.test_walked_motion import walk as survey_walk
 from tests.edge.estimator.damage import by_rss, errors_m, laps
@@ -60,7 +60,7 @@ def test_training_says_so_once(tmp_path):
     walked = surveyed(tmp_path, None, math.pi / 2)
     survey = replace(survey, waypoints=walked.waypoints, motion=walked.motion)
     survey = replace(survey, georeference=PLACES[0])
-    bundle = train_bundle(survey, ApFile(), Recipe(2), said.append)
+    bundle = train_site(survey, ApFile(), Recipe(2), said.append).bundle
     assert bundle.east_rad == [pytest.approx(0, abs=0.01)]
     assert sum("compass" in note for note in said) == 1
 

@@ -12,7 +12,7 @@ from calibration.survey.ap_file import ApFile
 from calibration.survey.read import read_survey
 from calibration.train import Recipe
 from edge.errors import InputError
-from export.pipeline import train_bundle, train_site
+from export.pipeline import train_site
 from tests.support import new_localizer, run
 from tests.trained import SEED
 from wifiloc.cli import main
@@ -27,9 +27,9 @@ def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
             for at, item in enumerate(campus.survey(places, 2))
         ]
         pd.DataFrame(rows).to_excel(tmp_path / name, index=False)
-    bundle = train_bundle(
+    bundle = train_site(
         read_survey([tmp_path / "train.xlsx"]), ApFile(), Recipe(SEED, 200), print
-    )
+    ).bundle
     test = read_survey([tmp_path / "test.xlsx"])
     fixes = localize(new_localizer(bundle), test)
     scores = score(fixes, test)
@@ -41,7 +41,7 @@ def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
 def test_ranges_alone_name_the_floor_and_give_no_position_to_a_radio_without_them():
     site = DemoSite(floors=2)
     survey = simulated_survey(site.survey(3.0, 6)).without("rss_dbm")
-    localizer = new_localizer(train_bundle(survey, ApFile(), Recipe(SEED, 60), print))
+    localizer = new_localizer(train_site(survey, ApFile(), Recipe(SEED, 60), print).bundle)
     walk = simulated_survey(site.walk())
     assert score(localize(localizer, walk.without("rss_dbm")), walk)["floor_accuracy"] > 0.9
     assert {fix.status for fix in localize(localizer, walk.without("range_m"))} == {"no_fix"}
@@ -66,7 +66,7 @@ def test_a_real_rssi_site_from_end_to_end(data, tmp_path):
 def test_a_driver_that_reports_one_constant_rss(trained):
     survey = read_survey([trained / "room_survey.csv"])
     survey = replace(survey, readings=survey.readings.assign(rss_dbm=-60.0))
-    bundle = train_bundle(survey, ApFile(), Recipe(SEED, 4), print)
+    bundle = train_site(survey, ApFile(), Recipe(SEED, 4), print).bundle
     assert score(localize(new_localizer(bundle), survey), survey)["fix_share"] == 1
 
 
@@ -80,7 +80,7 @@ def test_a_clock_that_never_advances_is_refused(trained):
 
 def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained):
     survey = read_survey([trained / "room_survey.csv"]).without("range_m")
-    bundle = train_bundle(survey, ApFile(), Recipe(SEED, 150), print)
+    bundle = train_site(survey, ApFile(), Recipe(SEED, 150), print).bundle
     walk = simulated_survey(DemoSite().walk(speed_m_s=0.2, interval_s=4.0)).without("range_m")
     scores = score(localize(new_localizer(bundle), walk), walk)
     assert bundle.gtcns and scores["rmse_m"] < 3.5 and scores["ok_share"] > 0.8

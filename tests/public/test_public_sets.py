@@ -31,7 +31,7 @@ from edge.bundle.ground import Ground, pack_ground
 from edge.estimator.parameters import DEFAULTS
 from edge.fix import NO_FIX, Fix
 from edge.scan import ENU, FULL, Motion, Reading, Scan, retimed
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 from tests.edge.estimator.damage import errors_m
 from tests.trained import ROOT
 from wifiloc.cli import main
@@ -186,7 +186,7 @@ def test_cetc331_s_top_floor_is_added_as_well_as_it_is_trained(tmp_path, capsys)
 
 def test_an_almost_untrained_network_gives_no_confident_wrong_fix_in_a_real_room():
     office = ROOMS[1]
-    bundle = train_bundle(office.survey, office.ap_file, Recipe(updates=5), print)
+    bundle = train_site(office.survey, office.ap_file, Recipe(updates=5), print).bundle
     rows = fix_outcomes(*fixes_and_truths(new_localizer(bundle), office.test), office.test.floors)
     assert bad_share(rows, 3.0) < 0.01
 
@@ -242,7 +242,7 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
     items = [
         Labelled(scan(20.0 * n, m), np.array([m.real, m.imag]), 1) for n, m in enumerate(paths_m)
     ]
-    bundle = train_bundle(simulated_survey(items), ApFile(), Recipe(updates=600), print)
+    bundle = train_site(simulated_survey(items), ApFile(), Recipe(updates=600), print).bundle
     bundle = Bundle(bundle.manifest | {"east_rad": [0.0]}, bundle.files | pack_ground({0: raster}))
 
     def blocked(places_m):

@@ -11,7 +11,7 @@ from calibration.survey.read import read_survey
 from calibration.train import Recipe
 from edge.errors import InputError
 from edge.scan import FULL, PARTIAL, RANGING, Reading, Scan, retimed
-from export.pipeline import train_bundle
+from export.pipeline import train_site
 from tests.support import follow, new_localizer
 
 # One scan of this sparse site only just keeps the promise of 10 m.
@@ -20,9 +20,9 @@ NO_ALARM = (None, "position_uncertain")
 
 @pytest.fixture(scope="module")
 def bundle():
-    return train_bundle(
+    return train_site(
         simulated_survey(Campus().survey(900, 2)), ApFile(), Recipe(updates=1500), print
-    )
+    ).bundle
 
 
 @pytest.fixture

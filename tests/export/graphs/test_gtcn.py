@@ -15,8 +15,8 @@ from edge.estimator.profile import Profile
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
 from edge.site import GtcnSpec, Quantity
-from export.graphs.counts import count_parameters
 from export.graphs.gtcn import gtcn_step_graph
+from export.networks import count_parameters
 
 RANGE, RSS = Quantity("range_m", 10, 5, 22), Quantity("rss_dbm", -60, 10, 0)
 

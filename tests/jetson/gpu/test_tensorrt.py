@@ -15,8 +15,9 @@ from edge.bundle.onnx_reader import half_clip_bounds
 from edge.clock import MonotonicClock
 from edge.errors import BackendError
 from edge.estimator.localizer import Localizer
+from edge.inference.networks import Inference, LoadedNetworks
 from edge.inference.onnx_backend import OnnxRuntime
-from edge.inference.selection import Inference, LoadedNetworks, start_inference
+from edge.inference.selection import start_inference
 from jetson.gpu import cuda_runtime, tensorrt_backend
 from jetson.gpu.engine_cache import EngineCache, engine_key
 from jetson.gpu.tensorrt_backend import TensorRtRuntime
