@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.office import move_ap
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, DATA, LIBRARY, MALL, ROOMS, UJI, WALKS, simulated_office
 from benchmarks.store import kept
@@ -125,7 +126,7 @@ def _moved_row() -> list[str]:
     trials = []
     for ap, name in enumerate(DemoSite().bssids):
         site = DemoSite()
-        site.move_ap(ap, _MOVED_M)
+        move_ap(site, ap, _MOVED_M)
         trials.append(
             _Checked(_check(bundle, [("", one.scan) for one in site.walk()]), {name}, {name})
         )

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from benchmarks.accuracy import INTEGRITY, Figures, figures, integrity_cells, with_integrity
 from benchmarks.campus import CHANGES, Campus, changed_scans
+from benchmarks.office import simulated_survey
 from benchmarks.parts import scores
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import RSSI_WRONG_M, UJI
@@ -20,7 +21,7 @@ from benchmarks.tables import markdown
 from benchmarks.training_cost import train_cost
 from calibration.evaluation.scores import localize
 from calibration.optimiser import minimise
-from calibration.simulated_office import simulated_survey, write_labelled_log
+from calibration.simulated_office import write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.survey.fingerprints import to_fingerprints
 from calibration.survey.model import XY, Survey

@@ -45,10 +45,10 @@ from edge.inference.backend import Runtime
 from edge.inference.onnx_backend import OnnxRuntime
 from edge.logs.reader import read_scan_log
 from edge.logs.writer import LogWriter
-from edge.plans.file import save_plans
 from edge.scan import FULL, RANGING, Event, Motion, Scan
 from jetson.ros import bridge as ros
 from jetson.ros.wheels import Wheels
+from tests.support import save_plans
 from tests.trained import trained_folder
 from wifiloc.cli import main as command_line
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from benchmarks.accuracy import figures
 from benchmarks.damage import shifted, spiked
-from calibration.evaluation.scores import localize, offsets_m
-from calibration.simulated_office import DemoSite, simulated_survey
+from benchmarks.office import offsets_m, simulated_survey
+from calibration.evaluation.scores import localize
+from calibration.simulated_office import DemoSite
 from calibration.survey.model import Survey
 from edge.bundle.archive import FP32, Bundle
 from edge.estimator.localizer import Localizer

@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.office import simulated_survey
 from calibration.gtcn.network import RECEPTIVE_STEPS, Gtcn
-from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
+from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
 from edge.bundle.archive import FP32, Bundle, save_bundle

@@ -16,11 +16,11 @@ import numpy as np
 from calibration.simulated_office import DemoSite, draw_plan
 from edge.clock import VirtualClock
 from edge.logs.writer import LogWriter
-from edge.plans.file import save_plans
 from edge.scan import retimed
 from edge.sources.feeds import Replay, ReplayRadio
 from edge.survey.controller import Controller
 from edge.survey.floors import Floors
+from tests.support import save_plans
 
 _SIZES_BYTES = 30_000, 30_000_000
 _SCANS_PER_TAP, _TAPS_PER_WALK, _ROUNDS = 25, 40, 30

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks.accuracy import Figures, figures
 from benchmarks.damage import unlabelled, with_wheels
+from benchmarks.office import simulated_survey, write_ap_file
 from benchmarks.parts import with_odometry
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import PLAZA, RANGING_WRONG_M, RTT_SITES, WALKS, DataSet, simulated_office
@@ -11,7 +12,7 @@ from benchmarks.store import FOLDER, kept
 from benchmarks.tables import markdown
 from benchmarks.training_cost import command_cost
 from calibration.evaluation.scores import fixes_and_truths
-from calibration.simulated_office import DemoSite, simulated_survey, write_ap_file
+from calibration.simulated_office import DemoSite
 from calibration.survey.model import Survey
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import load_bundle

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.accuracy import figures, with_integrity
+from benchmarks.office import move_ap, simulated_survey
 from benchmarks.sites import (
     DATA,
     LIBRARY,
@@ -31,7 +32,7 @@ from benchmarks.sites import (
 from benchmarks.store import kept
 from benchmarks.tables import markdown
 from calibration.evaluation.scores import fixes_and_truths
-from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
+from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.bundle.archive import load_bundle
@@ -185,13 +186,13 @@ def _moved(folder: Path) -> Scores:
     list(site.survey())  # so that the log does not repeat the survey's noise
     first = office.bundle_path()
     found = {"first": _scores(first, simulated_survey(DemoSite().roam(60)), office.wrong_m)}
-    site.move_ap(0, 8.0)
+    move_ap(site, 0, 8.0)
     write_labelled_log(folder / "roam.csv", site.roam(40))
     last, result = _update(
         first, [_field_log(_rows(folder / "roam.csv"), {}, folder)], folder, timed=True
     )
     twin = DemoSite()  # it takes the first one's route
-    twin.move_ap(0, 8.0)
+    move_ap(twin, 0, 8.0)
     test = simulated_survey(twin.roam(60))
     for when, bundle in ("stale", first), ("last", last):
         found[when] = _scores(bundle, test, office.wrong_m)

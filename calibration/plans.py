@@ -11,11 +11,11 @@ from PIL import Image
 
 from calibration.survey.model import XY, Survey
 from edge.bundle.archive import Bundle
-from edge.errors import InputError, Say
+from edge.errors import InputError, Say, errors_at
 from edge.plans.areas import Area, read_areas
 from edge.plans.control_points import fit_georeference
 from edge.plans.earth import to_degrees, to_metres
-from edge.plans.file import AreasFile, errors_at, list_areas, read_plans
+from edge.plans.file import AreasFile, list_areas, read_plans
 from edge.plans.image import orientation
 from edge.plans.plan import Plan
 from edge.report_text import shortened

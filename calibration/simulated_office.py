@@ -6,7 +6,6 @@ It shares nothing with the simulator that trains the GTCN: readings come from wa
 import codecs
 import csv
 import io
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from calibration.survey.model import Survey
-from calibration.survey.read import read_survey
 from edge.features.rolling import STEP_S
 from edge.files import replacing
 from edge.logs.encoding import COLUMNS, log_rows
@@ -67,11 +64,6 @@ class DemoSite:
         # Multipath: a fixed pattern in space for each AP and quantity, with lobes about 1 m wide.
         self._waves_per_m = rng.normal(0, 2.0, (2, count, _WAVES, 2))
         self._phases = rng.uniform(0, 2 * np.pi, (2, count, _WAVES))
-
-    def move_ap(self, ap: int, distance_m: float) -> None:
-        """Moves an AP towards the middle of its floor."""
-        inwards_m = np.divide(SIZE_M, 2) - self.ap_xy_m[ap]
-        self.ap_xy_m[ap] += distance_m * inwards_m / np.linalg.norm(inwards_m)
 
     def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
         """Only this floor's APs give ranges, and a `ranging` burst hears no others."""
@@ -184,16 +176,3 @@ def write_labelled_log(path: Path, scans: Iterable[Labelled]) -> None:
             x_m, y_m = item.xy_m.round(3).tolist()
             labels = {"x_m": x_m, "y_m": y_m, "floor": item.floor, "device": "simulated"}
             writer.writerows(log_rows(item.scan, number, labels))
-
-
-def write_ap_file(path: Path, site: DemoSite) -> None:
-    rows = zip(site.bssids, site.ap_xy_m, site.ap_floor, strict=True)
-    lines = [f"{name},{x_m:.2f},{y_m:.2f},{floor}\n" for name, (x_m, y_m), floor in rows]
-    path.write_text("".join(["ap,x,y,floor\n", *lines]))
-
-
-def simulated_survey(scans: Iterable[Labelled]) -> Survey:
-    """Writes the scans to a log and reads it back, so that they take a real survey's path."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_labelled_log(Path(folder, "simulated.csv"), scans)
-        return read_survey([Path(folder, "simulated.csv")])

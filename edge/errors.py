@@ -1,6 +1,7 @@
 """Errors that reach the user as one line, without a traceback."""
 
-from typing import Callable
+import contextlib
+from typing import Callable, Iterator
 
 Say = Callable[[str], None]  # shows the user one line
 
@@ -19,3 +20,12 @@ class DiskError(InputError):
 
 class BackendError(InputError):
     """An inference runtime is missing, refuses a graph, or computes it wrongly."""
+
+
+@contextlib.contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Puts `place` before the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from calibration.level_map.places import place_levels
+from calibration.level_map.fit import place_levels
 from calibration.survey.fingerprints import Fingerprints, to_fingerprints
 from calibration.survey.model import Survey, spots_m
 from edge.bundle.arrays import named_arrays

@@ -8,8 +8,10 @@ import pytest
 
 from edge.estimator.localizer import Localizer
 from edge.inference.onnx_backend import OnnxBackend
+from edge.logs.loggers.read import logger_of
 from edge.loop.statistics import LoopStatistics
 from edge.loop.ticking import Loop
+from edge.plans.file import stored_entry, write_entries
 from tests.trained import ROOT
 
 WIFILOC = [sys.executable, "-m", "wifiloc"]
@@ -80,3 +82,14 @@ def refusal(capsys, *arguments):
     out, err = capsys.readouterr()
     assert out == "" and err.count("\n") == 1, err
     return err
+
+
+def save_plans(path, plans):
+    write_entries(path, [stored_entry(path, plan) for plan in plans])
+
+
+def read_inertial(path):
+    """A walk's samples, run after run and in time order within each. Other files have none."""
+    logger = logger_of(path)
+    for recording in logger.recordings(path, False) if logger else ():
+        yield from recording.samples

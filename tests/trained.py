@@ -45,7 +45,8 @@ def trained_folder():
 
 
 def _train(folder):
-    from calibration.simulated_office import DemoSite, write_ap_file, write_labelled_log
+    from benchmarks.office import write_ap_file
+    from calibration.simulated_office import DemoSite, write_labelled_log
     from calibration.survey.ap_file import ApFile, read_ap_file, read_aps_alone
     from calibration.survey.read import read_survey
     from calibration.train import Recipe

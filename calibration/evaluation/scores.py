@@ -86,15 +86,6 @@ def _fixes_at(localizer: Localizer, events: Sequence[Event], times_s: Sequence[f
     return fixes
 
 
-def _positions_m(fixes: list[Fix]) -> np.ndarray:
-    return np.array([(fix.x_m, fix.y_m) for fix in fixes], float)
-
-
-def offsets_m(fixes: list[Fix], survey: Survey) -> np.ndarray:
-    """Returns fix minus truth, as [scan, 2]. It is NaN where either has no position."""
-    return _positions_m(fixes) - survey.xy_m
-
-
 def squared_mahalanobis(offset_m: np.ndarray, cov_m2: np.ndarray) -> np.ndarray:
     (x, y), (xx, xy, yy) = offset_m.T, cov_m2.T
     return (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy)
@@ -110,7 +101,7 @@ def score_truths(fixes: list[Fix], truths: pd.DataFrame, floors: Sequence[Floor]
 
     The errors cover every fix that has a position, whatever its status.
     """
-    offset_m = _positions_m(fixes) - truths[XY].to_numpy(float)
+    offset_m = np.array([(fix.x_m, fix.y_m) for fix in fixes], float) - truths[XY].to_numpy(float)
     placed = ~np.isnan(offset_m[:, 0])
     scores: dict[str, Any] = {
         "scans": len(fixes),

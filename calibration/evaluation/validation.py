@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from calibration.evaluation.enough import MIN_POINTS, withhold_unsupported
 from calibration.evaluation.held_out import NEAR_M, Fold
-from calibration.evaluation.scores import fixes_and_truths, score_truths
-from calibration.evaluation.verdict import outcomes
+from calibration.evaluation.scored_scans import score_fixes
+from calibration.evaluation.scores import fixes_and_truths
+from calibration.evaluation.verdict import MIN_POINTS
 from calibration.survey.model import XY, Survey, spots_m
 from edge.estimator.localizer import Localizer
 from edge.fix import Fix
@@ -68,8 +68,7 @@ def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | N
         what = f"{len(fixes):,} waypoints held out as {fold.what}, within {NEAR_M:g} m of the rest"
     if not fixes:
         return None
-    scans = outcomes(fixes, truths, survey.floors)
-    scores = withhold_unsupported(score_truths(fixes, truths, survey.floors), scans, survey.floors)
+    scores = score_fixes(fixes, truths, survey.floors, what).scores
     if scores["points"] < MIN_POINTS:
         what += f", at only {scores['points']} point(s)"
     return Validation(fixes, truths, scores, what)

@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibration.evaluation.enough import MIN_POINTS, MIN_TAIL_POINTS, count_points
 from calibration.evaluation.scores import squared_mahalanobis
 from calibration.survey.model import XY
 from edge.fix import CHI2_95, NO_FIX, OK, Fix
+from edge.places import group_places
 from edge.site import Floor
 
+MIN_POINTS = 10  # for a median or a share
+MIN_TAIL_POINTS = 20  # with fewer, the worst 5% is less than one point
+_POINT_RADIUS_M = 0.5
 TARGET_SHARE = 0.95
 FIX_XY = ["fix_x_m", "fix_y_m"]
 _WRONG_ELLIPSES = 2.0  # with no target, a fix is wrong beyond this many times its 95% ellipse
+
+
+def count_points(truths: pd.DataFrame) -> int:
+    """Counts the distinct true positions. Without positions, each scan counts as one."""
+    if truths["x_m"].isna().all():
+        return len(truths)
+    floor, xy_m = truths["floor"].to_numpy(), truths[XY].to_numpy(float)
+    return int(group_places(floor, xy_m, _POINT_RADIUS_M).max()) + 1
 
 
 def outcomes(fixes: Sequence[Fix], truths: pd.DataFrame, floors: Sequence[Floor]) -> pd.DataFrame:

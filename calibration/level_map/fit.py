@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from calibration.evaluation.held_out import Fold
-from calibration.level_map.places import place_levels
 from calibration.level_map.trials import TRIALS, Trials, draw_trials, from_elsewhere, inside_shares
 from calibration.survey.fingerprints import Fingerprints
 from edge.bundle.level_map import LevelMap, PlaceLevels
@@ -20,6 +20,7 @@ from edge.estimator.level_likelihood import LevelLikelihood
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.particles import as_complex, covariance_m2, normalised
 from edge.fix import CHI2_95
+from edge.places import group_places
 from edge.site import LevelMapSpec
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ _POWERS = (0.25, 0.45, 1.0, 1.6)
 # Errors within this ratio may differ by chance. The smoother map is then taken, since it is the
 # better one on another day, and so that the choice does not depend on the seed.
 _TIE = 1.015
+_RADIUS_BANDWIDTHS, _RADIUS_LIMITS_M = 0.4, (0.3, 1.5)
 _MIN_SCALE_M = 0.01
 _COVERAGE = 0.9  # under 95%, since fusing with the network cuts errors and widens the ellipse
 _MIN_ERROR_M2 = 0.25
@@ -61,6 +63,33 @@ class _TrialResults(NamedTuple):
     def errors_m(self) -> np.ndarray:
         """The distances from the truth, as [trial, power]."""
         return np.linalg.norm(self.moments[..., :2], axis=2)
+
+
+def place_levels(prints: Fingerprints, bandwidth_m: float) -> PlaceLevels:
+    """Averages the levels by place. Scans much closer than the map's bandwidth share a place."""
+    place = np.unique(prints.place, return_inverse=True)[1]
+    if prints.has_positions:
+        radius_m = np.clip(_RADIUS_BANDWIDTHS * bandwidth_m, *_RADIUS_LIMITS_M)
+        place = group_places(prints.floor, prints.xy_m, radius_m)
+    scans, levels = np.bincount(place), prints.rss_dbm
+    mean_of = sparse.csr_array((1 / scans[place], (place, np.arange(len(place)))))
+    share, first, second = (  # the zeroth, first and second moments of each BSSID's level
+        (mean_of @ sparse.csr_array((levels.data**k, levels.indices, levels.indptr), levels.shape))
+        .tocsr()
+        .sorted_indices()
+        for k in range(3)
+    )
+    mean_dbm = first.data / share.data
+    return PlaceLevels(
+        np.rint(mean_of @ prints.floor).astype(np.int32),
+        mean_of @ prints.xy_m,
+        scans.astype(np.int32),
+        share.indptr.astype(np.int32),
+        share.indices.astype(np.int32),
+        share.data.astype(np.float16),
+        mean_dbm.astype(np.float16),
+        np.maximum(second.data / share.data - mean_dbm**2, 0).astype(np.float16),
+    )
 
 
 def fit_levels(prints: Fingerprints, physical_aps: np.ndarray, spec: LevelMapSpec) -> FittedLevels:

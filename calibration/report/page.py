@@ -8,11 +8,16 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from calibration.evaluation.enough import MIN_POINTS, MIN_TAIL_POINTS, count_points
-from calibration.evaluation.verdict import share_text, verdict
+from calibration.evaluation.scored_scans import ScoredScans
+from calibration.evaluation.verdict import (
+    MIN_POINTS,
+    MIN_TAIL_POINTS,
+    count_points,
+    share_text,
+    verdict,
+)
 from calibration.report.figures import ap_letters, error_curve, error_map
 from calibration.report.floor_map import data_uri
-from calibration.report.scored_scans import ScoredScans
 from calibration.report.tables import floor_reports
 from calibration.survey.model import Survey
 from edge.bundle.archive import Bundle

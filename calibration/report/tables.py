@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calibration.evaluation.enough import MIN_POINTS
+from calibration.evaluation.verdict import MIN_POINTS
 from calibration.radio_map.ap_positions import distance_m
 from calibration.report.advice import Gaps, Ring, find_gaps, find_rings
 from calibration.survey.model import XY, Survey, scan_places

@@ -14,13 +14,12 @@ import pandas as pd
 from calibration.survey.frame import SurveyPart, are_degrees, in_metres, points_to_metres
 from calibration.survey.model import XY, Survey, floor_order
 from calibration.survey.workbook import sheet_layouts
-from edge.errors import InputError, Say
+from edge.errors import InputError, Say, errors_at
 from edge.logs.cells import CellParser
 from edge.logs.chosen import Chosen
 from edge.logs.headers import quoted_list
 from edge.logs.limits import first_bytes
 from edge.logs.table import Table, find_table, layouts_by_width
-from edge.plans.file import errors_at
 from edge.report_text import shortened
 from edge.scan import ap_key, is_address
 from edge.site import Floor

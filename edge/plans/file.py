@@ -7,9 +7,9 @@ import json
 import math
 import os
 import re
-from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
-from edge.errors import InputError, Say
+from edge.errors import InputError, Say, errors_at
 from edge.files import Snapshot, replacing, take_snapshot
 from edge.plans.control_points import fit_georeference
 from edge.plans.image import MAX_PIXELS, SUFFIXES, inspect_image, pgm_to_png
@@ -94,10 +94,6 @@ def areas_file(entry: Entry, folder: str) -> Optional[AreasFile]:
     return AreasFile(entry_label(entry), _path(entry, "areas", folder), unit.lower() == "deg")
 
 
-def save_plans(path: str, plans: Iterable[Plan]) -> None:
-    write_entries(path, [stored_entry(path, plan) for plan in plans])
-
-
 def stored_entry(path: str, plan: Plan) -> Entry:
     """Stores the plan's image beside the plans file at `path`, and returns the plan's entry."""
     entry: Entry = {key: text for key, text in plan.label._asdict().items() if text}
@@ -148,15 +144,6 @@ def store_file(folder: str, stem: str, suffix: str, content: bytes) -> str:
     with replacing(os.path.join(folder, name)) as stream:
         stream.write(content)
     return name
-
-
-@contextlib.contextmanager
-def errors_at(place: str) -> Iterator[None]:
-    """Puts `place` before the message of any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def read_whole(path: str, max_bytes: int) -> bytes:

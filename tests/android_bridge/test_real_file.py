@@ -12,14 +12,13 @@ from edge.bundle.archive import FP32, load_bundle
 from edge.clock import VirtualClock
 from edge.estimator.localizer import Localizer
 from edge.fix import MOTION_USED
-from edge.logs.loggers.read import read_inertial
 from edge.logs.reader import read_scan_log
 from edge.scan import RANGING, Scan
 from edge.sources.feeds import Feed
 from edge.sources.radio import Outage
 from tests.android_bridge.jvm import JavaClock, VirtualRadio, address, steps_of
 from tests.android_bridge.walker import script_samples
-from tests.support import follow, loop_fixes, run
+from tests.support import follow, loop_fixes, read_inertial, run
 
 
 def cpu_localizer(bundle):

@@ -13,7 +13,8 @@ from benchmarks.baselines.history import POOLINGS, DenseScans, Estimates, smooth
 from benchmarks.baselines.knn import Knn, Neighbours
 from benchmarks.baselines.others import Multilateration
 from benchmarks.damage import shifted
-from calibration.simulated_office import DemoSite, simulated_survey
+from benchmarks.office import simulated_survey
+from calibration.simulated_office import DemoSite
 
 PLAIN = {"cell_m": 0, "window_s": 0, "pooling": "mean", "m_per_db": 1}
 PLAIN.update(levels="linear", ranges="linear")

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.office import simulated_survey
 from calibration.ground import lay_ground, merged_ground
 from calibration.plans import SitePlans, survey_plans
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from edge.bundle.archive import Bundle, load_bundle
 from edge.bundle.ground import Ground, pack_ground
 from edge.errors import InputError

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.office import simulated_survey
 from calibration.north import east_rad
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle

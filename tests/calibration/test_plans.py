@@ -4,17 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.office import simulated_survey
 from calibration.north import east_rad
 from calibration.plans import in_floor_frames, survey_plans
-from calibration.simulated_office import DemoSite, draw_plan, simulated_survey
+from calibration.simulated_office import DemoSite, draw_plan
 from edge.bundle.archive import Bundle, load_bundle
 from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
-from edge.plans.file import save_plans
 from edge.site import Floor, Georeference
 from tests.edge.plans.test_areas import feature
 from tests.edge.plans.test_earth import control_points
+from tests.support import save_plans
 
 PLAN = draw_plan(1)
 PLACED = PLAN._replace(control_points=control_points())

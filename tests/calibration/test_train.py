@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from benchmarks.campus import Campus
+from benchmarks.office import simulated_survey
 from calibration.evaluation.scores import localize, score
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey.ap_file import ApFile
 from calibration.survey.read import read_survey
 from calibration.train import Recipe

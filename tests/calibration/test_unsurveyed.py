@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.damage import shifted
+from benchmarks.office import simulated_survey, write_ap_file
 from calibration.evaluation.scores import localize, score
 from calibration.gtcn.network import MAX_APS
-from calibration.simulated_office import DemoSite, simulated_survey, write_ap_file
+from calibration.simulated_office import DemoSite
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey
 from calibration.unsurveyed import ranging_aps

@@ -10,10 +10,9 @@ from calibration.zones import lay_zones
 from edge.bundle.archive import load_bundle
 from edge.bundle.ground import FloorGround
 from edge.plans.areas import Area
-from edge.plans.file import save_plans
 from edge.plans.plan import ControlPoint
 from export.layout import FOLDERS
-from tests.support import follow, new_localizer
+from tests.support import follow, new_localizer, save_plans
 from tests.trained import ROOT
 from wifiloc.cli import main
 

@@ -2,8 +2,8 @@
 
 import csv
 
+from benchmarks.office import simulated_survey
 from calibration.evaluation.scores import localize, score
-from calibration.simulated_office import simulated_survey
 from edge.bundle.archive import Bundle
 from edge.logs.encoding import COLUMNS, log_rows
 from edge.scan import RANGE, Reading

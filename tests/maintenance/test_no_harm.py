@@ -7,6 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from benchmarks.office import move_ap
 from calibration.simulated_office import SIZE_M, DemoSite
 from maintenance.logs import read_logs
 from maintenance.update import update_bundle
@@ -52,7 +53,7 @@ def heard_by(radio, items, site):
 def check_no_harm(room, folder, changes, logs, updates):
     site, names, rng = DemoSite(), {}, np.random.default_rng(0)
     for ap, (dead, moved_m, is_renamed) in changes.items():
-        site.move_ap(ap, moved_m)
+        move_ap(site, ap, moved_m)
         if dead or is_renamed:
             names[site.bssids[ap]] = None if dead else f"06:{ap}0:00:00:00:00"
     test = renamed(copy.deepcopy(site).roam(60, 1, 0.5), names)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.damage import unlabelled, with_wheels
-from calibration.simulated_office import DemoSite, simulated_survey, write_labelled_log
+from benchmarks.office import move_ap, simulated_survey
+from calibration.simulated_office import DemoSite, write_labelled_log
 from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.scan import RANGE, RANGING
@@ -113,7 +114,7 @@ def test_logs_that_cannot_teach_the_site_are_refused(trained, tmp_path, capsys, 
 def test_logs_that_contradict_the_ap_file_teach_nothing(trained, tmp_path, capsys, case, words):
     site = DemoSite()
     if case == "mistyped":
-        site.move_ap(0, 8.0)
+        move_ap(site, 0, 8.0)
     else:
         site.ap_xy_m = 3 * site.ap_xy_m[[4, 2, 5, 1, 0, 3]] - (24, 12)
     log, new = rounds(tmp_path / "log.csv", site.roam(8)), tmp_path / "new.wifiloc"
@@ -127,7 +128,7 @@ def test_logs_that_contradict_the_ap_file_teach_nothing(trained, tmp_path, capsy
 def test_check_names_the_ap_that_update_would_refuse(trained, tmp_path, capsys, mistyped_m):
     """Most fixes stay `ok`, and the AP's ranges are too short at too few places to be a move."""
     site = DemoSite()
-    site.move_ap(1, mistyped_m)
+    move_ap(site, 1, mistyped_m)
     log = rounds(tmp_path / "log.csv", site.roam(12))
     status = main(["check", str(trained / "unsurveyed.wifiloc"), log, "--json"])
     health = json.loads(capsys.readouterr().out)

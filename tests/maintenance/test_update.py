@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.office import move_ap
 from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
 from calibration.survey.tables import TableReader
 from edge.bundle.archive import describe, load_bundle, save_bundle
@@ -47,7 +48,7 @@ def unchanged(result, bundle):
 def test_a_moved_ranging_ap_is_named_and_used_again(room, update):
     site = DemoSite()
     first = scores(room, roam(DemoSite()))
-    site.move_ap(0, 8.0)
+    move_ap(site, 0, 8.0)
     result = update(room, roam(site), updates=150)
     assert result.aps["moved"] == [site.bssids[0]] and not result.failures
     assert all(one.new < one.old for one in result.figures if "held-out" in one.what)
@@ -71,7 +72,7 @@ def test_a_replacement_takes_over_the_map_where_no_log_went(office, update):
 
 def test_a_dead_ap_is_retired_and_a_new_ranging_one_is_mapped(room, update):
     site = DemoSite()
-    site.move_ap(2, 8.0)
+    move_ap(site, 2, 8.0)
     names = {site.bssids[2]: NEW}
     result = update(room, renamed(roam(site), names), updates=150)
     assert (result.aps["retired"], result.aps["new"]) == ([site.bssids[2]], [NEW])
@@ -127,7 +128,7 @@ def test_a_worse_bundle_is_not_given(room, update, monkeypatch):
     """The tuning shakes the GTCN's weights, and leaves no time for them to settle."""
     monkeypatch.setattr(networks, "_rate", lambda full_rate, updates: 0.5)
     site = DemoSite()
-    site.move_ap(2, 8.0)
+    move_ap(site, 2, 8.0)
     result = update(room, renamed(roam(site), {site.bssids[2]: NEW}), updates=10)
     assert result.bundle is None and any(figure.worse for figure in result.figures)
 
@@ -170,7 +171,7 @@ def test_a_bundle_of_format_1_is_refused(tmp_path, capsys):
 def test_aps_wait_while_the_logs_lie_along_one_line(room, update):
     """The new AP hangs across the corridor from the old one, and reads the same along it."""
     site = DemoSite()
-    site.move_ap(1, 11.0)
+    move_ap(site, 1, 11.0)
     along_m = 12 + 10 * np.sin(np.arange(400) / 20)
     items = [site.scan(0.5 * at, np.array([x_m, 6.0]), 1) for at, x_m in enumerate(along_m)]
     result = update(room, renamed(items, {site.bssids[1]: NEW}))

@@ -15,6 +15,7 @@ from benchmarks.damage import with_wheels
 from benchmarks.headline import with_few_aps
 from benchmarks.integrity import room_figures
 from benchmarks.motion import on_the_mall
+from benchmarks.office import simulated_survey
 from benchmarks.parts import MOTION, measured, scores, with_odometry
 from benchmarks.scenarios import new_localizer
 from benchmarks.sites import CETC, LIBRARY, MALL, PLAZA, ROOMS, RTT_SITES, SITES, WALKS
@@ -23,7 +24,7 @@ from calibration.evaluation.scores import fixes_and_truths, follow, sequence_eve
 from calibration.ground import lay_ground
 from calibration.plans import survey_plans
 from calibration.report.tables import floor_reports
-from calibration.simulated_office import Labelled, simulated_survey
+from calibration.simulated_office import Labelled
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle, load_bundle

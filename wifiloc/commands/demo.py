@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from calibration.evaluation.scored_scans import ScoredScans, score_scans
 from calibration.plans import survey_plans
-from calibration.report.scored_scans import ScoredScans, score_scans
 from calibration.simulated_office import DemoSite, draw_plan, rooms_geojson, write_labelled_log
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey

@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from calibration.cleaning.scale import check_test_scale
-from calibration.evaluation.enough import MIN_TAIL_POINTS
+from calibration.evaluation.scored_scans import ScoredScans, score_fixes
 from calibration.evaluation.scores import fixes_and_truths
-from calibration.evaluation.verdict import FIX_XY, verdict, verdict_text
+from calibration.evaluation.verdict import FIX_XY, MIN_TAIL_POINTS, verdict, verdict_text
 from calibration.plans import in_floor_frames, survey_plans
-from calibration.report.scored_scans import ScoredScans, score_fixes
 from calibration.survey.ap_file import ApFile, read_ap_file, read_aps_alone
 from calibration.survey.dates import survey_dates
 from calibration.survey.model import XY, Survey

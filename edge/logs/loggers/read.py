@@ -12,7 +12,6 @@ from edge.logs.loggers import anyplace, getsensordata, trace
 from edge.logs.loggers.records import AppReading, Recording
 from edge.logs.rows import Rows, refuse_rows
 from edge.motion.pedometer import Pedometer
-from edge.motion.samples import InertialSample
 from edge.scan import FULL, MOTION, RSS, WAYPOINT, Motion, ap_key
 from edge.site import Place
 
@@ -25,13 +24,6 @@ def logger_of(path: str) -> Optional[ModuleType]:
     first = next((line for line in lines if line[:1] not in ("", "#", "%")), "")
     loggers = (trace, getsensordata, anyplace)
     return next((logger for logger in loggers if logger.FIRST_LINE.match(first)), None)
-
-
-def read_inertial(path: str) -> Iterator[InertialSample]:
-    """A walk's samples, run after run and in time order within each. Other files have none."""
-    logger = logger_of(path)
-    for recording in logger.recordings(path, False) if logger else ():
-        yield from recording.samples
 
 
 def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:

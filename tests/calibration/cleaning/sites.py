@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibration.simulated_office import Labelled, simulated_survey
+from benchmarks.office import simulated_survey
+from calibration.simulated_office import Labelled
 from edge.scan import FULL, Reading, Scan
 
 # Size in metres, APs, the grid's spacing in metres, and the range of losses in dB per decade.

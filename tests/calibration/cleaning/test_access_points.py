@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.campus import CHANGES, HOTSPOT, Campus, floor_accuracy
+from benchmarks.office import simulated_survey
 from calibration.cleaning.access_points import access_points, unfit_aps
-from calibration.simulated_office import simulated_survey
 from calibration.survey.ap_file import ApFile
 from calibration.survey.read import read_survey
 from calibration.train import Recipe

@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.office import simulated_survey
 from benchmarks.scenarios import shifted
 from calibration.cleaning.devices import align_devices
 from calibration.cleaning.moved_aps import prefer_newest
 from calibration.cleaning.scale import check_scale, check_test_scale
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey import limits
 from calibration.survey.model import combine
 from calibration.survey.read import read_survey

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.office import simulated_survey
 from calibration.cleaning.mistyped_places import drop_stray_places
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey.model import combine
 from edge.scan import RANGE, RSS
 from tests.calibration.cleaning.sites import Site

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.office import simulated_survey
 from calibration.evaluation.held_out import hold_out
 from calibration.evaluation.scores import localize, score
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey.model import scan_places
 from calibration.survey.read import read_survey
 from tests.support import new_localizer

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks.campus import Campus
+from benchmarks.office import simulated_survey
 from calibration.evaluation.held_out import hold_out
 from calibration.level_map.fit import MAX_FALSE_ALARM_RATE, choose_spec, fit_levels
 from calibration.level_map.trials import HeldOutScan, inside_shares
-from calibration.simulated_office import DemoSite, simulated_survey
+from calibration.simulated_office import DemoSite
 from calibration.survey.fingerprints import to_fingerprints
 from edge.bundle.level_map import TILE
 from edge.constants import TILES_COMPARED

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibration.report.scored_scans import score_scans
+from calibration.evaluation.scored_scans import score_scans
 from edge.fix import OK, Fix
 
 

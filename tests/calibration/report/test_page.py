@@ -7,10 +7,9 @@ import pytest
 
 from calibration.simulated_office import draw_plan
 from edge.bundle.archive import load_bundle
-from edge.plans.file import save_plans
 from tests.calibration.test_plans import COMPASS_EAST
 from tests.edge.plans.test_earth import control_points
-from tests.support import need, run
+from tests.support import need, run, save_plans
 
 NAME = "<img src=x onerror=document.title='ran'>$\\bad$"
 

@@ -5,9 +5,9 @@ import gzip
 import pytest
 
 from edge.errors import InputError
-from edge.logs.loggers.read import read_inertial
 from edge.logs.reader import read_labelled, read_scan_log
 from edge.scan import Reading, Scan
+from tests.support import read_inertial
 
 A, B = "02:00:00:00:00:0a", "02:00:00:00:00:0b"
 T = 1700000000

@@ -8,12 +8,12 @@ from edge.bundle.archive import Bundle, load_bundle, save_bundle
 from edge.bundle.plans import pack_plans
 from edge.errors import InputError
 from edge.plans.earth import to_degrees
-from edge.plans.file import read_plans, save_plans
+from edge.plans.file import read_plans
 from edge.plans.image import PNG, grey_png
 from edge.plans.plan import Plan
 from edge.site import Georeference
 from tests.edge.plans.test_earth import control_points
-from tests.support import run
+from tests.support import run, save_plans
 
 GREY = np.arange(24, dtype=np.uint8).reshape(4, 6)
 PLAN = Plan(None, "1", grey_png(GREY), PNG, (6, 4), 0.5, (10.0, 20.0))

@@ -8,7 +8,6 @@ import numpy as np
 from edge.clock import VirtualClock
 from edge.logs.reader import read_labelled
 from edge.logs.writer import LogWriter
-from edge.plans.file import save_plans
 from edge.plans.image import PNG, grey_png
 from edge.plans.plan import Plan
 from edge.scan import FULL, Reading, Scan
@@ -16,6 +15,7 @@ from edge.site import Floor
 from edge.sources.feeds import Feed
 from edge.survey.controller import Controller
 from edge.survey.floors import Floors
+from tests.support import save_plans
 
 IMAGE = grey_png(np.full((100, 200), 255, np.uint8))
 _IDS = map(str, itertools.count())

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from edge.logs.reader import read_labelled
-from edge.plans.file import read_plans, save_plans
+from edge.plans.file import read_plans
 from edge.plans.image import grey_png
 from edge.plans.plan import ControlPoint
 from tests.edge.survey.site import IMAGE, Site, plan, scan
+from tests.support import save_plans
 
 
 def survey_both(site):
