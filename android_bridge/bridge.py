@@ -13,11 +13,11 @@ from edge.api.site import Site
 from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
-from edge.estimator.profile import load_profile
 from edge.fix import Fix, stopped
 from edge.inference.selection import AUTO, PRECISION_CHOICES, start_inference
 from edge.loop.budget import Budget
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
+from edge.profile import load_profile
 from edge.sources.feeds import Feed
 from edge.tools.bench import BenchPlan, open_bundle, run_bench
 

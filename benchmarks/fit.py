@@ -24,8 +24,8 @@ _SHARES = (
     "any_heading_share",
     "map_share",
     "map_floor_share",
-    "range_spend",
-    "level_spend",
+    "range_discount",
+    "level_discount",
     "residual_gain",
     "jitter",
 )
@@ -33,20 +33,20 @@ _SHARES = (
 GROUPS = {
     "ranging": (
         RANGING_TRIALS,
-        "range_power range_spend gtcn_power surveyed_power rss_power range_bound map_reach_m "
+        "range_power range_discount gtcn_power surveyed_power rss_power range_bound map_reach_m "
         "wheel_m2_m wheel_rad2_m wheel_scale_deviation wheel_changes_per_s unaided_changes_per_s "
         "jitter range_jump_cost check_power range_blur_m range_misfit_blur_m range_surprise_limit "
         "residual_gain fault_limit suspicion_gain swap_cost other_device_chance offset_bound "
-        "range_length_m wander_m2_s check_bound circle_share arm_deviation_m arm_m2_m",
+        "range_correlation_m wander_m2_s check_bound circle_share arm_deviation_m arm_m2_m",
     ),
     "rssi": (
         RSSI_TRIALS,
-        "level_power kernel_bandwidths kernel_spacings map_share map_power heterognn_power "
+        "level_power kernel_by_bandwidth kernel_by_spacing map_share map_power heterognn_power "
         "map_floor_share "
         "step_m2_m step_rad2_m step_scale_deviation compass_deviation_rad step_changes_per_s "
-        "blocked_cost off_path_cost_m level_spend level_bound level_jump_cost jumps_per_s "
-        "level_blur_m level_misfit_blur doubtful_fit speed_m_s speed_memory_s wander_s "
-        "assumed_speed_m_s level_length_m cell_power compass_length_m gather_m kernel_errors "
+        "blocked_cost off_path_cost_m level_discount level_bound level_jump_cost jumps_per_s "
+        "level_blur_m level_misfit_blur half_blur_fit speed_m_s speed_memory_s wander_by_speed_s "
+        "assumed_speed_m_s level_correlation_m cell_power compass_correlation_m averaging_m kernel_by_error "
         "on_path_m off_path_widening widening_power",
     ),
 }

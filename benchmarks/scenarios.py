@@ -14,8 +14,8 @@ from calibration.survey.model import Survey
 from edge.bundle.archive import FP32, Bundle
 from edge.estimator.localizer import Localizer
 from edge.estimator.parameters import DEFAULTS, Parameters
-from edge.estimator.profile import Profile
 from edge.inference.onnx_backend import OnnxBackend
+from edge.profile import Profile
 from edge.report_text import number, table
 from edge.scan import RANGE
 from edge.site import Place

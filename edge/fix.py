@@ -70,9 +70,6 @@ class Fix(NamedTuple):
     def because(self, reason: Optional[Reason]) -> "Fix":
         return self._replace(code=reason.code, reason=reason.text) if reason else self
 
-    def with_latency(self, latency_ms: float) -> "Fix":
-        return self._replace(latency_ms=latency_ms)
-
     def to_json(self) -> str:
         return _ENCODER.encode(dict(zip(self._fields, self)))
 

@@ -14,9 +14,9 @@ from edge.cached import CacheFilter
 from edge.estimator.gtcn import GtcnStream
 from edge.estimator.heterognn import run_heterognn
 from edge.estimator.particles import as_complex
-from edge.estimator.profile import Profile
 from edge.estimator.scan_pool import ScanPool
 from edge.inference.backend import NetworkLoader
+from edge.profile import Profile
 from edge.scan import MAX_SWEEP_S
 from edge.site import ap_index
 

@@ -11,10 +11,10 @@ from edge.api.site import Site
 from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import MonotonicClock
 from edge.errors import Say
-from edge.estimator.profile import Profile, load_profile
 from edge.inference.backend import Runtime
 from edge.inference.onnx_backend import OnnxRuntime
 from edge.inference.selection import AUTO, PRECISION_CHOICES, start_inference
+from edge.profile import Profile, load_profile
 from edge.sources.feeds import ReplayRadio, replay_radios
 from edge.sources.radio import Radio
 from wifiloc.printing import say

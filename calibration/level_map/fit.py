@@ -15,10 +15,10 @@ from edge.bundle.level_map import LevelMap, PlaceLevels
 from edge.bundle.level_smoothing import smooth_levels, spacing_m
 from edge.errors import InputError
 from edge.estimator.diagnosis import bounded_fit, offset_doubt, running_gain
-from edge.estimator.evidence import Offset
 from edge.estimator.level_likelihood import LevelLikelihood
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.particles import as_complex, covariance_m2, normalised
+from edge.estimator.sensor_model import Offset
 from edge.fix import CHI2_95
 from edge.places import group_places
 from edge.site import LevelMapSpec

@@ -16,9 +16,9 @@ from edge.bundle.archive import Bundle
 from edge.errors import InputError
 from edge.estimator.localizer import Localizer
 from edge.estimator.parameters import DEFAULTS, Parameters
-from edge.estimator.profile import Profile
 from edge.fix import Fix
 from edge.inference.networks import Inference
+from edge.profile import Profile
 from edge.scan import FULL, Reading
 
 

@@ -11,13 +11,13 @@ from edge.cached import Fresh
 from edge.constants import DRIFT_M_S, MIN_APS, OK_PROBABILITY, OK_WITHIN_M, OK_WITHIN_RANGING_M
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.estimate import Cluster, Estimate
-from edge.estimator.evidence import SensorModel, Travel
 from edge.estimator.filter import Cloud, ParticleFilter
 from edge.estimator.hint import PendingHint
 from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.odometry import Odometry, Pose
 from edge.estimator.parameters import Parameters
 from edge.estimator.scan_pool import POOL_S
+from edge.estimator.sensor_model import SensorModel, Travel
 from edge.estimator.sensors import Sensors
 from edge.estimator.zone import ZoneDecision
 
@@ -171,7 +171,7 @@ class Belief:
         """A check costs as much as two scans, so a fast radio gets fewer while all is well."""
         interval_s = self._parameters.check_s
         if self._all_clear and time_s - self.heard_s < interval_s:
-            interval_s = self._parameters.calm_check_s
+            interval_s = self._parameters.rare_check_s
         return time_s - self._checked_s >= interval_s
 
     def _weigh(self, models: Sequence[SensorModel], check: bool, places: bool) -> bool:

@@ -10,10 +10,10 @@ import statistics
 from typing import Deque, Dict, FrozenSet, Mapping, NamedTuple, Optional, Tuple
 
 from edge.estimator.estimate import Estimate
-from edge.estimator.evidence import MeasuredOffsets, Offset, Residuals, Suspect
 from edge.estimator.offsets import OffsetFilter
 from edge.estimator.parameters import Parameters
-from edge.estimator.profile import Profile
+from edge.estimator.sensor_model import MeasuredOffsets, Offset, Residuals, Suspect
+from edge.profile import Profile
 
 # Offsets of about this size are no sign of being elsewhere. Levels get more room beside ranges.
 _HARMLESS_M, _HARMLESS_DB, _HARMLESS_BESIDE_RANGES_DB = 0.7, 2.5, 4.0
@@ -134,7 +134,7 @@ class Diagnosis:
             self.applied == self.trusted
             and not penalty
             and worst_misfit < _USUAL_MISFIT
-            and min(residuals.fit, self._penalised_fit) > self._parameters.doubtful_fit
+            and min(residuals.fit, self._penalised_fit) > self._parameters.half_blur_fit
         )
 
     @property
@@ -145,7 +145,7 @@ class Diagnosis:
     @property
     def misfit_share(self) -> float:
         """Goes from 0 where the readings fit well, to 1 where they fit badly."""
-        return (1 - math.tanh((self._fit - self._parameters.doubtful_fit) / 2)) / 2
+        return (1 - math.tanh((self._fit - self._parameters.half_blur_fit) / 2)) / 2
 
     def untrusted_offsets(self, ranges_hold: bool) -> Optional[Profile]:
         """The offsets that make the readings fit, if they are too large to be trusted yet."""

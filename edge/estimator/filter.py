@@ -14,11 +14,11 @@ import numpy as np
 from edge.bundle.ground import Ground
 from edge.constants import DRIFT_M_S, OK_PROBABILITY
 from edge.estimator.estimate import Angle, Cluster, Estimate, likeliest_floor, mean_angle
-from edge.estimator.evidence import Proposal, SensorModel
 from edge.estimator.hint import HEADING_ERROR_RAD, HeadingTrial, Hint, match_hints
 from edge.estimator.motion_model import Control, MotionModel, likely_moves_m
 from edge.estimator.parameters import Parameters
 from edge.estimator.particles import STEPS, UNAIDED, WHEELS, Noise, Particles, normalised, squared
+from edge.estimator.sensor_model import Proposal, SensorModel
 
 JUMPED = -1  # stands for the parent of a candidate that was drawn afresh
 _MIN_EFFECTIVE_SHARE = 0.5  # the filter resamples below this effective sample size
@@ -266,7 +266,7 @@ class ParticleFilter:
         if trust > 0.5:
             rotation = self._rotation(cluster.weight * (self.particles.mode != UNAIDED))
             unmeasured_s = stood_s
-        unmeasured_m = self._parameters.stray_m_s * unmeasured_s
+        unmeasured_m = self._parameters.unmeasured_m_s * unmeasured_s
         if self._trial:
             unmeasured_m += self._trial.untested_m(ahead.step_m or 0j, cluster.within_m)
         margin_m = math.hypot(blur_m, unmeasured_m)

@@ -7,9 +7,9 @@ import numpy as np
 
 from edge.cached import Fresh
 from edge.errors import BackendError
-from edge.estimator.profile import Profile
 from edge.features.rolling import MAX_GAP_S, MIN_STEP_S, STEP_S, FeatureStream
 from edge.inference.backend import Backend
+from edge.profile import Profile
 from edge.scan import RANGE
 from edge.site import GtcnSpec
 

@@ -9,7 +9,13 @@ from edge.bundle.archive import Bundle
 from edge.bundle.level_map import LEVEL_MAP, TILE, LevelMap, largest
 from edge.bundle.level_smoothing import spacing_m
 from edge.constants import MIN_APS, TILES_COMPARED
-from edge.estimator.evidence import (
+from edge.estimator.heterognn import run_heterognn
+from edge.estimator.level_likelihood import Comparison, LevelLikelihood
+from edge.estimator.parameters import Parameters
+from edge.estimator.particles import Noise, as_complex, normalised, safe_dot, squared
+from edge.estimator.replaced import replaced_share
+from edge.estimator.scan_pool import PooledScan
+from edge.estimator.sensor_model import (
     STUDENT_DEGREES,
     LogLikelihood,
     MeasuredOffsets,
@@ -22,12 +28,6 @@ from edge.estimator.evidence import (
     Travel,
     aps_to_ignore,
 )
-from edge.estimator.heterognn import run_heterognn
-from edge.estimator.level_likelihood import Comparison, LevelLikelihood
-from edge.estimator.parameters import Parameters
-from edge.estimator.particles import Noise, as_complex, normalised, safe_dot, squared
-from edge.estimator.replaced import replaced_share
-from edge.estimator.scan_pool import PooledScan
 from edge.inference.backend import Backend
 
 KERNELS = 48
@@ -72,10 +72,10 @@ class LevelModel(SensorModel):
 
         used = level_map.log_silence > -np.inf
         apart_m = spacing_m(level_map.floor.repeat(TILE)[used.ravel()], level_map.xy_m[used])
-        smoothing_m = parameters.kernel_bandwidths * spec.bandwidth_m
+        smoothing_m = parameters.kernel_by_bandwidth * spec.bandwidth_m
         error_m = math.sqrt(spec.error_m2 + network.cell_m**2 / 12)
-        self._proposal_m = math.hypot(smoothing_m, parameters.kernel_spacings * apart_m) or 1.0
-        self._kernel_m = math.hypot(self._proposal_m, parameters.kernel_errors * error_m)
+        self._proposal_m = math.hypot(smoothing_m, parameters.kernel_by_spacing * apart_m) or 1.0
+        self._kernel_m = math.hypot(self._proposal_m, parameters.kernel_by_error * error_m)
         self.lead_s, self.blur_m = spec.lead_s, parameters.level_blur_m
         self.misfit_blur_m = parameters.level_misfit_blur * error_m
         self.reset()
@@ -87,7 +87,7 @@ class LevelModel(SensorModel):
     def reset(self) -> None:
         parameters, aps = self._parameters, len(self._physical_aps)
         self._tempering = Tempering(
-            aps, parameters.level_power, parameters.level_spend, parameters.level_length_m
+            aps, parameters.level_power, parameters.level_discount, parameters.level_correlation_m
         )
         self.replaced_share: Optional[float] = None  # a running mean over full scans
 
@@ -104,7 +104,7 @@ class LevelModel(SensorModel):
         self.seen_s, self.scans_s, self.aps = scan.seen_s, scan.scans_s, set(physical_aps.tolist())
         self._by_odometry_m = travel.by_odometry_m
         aided = travel.by_odometry_m and not floor_only
-        self.jump_cost = parameters.led_jump_cost if aided else parameters.level_jump_cost
+        self.jump_cost = parameters.aided_jump_cost if aided else parameters.level_jump_cost
         powers = self._tempering.take_powers(scan.aps[scan.new], travel.probable_m)
         self._power = powers.sum() / len(scan.aps)
 
@@ -169,7 +169,7 @@ class LevelModel(SensorModel):
                 parts.append(_Kernels(compared.floor[own], places_m[own], weight))
         kernels = _thinned(_Kernels(*map(np.concatenate, zip(*parts))))
         # A power below 1 means that on held-out scans the mean of many places beat the likeliest.
-        return _averaged(kernels, parameters.gather_m) if power < 1 else kernels
+        return _averaged(kernels, parameters.averaging_m) if power < 1 else kernels
 
     def _find_residuals(
         self, compared: Comparison, log_likelihood: np.ndarray, chance: np.ndarray

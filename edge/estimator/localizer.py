@@ -12,13 +12,13 @@ from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.hint import Hint, PendingHint, unconfirmed_fix
 from edge.estimator.odometry import Odometry
 from edge.estimator.parameters import DEFAULTS, Parameters
-from edge.estimator.profile import Profile
 from edge.estimator.sensors import Sensors
 from edge.estimator.status import read_fix
 from edge.estimator.trimming import Trimmer
 from edge.features.rolling import MIN_STEP_S
 from edge.fix import NO_FIX, NO_KNOWN_AP, NO_READINGS, SILENCE, UNSUPPORTED_READINGS, Fix, Reason
 from edge.inference.backend import NetworkLoader
+from edge.profile import Profile
 from edge.scan import FULL, MAX_SWEEP_S, Event, Motion, Scan
 from edge.site import ap_index
 

@@ -115,7 +115,7 @@ class MotionModel:
     def _towards_east_rad(self, particles: Particles, path_m: float) -> np.ndarray:
         """Pulls each rotation back to east, as a compass does not drift, if the phone is ahead."""
         off_rad = np.angle(particles.site_from_odometry * self._from_east[particles.floor])
-        share = -math.expm1(-path_m / self._parameters.compass_length_m)
+        share = -math.expm1(-path_m / self._parameters.compass_correlation_m)
         return share * np.where(abs(off_rad) < _HELD_AHEAD_RAD, off_rad, 0)
 
     def _unaided(
@@ -130,7 +130,7 @@ class MotionModel:
         coast_s = memory_s * math.tanh(gap_s / memory_s / 2)
         spread_m2 = 2 * parameters.speed_m_s**2 * memory_s * max(gap_s - 2 * coast_s, 0)
         spread_m2 += parameters.wander_m2_s * gap_s
-        deviation_m = np.sqrt(spread_m2 + parameters.wander_s * gap_s * squared(new_m_s))
+        deviation_m = np.sqrt(spread_m2 + parameters.wander_by_speed_s * gap_s * squared(new_m_s))
         return new_m_s, coast_s * (velocity_m_s + new_m_s) + deviation_m * errors
 
     def _velocities_m_s(self, count: int, noise: Noise) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.estimator.evidence import MeasuredOffsets
 from edge.estimator.parameters import Parameters
-from edge.estimator.profile import Profile
+from edge.estimator.sensor_model import MeasuredOffsets
+from edge.profile import Profile
 
 _SAME_OFFSET_SHARE = 0.3  # the chance that another device has the same value for one offset
 _TRUSTED_CHANCE = 0.9

@@ -25,9 +25,9 @@ class Parameters(NamedTuple):
     speed_m_s: float = 1.3  # the root mean square on each axis
     speed_memory_s: float = 6.0  # the mean time until a velocity is drawn anew
     wander_m2_s: float = 0.15  # a random walk on top of the velocity
-    wander_s: float = 0.3  # the random walk grows by this times the squared speed
+    wander_by_speed_s: float = 0.3  # the random walk grows by this times the squared speed
     assumed_speed_m_s: float = 1.1  # turns time into travel, which decorrelates the readings
-    stray_m_s: float = 0.7  # `ok` allows for this speed on each axis since the last scan
+    unmeasured_m_s: float = 0.7  # `ok` allows for this speed on each axis since the last scan
 
     # Motion with odometry. Variances are per metre travelled.
     wheel_m2_m: float = 0.002
@@ -37,7 +37,7 @@ class Parameters(NamedTuple):
     step_rad2_m: float = 0.003
     step_scale_deviation: float = 0.12
     compass_deviation_rad: float = 0.14
-    compass_length_m: float = 25.0  # the correlation length of a compass's error
+    compass_correlation_m: float = 25.0  # the correlation length of a compass's error
     any_heading_share: float = 0.2  # phones that do not point ahead; above 1 - OK_PROBABILITY
     arm_deviation_m: float = 0.2  # the prior on the lever arm from the odometry to the antenna
     arm_m2_m: float = 0.0004
@@ -54,15 +54,15 @@ class Parameters(NamedTuple):
     # Jumps to another place or floor. A *check* tests for a jump and for faults.
     jumps_per_s: float = 0.003
     check_s: float = 0.55  # the least time between two checks
-    calm_check_s: float = 2.1  # replaces `check_s` while every reading fits
+    rare_check_s: float = 2.1  # replaces `check_s` while every reading fits
     range_jump_cost: float = 3.0  # a new place must fit better by this before a jump gains odds
     level_jump_cost: float = 0.6
-    led_jump_cost: float = 1.5  # for levels while odometry is trusted: a jump loses the heading
+    aided_jump_cost: float = 1.5  # for levels while odometry is trusted: a jump loses the heading
 
     # Ranges, and the levels that come with them.
     range_power: float = 0.96  # for an AP's first reading at a place
-    range_spend: float = 0.4  # each further reading there has this share less power
-    range_length_m: float = 0.75  # the correlation length of a range's error
+    range_discount: float = 0.4  # each further reading there has this share less power
+    range_correlation_m: float = 0.75  # the correlation length of a range's error
     range_bound: float = 4.0  # on one reading's cost, beyond an outlier's
     range_map_power: float = 1.0
     rss_power: float = 0.5  # for a level, where a range has 1
@@ -80,14 +80,16 @@ class Parameters(NamedTuple):
     wall_blur: float = 0.5  # the share of the ranges' residuals that averaging cannot remove
     wall_length_m: float = 10.0  # that share fades over this much travel by odometry
     wall_gain: float = 0.1  # for the mean squared residual
-    misplaced_blur: float = 1.0  # the share for ranges that read short, which does not fade
-    excess_cost: float = 0.5  # an AP's power is divided by 1 + this x its squared long residual
-    excess_gain: float = 0.2  # for the mean of that square
+    short_range_blur: float = 1.0  # the share for ranges that read short, which does not fade
+    long_range_discount: float = (
+        0.5  # an AP's power is divided by 1 + this x its squared long residual
+    )
+    long_range_gain: float = 0.2  # for the mean of that square
 
     # Levels. Their likelihood is a sum of kernels, one at each likely place.
     level_power: float = 1.1  # these three mean the same as for ranges
-    level_spend: float = 0.05
-    level_length_m: float = 2.2
+    level_discount: float = 0.05
+    level_correlation_m: float = 2.2
     level_bound: float = 7.0  # on one scan's cost at any place or floor
     heterognn_searches: bool = True  # if not, the map scores the tiles most like the scan
     map_share: float = 0.65  # the map's share of the kernels' weight; the network has the rest
@@ -95,14 +97,16 @@ class Parameters(NamedTuple):
     map_power: float = 1.3  # the map's and the network's powers, in weighing the map's places
     heterognn_power: float = 0.7
     cell_power: float = 2.0  # the network's power, in weighing its own cells
-    kernel_bandwidths: float = 0.35  # a kernel's scale has this share of the map's bandwidth,
-    kernel_spacings: float = 0.33  # this share of the distance between the map's places,
-    kernel_errors: float = 0.9  # and, for weighing, this share of the map's held-out error
+    kernel_by_bandwidth: float = 0.35  # a kernel's scale has this share of the map's bandwidth,
+    kernel_by_spacing: float = 0.33  # this share of the distance between the map's places,
+    kernel_by_error: float = 0.9  # and, for weighing, this share of the map's held-out error
     on_path_m: float = 1.5  # the map is valid within this distance of the survey's paths
     off_path_widening: float = 3.0  # a kernel widens by this for each metre further off
     off_path_blur: float = 0.6  # and the fix blurs by this
     widening_power: float = 0.25  # a kernel's height is divided by its area to this power
-    gather_m: float = 10.0  # the radius over which kernels are averaged, on sites that gain by it
+    averaging_m: float = (
+        10.0  # the radius over which kernels are averaged, on sites that gain by it
+    )
     level_blur_m: float = 1.0
     level_misfit_blur: float = 1.4  # times the map's held-out error is added where levels fit badly
 
@@ -112,7 +116,7 @@ class Parameters(NamedTuple):
     # What is learned from residuals.
     residual_gain: float = 0.4  # the least gain of the running means of fit and misfit
     visit_length_m: float = 6.0  # travel over which those means fade, and levels show a new place
-    doubtful_fit: float = 2.0  # at this fit, half of the blur for misfit applies
+    half_blur_fit: float = 2.0  # at this fit, half of the blur for misfit applies
     fault_limit: float = 3.5  # an AP is left out if its misfit and suspicion sum to more
     suspicion_gain: float = 0.6  # the share of each place's misfit that is kept as suspicion
     swap_cost: float = 0.3  # two APs must fit better by this when swapped before they are suspected

@@ -12,7 +12,13 @@ import numpy as np
 
 from edge.bundle.grid_map import GridMap
 from edge.cached import Fresh
-from edge.estimator.evidence import (
+from edge.estimator.gtcn import GtcnStream
+from edge.estimator.parameters import Parameters
+from edge.estimator.particles import Noise, safe_dot
+from edge.estimator.range_map import RangeMap, Readings
+from edge.estimator.range_residuals import MAX_READING_COST, fit_offsets, surprise, swap_log_ratios
+from edge.estimator.scan_pool import POOL_S
+from edge.estimator.sensor_model import (
     LogLikelihood,
     Proposal,
     Residuals,
@@ -24,15 +30,9 @@ from edge.estimator.evidence import (
     student_log_density,
     student_noise,
 )
-from edge.estimator.gtcn import GtcnStream
-from edge.estimator.parameters import Parameters
-from edge.estimator.particles import Noise, safe_dot
-from edge.estimator.profile import Profile
-from edge.estimator.range_map import RangeMap, Readings
-from edge.estimator.range_residuals import MAX_READING_COST, fit_offsets, surprise, swap_log_ratios
-from edge.estimator.scan_pool import POOL_S
 from edge.estimator.walls import Walls
 from edge.inference.backend import Backend
+from edge.profile import Profile
 from edge.site import GtcnSpec
 
 _GTCN_WIDENING = 1.5
@@ -67,7 +67,10 @@ class RangeModel(SensorModel):
         parameters, channels = self._parameters, len(self._channel_aps)
         self.stream.reset()
         self._tempering = Tempering(
-            channels, parameters.range_power, parameters.range_spend, parameters.range_length_m
+            channels,
+            parameters.range_power,
+            parameters.range_discount,
+            parameters.range_correlation_m,
         )
         # Each channel's latest value, the offset taken from it, its time, and the travel by then.
         self._values, self._offsets_m = np.zeros(channels, np.float32), np.zeros(channels)

@@ -11,9 +11,9 @@ from typing import Dict, List, Tuple
 import numpy as np
 
 from edge.constants import MIN_APS
-from edge.estimator.evidence import MeasuredOffsets, Offset
 from edge.estimator.particles import normalised, safe_dot
 from edge.estimator.range_map import RangeMap, Readings
+from edge.estimator.sensor_model import MeasuredOffsets, Offset
 
 MAX_READING_COST = 6.0
 _SPACING_M = 0.7  # of the grid of places at which offsets are fitted

@@ -10,11 +10,11 @@ from edge.bundle.grid_map import read_grid_map
 from edge.cached import Fresh
 from edge.constants import MIN_APS, OK_PROBABILITY
 from edge.estimator.diagnosis import Diagnosis
-from edge.estimator.evidence import SensorModel, Travel
 from edge.estimator.level_model import LevelModel
 from edge.estimator.parameters import Parameters
 from edge.estimator.range_model import RangeModel
 from edge.estimator.scan_pool import POOL_S, ScanPool
+from edge.estimator.sensor_model import SensorModel, Travel
 from edge.inference.backend import NetworkLoader
 from edge.scan import PARTIAL
 from edge.site import SURVEY

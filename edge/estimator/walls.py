@@ -50,8 +50,8 @@ class Walls:
         residuals /= np.sqrt(deviation_m**2 + heard.lag_m2[ranges])
         residuals = residuals.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         change = np.maximum(residuals, 0) ** 2 - self._long_squares
-        self._long_squares += parameters.excess_gain * is_new[ranges] * change
-        self.trust[ranges] = 1 / (1 + parameters.excess_cost * self._long_squares)
+        self._long_squares += parameters.long_range_gain * is_new[ranges] * change
+        self.trust[ranges] = 1 / (1 + parameters.long_range_discount * self._long_squares)
 
         residuals, deviation_m = residuals[ranged], deviation_m[ranged]
         square = float(np.mean(residuals**2))
@@ -59,12 +59,14 @@ class Walls:
         mirror_m2 = self._mirror_variance_m2(heard, self._map.ap_m[ranged], deviation_m, place_m)
         self._square = _running_mean(self._square, square, parameters.wall_gain)
         self._short_square = _running_mean(self._short_square, short_square, parameters.wall_gain)
-        self._mirror_m2 = _running_mean(self._mirror_m2, mirror_m2, parameters.excess_gain)
+        self._mirror_m2 = _running_mean(self._mirror_m2, mirror_m2, parameters.long_range_gain)
 
         # Odometry carries the fix past other walls, whose errors cancel.
         share = parameters.wall_blur * math.exp(-by_odometry_m / parameters.wall_length_m)
         # No wall shortens a range. That shows a misplaced AP, whose error no travel cancels.
-        misplaced = parameters.misplaced_blur**2 * max(self._short_square - _USUAL_SHORT_SQUARE, 0)
+        misplaced = parameters.short_range_blur**2 * max(
+            self._short_square - _USUAL_SHORT_SQUARE, 0
+        )
         dilution_m = _dilution_m(self._map.ap_m[ranged] - place_m, deviation_m)
         variance_m2 = dilution_m**2 * (share**2 * self._square + misplaced) + self._mirror_m2
         self.blur_m = math.sqrt(variance_m2)

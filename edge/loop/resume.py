@@ -14,10 +14,10 @@ from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
 from edge.estimator.hint import MIN_DEVIATION_M, Hint
 from edge.estimator.localizer import Localizer
-from edge.estimator.profile import Profile, check_profile
 from edge.files import replacing
 from edge.fix import CHI2_95, MOTION_STOPPED, Fix
 from edge.motion.heading import wrapped
+from edge.profile import Profile, check_profile
 
 _VERSION_KEY, _VERSION = "wifiloc_resume", 1
 MAX_AGE_S = 3 * 86400.0  # a weekend in the dock

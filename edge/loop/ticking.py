@@ -140,7 +140,7 @@ class Loop:
             fix = fix._replace(run=feed.run)
         end_s = self._end_span(FIX, start_s)
         costs.fix.add(end_s - start_s)
-        return fix.with_latency(round(max(0.0, 1000 * (end_s - self._scheduled_s())), 3))
+        return fix._replace(latency_ms=round(max(0.0, 1000 * (end_s - self._scheduled_s())), 3))
 
     def _excuse_deferral(self, fix: Fix) -> Fix:
         """Undoes `stale` if its only cause is that the loop has just deferred a scan.

@@ -5,10 +5,10 @@ from typing import Iterable, Iterator, NamedTuple, Optional, Tuple
 
 from edge.bundle.archive import Bundle
 from edge.errors import InputError
-from edge.estimator.profile import Profile
 from edge.evidence.offsets import Offsets
 from edge.evidence.runs import Run, Source, labelled_fix
 from edge.evidence.table import VisitTable
+from edge.profile import Profile
 from edge.report_text import SEE_INFO, shortened
 from edge.scan import MAX_SWEEP_S, PARTIAL, Reading, Scan
 from edge.site import Floor, Place

@@ -11,12 +11,12 @@ from edge.api.arguments import make_hint
 from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import DiskError, InputError, Say
-from edge.estimator.profile import load_profile, save_profile
 from edge.files import PROFILE, SURVEY, check_output
 from edge.fix import Fix
 from edge.logs.writer import LogWriter
 from edge.loop.resume import ResumeFile
 from edge.loop.session import Session
+from edge.profile import load_profile, save_profile
 from edge.report_text import loop_text
 from edge.scan import Motion
 from edge.sources.feeds import Capture, Feed, Replay, scans_only

@@ -11,13 +11,13 @@ from typing import IO, Iterator, List, Tuple
 from edge.bundle.archive import describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
-from edge.estimator.profile import check_profile, save_profile
 from edge.evidence.runs import follow_logs
 from edge.files import PROFILE, SURVEY, check_output
 from edge.health.summary import site_health
 from edge.health.text import health_text
 from edge.logs.reader import read_labelled
 from edge.logs.writer import LogWriter
+from edge.profile import check_profile, save_profile
 from edge.site import Place
 from edge.sources.feeds import Capture, Feed, Replay, end_to_end, replay_radios, scans_on_one_clock
 from edge.survey.console import HELP, Console

@@ -10,10 +10,10 @@ from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
 from edge.estimator.parameters import HINDSIGHT
-from edge.estimator.profile import load_profile
 from edge.estimator.smoother import smooth
 from edge.evidence.runs import Skipped
 from edge.fix import OK
+from edge.profile import load_profile
 from edge.report_text import shortened
 from edge.scan import Event
 from edge.site import GEOMETRY

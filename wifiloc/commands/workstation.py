@@ -21,8 +21,8 @@ from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.errors import InputError
 from edge.estimator.parameters import DEFAULTS, NETWORKS_ALONE
-from edge.estimator.profile import load_profile
 from edge.files import BUNDLE, check_output, replacing
+from edge.profile import load_profile
 from edge.report_text import EXAMPLES, shortened
 from edge.scan import RANGE
 from wifiloc.printing import say, show

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import edge.fix
 import wifiloc
-from edge.estimator.profile import load_profile
 from edge.logs.reader import read_scan_log
+from edge.profile import load_profile
 from tests.support import follow, new_localizer, run
 from tests.test_released import PROFILE, SITE, WALK
 from tests.trained import ROOT

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.bundle.ground import FloorGround, Ground
-from edge.estimator.evidence import LogLikelihood, Proposal, SensorModel, Tempering
 from edge.estimator.filter import ParticleFilter
 from edge.estimator.motion_model import Control, MotionModel
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.particles import Noise, jittered
+from edge.estimator.sensor_model import LogLikelihood, Proposal, SensorModel, Tempering
 
 CLOCK_S = itertools.count()
 NOW = Control(0.0)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.estimate import Estimate
-from edge.estimator.evidence import MeasuredOffsets, Offset, Residuals
 from edge.estimator.parameters import DEFAULTS
-from edge.estimator.profile import Profile, load_profile
+from edge.estimator.sensor_model import MeasuredOffsets, Offset, Residuals
 from edge.logs.writer import LogWriter
+from edge.profile import Profile, load_profile
 from tests.edge.estimator.damage import (
     apart_m,
     by_rss,

@@ -108,7 +108,7 @@ def test_rare_checks_while_all_fits_delay_a_jump_by_one_usual_check_at_most(room
 
     scans = paced(standing(walk, 10, parked) + standing(walk, len(walk) - 3, 30))
     rare = fresh_fixes(room, scans)
-    usual = fresh_fixes(room, scans, parameters=DEFAULTS._replace(calm_check_s=DEFAULTS.check_s))
+    usual = fresh_fixes(room, scans, parameters=DEFAULTS._replace(rare_check_s=DEFAULTS.check_s))
     assert rare[:parked] != usual[:parked]  # each check draws candidates, so rare ones show
     assert scans_until_found(rare) <= scans_until_found(usual) + math.ceil(DEFAULTS.check_s / 0.2)
 

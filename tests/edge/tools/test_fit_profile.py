@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.estimator.profile import Profile, load_profile, save_profile
 from edge.logs.reader import read_labelled
+from edge.profile import Profile, load_profile, save_profile
 from edge.tools.fit_profile import fit_profile
 from tests.support import run
 

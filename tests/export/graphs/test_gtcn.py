@@ -11,9 +11,9 @@ from calibration.gtcn.training import deviations_m, normalise
 from edge.bundle.archive import describe
 from edge.cached import Fresh
 from edge.estimator.gtcn import GtcnStream
-from edge.estimator.profile import Profile
 from edge.features.rolling import sequence_features
 from edge.inference.onnx_backend import OnnxBackend
+from edge.profile import Profile
 from edge.site import GtcnSpec, Quantity
 from export.graphs.gtcn import gtcn_step_graph
 from export.networks import count_parameters

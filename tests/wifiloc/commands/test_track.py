@@ -8,9 +8,9 @@ import pytest
 
 from edge.bundle.archive import Bundle, save_bundle
 from edge.clock import VirtualClock
-from edge.estimator.profile import Profile, save_profile
 from edge.logs.reader import read_labelled
 from edge.plans.earth import to_metres
+from edge.profile import Profile, save_profile
 from edge.scan import Scan
 from edge.site import Georeference
 from edge.sources.feeds import Replay, ReplayRadio, end_to_end
