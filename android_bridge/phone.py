@@ -6,8 +6,7 @@ from typing import AbstractSet, Any, ContextManager, Iterator, Optional, Union
 
 from android_bridge.host import Host
 from android_bridge.sensors import StepSensors
-from android_bridge.wifi.radio import AndroidRadio
-from android_bridge.wifi.throttle import Throttle
+from android_bridge.wifi.radio import AndroidRadio, Throttle
 from edge.bundle.archive import Bundle
 from edge.clock import SystemClock
 from edge.errors import InputError

@@ -11,8 +11,7 @@ from typing import Any
 from android_bridge.inference.ort_backend import CpuRuntime
 from android_bridge.phone import java_class
 from android_bridge.sensors import DRAIN_INTERVAL_S
-from android_bridge.wifi.radio import AndroidRadio
-from android_bridge.wifi.throttle import Throttle
+from android_bridge.wifi.radio import AndroidRadio, Throttle
 from edge.bundle.archive import FP32, load_bundle
 from edge.bundle.survey_sample import read_sample
 from edge.clock import VirtualClock

@@ -65,7 +65,7 @@ def read_scale(ends_px: Sequence[XY], length: str) -> Json:
 
 
 def floor_text(floor: Floor) -> str:
-    return floor_words(floor) or "The site"
+    return floor_words(floor)
 
 
 def place_text(xy_m: XY) -> str:

@@ -1,13 +1,13 @@
 """The phone's radio: schedules sweeps and ranging requests, and reports outages."""
 
+import collections
 import contextlib
 import math
-from typing import AbstractSet, Any, Iterator, Optional, Union
+from typing import AbstractSet, Any, Deque, Iterator, Optional, Union
 
 from android_bridge.sensors import DRAIN_INTERVAL_S, StepSensors
 from android_bridge.wifi import records
 from android_bridge.wifi.peers import RttResponders
-from android_bridge.wifi.throttle import THROTTLED_INTERVAL_S, Throttle
 from edge.cached import CacheFilter
 from edge.clock import Clock
 from edge.estimator.cadence import RANGING_INTERVAL_S, SWEEP_INTERVAL_S
@@ -32,6 +32,24 @@ _CHECK_S = 1.0  # between checks for an obstacle, which each take several system
 _RETRY_SWEEP_S = 5.0
 _RETRY_BURST_S = 1.0
 _BURST_TIMEOUT_S = 6.0  # Android's own timeout is 5 s
+_THROTTLE_SCANS = 4
+_THROTTLE_WINDOW_S = 122.0  # Android's 120 s, plus a margin for the delay of a request
+_THROTTLED_INTERVAL_S = _THROTTLE_WINDOW_S / _THROTTLE_SCANS
+
+
+class Throttle:
+    """Counts recent scans. Radios share one, because Android's count survives their restarts."""
+
+    def __init__(self) -> None:
+        self._granted_s: Deque[float] = collections.deque(
+            [-math.inf] * _THROTTLE_SCANS, maxlen=_THROTTLE_SCANS
+        )
+
+    def allows(self, now_s: float) -> bool:
+        return now_s >= self._granted_s[0] + _THROTTLE_WINDOW_S - 1e-6
+
+    def count(self, now_s: float) -> None:
+        self._granted_s.append(now_s)
 
 
 class AndroidRadio(Radio):
@@ -114,7 +132,7 @@ class AndroidRadio(Radio):
         elif self._shim.startScan():
             self._throttle.count(now_s)
             self._sweep_error = None
-            self._sweep_due_s = now_s + (THROTTLED_INTERVAL_S if throttled else SWEEP_INTERVAL_S)
+            self._sweep_due_s = now_s + (_THROTTLED_INTERVAL_S if throttled else SWEEP_INTERVAL_S)
         else:
             self._check_obstacle(now_s)
             self._sweep_error = THROTTLED if throttled else SWEEP_FAILED

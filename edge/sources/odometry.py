@@ -12,7 +12,8 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tupl
 from edge.errors import InputError, Say
 from edge.logs.encoding import ODOMETRY
 from edge.scan import ENU, MAX_ODOMETRY, MAX_SWEEP_S, Event, Motion
-from edge.sources.feeds import Feed
+from edge.sources.feeds import Replay
+from edge.sources.radio import Radio
 
 MAX_LINE_BYTES = 16384
 SET_POSE = "set_pose"
@@ -198,24 +199,19 @@ class ReplayedOdometry:
         return due
 
 
-class WithOdometry(Feed):
-    """Adds odometry to a replay that has no motion of its own."""
+class ReplayWithOdometry(Replay):
+    """Replays a radio that has no motion of its own, and adds odometry to it."""
 
     def __init__(
-        self, feed: Feed, odometry: ReplayedOdometry, record: Callable[[Motion], None]
+        self, radio: Radio, odometry: ReplayedOdometry, record: Callable[[Motion], None]
     ) -> None:
-        self._feed, self._odometry, self._record, self.run = feed, odometry, record, feed.run
+        super().__init__(radio)
+        self._odometry, self._record = odometry, record
 
     def take(self, elapsed_s: float, clock_s: float) -> Tuple[float, List[Event]]:
-        now_s, scans = self._feed.take(elapsed_s, clock_s)
-        self.finished, poses = self._feed.finished, self._odometry.until(now_s)
+        now_s, scans = super().take(elapsed_s, clock_s)
+        poses = self._odometry.until(now_s)
         for motion in poses:
             self._record(motion)
         events: List[Event] = [*poses, *scans]
         return now_s, sorted(events, key=lambda event: event.time_s)
-
-    def read_ahead(self, elapsed_s: float) -> None:
-        self._feed.read_ahead(elapsed_s)
-
-    def quiet_until_s(self) -> float:
-        return self._feed.quiet_until_s()

@@ -13,8 +13,7 @@ from typing import AbstractSet, Any, Callable, List, Optional
 
 from android_bridge.phone import java_class
 from android_bridge.sensors import StepSensors
-from android_bridge.wifi.radio import AndroidRadio
-from android_bridge.wifi.throttle import Throttle
+from android_bridge.wifi.radio import AndroidRadio, Throttle
 from edge.clock import Clock
 
 ROOT = Path(__file__).resolve().parents[2]

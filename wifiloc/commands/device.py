@@ -22,7 +22,7 @@ from edge.scan import Motion
 from edge.sources.feeds import Capture, Feed, Replay, scans_only
 from edge.sources.odometry import (
     ReplayedOdometry,
-    WithOdometry,
+    ReplayWithOdometry,
     follow_hints,
     follow_live,
     read_odometry,
@@ -143,7 +143,7 @@ class Locating:
                 recorder.write(motion)
 
         if options.replay:
-            feed = WithOdometry(Replay(radio), odometry, record) if odometry else Replay(radio)
+            feed = ReplayWithOdometry(radio, odometry, record) if odometry else Replay(radio)
             return feed, VirtualClock() if options.fast else MonotonicClock()
         capture, clock = stack.enter_context(Capture(radio)), SystemClock()
 

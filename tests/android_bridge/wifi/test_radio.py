@@ -7,7 +7,7 @@ import pytest
 
 from android_bridge.phone import java_class
 from android_bridge.wifi import radio
-from android_bridge.wifi.throttle import Throttle
+from android_bridge.wifi.radio import Throttle
 from edge.fix import NO_FIX, OK
 from edge.scan import FULL, RANGING, Reading, Scan
 from edge.sources.radio import Outage
