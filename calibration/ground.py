@@ -63,7 +63,11 @@ def lay_ground(
 
 def merged_ground(old: FloorGround, new: FloorGround, redrawn: bool) -> FloorGround:
     """Joins the paths of both. The obstacles are the new ones if `redrawn`, else the old ones."""
-    raster = _covering(np.vstack([Raster.of(one).corners_m() for one in (old, new)]))
+    raster = Raster.of(old)
+    corners_m = np.vstack([raster.corners_m(), Raster.of(new).corners_m()])
+    # A covering raster has a spare row and column, so making one at each update would grow it.
+    if (corners_m != corners_m.clip(*raster.corners_m())).any():
+        raster = _covering(corners_m)
     x_m, y_m = raster.centres_m()
     floor, places_m = np.zeros(x_m.size, int), (x_m + 1j * y_m).ravel()
     (was_blocked, was_off_m), (blocked, off_path_m) = (

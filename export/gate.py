@@ -65,7 +65,7 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
 
 def run_trials(bundle: Bundle, precision: str) -> list[PrecisionComparison]:
     """Scores a precision against FP32, on the bundle's sample of the survey."""
-    samples = {"as surveyed": read_sample(bundle)}
+    samples = {"with all readings": read_sample(bundle)}
     if bundle.heterognn and bundle.heterognn.positions and any(ap.ranging for ap in bundle.aps):
         samples["without ranges"] = without_ranges(samples["as surveyed"])
 

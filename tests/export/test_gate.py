@@ -57,7 +57,7 @@ def test_a_variant_that_loses_accuracy_is_reported_and_refused(room, monkeypatch
 
     to_int8, reported = gate.to_int8, []
     monkeypatch.setattr(gate, "to_int8", careless)
-    with pytest.raises(InputError, match="int8 is refused: as surveyed, RMSE"):
+    with pytest.raises(InputError, match="int8 is refused: with all readings, RMSE"):
         export_bundle(room, "android", lambda *figures: reported.append(figures))
     assert len(reported) == 1
 

@@ -216,3 +216,14 @@ def test_a_labelled_walk_over_surveyed_ground_does_no_harm(room, tmp_path):
     new = update_bundle(without_exports(room), *read_logs(room, [walk]), 300).bundle
     before, after = (scores(one, test, ranges=False)["mean_m"] for one in (room, new))
     assert after <= 1.05 * before
+
+
+def test_the_same_areas_again_leave_the_walkable_ground_as_it_was(room, tmp_path, capsys):
+    site, plans = saved(without_exports(room), tmp_path), tmp_path / "plans.json"
+    (tmp_path / "a.json").write_text(json.dumps(feature(name="hall")))
+    plans.write_text(json.dumps([{"floor": "1", "areas": "a.json", "areas_unit": "m"}]))
+    codes = []
+    for _ in range(2):
+        assert command(capsys, "update", site, "--plans", plans, "-o", site)[0] == 0
+        codes.append(load_bundle(site).ground.rasters[0].codes)
+    assert np.array_equal(*codes)
