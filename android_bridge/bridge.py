@@ -10,10 +10,9 @@ from android_bridge.host import Host
 from android_bridge.phone import Phone
 from edge.api.arguments import FilePath, check_choice
 from edge.api.site import Site
-from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock, MonotonicClock
 from edge.errors import InputError
-from edge.fix import Fix, stopped
+from edge.fix import Fix, stopped_fix
 from edge.inference.selection import AUTO, PRECISION_CHOICES, start_inference
 from edge.loop.budget import Budget
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ, Session
@@ -65,8 +64,9 @@ class Bridge:
         if not (0 < rate_hz <= 1000 and budget_ms > 0):
             raise InputError("rate_hz must be above 0 and at most 1000, and budget_ms above 0")
         check_choice("precision", precision, PRECISION_CHOICES)
-        self._path = os.fspath(path)
-        self.bundle = bundle = load_bundle(self._path, for_device=True)
+        # It is hashed now, since an app may replace or delete the file before `check_latency`.
+        self._file = open_bundle(os.fspath(path), MonotonicClock())
+        self.bundle = bundle = self._file.bundle
         offsets = load_profile(os.fspath(profile)) if profile else None
         self.notes: List[str] = []  # why this backend was chosen, and any overload warning
         self._host = host = host or Phone()
@@ -110,7 +110,7 @@ class Bridge:
         """Calls `on_fix` each tick, on the bridge's thread. Each start resets the filter."""
         if self._in_callback():
             raise InputError("on_fix may stop the bridge, but not start it")
-        feed = self._new_feed(self.bundle)
+        feed = self._new_feed()
         self._clock = StoppableClock(self._host.clock)
         self._thread = threading.Thread(
             target=self._run, args=(feed, on_fix), name="wifiloc-loop", daemon=True
@@ -135,18 +135,16 @@ class Bridge:
 
     def fixes(self, clock: Optional[Clock] = None) -> Generator[Fix, None, None]:
         """Yields a fix each tick, on the caller's thread, until the generator is closed."""
-        return self._fixes(self._new_feed(self.bundle), clock or self._host.clock)
+        return self._fixes(self._new_feed(), clock or self._host.clock)
 
     def check_latency(
         self, duration_s: Optional[float] = None, clock: Optional[Clock] = None
     ) -> Dict[str, Any]:
         """Stops the bridge, runs the latency check, and returns its record for `bench_text`."""
-        # The file is read again, because the record holds its hash and its loading time.
-        file = open_bundle(self._path, MonotonicClock())
         plan, host = self._plan._replace(duration_s=duration_s), self._host
         say, clock = self.notes.append, clock or host.clock
-        feed = self._new_feed(file.bundle)
-        return run_bench(file, self._runtimes, plan, clock, say, feed, host.source)
+        feed = self._new_feed()
+        return run_bench(self._file, self._runtimes, plan, clock, say, feed, host.source)
 
     def _warn(self, message: str) -> None:
         self.notes.append(message)
@@ -155,11 +153,11 @@ class Bridge:
     def _in_callback(self) -> bool:
         return threading.current_thread() is self._thread
 
-    def _new_feed(self, bundle: Bundle) -> ContextManager[Feed]:
+    def _new_feed(self) -> ContextManager[Feed]:
         if self._closed:
             raise InputError("the bridge is closed")
         self.stop()
-        return self._host.feed(bundle, self._motion)
+        return self._host.feed(self.bundle, self._motion)
 
     def _fixes(self, feed: ContextManager[Feed], clock: Clock) -> Generator[Fix, None, None]:
         with feed as scans:
@@ -178,11 +176,11 @@ class Bridge:
             with feed as scans:
                 for fix in self._session.fixes(scans, self._clock):
                     on_fix(fix)
-            on_fix(stopped("the scans have ended"))
+            on_fix(stopped_fix("the scans have ended"))
         except Stopped:
             pass
         except Exception as error:
             self._failure = error
             # Otherwise the app would go on showing the last position.
             with contextlib.suppress(Exception):
-                on_fix(stopped(f"the loop has stopped: {error}"))
+                on_fix(stopped_fix(f"the loop has stopped: {error}"))

@@ -16,7 +16,7 @@ from edge.bundle.archive import Bundle, load_bundle
 from edge.clock import Clock
 from edge.errors import InputError
 from edge.files import replacing
-from edge.fix import stopped
+from edge.fix import stopped_fix
 from edge.logs.writer import LogWriter
 from edge.plans.file import read_entries, read_whole, stored_entry, write_entries
 from edge.plans.image import MAX_IMAGE_BYTES
@@ -108,7 +108,7 @@ class JobRunner:
                 return State(SURVEY, survey=survey.state())
         with self._lock:
             if self._state.fix and self._host.clock.now_s() - self._updated_s > _MAX_FIX_AGE_S:
-                return self._state._replace(fix=stopped("the loop has stalled"))
+                return self._state._replace(fix=stopped_fix("the loop has stalled"))
             return self._state
 
     def _publish(self, clock: Clock, **fields: Any) -> None:

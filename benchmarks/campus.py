@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calibration.simulated_office import Labelled
+from calibration.simulated_office import LabelledScan
 from edge.estimator.localizer import Localizer
 from edge.fix import Fix
 from edge.scan import FULL, Reading, Scan
@@ -44,7 +44,9 @@ class Campus:
         level_dbm = np.repeat(-36 - 33 * np.log10(distance_m) - 11 * storeys + shadow_db, 4)
         return level_dbm - 6 * (self.freq_mhz > 4000)
 
-    def scan(self, time_s: float, xy_m: np.ndarray, floor: int, hotspot: bool = False) -> Labelled:
+    def scan(
+        self, time_s: float, xy_m: np.ndarray, floor: int, hotspot: bool = False
+    ) -> LabelledScan:
         if self._spot != (*xy_m, floor):
             self._spot, self._spot_dbm = (*xy_m, floor), self._mean_dbm(xy_m, floor)
         near = np.flatnonzero(self.audible & (self._spot_dbm > -100))
@@ -56,19 +58,19 @@ class Campus:
         ]
         if hotspot:
             readings.append(Reading(time_s, HOTSPOT, round(self.rng.normal(-38, 3))))
-        return Labelled(Scan(time_s, FULL, readings), xy_m, floor)
+        return LabelledScan(Scan(time_s, FULL, readings), xy_m, floor)
 
     def anywhere(self) -> tuple[np.ndarray, int]:
         return self.rng.random(2) * self.size_m, int(self.rng.integers(self.floors)) + 1
 
-    def survey(self, places: int, scans_per_place: int) -> Iterator[Labelled]:
+    def survey(self, places: int, scans_per_place: int) -> Iterator[LabelledScan]:
         """The surveyor carries the hotspot."""
         for place in range(places):
             xy_m, floor = self.anywhere()
             for index in range(scans_per_place):
                 yield self.scan(4.0 * (place * (scans_per_place + 5) + index), xy_m, floor, True)
 
-    def walk(self, floors: list[int], interval_s: float) -> list[Labelled]:
+    def walk(self, floors: list[int], interval_s: float) -> list[LabelledScan]:
         """One scan on each of `floors` in turn, circling at 1 m/s."""
         radius_m = 0.4 * self.size_m.min()
         angles_rad = np.arange(len(floors)) * interval_s / radius_m
@@ -80,7 +82,7 @@ class Campus:
 
 def changed_scans(
     localizer: Localizer, campus: Campus, change: str, scans: int = 500
-) -> Iterator[tuple[Labelled, Fix]]:
+) -> Iterator[tuple[LabelledScan, Fix]]:
     """Single scans anywhere, after one of CHANGES, each with its fix."""
     one_band = change == CHANGES[1]
     gone = np.repeat(campus.rng.random(len(campus.bssids) // 4) < 1 / 3, 4)

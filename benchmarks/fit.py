@@ -46,8 +46,8 @@ GROUPS = {
         "step_m2_m step_rad2_m step_scale_deviation compass_deviation_rad step_changes_per_s "
         "blocked_cost off_path_cost_m level_discount level_bound level_jump_cost jumps_per_s "
         "level_blur_m level_misfit_blur half_blur_fit speed_m_s speed_memory_s wander_by_speed_s "
-        "assumed_speed_m_s level_correlation_m cell_power compass_correlation_m averaging_m kernel_by_error "
-        "on_path_m off_path_widening widening_power",
+        "assumed_speed_m_s level_correlation_m cell_power compass_correlation_m "
+        "averaging_m kernel_by_error on_path_m off_path_widening widening_power",
     ),
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.simulated_office import SIZE_M, DemoSite, Labelled, write_labelled_log
+from calibration.simulated_office import SIZE_M, DemoSite, LabelledScan, write_labelled_log
 from calibration.survey.model import Survey
 from calibration.survey.read import read_survey
 from edge.fix import Fix
@@ -24,7 +24,7 @@ def write_ap_file(path: Path, site: DemoSite) -> None:
     path.write_text("".join(["ap,x,y,floor\n", *lines]))
 
 
-def simulated_survey(scans: Iterable[Labelled]) -> Survey:
+def simulated_survey(scans: Iterable[LabelledScan]) -> Survey:
     """Writes the scans to a log and reads it back, so that they take a real survey's path."""
     with tempfile.TemporaryDirectory() as folder:
         write_labelled_log(Path(folder, "simulated.csv"), scans)

@@ -76,7 +76,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "moving": headline.moving,
     "health": health.health,
     "updating": updating.updating,
-    "track": track.track,
+    "track": track.track_tables,
     "zones": zones.zones,
     "unsurveyed": unsurveyed.unsurveyed,
     "quantization": headline.quantization,

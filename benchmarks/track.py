@@ -27,7 +27,7 @@ _HOURS = 1, 24
 _LEG_S = 7  # of the simulated robot's, at least on average
 
 
-def track() -> str:
+def track_tables() -> str:
     rows = []
     for name in _SITES:
         found = kept(f"track-{name}", against_live, _SITES[name])

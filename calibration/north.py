@@ -10,7 +10,7 @@ from pygeomag import GeoMag
 from calibration.survey.model import Survey
 from edge.errors import Say
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
-from edge.motion.legs import Odometer, Path
+from edge.motion.legs import RecordedMotion, TimedPath
 from edge.plans.control_points import fit_georeference
 from edge.plans.plan import Plan
 from edge.report_text import shortened
@@ -99,12 +99,14 @@ def _stretches(survey: Survey) -> Iterator[tuple[int, complex]]:
         if sequence not in motions:
             continue
         marks, poses = (
-            Path(one["time_s"].to_numpy(float), (one["x_m"] + 1j * one["y_m"]).to_numpy(complex))
+            TimedPath(
+                one["time_s"].to_numpy(float), (one["x_m"] + 1j * one["y_m"]).to_numpy(complex)
+            )
             for one in (table, motions[sequence])
         )
         floor = table["floor"].to_numpy(int)
         legs, moves = np.diff(marks.xy), np.diff(poses.at(marks.time_s))
-        usable = Odometer(poses).is_whole(marks.time_s) & (np.diff(floor) == 0)
+        usable = RecordedMotion(poses).is_whole(marks.time_s) & (np.diff(floor) == 0)
         usable &= np.diff(marks.time_s) <= MAX_WAYPOINT_GAP_S
         stretch = np.r_[0, np.cumsum(np.abs(legs) * usable)][:-1] // _STRETCH_M
         for at, number in sorted(set(zip(floor[:-1][usable], stretch[usable], strict=True))):

@@ -42,7 +42,7 @@ _WAVES = 24  # plane waves, whose sum is the multipath pattern
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledScan:
     """A scan, with the position and floor at which it was taken."""
 
     scan: Scan
@@ -65,7 +65,7 @@ class DemoSite:
         self._waves_per_m = rng.normal(0, 2.0, (2, count, _WAVES, 2))
         self._phases = rng.uniform(0, 2 * np.pi, (2, count, _WAVES))
 
-    def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> Labelled:
+    def scan(self, time_s: float, xy_m: np.ndarray, floor: int, kind: str = FULL) -> LabelledScan:
         """Only this floor's APs give ranges, and a `ranging` burst hears no others."""
         rng, count = self._rng, len(self.bssids)
         storeys = np.abs(self.ap_floor - floor)
@@ -90,9 +90,9 @@ class DemoSite:
             )
             for ap in np.flatnonzero(heard)
         ]
-        return Labelled(Scan(time_s, kind, readings), xy_m, floor)
+        return LabelledScan(Scan(time_s, kind, readings), xy_m, floor)
 
-    def roam(self, legs: int, floor: int = 1, interval_s: float = STEP_S) -> Iterator[Labelled]:
+    def roam(self, legs: int, floor: int = 1, interval_s: float = STEP_S) -> Iterator[LabelledScan]:
         """Walks at 1 m/s, in straight lines between random points."""
         corners_m = self._rng.uniform(1, np.subtract(SIZE_M, 1), (legs + 1, 2))
         along_m = np.append(0, np.linalg.norm(np.diff(corners_m, axis=0), axis=1).cumsum())
@@ -100,7 +100,7 @@ class DemoSite:
             xy_m = np.array([np.interp(time_s, along_m, axis) for axis in corners_m.T])
             yield self.scan(time_s, xy_m, floor)
 
-    def survey(self, spacing_m: float = 1.5, scans_per_point: int = 20) -> Iterator[Labelled]:
+    def survey(self, spacing_m: float = 1.5, scans_per_point: int = 20) -> Iterator[LabelledScan]:
         """Stands at each point of a grid, with a pause for walking to the next."""
         xs_m, ys_m = (np.arange(spacing_m / 2, size_m, spacing_m) for size_m in SIZE_M)
         time_s = 0.0
@@ -110,7 +110,7 @@ class DemoSite:
                     yield self.scan(round(time_s + index * STEP_S, 3), xy_m, floor)
                 time_s += scans_per_point * STEP_S + 15
 
-    def walk(self, speed_m_s: float = 1.2, interval_s: float = STEP_S) -> Iterator[Labelled]:
+    def walk(self, speed_m_s: float = 1.2, interval_s: float = STEP_S) -> Iterator[LabelledScan]:
         """Walks along ROUTE_M, then back along it on the next floor, and so on."""
         along_m = np.append(0, np.linalg.norm(np.diff(ROUTE_M, axis=0), axis=1).cumsum())
         covered_m = np.arange(0, along_m[-1], speed_m_s * interval_s)
@@ -168,7 +168,7 @@ def _walls_crossed(from_m: np.ndarray, to_m: np.ndarray) -> np.ndarray:
     return (splits_path & splits_wall).sum(axis=1)
 
 
-def write_labelled_log(path: Path, scans: Iterable[Labelled]) -> None:
+def write_labelled_log(path: Path, scans: Iterable[LabelledScan]) -> None:
     with replacing(str(path)) as stream:
         writer = csv.writer(codecs.getwriter("utf-8")(stream))
         writer.writerow(COLUMNS)

@@ -14,7 +14,9 @@ AMPLE_APS = 12  # with this many sound APs, a faulty one does not degrade the fi
 REPLACED_SHARE = 0.5  # a larger share of replaced APs nearby degrades the fix
 REPLACED_CAUSE_SHARE = 0.15  # a larger share is named as the cause if it is degraded anyway
 
-LEARNED_M = 3.0  # on a site with no survey, learned maps are valid this far from the logs' tracks
+LEARNED_REACH_M = (
+    3.0  # on a site with no survey, learned maps are valid this far from the logs' tracks
+)
 
 DRIFT_M_S = 1.0  # an ageing fix's deviation grows at this speed
 FORGET_S = 180.0  # the position is forgotten after this long without readings

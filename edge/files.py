@@ -13,8 +13,12 @@ from typing import IO, Iterator, NamedTuple
 
 from edge.errors import DiskError, InputError
 
-SURVEY, BUNDLE, PROFILE = "survey", "bundle", "profile"
-_SUFFIXES = {SURVEY: (".csv", ".gz", ".xlsx"), BUNDLE: (".wifiloc",), PROFILE: (".json",)}
+SURVEY_FILE, BUNDLE_FILE, PROFILE_FILE = "survey", "bundle", "profile"
+_SUFFIXES = {
+    SURVEY_FILE: (".csv", ".gz", ".xlsx"),
+    BUNDLE_FILE: (".wifiloc",),
+    PROFILE_FILE: (".json",),
+}
 
 
 def open_text(path: str) -> IO[str]:

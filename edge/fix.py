@@ -74,6 +74,6 @@ class Fix(NamedTuple):
         return _ENCODER.encode(dict(zip(self._fields, self)))
 
 
-def stopped(cause: str) -> Fix:
+def stopped_fix(cause: str) -> Fix:
     """The final fix of a loop that has ended, so that nobody goes on showing its last position."""
     return Fix(None, NO_FIX).because(Reason(STOPPED, cause))

@@ -43,6 +43,8 @@ def load_profile(path: str) -> Profile:
         if len(text) > _MAX_CHARACTERS:
             raise ValueError(f"it is over the limit of {_MAX_CHARACTERS:,} characters")
         fields = json.loads(text)
+        if type(fields["format_version"]) is not int:
+            raise ValueError("its format_version is not a whole number")
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{path}: its format is newer than this wifiloc reads; upgrade wifiloc"

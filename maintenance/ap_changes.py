@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from calibration.cleaning.access_points import access_points
-from calibration.cleaning.hotspots import carried
+from calibration.cleaning.hotspots import carried_hotspots
 from calibration.survey.ap_file import ApFile
 from edge.bundle.level_map import PLACES, PlaceLevels
 from edge.evidence.table import VisitTable
@@ -124,7 +124,9 @@ class ApDecision:
             return
         survey, levels = spots.as_survey(bundle, columns), self._levels(spots, columns)
         first_bssid: dict[int, int] = {}  # a physical AP is known by its first BSSID's number
-        entries = zip(columns, access_points(survey, ApFile()), carried(survey), strict=True)
+        entries = zip(
+            columns, access_points(survey, ApFile()), carried_hotspots(survey), strict=True
+        )
         for column, entry, is_hotspot in entries:
             if is_hotspot:
                 continue

@@ -17,7 +17,7 @@ from calibration.radio_map.ap_positions import (
     estimate_ap_position_m,
 )
 from calibration.radio_map.gaussian_process import Samples, fit_fields
-from calibration.survey.model import spots_m
+from calibration.survey.model import with_floor_axis_m
 from edge.bundle.level_map import PlaceLevels, strengths
 from edge.bundle.level_smoothing import spacing_m
 from edge.constants import FAINT_DBM
@@ -89,7 +89,7 @@ class LevelMapper:
             _WIDTH_SPACINGS * spacing_m(places.floor, places.xy_m),
             _MIN_WIDTH_M,
         )
-        rows, columns = (KDTree(spots_m(one.floor, one.xy_m)) for one in (places, spots))
+        rows, columns = (KDTree(with_floor_axis_m(one.floor, one.xy_m)) for one in (places, spots))
         near = rows.sparse_distance_matrix(columns, _REACH_WIDTHS * width_m, output_type="ndarray")
         weights = np.exp(-near["v"] / width_m) * spots.weight[near["j"]]
         self._kernel = sparse.csr_array((weights, (near["i"], near["j"])), (rows.n, columns.n))

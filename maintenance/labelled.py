@@ -9,10 +9,10 @@ from scipy.spatial import KDTree
 
 from calibration.cleaning.access_points import access_points, unfit_aps
 from calibration.cleaning.devices import MAX_DEVIATION, align_devices
-from calibration.cleaning.mistyped_places import drop_stray_places
+from calibration.cleaning.mistyped_places import drop_mistyped_places
 from calibration.cleaning.scale import check_scale
 from calibration.evaluation.scores import localize
-from calibration.survey.model import Survey, spots_m
+from calibration.survey.model import Survey, with_floor_axis_m
 from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
 from edge.evidence.expected import RadioMaps
@@ -46,8 +46,8 @@ def label_problem(bundle: Bundle, survey: Survey, kept: Collection[Floor]) -> st
     wrong = (errors.squared_mahalanobis > 2 * CHI2_95) | errors.wrong_floor
     maps = RadioMaps(bundle)
     old_floor = np.array([bundle.floors.index(one) if one in kept else -1 for one in survey.floors])
-    labels_m = spots_m(old_floor[floor], survey.xy_m)
-    apart_m, _ = KDTree(spots_m(maps.floor, maps.xy_m)).query(labels_m)
+    labels_m = with_floor_axis_m(old_floor[floor], survey.xy_m)
+    apart_m, _ = KDTree(with_floor_axis_m(maps.floor, maps.xy_m)).query(labels_m)
     for at in np.unique(floor):
         own, label = floor == at, survey.floors[at]
         if label in kept:
@@ -66,7 +66,7 @@ def prepared_survey(
     bundle: Bundle, survey: Survey, request: UpdateRequest, say: Say
 ) -> tuple[list[AccessPoint], Survey]:
     """Returns the site's APs followed by the survey's new ones, and the survey numbered by them."""
-    survey = drop_stray_places(survey, say)
+    survey = drop_mistyped_places(survey, say)
     check_scale(survey)
     survey = _aligned(bundle, request.kept, align_devices(survey, say), say)
     index, aps = ap_index(bundle.aps), list(bundle.aps)

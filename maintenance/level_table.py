@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from calibration.level_map.fit import place_levels
 from calibration.survey.fingerprints import Fingerprints, to_fingerprints
-from calibration.survey.model import Survey, spots_m
+from calibration.survey.model import Survey, with_floor_axis_m
 from edge.bundle.arrays import named_arrays
 from edge.bundle.level_map import LEVEL_MAP, PLACES, PlaceLevels, sparse_rows
 from edge.bundle.level_smoothing import not_missing, smooth_levels, spacing_m
@@ -103,7 +103,9 @@ def _nearest(
     places: PlaceLevels, points: PlaceLevels | Fingerprints
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns each point's distance to the nearest place on its floor, and that place."""
-    return KDTree(spots_m(places.floor, places.xy_m)).query(spots_m(points.floor, points.xy_m))
+    return KDTree(with_floor_axis_m(places.floor, places.xy_m)).query(
+        with_floor_axis_m(points.floor, points.xy_m)
+    )
 
 
 def _snapped(prints: Fingerprints, old: PlaceLevels) -> Fingerprints:

@@ -12,7 +12,7 @@ from calibration.cleaning.clean import MIN_PLACES
 from calibration.gtcn.network import MAX_APS
 from calibration.gtcn.stages import GtcnPlan
 from calibration.radio_map.area import SurveyedArea, surveyed_area
-from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_map
+from calibration.radio_map.fit import NOISE_STEPS, MapErrors, RadioMap, fit_radio_map
 from calibration.radio_map.steps import Steps
 from calibration.survey.model import scan_places
 from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, GridMap
@@ -127,13 +127,13 @@ def training_map(spec: GtcnSpec, grid: GridMap, steps: Steps) -> RadioMap:
     return RadioMap(area, np.array(spec.ap_xy_m), mean, deviation, nearest_place, heard, errors)
 
 
-def _errors(grid: GridMap, quantity: int) -> Errors:
+def _errors(grid: GridMap, quantity: int) -> MapErrors:
     """Draws samples of a quantity's errors from the distributions that the map stores."""
     shares = (np.arange(_ERROR_SAMPLES) + 0.5) / _ERROR_SAMPLES
     chance, bins = softmax(grid.log_density[quantity]), np.linspace(-1, 1, ERROR_TABLE)
     of_place = ERROR_SPAN * np.interp(shares, chance.cumsum() - chance / 2, bins)
     noise = np.random.default_rng(0).standard_t(5, (_ERROR_SAMPLES, NOISE_STEPS))
-    return Errors(of_place, (noise * np.sqrt(grid.scan_variance[quantity])).astype(np.float32))
+    return MapErrors(of_place, (noise * np.sqrt(grid.scan_variance[quantity])).astype(np.float32))
 
 
 def has_grown(spec: GtcnSpec, grid: GridMap, plan: GtcnPlan) -> bool:

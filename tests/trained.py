@@ -32,7 +32,7 @@ def trained_folder():
         (folder,) = parent.iterdir()
         return folder
     sources = [p for name in ("edge", "calibration", "export") for p in (ROOT / name).rglob("*.py")]
-    own = [Path(__file__), ROOT / "tests/yard.py"]
+    own = [Path(__file__), ROOT / "tests/yard.py", ROOT / "benchmarks/office.py"]
     code = "".join(code_of(path.read_bytes()) for path in [*own, *sorted(sources)])
     folder = parent / hashlib.sha256(code.encode()).hexdigest()[:16]
     if not folder.exists():

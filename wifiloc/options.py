@@ -6,7 +6,7 @@ from typing import Any, Callable, List, NamedTuple, Sequence
 import wifiloc
 from edge.errors import InputError
 from edge.inference.selection import PRECISION_CHOICES
-from edge.logs.chosen import Chosen, parse_chosen
+from edge.logs.chosen import ChosenColumns, parse_chosen
 from edge.logs.writer import checked_label
 from edge.loop.session import DEFAULT_BUDGET_MS, DEFAULT_RATE_HZ
 from edge.survey.labelling import DEFAULT_SCANS_PER_POINT
@@ -35,7 +35,7 @@ class _MergeColumns(argparse.Action):
     """Lets a second --columns add to the first."""
 
     def __call__(self, parser: Any, options: Any, chosen: Any, flag: Any = None) -> None:
-        options.columns = Chosen({**(options.columns or {}), **chosen})
+        options.columns = ChosenColumns({**(options.columns or {}), **chosen})
 
 
 def _argument(names: str, metavar: Any, text: str, **settings: Any) -> _Argument:

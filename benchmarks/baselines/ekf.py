@@ -13,7 +13,7 @@ _MAX_TUNING_SCANS = 2000
 _MIN_APS = 3
 
 
-class Noise(NamedTuple):
+class EkfSettings(NamedTuple):
     """The filter's settings."""
 
     position_m2: float  # added for each second, or with wheels, for each metre
@@ -24,7 +24,7 @@ class Noise(NamedTuple):
 
 
 _GRID = [
-    Noise(*values)
+    EkfSettings(*values)
     for values in itertools.product(
         (1e-4, 3e-3, 0.1), (1e-5, 1e-3, 0.03, 1.0), (1e-4, 1.0), (0.5, 1.5), (3.0, np.inf)
     )
@@ -50,7 +50,7 @@ class Ekf:
     and scale from their frame to the site's, so that no first heading is needed.
     """
 
-    def __init__(self, lateration: Multilateration, noise: Noise) -> None:
+    def __init__(self, lateration: Multilateration, noise: EkfSettings) -> None:
         self._lateration, self._noise = lateration, noise
 
     def positions_m(self, scans: DenseScans, steps: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ def tuned_ekf(survey: Survey, lateration: Multilateration) -> tuple[Ekf, dict[st
     part = survey.select((survey.scans["sequence"] % every == 0).to_numpy())
     scans, steps = DenseScans.of(part, survey), steps_of(part)
 
-    def error_m(noise: Noise) -> float:
+    def error_m(noise: EkfSettings) -> float:
         found_m = Ekf(lateration, noise).positions_m(scans, steps)
         return float(np.nanmean(np.hypot(*(found_m - part.xy_m).T)))
 

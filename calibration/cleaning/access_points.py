@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calibration.cleaning.hotspots import carried
+from calibration.cleaning.hotspots import carried_hotspots
 from calibration.cleaning.physical_aps import physical_aps
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
@@ -39,7 +39,7 @@ def unfit_aps(survey: Survey, ap_file: ApFile, exclude: Sequence[str]) -> dict[s
     heard = readings[["ap"]].assign(place=scan_places(survey)[readings["scan"]]).drop_duplicates()
     rare = ~excluded & (np.bincount(heard["ap"], minlength=len(names)) < MIN_AP_PLACES)
     travelled = np.zeros(len(names), bool)
-    travelled[~rare] = carried(survey.select_aps(~rare))
+    travelled[~rare] = carried_hotspots(survey.select_aps(~rare))
     return {
         "excluded": excluded,
         f"heard at fewer than {MIN_AP_PLACES} places": rare,

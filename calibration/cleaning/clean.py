@@ -7,8 +7,8 @@ import numpy as np
 
 from calibration.cleaning.access_points import access_points, position_given, unfit_aps
 from calibration.cleaning.devices import align_devices
-from calibration.cleaning.mistyped_places import drop_stray_places
-from calibration.cleaning.moved_aps import prefer_newest
+from calibration.cleaning.mistyped_places import drop_mistyped_places
+from calibration.cleaning.moved_aps import drop_readings_before_moves
 from calibration.cleaning.scale import check_scale
 from calibration.survey.ap_file import ApFile
 from calibration.survey.model import Survey, scan_places
@@ -32,7 +32,7 @@ class Cleaned(NamedTuple):
 def clean_survey(survey: Survey, ap_file: ApFile, exclude: Sequence[str], say: Say) -> Cleaned:
     """Raises InputError if what is left cannot be trained on."""
     strays: list[str] = []
-    survey = drop_stray_places(survey, strays.append)
+    survey = drop_mistyped_places(survey, strays.append)
     _say_first(strays, "places were left out", say)
     _check_learnable(survey)
     check_scale(survey)
@@ -40,7 +40,7 @@ def clean_survey(survey: Survey, ap_file: ApFile, exclude: Sequence[str], say: S
     survey = align_devices(survey, devices.append)
     _say_first(devices, "devices were compared", say)
     moved: list[str] = []
-    survey = prefer_newest(survey, position_given(survey, ap_file), moved.append)
+    survey = drop_readings_before_moves(survey, position_given(survey, ap_file), moved.append)
     _say_first(moved, "APs were probably moved", say)
     survey, dropped = _drop_unfit(survey, ap_file, exclude)
     for reason, names in dropped.items():

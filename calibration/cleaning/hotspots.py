@@ -51,7 +51,7 @@ _BETWEEN_FLOORS_DB = 10.0
 _HANDOVER_SCANS, _HANDOVER_DB, _HANDOVER_EVIDENCE = 5, 9.0, 3.0
 
 
-def carried(survey: Survey) -> np.ndarray:
+def carried_hotspots(survey: Survey) -> np.ndarray:
     """Returns a mask of the APs that travelled with the surveyor."""
     spot = scan_places(survey, _SPOT_RADIUS_M)
     points_m = centres_m(survey, spot)

@@ -14,7 +14,7 @@ _MAX_ISLAND_SHARE = 0.05
 _ALIKE_DB, _UNHEARD_DBM = 7.0, -100.0
 
 
-def drop_stray_places(survey: Survey, say: Say) -> Survey:
+def drop_mistyped_places(survey: Survey, say: Say) -> Survey:
     """An outbuilding is far from the rest too, but it reads like nowhere else, and is kept."""
     if not survey.has_positions:
         return survey

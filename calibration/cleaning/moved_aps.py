@@ -28,7 +28,7 @@ _CHANGED_SHARE = 0.5  # a move leaves some spots as far from the AP as before
 _DATED_RUN = r"\d{8}(T\d{6}Z|$)"
 
 
-def prefer_newest(survey: Survey, trusted: np.ndarray, say: Say) -> Survey:
+def drop_readings_before_moves(survey: Survey, trusted: np.ndarray, say: Say) -> Survey:
     """Drops each AP's readings from before its last move. APs in the mask `trusted` are skipped."""
     if survey.scans["run"].nunique() == 1 or not survey.has_positions:
         return survey

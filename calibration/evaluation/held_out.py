@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from calibration.survey.model import Survey, scan_places, spots_m
+from calibration.survey.model import Survey, scan_places, with_floor_axis_m
 
 NEAR_M = 3.0  # a survey covers the ground this near to its scans
 _NEAR_SPACINGS = 1.5  # a sparse survey covers this many times its spacing
@@ -55,7 +55,7 @@ def near_m(places_m: np.ndarray) -> float:
 def hold_out(survey: Survey, seed: int) -> list[Fold]:
     """Returns folds of the strictest kind that leaves enough scans to score."""
     floor, rng = survey.scans["floor"].to_numpy(), np.random.default_rng(seed)
-    spots = spots_m(floor, survey.xy_m)
+    spots = with_floor_axis_m(floor, survey.xy_m)
     device, devices = pd.factorize(survey.scans["device"])
     device_parts = [None]
     if len(devices) >= _DEVICE_PARTS:

@@ -11,7 +11,7 @@ from calibration.evaluation.held_out import NEAR_M, Fold
 from calibration.evaluation.scored_scans import score_fixes
 from calibration.evaluation.scores import fixes_and_truths
 from calibration.evaluation.verdict import MIN_POINTS
-from calibration.survey.model import XY, Survey, spots_m
+from calibration.survey.model import XY, Survey, with_floor_axis_m
 from edge.estimator.localizer import Localizer
 from edge.fix import Fix
 
@@ -61,8 +61,10 @@ def validate(localizer: Localizer, survey: Survey, fold: Fold) -> Validation | N
     what = f"{len(fixes):,} scans held out as {fold.what}"
     if whole.any():
         kept = survey.select(~fold.held)
-        tree = KDTree(spots_m(kept.scans["floor"].to_numpy(), kept.xy_m))
-        apart_m, _ = tree.query(spots_m(truths["floor"].to_numpy(), truths[XY].to_numpy(float)))
+        tree = KDTree(with_floor_axis_m(kept.scans["floor"].to_numpy(), kept.xy_m))
+        apart_m, _ = tree.query(
+            with_floor_axis_m(truths["floor"].to_numpy(), truths[XY].to_numpy(float))
+        )
         near = apart_m <= NEAR_M
         fixes, truths = [fixes[at] for at in np.flatnonzero(near)], truths[near]
         what = f"{len(fixes):,} waypoints held out as {fold.what}, within {NEAR_M:g} m of the rest"

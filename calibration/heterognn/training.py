@@ -14,7 +14,7 @@ from calibration.heterognn.network import Edges, HeteroGnn
 from calibration.heterognn.sampler import FingerprintSampler, to_edges
 from calibration.optimiser import fast_arithmetic, minimise, prefetched
 from calibration.survey.fingerprints import Fingerprints
-from calibration.survey.model import spots_m
+from calibration.survey.model import with_floor_axis_m
 from edge.bundle.level_map import LevelMap
 from edge.site import AccessPoint, Floor, HeteroGnnSpec
 
@@ -32,7 +32,7 @@ _MIN_CELL_BUDGET, _CELLS_PER_BUILDING, _PLACES_PER_CELL = 320, 64, 5
 
 def default_updates(prints: Fingerprints) -> int:
     """The count grows with the square root of the places, so large surveys stay quick to train."""
-    walked = spots_m(prints.floor, prints.xy_m)[prints.moving] // _WALKED_PLACE_M
+    walked = with_floor_axis_m(prints.floor, prints.xy_m)[prints.moving] // _WALKED_PLACE_M
     places = len(np.unique(prints.place[~prints.moving])) + len(np.unique(walked, axis=0))
     return round(np.clip(150 * np.sqrt(places), 1500, 4500))
 

@@ -14,7 +14,7 @@ from calibration.survey.fingerprints import Fingerprints
 from edge.bundle.level_map import LevelMap, PlaceLevels
 from edge.bundle.level_smoothing import smooth_levels, spacing_m
 from edge.errors import InputError
-from edge.estimator.diagnosis import bounded_fit, offset_doubt, running_gain
+from edge.estimator.diagnosis import bounded_fit, offset_penalty, running_gain
 from edge.estimator.level_likelihood import LevelLikelihood
 from edge.estimator.parameters import DEFAULTS
 from edge.estimator.particles import as_complex, covariance_m2, normalised
@@ -191,7 +191,7 @@ def _run_trials(
             own = log_likelihood[on_floor]
             moments = [_moments(normalised(power * own), offsets_m) for power in _POWERS]
             fit = found.fit_scale * log_likelihood.max()
-            fit -= offset_doubt((None, Offset(*found.offset_db(chance))))
+            fit -= offset_penalty((None, Offset(*found.offset_db(chance))))
             misfit = found.misfits(chance)[1].max()
             rows.append((trial.gap_s, fit, misfit + _FAULT_LOG_ODDS, moments))
     return _TrialResults(*(np.array(column, float) for column in zip(*rows, strict=True)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from calibration.survey.fingerprints import Fingerprints
-from calibration.survey.model import spots_m
+from calibration.survey.model import with_floor_axis_m
 from edge.constants import MIN_APS
 
 TRIALS = 1200  # over all folds
@@ -41,7 +41,7 @@ def from_elsewhere(
     prints: Fingerprints, physical_aps: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Trials]:
     """Yields three kinds of trial: from unmapped floors, from unmapped areas, and of random APs."""
-    spots = spots_m(prints.floor, prints.xy_m)
+    spots = with_floor_axis_m(prints.floor, prints.xy_m)
     for group in prints.floor[:, None], (spots - spots.min(axis=0)) // _OUTSIDE_BLOCK_M:
         held = np.unique(group, axis=0, return_inverse=True)[1].ravel() % 3 == 1
         far = KDTree(np.unique(spots[~held], axis=0)).query(spots)[0] > _OUTSIDE_M

@@ -19,7 +19,7 @@ _TYPICAL_NOISE = {RANGE: 0.3, RSS: 2.5}
 
 
 @dataclass(frozen=True)
-class Errors:
+class MapErrors:
     """One quantity's errors against the map, in the map's deviations. A sample is a (place, AP)."""
 
     of_place: np.ndarray  # [sample], ascending: the bias, which stays while the receiver stands
@@ -36,7 +36,7 @@ class RadioMap:
     deviation: np.ndarray  # [cell, quantity, AP]
     nearest_place: np.ndarray  # [cell]
     heard_share: np.ndarray  # [place, quantity, AP]
-    errors: tuple[Errors, ...]  # by quantity
+    errors: tuple[MapErrors, ...]  # by quantity
     thetas: np.ndarray | None = None  # [quantity, AP, THETAS], the fitted kernel parameters
     error_length_m: float = 0.6  # the correlation length of a place's bias
 
@@ -88,7 +88,7 @@ def fit_radio_map(
                     noise = rng.normal(0, _TYPICAL_NOISE[quantity], NOISE_STEPS)
                 of_scan.append(np.resize(noise, NOISE_STEPS) / unit)
         order = np.argsort(of_place)
-        errors.append(Errors(np.array(of_place)[order], np.array(of_scan, np.float32)[order]))
+        errors.append(MapErrors(np.array(of_place)[order], np.array(of_scan, np.float32)[order]))
 
     nearest_place = KDTree(places_m).query(area.xy_m)[1]
     heard_share = counts / sizes[:, None, None]

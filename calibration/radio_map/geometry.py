@@ -7,10 +7,10 @@ from scipy.spatial import ConvexHull, KDTree
 
 from calibration.radio_map.ap_positions import distance_m
 from calibration.radio_map.area import SurveyedArea
-from calibration.radio_map.fit import NOISE_STEPS, Errors, RadioMap, fit_radio_map
+from calibration.radio_map.fit import NOISE_STEPS, MapErrors, RadioMap, fit_radio_map
 from calibration.radio_map.steps import Steps
 from calibration.raster import Raster
-from edge.constants import LEARNED_M
+from edge.constants import LEARNED_REACH_M
 
 MAP_ERROR_M = 0.2  # the error on each axis that the APs' positions and own offsets add to a fix
 # The likeliest range and the scale of its error are linear in distance: (intercept, slope).
@@ -69,14 +69,14 @@ def geometry_map(ap_xy_m: np.ndarray, area: SurveyedArea) -> RadioMap:
     )
 
 
-def _range_errors() -> Errors:
+def _range_errors() -> MapErrors:
     """Takes evenly spaced quantiles of the error model, so that the device's table is smooth."""
     rng, draws = np.random.default_rng(0), _ERROR_SAMPLES * 200
     errors = rng.standard_t(_DEGREES_OF_FREEDOM, draws)
     errors += (rng.random(draws) < _BLOCKED_SHARE) * rng.exponential(_BLOCKED_SCALES, draws)
     noise = rng.normal(0, _SCAN_NOISE_SCALES, (_ERROR_SAMPLES, NOISE_STEPS))
     shares = (np.arange(_ERROR_SAMPLES) + 0.5) / _ERROR_SAMPLES
-    return Errors(np.quantile(errors, shares), noise.astype(np.float32))
+    return MapErrors(np.quantile(errors, shares), noise.astype(np.float32))
 
 
 def unsurveyed_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = None) -> RadioMap:
@@ -94,10 +94,10 @@ def learned_map(steps: Steps, ap_xy_m: np.ndarray, earlier: RadioMap | None = No
     prior.mean[...] += np.nanmedian(steps.values[:, 0] - usual_m)
     for ap, heard in enumerate((fitted.heard_share[:, 0] > 0).T):
         apart_m = KDTree(places_m[heard]).query(area.xy_m)[0]
-        share = np.exp(-((apart_m / LEARNED_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
+        share = np.exp(-((apart_m / LEARNED_REACH_M) ** 2)) * ~np.isnan(fitted.mean[:, 0, ap])
         for own, usual in (fitted.mean, prior.mean), (fitted.deviation, prior.deviation):
             own[:, 0, ap] = share * np.nan_to_num(own[:, 0, ap]) + (1 - share) * usual[:, 0, ap]
-    visited = KDTree(places_m).query(area.xy_m)[0] <= LEARNED_M
+    visited = KDTree(places_m).query(area.xy_m)[0] <= LEARNED_REACH_M
     beyond = np.broadcast_to(prior.heard_share, fitted.mean.shape)
     return replace(
         fitted,

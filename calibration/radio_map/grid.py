@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from calibration.radio_map.area import SurveyedArea
-from calibration.radio_map.fit import Errors, RadioMap
+from calibration.radio_map.fit import MapErrors, RadioMap
 from edge.bundle.grid_map import ERROR_SPAN, ERROR_TABLE, MEDIAN_READINGS, GridMap
 from edge.site import GtcnSpec
 
@@ -46,7 +46,7 @@ def device_map(radio_map: RadioMap, spec: GtcnSpec) -> GridMap:
     )
 
 
-def _log_density(errors: Errors) -> np.ndarray:
+def _log_density(errors: MapErrors) -> np.ndarray:
     """Tabulates a rolling median's error: the survey's errors, smoothed, plus heavy tails."""
     step = len(errors.of_place) // _MAX_SAMPLES + 1
     samples = (errors.of_place + np.median(errors.of_scan[:, :MEDIAN_READINGS], axis=1))[::step]

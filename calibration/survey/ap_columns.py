@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edge.logs.advice import is_filler, is_level
 from edge.logs.cells import BAD_BYTE, parse_number
-from edge.logs.chosen import UNITS, Chosen
+from edge.logs.chosen import UNITS, ChosenColumns
 from edge.logs.file_kinds import NOT_UTF8
 from edge.logs.headers import candidate_columns, column_unit, squashed
 from edge.logs.table import Table
@@ -79,11 +79,11 @@ def suggests_ap(name: str) -> bool:
     return (
         bool(hinted)
         and not _SUMMARY.fullmatch(name.lower())
-        and RSS not in candidate_columns([name], Chosen())
+        and RSS not in candidate_columns([name], ChosenColumns())
     )
 
 
-def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[ApColumn]:
+def ap_columns(table: Table, labels: Collection[int], chosen: ChosenColumns) -> list[ApColumn]:
     """`labels` are the positions of the columns that are known to hold something else."""
     rest = {at: name for at, name in enumerate(table.header) if at not in labels}
     if not table.has_header:
@@ -108,7 +108,7 @@ def ap_columns(table: Table, labels: Collection[int], chosen: Chosen) -> list[Ap
     return found
 
 
-def _with_unit(table: Table, column: ApColumn, chosen: Chosen) -> ApColumn:
+def _with_unit(table: Table, column: ApColumn, chosen: ChosenColumns) -> ApColumn:
     """Gives a column of ranges its unit, or refuses it if nothing states one."""
     if unit := column_unit(RANGE, column.header, chosen):
         return column._replace(per_m=UNITS[RANGE][unit])

@@ -16,7 +16,7 @@ from calibration.survey.model import XY, Survey, floor_order
 from calibration.survey.workbook import sheet_layouts
 from edge.errors import InputError, Say, errors_at
 from edge.logs.cells import CellParser
-from edge.logs.chosen import Chosen
+from edge.logs.chosen import ChosenColumns
 from edge.logs.headers import quoted_list
 from edge.logs.limits import first_bytes
 from edge.logs.table import Table, find_table, layouts_by_width
@@ -180,7 +180,7 @@ def _read_rows(path: Path) -> tuple[list[_ApRow], bool]:
     for name in header_of.values():
         if header.count(name) > 1:
             raise table.error(f"two columns are named {name!r}")
-    parser, rows = CellParser(table.name, Chosen()), []
+    parser, rows = CellParser(table.name, ChosenColumns()), []
     for cells in table.blocks({name: header.index(text) for name, text in header_of.items()}):
         names = zip(*(parser.names(cells, name) for name in _NAME_COLUMNS), strict=True)
         points = zip(parser.numbers(cells, "x"), parser.numbers(cells, "y"), strict=True)
@@ -196,7 +196,8 @@ def _read_rows(path: Path) -> tuple[list[_ApRow], bool]:
 def _find_ap_table(path: Path) -> Table:
     sheets = sheet_layouts(path)
     found = (
-        find_table(layouts, Chosen(), lambda header: bool(_axes(header))) for layouts in sheets
+        find_table(layouts, ChosenColumns(), lambda header: bool(_axes(header)))
+        for layouts in sheets
     )
     tables = [table for table in found if table]
     if len(tables) > 1:

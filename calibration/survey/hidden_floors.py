@@ -12,7 +12,7 @@ from calibration.survey import limits
 from calibration.survey.model import XY, reading_levels_dbm
 from edge.errors import InputError
 from edge.logs.cells import factorize, parse_number
-from edge.logs.chosen import UNITS, Chosen, column_reference
+from edge.logs.chosen import UNITS, ChosenColumns, column_reference
 from edge.logs.headers import header_words, squashed, stated_unit
 from edge.logs.table import Cells, Table
 from edge.places import group_places
@@ -78,7 +78,7 @@ class UnusedColumns:
                     self._codes[name].append(np.array(known, np.int32)[codes])
             yield cells
 
-    def check(self, scans: pd.DataFrame, readings: pd.DataFrame, chosen: Chosen) -> None:
+    def check(self, scans: pd.DataFrame, readings: pd.DataFrame, chosen: ChosenColumns) -> None:
         if not self.columns or (scans["floor"] != "").any():
             return
         for name, at in self.columns.items():

@@ -15,7 +15,7 @@ from edge.errors import InputError
 from edge.features.rolling import STEP_S
 from edge.logs.encoding import ODOMETRY
 from edge.logs.limits import MAX_SCAN_ROWS, check_count
-from edge.logs.rows import Rows, joined, select_rows
+from edge.logs.rows import Rows, join_rows, select_rows
 from edge.logs.scans import ScanTable, group_rows, only_scans, refuse_reused_label
 from edge.logs.table import Cells
 from edge.logs.waypoints import label_from_waypoints
@@ -27,7 +27,7 @@ _SAME_IN_A_SCAN = ("run", "device", "building", "floor", "x_m", "y_m")
 _BETWEEN_PLACES_S = 60.0  # long enough for the localizer to forget the last place
 
 
-class Tables(NamedTuple):
+class SurveyTables(NamedTuple):
     """What one file or sheet holds. Unlike in a `Survey`, buildings and floors are still text."""
 
     aps: tuple[str, ...]
@@ -36,18 +36,18 @@ class Tables(NamedTuple):
     motion: pd.DataFrame
 
 
-def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
+def log_tables(source: str, blocks: Iterable[Rows]) -> SurveyTables:
     """Leaves out cached readings, as a device does."""
     waypoints: list[Rows] = []
     motion: list[Rows] = []
     held = list(_within_limits(source, only_scans(source, blocks, motion.append, waypoints.append)))
     if not held:
-        return Tables((), pd.DataFrame(), pd.DataFrame(), no_motion())
-    table = group_rows(source, joined(held))
+        return SurveyTables((), pd.DataFrame(), pd.DataFrame(), no_motion())
+    table = group_rows(source, join_rows(held))
     del held  # it is a second copy of every row
     rows = table.rows
     if waypoints:
-        label_from_waypoints(source, rows, joined(waypoints), motion)
+        label_from_waypoints(source, rows, join_rows(waypoints), motion)
     scan = np.repeat(np.arange(len(table.kinds)), np.diff(table.bounds))
     _check_one_place_at_a_time(source, rows, scan)
     kept_rows, kept_scans = uncached(table)
@@ -56,7 +56,9 @@ def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
     scans = pd.DataFrame({name: rows[name][table.newest_rows[kept_scans]] for name in columns})
     scans["kind"] = table.kinds[kept_scans]
     if waypoints:
-        marks = pd.DataFrame(joined(waypoints))[scans.columns].sort_values("time_s", kind="stable")
+        marks = pd.DataFrame(join_rows(waypoints))[scans.columns].sort_values(
+            "time_s", kind="stable"
+        )
         scans = pd.concat([scans, marks[marks["run"].isin(scans["run"])]], ignore_index=True)
     scans = scans.assign(sequence=pd.factorize(scans["run"])[0], location="")
 
@@ -67,7 +69,9 @@ def log_tables(source: str, blocks: Iterable[Rows]) -> Tables:
     newest = table.newest_rows[scan]
     same_floor = np.all([rows[name] == rows[name][newest] for name in Floor._fields], axis=0)
     readings |= {axis: np.where(same_floor, rows[axis], np.nan)[kept_rows] for axis in XY}
-    return Tables(aps, scans, pd.DataFrame(readings, copy=False), _motion_table(motion, scans))
+    return SurveyTables(
+        aps, scans, pd.DataFrame(readings, copy=False), _motion_table(motion, scans)
+    )
 
 
 def _number_aps(bssids: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -81,7 +85,7 @@ def _number_aps(bssids: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
 def _motion_table(motion: list[Rows], scans: pd.DataFrame) -> pd.DataFrame:
     if not motion:
         return no_motion()
-    rows = joined(motion)
+    rows = join_rows(motion)
     columns = [pd.Index(scans["run"].unique()).get_indexer(pd.Index(rows["run"]))]
     columns += [rows[name] for name in ("time_s", *ODOMETRY)]
     table = pd.DataFrame(dict(zip(MOTION_COLUMNS, columns, strict=True)))

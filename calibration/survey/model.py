@@ -198,6 +198,6 @@ def scan_places(survey: Survey, radius_m: float = _PLACE_RADIUS_M) -> np.ndarray
     return pd.Series(0, scans.index).groupby([scans["floor"], *keys]).ngroup().to_numpy()
 
 
-def spots_m(floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
+def with_floor_axis_m(floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
     """Adds an axis on which floors lie far apart, so that neighbours are always on one floor."""
     return np.column_stack([floor * 1e6, np.nan_to_num(xy_m)])

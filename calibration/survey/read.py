@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibration.survey import limits
 from calibration.survey.frame import SurveyPart, in_metres
-from calibration.survey.log import Tables
+from calibration.survey.log import SurveyTables
 from calibration.survey.model import TRUTH, XY, Survey, combine
 from calibration.survey.tables import NO_LABELS, TableReader
 from edge.errors import InputError, Say
@@ -108,7 +108,7 @@ def _label_kinds(survey: Survey) -> str:
     return ", ".join(kinds) or "nothing"
 
 
-def _to_part(source: str, tables: Tables) -> SurveyPart:
+def _to_part(source: str, tables: SurveyTables) -> SurveyPart:
     aps, scans, readings, motion = tables
     is_waypoint = scans["kind"] == WAYPOINT
     in_walk = scans["sequence"].isin(scans["sequence"][is_waypoint])

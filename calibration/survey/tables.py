@@ -10,14 +10,14 @@ from calibration.survey.ap_columns import ap_columns, named_aps, suggests_ap
 from calibration.survey.filler import find_filler
 from calibration.survey.frame import are_degrees
 from calibration.survey.hidden_floors import UnusedColumns, are_storeys, heights_m, is_height
-from calibration.survey.log import Tables, infer_scans, log_tables
+from calibration.survey.log import SurveyTables, infer_scans, log_tables
 from calibration.survey.model import XY
 from calibration.survey.wide import WIDE_LABELS, wide_tables
 from calibration.survey.workbook import sheet_layouts
 from edge.errors import InputError, Say
 from edge.logs import headers
 from edge.logs.advice import guess_columns, unknown_table
-from edge.logs.chosen import DEGREES, UNITS, Chosen, column_reference
+from edge.logs.chosen import DEGREES, UNITS, ChosenColumns, column_reference
 from edge.logs.encoding import COLUMNS, ODOMETRY
 from edge.logs.headers import column_unit, quoted_list
 from edge.logs.loggers.read import logger_of, logger_rows
@@ -45,8 +45,8 @@ NO_LABELS = "has readings, but no positions or floors, so it is not a survey"
 class TableReader:
     """Reads all of one command's files, so that checks span them and each note is said once."""
 
-    def __init__(self, chosen: Chosen | None = None, say: Say = lambda text: None) -> None:
-        self._chosen, self.say = chosen or Chosen(), say
+    def __init__(self, chosen: ChosenColumns | None = None, say: Say = lambda text: None) -> None:
+        self._chosen, self.say = chosen or ChosenColumns(), say
         self._seen_columns = {""}  # by header and by number, as --columns may refer to them
         self._noted: set[object] = set()  # unused headers and fillers
         self._notes: list[str] = []  # held back, so that a refusal is the only line
@@ -55,7 +55,7 @@ class TableReader:
 
     def read(
         self, path: Path, needs_labels: bool = False, scale_m: float = 1.0
-    ) -> Iterator[tuple[str, Tables]]:
+    ) -> Iterator[tuple[str, SurveyTables]]:
         """Yields a name for messages, and the tables, of the file or of each sheet in it."""
         if logger := logger_of(str(path)):
             yield str(path), log_tables(str(path), logger_rows(logger, str(path), labels=True))
@@ -123,11 +123,11 @@ class TableReader:
             return sum(map(bool, names)) - len(known) > 2 or set(known) <= set(self._chosen)
         return len(named_aps(names)) > 1 and not any(map(is_number, names))
 
-    def _read_log(self, table: Table, columns: ColumnIndex) -> Tables:
+    def _read_log(self, table: Table, columns: ColumnIndex) -> SurveyTables:
         used = {name: at for name, at in columns.items() if name in COLUMNS + ODOMETRY}
         unused = self._unused_columns(table, columns, used.values())
 
-        def parsed(cells: Iterable[Cells]) -> Tables:
+        def parsed(cells: Iterable[Cells]) -> SurveyTables:
             return log_tables(table.name, parse_rows(table.name, cells, True, self._chosen))
 
         cells = unused.watch(table.blocks(used, unused.columns))
@@ -152,7 +152,7 @@ class TableReader:
             raise InputError(f"{seen}; give {remedy} if {rule}, or add a column named scan")
         self._notes.append(f"{seen}, so {rule}")
 
-    def _read_wide(self, table: Table, columns: ColumnIndex) -> Tables:
+    def _read_wide(self, table: Table, columns: ColumnIndex) -> SurveyTables:
         labels = {name: at for name, at in columns.items() if name in WIDE_LABELS}
         aps = ap_columns(table, labels.values(), self._chosen)
         if not aps:
@@ -182,7 +182,9 @@ class TableReader:
         may_hide_floors = "floor" not in self._chosen and set(XY) <= set(columns)
         return UnusedColumns(table, unused if may_hide_floors else [], self._unused_values)
 
-    def _without_filler(self, source: str, tables: Tables, unheard: int, rare_too: bool) -> Tables:
+    def _without_filler(
+        self, source: str, tables: SurveyTables, unheard: int, rare_too: bool
+    ) -> SurveyTables:
         readings = tables.readings
         filler = find_filler(readings[RSS].dropna().to_numpy(), unheard, rare_too)
         if filler is None:
@@ -211,7 +213,7 @@ class TableReader:
                     f"mend it, or give {self._chosen.remedy(f'{name}=')} if there is only one"
                 )
 
-    def _convert_to_metres(self, header_of: dict[str, str], tables: Tables) -> None:
+    def _convert_to_metres(self, header_of: dict[str, str], tables: SurveyTables) -> None:
         for axis in set(XY) & set(header_of):
             unit = column_unit(axis, header_of[axis], self._chosen)
             for frame in tables.scans, tables.readings:
@@ -246,7 +248,7 @@ def _has_place(names: Collection[str]) -> bool:
     return set(XY) <= set(names) or "floor" in names
 
 
-def _has_a_time_per_reading(table: Table, used: ColumnIndex, tables: Tables) -> bool:
+def _has_a_time_per_reading(table: Table, used: ColumnIndex, tables: SurveyTables) -> bool:
     """Whether another program's RSS log fell apart into scans of about one reading each."""
     is_foreign = "time_s" in used and table.header[used["time_s"]].lower() != "time_s"
     if not is_foreign or "scan" in used or RANGE in used or len(tables.aps) <= 2:

@@ -8,14 +8,14 @@ import pandas as pd
 
 from calibration.survey import limits
 from calibration.survey.ap_columns import ApColumn
-from calibration.survey.log import Tables, uncached
+from calibration.survey.log import SurveyTables, uncached
 from calibration.survey.model import XY, no_motion
 from edge.errors import NoScansError
 from edge.features.rolling import STEP_S
 from edge.logs.cells import CellParser
-from edge.logs.chosen import CM_PER_M, Chosen
+from edge.logs.chosen import CM_PER_M, ChosenColumns
 from edge.logs.limits import check_count
-from edge.logs.rows import Rows, joined, select_rows
+from edge.logs.rows import Rows, join_rows, select_rows
 from edge.logs.scans import ScanTable
 from edge.logs.table import Cells
 from edge.logs.times import DateParser
@@ -29,8 +29,8 @@ _NO_RANGE_M = 100.0  # the public sets write 100,000 mm for a range that failed
 
 
 def wide_tables(
-    source: str, blocks: Iterable[Cells], columns: Sequence[ApColumn], chosen: Chosen
-) -> Tables:
+    source: str, blocks: Iterable[Cells], columns: Sequence[ApColumn], chosen: ChosenColumns
+) -> SurveyTables:
     """The blocks have WIDE_LABELS as their columns, and the AP `columns` as their grid."""
     grid = _ApGrid(columns)
     check_count(source, len(grid.aps), limits.MAX_APS, "APs")
@@ -63,11 +63,11 @@ def wide_tables(
     if not count:
         raise NoScansError(f"{source}: no rows below the header")
     time_unit.check()
-    scans, readings = _as_sequences(joined(scan_blocks)), joined(reading_blocks)
+    scans, readings = _as_sequences(join_rows(scan_blocks)), join_rows(reading_blocks)
     readings["time_s"] = scans["time_s"].to_numpy()[readings["scan"]]
     scans, readings = _without_cached(scans, readings)
     readings |= {name: np.full(len(readings["ap"]), np.nan) for name in ("range_std_m", "freq_mhz")}
-    return Tables(grid.aps, scans, pd.DataFrame(readings, copy=False), no_motion())
+    return SurveyTables(grid.aps, scans, pd.DataFrame(readings, copy=False), no_motion())
 
 
 class _ApGrid:

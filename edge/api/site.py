@@ -30,7 +30,7 @@ class Site:
     ) -> None:
         self.bundle, self.inference, self._profile = bundle, inference, profile
         self.floors, self.aps = tuple(bundle.floors), tuple(bundle.live_aps)
-        self._lock = threading.RLock()  # guards the backends and `_locator`
+        self._lock = threading.RLock()  # guards `_locator`
         self._locator: Optional[Localizer] = None  # is reused by `locate`
         self._closed = False
 
@@ -68,12 +68,7 @@ class Site:
     def localizer(self, parameters: Parameters = DEFAULTS) -> Localizer:
         """Makes a localizer, for callers that have checked `Scan`s already, such as the loop."""
         self.check_open()
-        return Localizer(
-            self.bundle,
-            self.inference.load,
-            self._profile,
-            parameters,
-        )
+        return Localizer(self.bundle, self.inference.load, self._profile, parameters)
 
     def close(self) -> None:
         """Frees the networks, once any that is running has finished. Trackers stop working too."""

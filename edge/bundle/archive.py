@@ -18,7 +18,7 @@ from edge.bundle.ground import unpack_ground
 from edge.bundle.migration import migrate
 from edge.bundle.plans import unpack_plans
 from edge.bundle.zones import unpack_zones
-from edge.constants import LEARNED_M
+from edge.constants import LEARNED_REACH_M
 from edge.errors import InputError
 from edge.files import replacing
 from edge.plans.areas import Area
@@ -110,7 +110,7 @@ class Bundle:
     def is_unlearned(self, floor: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
         """Marks the points where the map rests on AP positions alone, with no survey or log."""
         _, off_path_m = self.ground.at(floor, xy_m[:, 0] + 1j * xy_m[:, 1])
-        return (off_path_m > LEARNED_M) & (self.basis != SURVEY)
+        return (off_path_m > LEARNED_REACH_M) & (self.basis != SURVEY)
 
     def areas(self, floor: int) -> List[Area]:
         """Decodes the floor's polygons. They are not cached, since most runs never need them."""

@@ -158,7 +158,7 @@ class Diagnosis:
         return Profile(*(offset.mean if offset else trusted for offset, trusted in pairs))
 
     def _offset_penalty(self) -> float:
-        return offset_doubt(_shifted(self._measured, self.trusted, -1))
+        return offset_penalty(_shifted(self._measured, self.trusted, -1))
 
     def _track_visit(self, residuals: Residuals, fix: Estimate) -> None:
         """Starts a new visit if the fix is clearly away from where the last ones began."""
@@ -183,7 +183,7 @@ class Diagnosis:
         self._faults.end_visit(weight)
 
 
-def offset_doubt(offsets: Tuple[Optional[Offset], Optional[Offset]]) -> float:
+def offset_penalty(offsets: Tuple[Optional[Offset], Optional[Offset]]) -> float:
     """The log likelihood ratio for being outside the survey, from offsets that are unexplained."""
     ranges, levels = offsets
     log_ratio = 0.0

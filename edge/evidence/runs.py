@@ -24,7 +24,7 @@ from edge.constants import FORGET_S
 from edge.errors import InputError, NoScansError, Say
 from edge.estimator.localizer import Localizer
 from edge.fix import OK, POSITION_UNCERTAIN, WRONG_YAW, Fix
-from edge.logs.reader import is_spoiled, read_devices, read_scan_log
+from edge.logs.reader import is_interrupted_write, read_devices, read_scan_log
 from edge.logs.times import EPOCH_S, run_start_s
 from edge.report_text import shortened
 from edge.scan import Event, Scan
@@ -136,7 +136,7 @@ class Skipped:
             yield
         except InputError as error:
             is_csv = os.path.isfile(path) and path.lower().endswith(".csv")
-            if not (isinstance(error, NoScansError) or (is_csv and is_spoiled(path))):
+            if not (isinstance(error, NoScansError) or (is_csv and is_interrupted_write(path))):
                 raise
             self._errors[path] = error
 

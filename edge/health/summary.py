@@ -42,7 +42,7 @@ _RIGHT_SITE = "See that the bundle is this site's. If it is, give `wifiloc train
 _MAY_UPDATE = "`wifiloc update` can take in these changes, though the fixes do not need it yet."
 
 
-class _Area(NamedTuple):
+class _GridSquare(NamedTuple):
     """One square of the grid on which fixes are summarised."""
 
     floor: int
@@ -151,14 +151,14 @@ def _areas(table: VisitTable, current: np.ndarray) -> Tuple[int, List[Dict[str, 
     size_m = max(np.ptp(maps.xy_m[maps.floor == at], axis=0).max() for at in set(maps.floor))
     side_m = next((m for m in _AREA_SIDES_M if m * _AREAS_ACROSS >= size_m), _AREA_SIDES_M[-1])
     area_of = [
-        _Area(floor, math.floor(x_m / side_m), math.floor(y_m / side_m))
+        _GridSquare(floor, math.floor(x_m / side_m), math.floor(y_m / side_m))
         for floor, (x_m, y_m) in zip(maps.floor.tolist(), maps.xy_m.tolist())
     ]
-    ok_share: Dict[_Area, float] = {}
+    ok_share: Dict[_GridSquare, float] = {}
     (placed,) = np.nonzero(table.place != NOWHERE)
     for own in placed[table.newest_at_each_place(placed)], current:
         totals = np.bincount(table.place[own], visits.scans[own])
-        sums: Dict[_Area, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        sums: Dict[_GridSquare, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         for visit in own.tolist():
             nearest = maps.nearest(visits.floor[visit], table.xy_m[visit])
             if nearest is not None:

@@ -27,11 +27,11 @@ def health_text(health: Dict[str, Any]) -> str:
     step = health["next_step"] and f"Next: {health['next_step']}"
     if health["verdict"] == OTHER_SITE:
         return "\n\n".join([health["reason"], step, scans])
-    judged = f"{health['judged_aps']:,} of {health['aps']:,} APs"
+    judged = f"{health['judged_aps']:,} of the site's {health['aps']:,} APs"
     codes = ", ".join(f"{code} {count:,}" for code, count in health["codes"].items())
     lines = [
         scans,
-        f"The logs cover enough to notice an outage of {judged}",
+        f"The places visited are enough to check {judged}",
         codes and f"not ok: {codes}",
         order_text(health),
     ]

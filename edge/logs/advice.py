@@ -5,7 +5,7 @@ import re
 from typing import Collection, Dict, Iterable, List, Sequence
 
 from edge.errors import InputError
-from edge.logs.chosen import Chosen, column_reference
+from edge.logs.chosen import ChosenColumns, column_reference
 from edge.logs.file_kinds import NOT_UTF8
 from edge.logs.headers import candidate_columns, quoted_list, stated_unit
 from edge.logs.table import ColumnIndex, Table, is_number, layouts_by_width
@@ -18,7 +18,9 @@ _MAX_SPREAD_DEG = 0.05
 _LIKELY_LABELS = {1: ["floor"], 2: ["x", "y"], 3: ["x", "y", "floor"]}
 
 
-def unknown_table(name: str, layouts: Iterable[Table], chosen: Chosen, expected: str) -> InputError:
+def unknown_table(
+    name: str, layouts: Iterable[Table], chosen: ChosenColumns, expected: str
+) -> InputError:
     """The error for a file in which no line is the header that `expected` describes."""
     layouts = [layout for layout in layouts if any(layout.header)]
     if not layouts:
@@ -51,7 +53,7 @@ def is_filler(value: float) -> bool:
     return value in (0, 100) or value <= _FAINTEST_DBM
 
 
-def guess_columns(table: Table, rows: Sequence[List[str]], chosen: Chosen) -> str:
+def guess_columns(table: Table, rows: Sequence[List[str]], chosen: ChosenColumns) -> str:
     """A value for `--columns`, guessed from the first rows. It is empty if they suggest none."""
     known = candidate_columns(table.header, chosen)
     claimed = {columns[0] for columns in known.values()}

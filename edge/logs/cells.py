@@ -11,7 +11,7 @@ from typing import Dict, Hashable, List, Optional, Sequence, Tuple, TypeVar
 import numpy as np
 
 from edge.errors import InputError
-from edge.logs.chosen import UNITS, Chosen
+from edge.logs.chosen import UNITS, ChosenColumns
 from edge.logs.encoding import unescaped
 from edge.logs.file_kinds import NOT_UTF8
 from edge.logs.headers import column_unit
@@ -77,7 +77,9 @@ def _plain_floats(texts: Sequence[str], decimal_comma: bool) -> Optional[np.ndar
 class CellParser:
     """Parses the blocks of one table. Most cells repeat, so each distinct one is parsed once."""
 
-    def __init__(self, source: str, chosen: Chosen, dates: Optional[DateParser] = None) -> None:
+    def __init__(
+        self, source: str, chosen: ChosenColumns, dates: Optional[DateParser] = None
+    ) -> None:
         self._source, self._chosen, self._dates = source, chosen, dates or DateParser()
         self._has_decimal_comma = False
         self._dotted_number = ""  # describes a cell such as 12.285, once one has been seen

@@ -32,7 +32,7 @@ class ColumnChoice(NamedTuple):
     text: str  # the whole of it, as the user wrote it
 
 
-class Chosen(Dict[str, ColumnChoice]):
+class ChosenColumns(Dict[str, ColumnChoice]):
     """The value of `--columns`, keyed by wifiloc's name for each column."""
 
     command_has_option = True
@@ -52,15 +52,15 @@ class Chosen(Dict[str, ColumnChoice]):
         return option if self.command_has_option else f"the file to wifiloc convert with {option}"
 
 
-class NoColumnsOption(Chosen):
+class NoColumnsOption(ChosenColumns):
     """Stands in for the option in a device's commands, whose messages point to `convert`."""
 
     command_has_option = False
 
 
-def parse_chosen(text: str) -> Chosen:
+def parse_chosen(text: str) -> ChosenColumns:
     """Parses `NAME=COLUMN:UNIT,...`."""
-    chosen = Chosen()
+    chosen = ChosenColumns()
     for pair in filter(None, map(str.strip, text.split(","))):
         word, equals, column = (part.strip() for part in pair.partition("="))
         name = _ALIASES.get(word.lower(), word.lower())

@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Dict, List, Mapping, Optional, Sequence
 
-from edge.logs.chosen import DEGREES, KNOWN_COLUMNS, UNITS, Chosen, column_reference
+from edge.logs.chosen import DEGREES, KNOWN_COLUMNS, UNITS, ChosenColumns, column_reference
 from edge.logs.encoding import ODOMETRY
 from edge.logs.table import ColumnIndex, Table
 from edge.scan import RANGE, RSS
@@ -67,12 +67,12 @@ def header_words(header: str) -> List[str]:
     return re.findall(r"[^\W\d_]+", parted.lower())
 
 
-def named_degrees(headers: Mapping[str, str], chosen: Chosen) -> bool:
+def named_degrees(headers: Mapping[str, str], chosen: ChosenColumns) -> bool:
     """Whether the headers or the user say that x_m and y_m are longitude and latitude."""
     return all(column_unit(axis, headers.get(axis, ""), chosen) == DEGREES for axis in _DEGREES)
 
 
-def candidate_columns(header: Sequence[str], chosen: Chosen) -> Dict[str, List[int]]:
+def candidate_columns(header: Sequence[str], chosen: ChosenColumns) -> Dict[str, List[int]]:
     """For each of wifiloc's names that the header has, the columns that match it best."""
     given, lower = chosen.columns, [text.strip().lower() for text in header]
     picked = {
@@ -108,7 +108,7 @@ def _chosen_columns(lower: List[str], name: str, choice: str) -> List[int]:
     ]
 
 
-def find_columns(table: Table, chosen: Chosen) -> ColumnIndex:
+def find_columns(table: Table, chosen: ChosenColumns) -> ColumnIndex:
     """Refuses a header in which the choice of a column would be a guess."""
     candidates = candidate_columns(table.header, chosen)
     for name, (first, *others) in candidates.items():
@@ -126,7 +126,7 @@ def find_columns(table: Table, chosen: Chosen) -> ColumnIndex:
     return {name: columns[0] for name, columns in candidates.items()}
 
 
-def is_log_header(header: Sequence[str], chosen: Chosen) -> bool:
+def is_log_header(header: Sequence[str], chosen: ChosenColumns) -> bool:
     found = candidate_columns(header, chosen)
     return "bssid" in found and (RSS in found or RANGE in found)
 
@@ -148,7 +148,7 @@ def stated_unit(name: str, header: str) -> Optional[str]:
     return next((unit for unit in units if unit in UNITS.get(name, ())), None)
 
 
-def column_unit(name: str, header: str, chosen: Chosen) -> Optional[str]:
+def column_unit(name: str, header: str, chosen: ChosenColumns) -> Optional[str]:
     """The unit that the user gave for this column, else its header's, else the user's default."""
     choice, stated = chosen.get(name), stated_unit(name, header)
     if not choice or not choice.unit:

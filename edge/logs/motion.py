@@ -6,7 +6,7 @@ from typing import Callable, Iterable, Iterator, Mapping, Sequence, Tuple
 import numpy as np
 
 from edge.logs.encoding import ODOMETRY, POSE_COLUMNS
-from edge.logs.rows import Rows, in_blocks, joined, refuse_rows, select_rows
+from edge.logs.rows import Rows, in_blocks, join_rows, refuse_rows, select_rows
 from edge.scan import MAX_ODOMETRY, MOTION, Event, Motion, Scan
 
 _MOTION_COLUMNS = ("run", "time_s", *ODOMETRY)
@@ -52,7 +52,7 @@ def sorted_motion(motion: Sequence[Rows], run_numbers: Mapping[str, int]) -> Ite
     """The same poses, sorted by run and then by time."""
     if not motion:
         return iter(())
-    poses = joined(motion)
+    poses = join_rows(motion)
     run = np.array([run_numbers.get(name, -1) for name in poses["run"].tolist()])
     return in_blocks(select_rows(poses, np.lexsort((poses["time_s"], run))))
 

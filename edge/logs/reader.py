@@ -22,7 +22,7 @@ from edge.logs.limits import is_gzipped, unpacked_blocks
 from edge.logs.loggers.read import logger_of, logger_rows
 from edge.logs.motion import complete_poses, merge_motion, sorted_motion
 from edge.logs.order import MotionOrder, ScanOrder, sort_late_scans
-from edge.logs.rows import Rows, in_blocks, joined, parse_rows, refuse_rows, select_rows
+from edge.logs.rows import Rows, in_blocks, join_rows, parse_rows, refuse_rows, select_rows
 from edge.logs.scans import group_rows, only_scans, to_readings, whole_scans
 from edge.logs.table import Cells, find_table
 from edge.logs.text import text_layouts
@@ -87,7 +87,7 @@ def _streamed_events(
     return merge_motion(in_order, poses, order.run_numbers)
 
 
-def is_spoiled(path: str) -> bool:
+def is_interrupted_write(path: str) -> bool:
     """Whether the file is part of a header, or has blocks of zeros, as after a power cut."""
     head = b""
     for block in unpacked_blocks(path):
@@ -133,9 +133,9 @@ def _labelled_rows(path: str) -> Iterator[Rows]:
     motion: List[Rows] = []
     rows = _in_one_block(path, _scan_rows(path, True, motion.append, waypoints.append))
     rows = rows if in_order else group_rows(path, rows).rows
-    _refuse_degrees(path, joined(waypoints) if waypoints else rows)
+    _refuse_degrees(path, join_rows(waypoints) if waypoints else rows)
     if waypoints:
-        in_walk = label_from_waypoints(path, rows, joined(waypoints), motion)
+        in_walk = label_from_waypoints(path, rows, join_rows(waypoints), motion)
         rows = select_rows(rows, ~(in_walk & np.isnan(rows["x_m"])))
     yield from in_blocks(rows)
 
@@ -168,7 +168,7 @@ def _in_one_block(source: str, blocks: Iterable[Rows]) -> Rows:
     blocks = list(blocks)
     if not blocks:
         raise NoScansError(f"{source}: has no Wi-Fi scans")
-    return joined(blocks)
+    return join_rows(blocks)
 
 
 def _checked_order(source: str, blocks: Iterable[Rows]) -> Optional[ScanOrder]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.errors import InputError, NoScansError
 from edge.logs.cells import CellParser
-from edge.logs.chosen import CM_PER_M, UNITS, Chosen
+from edge.logs.chosen import CM_PER_M, UNITS, ChosenColumns
 from edge.logs.encoding import MEASUREMENTS, ODOMETRY, POSE_COLUMNS
 from edge.logs.headers import named_degrees, squashed
 from edge.logs.table import Cells
@@ -36,7 +36,7 @@ def in_blocks(rows: Rows) -> Iterator[Rows]:
         yield select_rows(rows, slice(start, start + _BLOCK_ROWS))
 
 
-def joined(blocks: Sequence[Rows]) -> Rows:
+def join_rows(blocks: Sequence[Rows]) -> Rows:
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
@@ -47,7 +47,7 @@ def refuse_rows(source: str, rows: Rows, wrong: np.ndarray, cause: str) -> None:
 
 
 def parse_rows(
-    source: str, blocks: Iterable[Cells], labels: bool, chosen: Chosen
+    source: str, blocks: Iterable[Cells], labels: bool, chosen: ChosenColumns
 ) -> Iterator[Rows]:
     """Label columns are parsed only with `labels`. A wrong unit may be refused only at the end."""
     parser, has_rows = _RowParser(source, labels, chosen), False
@@ -65,7 +65,7 @@ def parse_rows(
 class _RowParser:
     """Parses the blocks of one log, in order."""
 
-    def __init__(self, source: str, labels: bool, chosen: Chosen) -> None:
+    def __init__(self, source: str, labels: bool, chosen: ChosenColumns) -> None:
         self.time_unit = TimeUnitCheck(source, chosen)
         self.measurements = MeasurementCheck(source, chosen)
         self._source, self._chosen, self._parser = source, chosen, CellParser(source, chosen)

@@ -11,7 +11,7 @@ from edge.logs.cells import factorize
 from edge.logs.encoding import MEASUREMENTS
 from edge.logs.limits import MAX_SCAN_ROWS
 from edge.logs.motion import without_motion
-from edge.logs.rows import Rows, joined, refuse_rows, select_rows
+from edge.logs.rows import Rows, join_rows, refuse_rows, select_rows
 from edge.scan import FULL, RANGE, RANGING, RSS, WAYPOINT, Reading, Scan, ap_key
 
 _SCANS_AT_ONCE = 16
@@ -76,7 +76,7 @@ def whole_scans(source: str, blocks: Iterable[Rows]) -> Iterator[Rows]:
     """Yields the same rows, in blocks that end between two scans."""
     unfinished: Rows = {}  # the last scan so far, which may continue in the next block
     for rows in blocks:
-        rows = joined([unfinished, rows]) if unfinished else rows
+        rows = join_rows([unfinished, rows]) if unfinished else rows
         starts = scan_starts(rows)
         _check_scan_sizes(source, rows, np.r_[starts, len(rows["line"])])
         unfinished = select_rows(rows, slice(starts[-1], None))

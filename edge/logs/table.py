@@ -18,7 +18,7 @@ from typing import (
 import numpy as np
 
 from edge.errors import InputError
-from edge.logs.chosen import Chosen
+from edge.logs.chosen import ChosenColumns
 from edge.logs.times import is_date
 from edge.scan import is_address
 
@@ -75,7 +75,7 @@ Layouts = Callable[[], Iterable[Table]]
 
 
 def find_table(
-    layouts: Layouts, chosen: Chosen, is_header: Callable[[List[str]], bool]
+    layouts: Layouts, chosen: ChosenColumns, is_header: Callable[[List[str]], bool]
 ) -> Optional[Table]:
     """The first layout whose header passes the test."""
     candidates = layouts()

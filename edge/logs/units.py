@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.logs.cells import parse_number
-from edge.logs.chosen import UNITS, Chosen, fits_in_option
+from edge.logs.chosen import UNITS, ChosenColumns, fits_in_option
 from edge.logs.headers import column_unit
 from edge.logs.table import Cells
 from edge.logs.times import EPOCH_S, MAX_TIME_S, epoch_seconds, is_date
@@ -30,7 +30,7 @@ _WRONG_UNIT_SPANS = {RANGE: (MAX_RANGE_M, 1000 * MAX_RANGE_M), RSS: (1.0, 120.0)
 _WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
-def _unit_remedy(chosen: Chosen, word: str, name: str, header: str, unit: str) -> str:
+def _unit_remedy(chosen: ChosenColumns, word: str, name: str, header: str, unit: str) -> str:
     """The option that sets a unit. `word` is short for `name`; no header means all such columns."""
     number = chosen.columns.get(name, "")
     column = number if number.isdecimal() else header if fits_in_option(header) else ""
@@ -40,7 +40,7 @@ def _unit_remedy(chosen: Chosen, word: str, name: str, header: str, unit: str) -
 class TimeUnitCheck:
     """Refuses times with no stated unit if their intervals would be implausible as seconds."""
 
-    def __init__(self, source: str, chosen: Chosen) -> None:
+    def __init__(self, source: str, chosen: ChosenColumns) -> None:
         self._source, self._chosen = source, chosen
         self._header = ""  # stays empty if the unit is certain
         self._rows, self._first_time, self._suspect_s = 0, 0.0, _SUSPECT_SWEEP_INTERVAL_S
@@ -109,7 +109,7 @@ class TimeUnitCheck:
 class MeasurementCheck:
     """Refuses ranges or levels if most are absurd and they vary, so are no mark for "missing"."""
 
-    def __init__(self, source: str, chosen: Chosen) -> None:
+    def __init__(self, source: str, chosen: ChosenColumns) -> None:
         self._source, self._chosen, self._range_header = source, chosen, RANGE
         self._count = dict.fromkeys(_WRONG_UNIT_SPANS, 0)
         self._absurd_count = dict.fromkeys(_WRONG_UNIT_SPANS, 0)
@@ -142,7 +142,7 @@ class MeasurementCheck:
             raise InputError(f"{self._source}: {name} {cause}")
 
 
-def range_remedies(chosen: Chosen, header: str, typical: float) -> str:
+def range_remedies(chosen: ChosenColumns, header: str, typical: float) -> str:
     """Suggests units for ranges. The first makes the `typical` range nearest to 10 m."""
     per_m = UNITS[RANGE]
     units = sorted(

@@ -5,8 +5,8 @@ from typing import Dict, Iterator, Sequence
 import numpy as np
 
 from edge.logs.cells import factorize
-from edge.logs.rows import Rows, joined, refuse_rows, select_rows
-from edge.motion.legs import Odometer, Path, walked_positions
+from edge.logs.rows import Rows, join_rows, refuse_rows, select_rows
+from edge.motion.legs import RecordedMotion, TimedPath, walked_positions
 from edge.site import Floor
 
 MAX_WAYPOINT_GAP_S = 60.0  # over a longer gap, the walker could have gone anywhere
@@ -41,7 +41,7 @@ def label_from_waypoints(
     on_leg = _interpolate(rows, at, marks, before, after)
     if motion:
         order = np.flatnonzero(on_leg)[np.argsort(before[on_leg], kind="stable")]
-        at, before, odometers = at[order], before[order], _odometers(joined(motion))
+        at, before, odometers = at[order], before[order], _odometers(join_rows(motion))
         for stretch in _stretches(marks):
             odometer = odometers.get(marks["run"][stretch.start])
             if odometer:
@@ -81,17 +81,22 @@ def _stretches(marks: Rows) -> Iterator[slice]:
     return map(slice, bounds, bounds[1:])
 
 
-def _odometers(poses: Rows) -> Dict[str, Odometer]:
+def _odometers(poses: Rows) -> Dict[str, RecordedMotion]:
     """Each run's motion. `edge.motion.legs` takes positions as x + iy."""
     run, names = factorize(poses["run"].tolist())
     by_run = np.split(np.lexsort((poses["time_s"], run)), np.cumsum(np.bincount(run)))
     xy_m = poses["odom_x_m"] + 1j * poses["odom_y_m"]
-    return {name: Odometer(Path(poses["time_s"][at], xy_m[at])) for name, at in zip(names, by_run)}
+    return {
+        name: RecordedMotion(TimedPath(poses["time_s"][at], xy_m[at]))
+        for name, at in zip(names, by_run)
+    }
 
 
-def _follow_motion(rows: Rows, at: np.ndarray, marks: Rows, odometer: Odometer) -> None:
+def _follow_motion(rows: Rows, at: np.ndarray, marks: Rows, odometer: RecordedMotion) -> None:
     x, y, aspect = marks["x_m"], marks["y_m"], 1.0
     if np.any(marks.get("named_degrees", False)) and np.ptp(x) + np.ptp(y) < _MAX_WALK_DEG:
         aspect = np.cos(np.radians(y[0]))  # a degree of longitude is shorter than one of latitude
-    xy = walked_positions(Path(marks["time_s"], aspect * x + 1j * y), odometer, rows["time_s"][at])
+    xy = walked_positions(
+        TimedPath(marks["time_s"], aspect * x + 1j * y), odometer, rows["time_s"][at]
+    )
     rows["x_m"][at], rows["y_m"][at] = xy.real / aspect, xy.imag

@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from typing import IO, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence
 
 from edge.errors import DiskError, InputError
-from edge.files import SURVEY, check_output, lock, replacing, sync_name
+from edge.files import SURVEY_FILE, check_output, lock, replacing, sync_name
 from edge.logs.encoding import (
     COLUMNS,
     HEADER,
@@ -52,7 +52,7 @@ def checked_label(text: str) -> str:
     return text
 
 
-class Row(NamedTuple):
+class RecordedRow(NamedTuple):
     """A row of a recorded log. The cells are those of COLUMNS, and all empty in a short row."""
 
     time_s: str
@@ -89,7 +89,7 @@ class LogWriter:
 
     def __init__(self, path: str, device: Optional[str] = None, sync: bool = True) -> None:
         """Without `sync`, writes do not wait for the disk, so a power cut may lose more scans."""
-        check_output(path, may_be=SURVEY)
+        check_output(path, may_be=SURVEY_FILE)
         if path.lower().endswith((".gz", ".xlsx")):
             raise InputError(f"{path}: a log is recorded as plain CSV; name it .csv")
         self.path, self._sync = path, sync
@@ -162,7 +162,7 @@ class LogWriter:
         rows = (row for row in self.rows() if row.time_s and row.kind != MOTION)
         return next((_label_names(row._asdict()) for row in rows), None)
 
-    def rows(self, start: int = 0) -> Iterator[Row]:
+    def rows(self, start: int = 0) -> Iterator[RecordedRow]:
         """Yields the rows from this byte offset on. Do not write to the log while iterating."""
         offset = max(start, len(self.header))
         row_lines: List[bytes] = []  # a row with a quoted line break has several
@@ -177,7 +177,7 @@ class LogWriter:
                 raw = b"".join(row_lines)
                 row_lines.clear()
                 whole = cells[: len(COLUMNS)] if len(cells) >= len(COLUMNS) else blank
-                yield Row._make([*whole, offset, raw])
+                yield RecordedRow._make([*whole, offset, raw])
                 offset += len(raw)
         except csv.Error as error:
             raise InputError(f"{self.path}: a row is damaged ({error})") from None

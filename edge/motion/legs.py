@@ -14,7 +14,7 @@ _MAX_SILENCE_S = 2.0
 _MAX_STRIDE_M, _MAX_SPEED_M_S = 1.5, 3.0
 
 
-class Path(NamedTuple):
+class TimedPath(NamedTuple):
     """Waypoints or poses, in time order."""
 
     time_s: np.ndarray
@@ -25,15 +25,15 @@ class Path(NamedTuple):
         return xy
 
 
-class Odometer:
+class RecordedMotion:
     """A run's motion, with the distance that it covered and its gaps and jumps."""
 
-    def __init__(self, poses: Path) -> None:
+    def __init__(self, poses: TimedPath) -> None:
         self.poses = poses
         steps_m, steps_s = np.abs(np.diff(poses.xy)), np.diff(poses.time_s)
-        self.distance_m = Path(poses.time_s, np.r_[0, np.cumsum(steps_m)])
+        self.distance_m = TimedPath(poses.time_s, np.r_[0, np.cumsum(steps_m)])
         broken = (steps_s > _MAX_SILENCE_S) | (steps_m > _MAX_STRIDE_M + _MAX_SPEED_M_S * steps_s)
-        self._breaks = Path(poses.time_s, np.r_[0.0, np.cumsum(broken)])
+        self._breaks = TimedPath(poses.time_s, np.r_[0.0, np.cumsum(broken)])
 
     def is_whole(self, time_s: np.ndarray) -> np.ndarray:
         """For each interval between these times, whether the motion neither stopped nor jumped."""
@@ -43,7 +43,9 @@ class Odometer:
         return whole
 
 
-def walked_positions(waypoints: Path, odometer: Odometer, time_s: np.ndarray) -> np.ndarray:
+def walked_positions(
+    waypoints: TimedPath, odometer: RecordedMotion, time_s: np.ndarray
+) -> np.ndarray:
     """Follows the motion if it predicts the waypoints well, and otherwise straight lines."""
     xy = waypoints.at(time_s)
     if _beats_lines(waypoints, odometer):
@@ -54,12 +56,12 @@ def walked_positions(waypoints: Path, odometer: Odometer, time_s: np.ndarray) ->
     return xy
 
 
-def _beats_lines(waypoints: Path, odometer: Odometer) -> bool:
+def _beats_lines(waypoints: TimedPath, odometer: RecordedMotion) -> bool:
     """Leaves out each waypoint in turn, and predicts it by the motion and by a straight line."""
     line_error = motion_error = 0.0
     for at in range(1, len(waypoints.time_s) - 1):
         start, end = max(at - 1 - _NEARBY_LEGS, 0), at + 2 + _NEARBY_LEGS
-        rest = Path(*(np.concatenate([one[start:at], one[at + 1 : end]]) for one in waypoints))
+        rest = TimedPath(*(np.concatenate([one[start:at], one[at + 1 : end]]) for one in waypoints))
         time_s = waypoints.time_s[at : at + 1]
         followed = _along_leg(rest, at - 1 - start, odometer, time_s)
         line_error += abs(rest.at(time_s)[0] - waypoints.xy[at])
@@ -67,7 +69,9 @@ def _beats_lines(waypoints: Path, odometer: Odometer) -> bool:
     return bool(motion_error < _MAX_ERROR_SHARE * line_error)
 
 
-def _along_leg(waypoints: Path, leg: int, odometer: Odometer, time_s: np.ndarray) -> np.ndarray:
+def _along_leg(
+    waypoints: TimedPath, leg: int, odometer: RecordedMotion, time_s: np.ndarray
+) -> np.ndarray:
     """Rotates and scales the motion to fit the legs nearby, and bends it to end at the waypoint.
 
     The bend is spread by distance, so a walker who pauses stays in place.

@@ -13,7 +13,7 @@ from edge.display.words import sentence
 from edge.errors import DiskError, InputError
 from edge.files import replacing
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
-from edge.logs.writer import LogWriter, Row
+from edge.logs.writer import LogWriter, RecordedRow
 from edge.plans.file import MAX_COORDINATE_M, plans_of, stage_plans, write_entries
 from edge.plans.plan import Plan
 from edge.site import Floor, Place
@@ -194,7 +194,7 @@ class Controller:
         floor = Floor(place.building, place.floor)
         xy_m = None if place.x_m is None else (place.x_m, place.y_m)
 
-        def unwanted(row: Row) -> bool:
+        def unwanted(row: RecordedRow) -> bool:
             return floor_of_row(row) == floor and position_m(row) == xy_m
 
         scans = {(row.run, row.scan) for row in self._log.rows() if unwanted(row)}

@@ -8,7 +8,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
 from edge.errors import InputError, Say
 from edge.files import replacing
-from edge.logs.writer import LogWriter, Row
+from edge.logs.writer import LogWriter, RecordedRow
 from edge.plans import file as plans_file
 from edge.plans.file import Entry, entry_label
 from edge.plans.image import inspect_image
@@ -60,7 +60,7 @@ class _FloorChange(NamedTuple):
         x_m, y_m = (start + self.factor * (m - start) for m, start in zip(xy_m, self.origin_m))
         return round(x_m, 4), round(y_m, 4)
 
-    def edited_row(self, row: Row) -> bytes:
+    def edited_row(self, row: RecordedRow) -> bytes:
         label, xy_m, cells = floor_of_row(row), position_m(row), {}
         if (xy_m or any(label)) and self.renamed(label) != label:
             cells.update(self.renamed(label)._asdict())

@@ -5,7 +5,7 @@ from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError
 from edge.logs.waypoints import MAX_WAYPOINT_GAP_S
-from edge.logs.writer import LogWriter, Row
+from edge.logs.writer import LogWriter, RecordedRow
 from edge.scan import MOTION, WAYPOINT
 from edge.site import Floor
 from edge.survey.actions import as_logged, counted
@@ -76,11 +76,11 @@ def point_step(
     return UndoStep(f"{run} from {first_scan}", words, floor, xy_m)
 
 
-def floor_of_row(row: Row) -> Floor:
+def floor_of_row(row: RecordedRow) -> Floor:
     return as_logged(Floor(row.building, row.floor))
 
 
-def position_m(row: Row) -> Optional[XY]:
+def position_m(row: RecordedRow) -> Optional[XY]:
     return (float(row.x_m), float(row.y_m)) if row.x_m else None
 
 
@@ -127,7 +127,7 @@ class History:
             segment.revision += 1
             self.revision += 1
 
-    def _add(self, row: Row, segment: Segment, items: List[Any], item: Any) -> None:
+    def _add(self, row: RecordedRow, segment: Segment, items: List[Any], item: Any) -> None:
         items.append(item)
         self._additions.append(_Addition(row.offset, segment, items))
         # A scan after a walk's last tap has no position yet, so the coverage stays the same.
@@ -135,7 +135,7 @@ class History:
             segment.revision += 1
             self.revision += 1
 
-    def _read(self, rows: Iterable[Row]) -> None:
+    def _read(self, rows: Iterable[RecordedRow]) -> None:
         scan, segment = None, None
         for row in rows:
             if row.kind == WAYPOINT:
@@ -150,7 +150,7 @@ class History:
             elif segment and float(row.time_s) > segment.scans[-1].time_s:
                 segment.scans[-1] = segment.scans[-1]._replace(time_s=float(row.time_s))
 
-    def _read_tap(self, row: Row) -> None:
+    def _read_tap(self, row: RecordedRow) -> None:
         walks, floor = self._walks.setdefault(row.run, []), floor_of_row(row)
         if not walks or walks[-1].floor != floor:
             walk = Segment(row.run, floor, None, row.offset)
@@ -159,7 +159,7 @@ class History:
         tap = Tap(float(row.time_s), (float(row.x_m), float(row.y_m)), row.offset)
         self._add(row, walks[-1], walks[-1].taps, tap)
 
-    def _segment_of(self, row: Row) -> Optional[Segment]:
+    def _segment_of(self, row: RecordedRow) -> Optional[Segment]:
         """Finds or starts a scan's segment. A point's scans have one place and serial numbers."""
         if self._walks.get(row.run):
             return self._walks[row.run][-1]

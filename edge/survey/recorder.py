@@ -13,7 +13,7 @@ import math
 from typing import Callable, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from edge.errors import InputError
-from edge.logs.writer import LogWriter, Row
+from edge.logs.writer import LogWriter, RecordedRow
 from edge.scan import Event, Motion
 from edge.site import Floor, Place
 from edge.survey.actions import Action, Answer, Json, Moment, counted
@@ -25,7 +25,7 @@ from edge.survey.recent_events import RecentEvents
 _TAP_SPACING_S = 1e-3  # separates two taps that have the same time
 
 
-class _Visit(NamedTuple):
+class _LatestSpan(NamedTuple):
     """The time span of the newest walk or point. Late actions may still belong to it."""
 
     run: str
@@ -51,11 +51,11 @@ class SurveyRecorder:
         self._last_first_scan = -1  # the scan number that was reserved for the last point
         # Scans that a late end removed after a restart, which has emptied the recent events.
         # A walk whose start is just as late takes its scans from these.
-        self._removed_rows: List[Row] = []
+        self._removed_rows: List[RecordedRow] = []
 
-    def _stored_visit(self) -> Optional[_Visit]:
+    def _stored_visit(self) -> Optional[_LatestSpan]:
         fields = self._journal.get("visit")
-        return _Visit(*fields) if fields else None
+        return _LatestSpan(*fields) if fields else None
 
     def _segment(self) -> Optional[Segment]:
         """The visit's segment in the log. A point has none until its first scan."""
@@ -98,7 +98,7 @@ class SurveyRecorder:
             self._record_walk(visit, events)
         self._history.catch_up()
 
-    def _record_walk(self, visit: _Visit, events: List[Event]) -> None:
+    def _record_walk(self, visit: _LatestSpan, events: List[Event]) -> None:
         end_s = math.inf if visit.end_s is None else visit.end_s
         # The last motion before the start says where the walk began in the odometry's frame.
         before = [e for e in events if isinstance(e, Motion) and e.time_s <= visit.start_s]
@@ -118,10 +118,12 @@ class SurveyRecorder:
         self._visit = self._stored_visit()
         self._history.catch_up(new_end.offset if new_end else None)
 
-    def _without(self, offset: int, unwanted: Callable[[Row], bool]) -> Tuple[NewEnd, List[Row]]:
+    def _without(
+        self, offset: int, unwanted: Callable[[RecordedRow], bool]
+    ) -> Tuple[NewEnd, List[RecordedRow]]:
         """Returns an edit that removes the unwanted rows from `offset` on, and those rows."""
-        kept: List[Row] = []
-        removed: List[Row] = []
+        kept: List[RecordedRow] = []
+        removed: List[RecordedRow] = []
         for row in self._log.rows(offset):
             (removed if unwanted(row) else kept).append(row)
         return NewEnd(offset, _joined(kept)), removed
@@ -157,7 +159,7 @@ class SurveyRecorder:
         else:
             self.close(action.when)
             self._log.start_run()
-            visit = _Visit(self._log.run, action.when.launch, time_s)
+            visit = _LatestSpan(self._log.run, action.when.launch, time_s)
             self._events_seen, self._empty_point = 0, None
             if visit.launch != self._journal.launch:
                 scan_rows = self._reclaim_removed_rows(visit)
@@ -170,7 +172,7 @@ class SurveyRecorder:
             journal.clear_undone()
         return answer
 
-    def _reclaim_removed_rows(self, walk: _Visit) -> bytes:
+    def _reclaim_removed_rows(self, walk: _LatestSpan) -> bytes:
         """Relabels the removed rows from after the walk's start as rows of that walk."""
         rows, self._removed_rows = self._removed_rows, []
         labels = {**Place()._asdict(), "run": walk.run}
@@ -195,7 +197,7 @@ class SurveyRecorder:
         answer = Answer("Stand still until the point is recorded.", step=step.name)
         with self._transaction() as journal:
             journal.keep_answer(action.id, answer)
-            journal.set(visit=_Visit(log.run, when.launch, when.time_s, first_scan=log.scans))
+            journal.set(visit=_LatestSpan(log.run, when.launch, when.time_s, first_scan=log.scans))
             journal.clear_undone()
         self.point, self._empty_point = PointRecorder(log, place, scans, when.time_s), step
         self._events_seen, self._last_first_scan = 0, log.scans
@@ -272,5 +274,5 @@ class SurveyRecorder:
         self._history.catch_up(0)
 
 
-def _joined(rows: Iterable[Row]) -> bytes:
+def _joined(rows: Iterable[RecordedRow]) -> bytes:
     return b"".join(row.raw for row in rows)

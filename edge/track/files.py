@@ -13,7 +13,7 @@ from typing import Callable, Dict, Iterable, List, Optional, Sequence
 
 from edge.bundle.archive import Bundle
 from edge.errors import InputError, Say
-from edge.files import SURVEY, check_output, replacing
+from edge.files import SURVEY_FILE, check_output, replacing
 from edge.fix import OK
 from edge.logs.encoding import escaped
 from edge.logs.times import EPOCH_S
@@ -35,7 +35,7 @@ def check_track_output(path: str, bundle: Bundle, inputs: Sequence[str]) -> None
     if not path.lower().endswith((".csv", ".geojson")):
         raise InputError(f"{path}: a track is written as CSV or GeoJSON; name it .csv or .geojson")
     # A track's columns look like a survey's, which `check_output` would otherwise protect.
-    check_output(path, *inputs, may_be=SURVEY if _is_track(path) else "")
+    check_output(path, *inputs, may_be=SURVEY_FILE if _is_track(path) else "")
     if _is_geojson(path) and not any(bundle.georeferences):
         raise InputError(
             f"{path}: GeoJSON holds longitudes and latitudes, and this site has no georeference; "

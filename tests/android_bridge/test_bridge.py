@@ -176,9 +176,12 @@ def test_the_faster_precision_runs_by_default(trained):
             assert bridge.precision == chosen and f"cpu in {chosen}" in bridge.notes[0]
 
 
-def test_the_latency_record_names_the_bundles_file(site, trained, monkeypatch):
+def test_the_latency_record_names_the_bundle_that_was_opened(site, trained, monkeypatch, tmp_path):
     monkeypatch.setattr("edge.tools.bench._RUNS", 5)
-    with Bridge(site, ReplayHost(str(trained / "room_walk.csv"))) as bridge:
+    copy = tmp_path / "copy.wifiloc"
+    copy.write_bytes(Path(site).read_bytes())
+    with Bridge(copy, ReplayHost(str(trained / "room_walk.csv"))) as bridge:
+        copy.unlink()
         record = bridge.check_latency(1, VirtualClock())
     assert record["bundle_sha256"] == hashlib.sha256(Path(site).read_bytes()).hexdigest()
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks.accuracy import integrity
-from benchmarks.baselines.ekf import Ekf, Noise
+from benchmarks.baselines.ekf import Ekf, EkfSettings
 from benchmarks.baselines.history import POOLINGS, DenseScans, Estimates, smoothed
 from benchmarks.baselines.knn import Knn, Neighbours
 from benchmarks.baselines.others import Multilateration
@@ -109,7 +109,7 @@ def test_the_ekf_follows_a_circle_better_than_multilateration(wheels):
     lateration = Multilateration(rows, np.ones(600, bool), settings)
     # The wheels' frame is turned by two radians, which the filter is not told.
     steps = np.diff(true_m, prepend=true_m[0]) * np.exp(2j) if wheels else np.full(600, 0.2 + 0j)
-    ekf = Ekf(lateration, Noise(1e-4, 1e-5 if wheels else 0.03, 1.0, 0.5, 3.0))
+    ekf = Ekf(lateration, EkfSettings(1e-4, 1e-5 if wheels else 0.03, 1.0, 0.5, 3.0))
     filtered_m, alone_m = (
         abs(xy_m @ [1, 1j] - true_m)[100:].mean()
         for xy_m in (ekf.positions_m(rows, steps), lateration.predict(rows.strengths).xy_m)

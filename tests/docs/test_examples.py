@@ -16,7 +16,7 @@ import edge.fix
 from calibration.simulated_office import (
     ROUTE_M,
     DemoSite,
-    Labelled,
+    LabelledScan,
     draw_plan,
     rooms_geojson,
     write_labelled_log,
@@ -240,7 +240,7 @@ def test_replaced_aps_are_found_and_taken_over(examples, desk, commands):
 @runs("docs/maintenance.md", "--drop-floor")
 def test_a_floor_is_added_and_dropped(examples, desk, commands):
     site, upstairs = DemoSite(2), draw_plan(3)
-    survey = [Labelled(one.scan, one.xy_m, 3) for one in site.survey(3.0, 6) if one.floor == 2]
+    survey = [LabelledScan(one.scan, one.xy_m, 3) for one in site.survey(3.0, 6) if one.floor == 2]
     write_labelled_log(desk / "third-floor.csv", renamed(survey, {n: f"{n}!" for n in site.bssids}))
     (desk / "3.png").write_bytes(upstairs.image)
     plan = {"floor": "3", "image": "3.png", "m_per_px": upstairs.m_per_px, "origin_m": [-1, -1]}

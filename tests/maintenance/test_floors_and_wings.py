@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from calibration.plans import SitePlans
-from calibration.simulated_office import DemoSite, Labelled, draw_plan, write_labelled_log
+from calibration.simulated_office import DemoSite, LabelledScan, draw_plan, write_labelled_log
 from edge.bundle.archive import Bundle, load_bundle, plain, save_bundle
 from edge.bundle.plans import pack_plans
 from edge.plans.earth import to_degrees
@@ -170,7 +170,7 @@ def test_east_turns_only_as_far_as_the_control_points_do(
 
 
 def test_a_floor_under_another_name_is_not_added_twice(trained, tmp_path, capsys):
-    items = [Labelled(one.scan, one.xy_m, "F2") for one in roam(DemoSite(2), 2)]
+    items = [LabelledScan(one.scan, one.xy_m, "F2") for one in roam(DemoSite(2), 2)]
     arguments = trained / "office.wifiloc", log(tmp_path / "f2.csv", items), "-o", tmp_path / "new"
     status, printed = command(capsys, "update", *arguments)
     assert status == 1 and "fit floor 2; is it that floor?" in printed.err
@@ -199,13 +199,13 @@ def test_train_keeps_only_a_bundle_that_holds_updates(upstairs, tmp_path, capsys
 
 
 def test_an_added_floor_s_labels_must_name_one_floor(trained, tmp_path, capsys):
-    items = [Labelled(one.scan, np.array(one.xy_m), None) for one in DemoSite(2).walk()]
+    items = [LabelledScan(one.scan, np.array(one.xy_m), None) for one in DemoSite(2).walk()]
     arguments = trained / "office.wifiloc", log(tmp_path / "s.csv", items), "-o", tmp_path / "new"
     assert "does not name one floor" in refusal(capsys, "update", *arguments)
 
 
 def test_three_scans_make_no_floor(trained, tmp_path, capsys):
-    items = [Labelled(one.scan, one.xy_m, 3) for one in list(DemoSite(2).walk())[:30:10]]
+    items = [LabelledScan(one.scan, one.xy_m, 3) for one in list(DemoSite(2).walk())[:30:10]]
     arguments = trained / "office.wifiloc", log(tmp_path / "s.csv", items), "-o", tmp_path / "new"
     assert "floor 3 is new, and has 3 places" in refusal(capsys, "update", *arguments)
 

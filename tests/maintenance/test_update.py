@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.office import move_ap
-from calibration.simulated_office import DemoSite, Labelled, write_labelled_log
+from calibration.simulated_office import DemoSite, LabelledScan, write_labelled_log
 from calibration.survey.tables import TableReader
 from edge.bundle.archive import describe, load_bundle, save_bundle
 from edge.logs.encoding import HEADER, MOTION_HEADER
@@ -116,7 +116,7 @@ def test_another_site_with_the_same_names_changes_nothing(room, update):
 def test_labels_in_another_frame_are_refused(trained, tmp_path, capsys, count):
     """All of them, or a third."""
     items = roam(DemoSite())
-    items[:count] = [Labelled(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:count]]
+    items[:count] = [LabelledScan(i.scan, np.array([24, 12]) - i.xy_m, 1) for i in items[:count]]
     write_labelled_log(tmp_path / "wrong.csv", items)
     output = tmp_path / "new.wifiloc"
     arguments = [trained / "room.wifiloc", tmp_path / "wrong.csv", "--steps", 30, "-o", output]
@@ -150,7 +150,7 @@ def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(room, tmp_path,
     save_bundle(room, path)
     before = Path(path).read_bytes()
     items = renamed(roam(site), {site.bssids[1]: NEW})
-    late = [Labelled(retimed(i.scan, i.scan.time_s + 1e4), i.xy_m, 1) for i in items[250:]]
+    late = [LabelledScan(retimed(i.scan, i.scan.time_s + 1e4), i.xy_m, 1) for i in items[250:]]
     log = write_field_log(tmp_path / "field.csv", items[:250] + late)
     assert main(["update", path, log, "--json", "--steps", "30", "-o", path]) == 0
     assert json.loads(capsys.readouterr().out)["replaced"] == [f"{site.bssids[1]} by {NEW}"]

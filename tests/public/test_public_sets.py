@@ -24,7 +24,7 @@ from calibration.evaluation.scores import fixes_and_truths, follow, sequence_eve
 from calibration.ground import lay_ground
 from calibration.plans import survey_plans
 from calibration.report.tables import floor_reports
-from calibration.simulated_office import Labelled
+from calibration.simulated_office import LabelledScan
 from calibration.survey.ap_file import ApFile
 from calibration.train import Recipe
 from edge.bundle.archive import Bundle, load_bundle
@@ -241,7 +241,8 @@ def test_a_simulated_walker_is_followed_into_the_mall_s_shops():
         return Scan(time_s, FULL, readings)
 
     items = [
-        Labelled(scan(20.0 * n, m), np.array([m.real, m.imag]), 1) for n, m in enumerate(paths_m)
+        LabelledScan(scan(20.0 * n, m), np.array([m.real, m.imag]), 1)
+        for n, m in enumerate(paths_m)
     ]
     bundle = train_site(simulated_survey(items), ApFile(), Recipe(updates=600), print).bundle
     bundle = Bundle(bundle.manifest | {"east_rad": [0.0]}, bundle.files | pack_ground({0: raster}))

@@ -8,7 +8,7 @@ from typing import Any, Dict, List, Optional
 from edge.bundle.archive import Bundle
 from edge.clock import Clock, MonotonicClock, SystemClock
 from edge.errors import InputError
-from edge.files import PROFILE, check_output, replacing
+from edge.files import PROFILE_FILE, check_output, replacing
 from edge.report_text import bench_text
 from edge.scan import Event
 from edge.sources.feeds import Capture, Replay, ReplayRadio, end_to_end
@@ -33,7 +33,7 @@ def bench(options: Namespace) -> int:
     inputs = options.site, options.replay or ""
     if options.trace:
         # `check_output` protects any .json file as a profile, but an old trace may be replaced.
-        may_be = PROFILE if is_trace(options.trace) else ""
+        may_be = PROFILE_FILE if is_trace(options.trace) else ""
         check_output(options.trace, *inputs, options.report or "", may_be=may_be)
     if options.report:
         check_output(options.report, *inputs)

@@ -11,7 +11,7 @@ from edge.api.arguments import make_hint
 from edge.bundle.archive import load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import DiskError, InputError, Say
-from edge.files import PROFILE, SURVEY, check_output
+from edge.files import PROFILE_FILE, SURVEY_FILE, check_output
 from edge.fix import Fix
 from edge.logs.writer import LogWriter
 from edge.loop.resume import ResumeFile
@@ -170,12 +170,12 @@ def _check_outputs(options: Namespace) -> None:
     """A DiskError does not refuse a recording or a resume file, whose writers report and retry."""
     if options.record:
         with contextlib.suppress(DiskError):
-            check_output(options.record, options.site, options.replay or "", may_be=SURVEY)
+            check_output(options.record, options.site, options.replay or "", may_be=SURVEY_FILE)
     if options.record_limit_mb and options.replay and is_piece_name(options.replay, options.record):
         raise InputError(f"{options.replay}: is a piece of the recording; record to another name")
     others = options.site, options.replay or "", options.record or ""
     if options.save_profile:
-        check_output(options.save_profile, *others, options.resume or "", may_be=PROFILE)
+        check_output(options.save_profile, *others, options.resume or "", may_be=PROFILE_FILE)
     # ResumeFile itself checks an existing file, by its content.
     if options.resume and not os.path.isfile(options.resume):
         with contextlib.suppress(DiskError):

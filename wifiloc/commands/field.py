@@ -12,7 +12,7 @@ from edge.bundle.archive import describe, load_bundle
 from edge.clock import Clock, MonotonicClock, SystemClock, VirtualClock
 from edge.errors import InputError
 from edge.evidence.runs import follow_logs
-from edge.files import PROFILE, SURVEY, check_output
+from edge.files import PROFILE_FILE, SURVEY_FILE, check_output
 from edge.health.summary import site_health
 from edge.health.text import health_text
 from edge.logs.reader import read_labelled
@@ -41,7 +41,7 @@ _MAX_LINE_BYTES = 65536
 def survey(options: Namespace) -> None:
     if options.fast and not options.replay:
         raise InputError("--fast needs --replay")
-    check_output(options.output, options.replay or "", may_be=SURVEY)
+    check_output(options.output, options.replay or "", may_be=SURVEY_FILE)
     if options.plans:
         _survey_on_plans(options)
         return
@@ -121,7 +121,7 @@ def _run_console(console: Console) -> None:
 def calibrate(options: Namespace) -> None:
     bundle = load_bundle(options.site)
     result = fit_profile(bundle, read_labelled(options.log, options.scale), options.log)
-    check_output(options.output, options.site, options.log, may_be=PROFILE)
+    check_output(options.output, options.site, options.log, may_be=PROFILE_FILE)
     save_profile(check_profile(result.profile, options.log), options.output)
     print(calibration_text(result))
 

@@ -21,7 +21,7 @@ from calibration.survey.write import write_scan_log
 from edge.bundle.archive import Bundle, describe, load_bundle, save_bundle
 from edge.errors import InputError
 from edge.estimator.parameters import DEFAULTS, NETWORKS_ALONE
-from edge.files import BUNDLE, check_output, replacing
+from edge.files import BUNDLE_FILE, check_output, replacing
 from edge.profile import load_profile
 from edge.report_text import EXAMPLES, shortened
 from edge.scan import RANGE
@@ -38,7 +38,7 @@ def train(options: Namespace) -> None:
     ap_file = read_ap_file(Path(options.aps), survey, options.scale) if options.aps else ApFile()
     plans = survey_plans(options.plans, survey, say) if options.plans else None
     inputs = [*options.surveys, *_site_files(options)]
-    check_output(options.output, *inputs, may_be=BUNDLE)
+    check_output(options.output, *inputs, may_be=BUNDLE_FILE)
     _check_report(options, survey, options.output, *inputs)
 
     from calibration.train import Recipe  # torch takes seconds to import
@@ -74,7 +74,7 @@ def _train_from_aps(options: Namespace) -> None:
     if options.exclude or options.columns:
         raise InputError(f"--exclude and --columns are for surveys; edit {options.aps} instead")
     aps, ap_file = read_aps_alone(Path(options.aps), options.scale, say)
-    check_output(options.output, *_site_files(options), may_be=BUNDLE)
+    check_output(options.output, *_site_files(options), may_be=BUNDLE_FILE)
 
     from calibration.train import Recipe  # torch takes seconds to import
     from calibration.unsurveyed import Unsurveyed
@@ -105,7 +105,7 @@ def update(options: Namespace) -> int:
     if not (options.logs or options.drop_floor or options.plans):
         raise InputError("give logs to learn from, or --drop-floor, or --plans")
     bundle = load_bundle(options.site)
-    check_output(options.output, *options.logs, *_site_files(options), may_be=BUNDLE)
+    check_output(options.output, *options.logs, *_site_files(options), may_be=BUNDLE_FILE)
 
     from maintenance.logs import read_logs  # torch takes seconds to import
     from maintenance.sample import stored_sample
@@ -242,7 +242,7 @@ def convert(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     bundle = load_bundle(options.site)
-    check_output(options.output, may_be=BUNDLE)
+    check_output(options.output, may_be=BUNDLE_FILE)
 
     from export.gate import PrecisionComparison, export_bundle  # slow to import
 

@@ -15,7 +15,7 @@ from edge.display.shapes import (
     thinned_m,
 )
 from edge.display.words import fix_words, floor_words
-from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped
+from edge.fix import NO_FIX, NO_READINGS, OK, Fix, stopped_fix
 from edge.loop.session import Session
 from edge.scan import RANGE
 from edge.site import Floor
@@ -80,7 +80,7 @@ class LiveMap(Page):
         running = not replay or replay["phase"] == PLAYING
         idle_s = self._clock.now_s() - max(clock_s, self._pressed_s)
         if running and idle_s > self._period_s + _STALLED_S:
-            fix, trail = stopped("the localizer has stalled"), ()
+            fix, trail = stopped_fix("the localizer has stalled"), ()
         now_s = _tick_s(fix)
         trail = tuple(
             f for f in trail if now_s - _tick_s(f) <= _TRAIL_S and _floor(f) == _floor(fix)

@@ -21,7 +21,7 @@ _MAX_USUAL_AGE_S = 300.0  # no phone keeps most of its cached readings for longe
 _MAX_JITTER_S = 1.0
 
 
-class _Section:
+class _GetSensorDataLines:
     """The lines of one recording."""
 
     def __init__(self) -> None:
@@ -91,13 +91,13 @@ def _dejittered(table: np.ndarray) -> np.ndarray:
     return table[:, 1:]
 
 
-def _sections(path: str, tags: Tuple[str, ...]) -> List[_Section]:
+def _sections(path: str, tags: Tuple[str, ...]) -> List[_GetSensorDataLines]:
     """Splits the file into recordings. Keeps the sensors' lines, and those with these tags."""
-    sections, has_data = [_Section()], False
+    sections, has_data = [_GetSensorDataLines()], False
     for number, text in enumerate(records.text_lines(path), 1):
         if text.startswith("%"):
             if has_data and "LogFile created" in text:
-                sections.append(_Section())
+                sections.append(_GetSensorDataLines())
             phone = re.match(r"%\s*(?:Manufacturer|Model):(.*)", text)
             if phone and not sections[-1].lines and len(sections[-1].phone) < 2:
                 sections[-1].phone.append(Line(path, number, []).name(phone.group(1)))

@@ -18,7 +18,7 @@ _SENSORS = {
 _RECORD_START = re.compile(r"(?<=.)(\d{13}\tTYPE_[A-Z])")
 
 
-class _Trace:
+class _TraceLines:
     """The lines of one recording."""
 
     def __init__(self) -> None:
@@ -55,13 +55,13 @@ def _reading(line: Line) -> AppReading:
     return AppReading(line.number, time_ms / 1000, seen_s, bssid, rss_dbm, freq_mhz)
 
 
-def _traces(path: str) -> List[_Trace]:
+def _traces(path: str) -> List[_TraceLines]:
     """Splits the file into recordings."""
-    traces, has_data = [_Trace()], False
+    traces, has_data = [_TraceLines()], False
     for number, text in enumerate(records.text_lines(path), 1):
         if text.startswith("#"):
             if "startTime:" in text and has_data:
-                traces.append(_Trace())
+                traces.append(_TraceLines())
                 has_data = False
             for key, value in re.findall(r"\b(startTime|FloorName|Brand|Model):([^\t]*)", text):
                 traces[-1].header[key] = Line(path, number, []).name(value)

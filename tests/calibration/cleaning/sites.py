@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.office import simulated_survey
-from calibration.simulated_office import Labelled
+from calibration.simulated_office import LabelledScan
 from edge.scan import FULL, Reading, Scan
 
 # Size in metres, APs, the grid's spacing in metres, and the range of losses in dB per decade.
@@ -56,7 +56,7 @@ class Site:
         scans = []
         for at, (xy_m, row) in enumerate(zip(path_m, table.to_numpy())):
             heard = [Reading(2.0 * at, name, dbm) for name, dbm in zip(table, row) if dbm > -90]
-            scans.append(Labelled(Scan(2.0 * at, FULL, heard), xy_m, 1))
+            scans.append(LabelledScan(Scan(2.0 * at, FULL, heard), xy_m, 1))
         survey = simulated_survey(scans)
         return replace(survey, scans=survey.scans.assign(run=run))
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.office import simulated_survey
 from benchmarks.scenarios import shifted
 from calibration.cleaning.devices import align_devices
-from calibration.cleaning.moved_aps import prefer_newest
+from calibration.cleaning.moved_aps import drop_readings_before_moves
 from calibration.cleaning.scale import check_scale, check_test_scale
 from calibration.simulated_office import DemoSite
 from calibration.survey import limits
@@ -26,7 +26,7 @@ def runs():
 
 
 def newest_only(survey, say):
-    return prefer_newest(survey, np.zeros(len(survey.aps), bool), say)
+    return drop_readings_before_moves(survey, np.zeros(len(survey.aps), bool), say)
 
 
 def labelled(survey, **labels):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.office import simulated_survey
-from calibration.cleaning.mistyped_places import drop_stray_places
+from calibration.cleaning.mistyped_places import drop_mistyped_places
 from calibration.simulated_office import DemoSite
 from calibration.survey.model import combine
 from edge.scan import RANGE, RSS
@@ -26,7 +26,7 @@ def mistyped(survey, ys_m):
 @pytest.mark.parametrize("missing", [RANGE, RSS])
 def test_mistyped_places_are_named_and_left_out(survey, missing, ys_m):
     said, (wrong, rows) = [], mistyped(survey.without(missing), ys_m)
-    kept = drop_stray_places(wrong, said.append)
+    kept = drop_mistyped_places(wrong, said.append)
     assert np.array_equal(kept.xy_m, survey.xy_m[~rows])
     assert len(said) == len(ys_m) and all("(130.0, " in line for line in said)
 
@@ -35,7 +35,7 @@ def test_a_place_that_really_is_far_away_is_kept(survey):
     far, rows = mistyped(survey, [5])
     readings = far.readings.copy()
     readings.loc[rows[readings["scan"]], RSS] -= 25
-    assert len(drop_stray_places(replace(far, readings=readings), print).scans) == len(rows)
+    assert len(drop_mistyped_places(replace(far, readings=readings), print).scans) == len(rows)
 
 
 def test_short_separate_walks_are_not_mistyped():
@@ -46,4 +46,4 @@ def test_short_separate_walks_are_not_mistyped():
         *(along_m + at_m for at_m in [(70, 2), (72, 38)]),
     ]
     walks = combine([site.survey(path_m) for path_m in paths_m])
-    assert len(drop_stray_places(walks, print).scans) == len(walks.scans)
+    assert len(drop_mistyped_places(walks, print).scans) == len(walks.scans)

@@ -7,7 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from edge.logs.reader import read_rows
-from edge.logs.rows import joined
+from edge.logs.rows import join_rows
 
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 720}},
@@ -126,5 +126,5 @@ def survey_command(folder, inputs):
 
 
 def tapped_m(folder):
-    rows = joined(list(read_rows(str(folder / "survey.csv"), labels=True)))
+    rows = join_rows(list(read_rows(str(folder / "survey.csv"), labels=True)))
     return np.column_stack([rows["x_m"], rows["y_m"]])[rows["kind"] == "waypoint"]
