@@ -65,9 +65,10 @@ def add_variant(bundle: Bundle, target: Target) -> Bundle:
 
 def run_trials(bundle: Bundle, precision: str) -> list[PrecisionComparison]:
     """Scores a precision against FP32, on the bundle's sample of the survey."""
-    samples = {"with all readings": read_sample(bundle)}
+    surveyed = read_sample(bundle)
+    samples = {"with all readings": surveyed}
     if bundle.heterognn and bundle.heterognn.positions and any(ap.ranging for ap in bundle.aps):
-        samples["without ranges"] = without_ranges(samples["as surveyed"])
+        samples["without ranges"] = without_ranges(surveyed)
 
     def compare(name: str, sample: Sample, load: Callable[[bytes], Backend]) -> PrecisionComparison:
         fp32 = score_networks(bundle, lambda one: OnnxBackend(bundle.graph(one, FP32)), sample)

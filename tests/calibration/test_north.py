@@ -61,7 +61,7 @@ def test_training_says_so_once(tmp_path):
     walked = surveyed(tmp_path, None, math.pi / 2)
     survey = replace(survey, waypoints=walked.waypoints, motion=walked.motion)
     survey = replace(survey, georeference=PLACES[0])
-    bundle = train_site(survey, ApFile(), Recipe(2), said.append).bundle
+    bundle = train_site(survey, ApFile(), Recipe(updates=2), said.append).bundle
     assert bundle.east_rad == [pytest.approx(0, abs=0.01)]
     assert sum("compass" in note for note in said) == 1
 

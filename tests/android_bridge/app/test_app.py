@@ -126,7 +126,7 @@ def test_the_area_comes_from_places_or_else_from_anchors(office):
 
 def test_fixes_are_worded_with_their_doubts():
     off = Fix(None, NO_FIX, "Wi-Fi is off", code="radio_outage")
-    assert advice_text(off) == "Wi-Fi is off. Mend that, and positions return by themselves."
+    assert advice_text(off) == "Wi-Fi is off. Positions return once the radio works again."
     assert where_text(off) == ""
     stale = Fix(1.0, STALE, "no new readings", 1.0, 2.0, (4.0, 0.0, 1.0), "A", "02")
     assert advice_text(stale) == "No new readings."
