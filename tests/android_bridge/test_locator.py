@@ -16,6 +16,8 @@ from edge.fix import DEGRADED, NO_FIX, OK, STALE, Fix
 from tests.android_bridge.waiting import until
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 SERVICE = """import sys
 from android_bridge.host import ReplayHost
 from android_bridge.service import serve

@@ -14,6 +14,8 @@ from calibration.optimiser import prefetched
 from edge.errors import InputError
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):

@@ -158,6 +158,7 @@ def test_walls_keep_a_walker_in_the_corridor_and_readings_overrule_them(room, su
     assert walked(room, grounds[1], into_a_room_m, lambda s: True)[-8:].max() < wall_m
 
 
+@pytest.mark.slow
 def test_train_puts_the_areas_the_ground_and_the_promise_in_the_bundle(
     trained, planned, survey, tmp_path, capsys
 ):

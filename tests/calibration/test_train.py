@@ -39,6 +39,7 @@ def test_a_workbook_of_floors_gives_floors_alone(tmp_path):
     assert {fix.floor for fix in fixes} == {"7", "8", "9"}
 
 
+@pytest.mark.slow
 def test_ranges_alone_name_the_floor_and_give_no_position_to_a_radio_without_them():
     site = DemoSite(floors=2)
     survey = simulated_survey(site.survey(3.0, 6)).without("rss_dbm")
@@ -64,6 +65,7 @@ def test_a_real_rssi_site_from_end_to_end(data, tmp_path):
     assert "precision" in run(*arguments)
 
 
+@pytest.mark.slow
 def test_a_driver_that_reports_one_constant_rss(trained):
     survey = read_survey([trained / "room_survey.csv"])
     survey = replace(survey, readings=survey.readings.assign(rss_dbm=-60.0))
@@ -79,6 +81,7 @@ def test_a_clock_that_never_advances_is_refused(trained):
         )
 
 
+@pytest.mark.slow
 def test_a_gtcn_on_rss_alone_follows_a_slow_radio(trained):
     survey = read_survey([trained / "room_survey.csv"]).without("range_m")
     bundle = train_site(survey, ApFile(), Recipe(SEED, 150), print).bundle

@@ -298,6 +298,7 @@ def test_replaying_a_capture(examples, desk, commands, walk):
     assert error_m(json_lines(commands(examples[0]))[-1]) < 5
 
 
+@pytest.mark.slow
 @runs("docs/latency.md", "wifiloc bench")
 @runs("docs/jetson.md", "wifiloc bench")
 def test_bench_with_its_defaults(examples, commands):

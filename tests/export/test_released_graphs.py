@@ -1,6 +1,7 @@
 """A released bundle, exported again. Its graphs on the devices are tested with their backends."""
 
 import onnx
+import pytest
 
 from edge.bundle.archive import load_bundle
 from edge.bundle.onnx_reader import half_clip_bounds
@@ -18,6 +19,7 @@ def test_its_fp16_gtcn_breaks_tensorrts_rules():
     assert [onnx.TensorProto.FromString(tensor) for tensor in found] == bounds and len(bounds) == 2
 
 
+@pytest.mark.slow
 def test_export_for_android_accepts_it_and_changes_only_int8(tmp_path):
     path = tmp_path / "site.wifiloc"
     path.write_bytes(SITE.read_bytes())

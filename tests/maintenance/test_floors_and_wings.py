@@ -210,6 +210,7 @@ def test_three_scans_make_no_floor(trained, tmp_path, capsys):
     assert "floor 3 is new, and has 3 places" in refusal(capsys, "update", *arguments)
 
 
+@pytest.mark.slow
 def test_a_labelled_walk_over_surveyed_ground_does_no_harm(room, tmp_path):
     site = DemoSite()
     walk, test = log(tmp_path / "walk.csv", site.roam(6)), list(site.roam(60, 1, 0.5))

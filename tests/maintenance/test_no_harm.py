@@ -88,6 +88,7 @@ def test_an_ap_that_is_only_heard_from_afar_takes_over_no_map(room, tmp_path):
     assert not check_no_harm(room, tmp_path, {2: (False, 4, True)}, logs, 300).aps["replaced"]
 
 
+@pytest.mark.slow
 def test_a_radio_that_misses_one_ap_retires_it_at_no_cost(room, tmp_path):
     logs = [((0, 0, 1, 1), ({4}, 0, 0, True))]
     assert check_no_harm(room, tmp_path, {}, logs, 10).aps["retired"] == [DemoSite().bssids[4]]

@@ -45,6 +45,7 @@ def unchanged(result, bundle):
     return result.bundle.manifest == bundle.manifest and not any(result.aps.values())
 
 
+@pytest.mark.slow
 def test_a_moved_ranging_ap_is_named_and_used_again(room, update):
     site = DemoSite()
     first = scores(room, roam(DemoSite()))
@@ -59,6 +60,7 @@ def test_a_moved_ranging_ap_is_named_and_used_again(room, update):
     assert len(result.bundle.manifest["provenance"]["updated"]) == 1
 
 
+@pytest.mark.slow
 def test_a_replacement_takes_over_the_map_where_no_log_went(office, update):
     site = DemoSite(2)
     names = {site.bssids[1]: NEW}
@@ -70,6 +72,7 @@ def test_a_replacement_takes_over_the_map_where_no_log_went(office, update):
     assert after["mean_m"] == pytest.approx(scores(office, upstairs)["mean_m"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_dead_ap_is_retired_and_a_new_ranging_one_is_mapped(room, update):
     site = DemoSite()
     move_ap(site, 2, 8.0)
@@ -124,6 +127,7 @@ def test_labels_in_another_frame_are_refused(trained, tmp_path, capsys, count):
     assert "origin" in capsys.readouterr().err and not output.exists()
 
 
+@pytest.mark.slow
 def test_a_worse_bundle_is_not_given(room, update, monkeypatch):
     """The tuning shakes the GTCN's weights, and leaves no time for them to settle."""
     monkeypatch.setattr(networks, "_rate", lambda full_rate, updates: 0.5)
@@ -144,6 +148,7 @@ def test_labelled_logs_count_as_truth(room, tmp_path):
     assert after["ok_share"] > 0.9 and after["mean_m"] < 1.0
 
 
+@pytest.mark.slow
 def test_in_place_keeps_the_old_bundle_and_all_else_carries_over(room, tmp_path, capsys):
     site, path = DemoSite(), str(tmp_path / "room.wifiloc")
     room = without_exports(room, ["fp16"])  # its emulation is slow
@@ -168,6 +173,7 @@ def test_a_bundle_of_format_1_is_refused(tmp_path, capsys):
     assert "format 1" in refusal(capsys, "update", *arguments, *output)
 
 
+@pytest.mark.slow
 def test_aps_wait_while_the_logs_lie_along_one_line(room, update):
     """The new AP hangs across the corridor from the old one, and reads the same along it."""
     site = DemoSite()
@@ -184,12 +190,14 @@ def test_a_radio_that_hears_half_of_the_aps_changes_nothing(room, update):
     assert result.bundle.manifest == room.manifest and len(result.aps["unheard"]) == 3
 
 
+@pytest.mark.slow
 def test_older_logs_do_not_hide_a_replacement(room, update):
     site = DemoSite()
     result = update(room, roam(site), renamed(roam(site), {site.bssids[1]: NEW}))
     assert result.aps["replaced"] == [f"{site.bssids[1]} by {NEW}"] and result.bundle
 
 
+@pytest.mark.slow
 def test_a_retired_ap_is_not_missed_and_may_come_back(room, update):
     site = DemoSite()
     dead = renamed(roam(site), {site.bssids[4]: None})

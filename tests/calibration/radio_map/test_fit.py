@@ -57,6 +57,7 @@ def test_simulated_error_belongs_to_the_place_and_walks_are_continuous(steps):
     assert 0.1 < np.isnan(drawn.values[:, :, 0]).all(axis=1).any(axis=1).mean() < 0.5
 
 
+@pytest.mark.slow
 def test_a_warm_start_reaches_the_same_map(steps):
     unknown_m = np.full((6, 2), np.nan)
     earlier = fit_radio_map(steps.select(steps.place % 5 != 2), unknown_m)

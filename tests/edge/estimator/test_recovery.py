@@ -74,6 +74,7 @@ def clean_runs(room, walk):
     }
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.tuples(FAULTS, st.booleans(), st.integers(1, MAX_SPELL_SCANS)),

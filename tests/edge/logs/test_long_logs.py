@@ -79,6 +79,7 @@ LOGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_memory_does_not_grow_with_it(tmp_path, name):
     path, peaks = tmp_path / "log.csv", []

@@ -153,6 +153,7 @@ def meant_taps(screen):
     return [(tap["time_s"], tap["x_m"], tap["y_m"], tap["floor"]) for tap in taps]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(scripts(LINK))
 def test_the_log_ends_up_as_it_would_on_a_perfect_connection(script):
@@ -165,6 +166,7 @@ def test_the_log_ends_up_as_it_would_on_a_perfect_connection(script):
         assert site.covered() == perfect.covered()
 
 
+@pytest.mark.slow
 @given(scripts([*LINK, "kill", "kill"]))
 def test_the_log_holds_each_answered_action_once_on_its_floor_and_at_its_time(script):
     with new_site() as (site, folder):

@@ -18,6 +18,8 @@ from edge.errors import InputError
 from tests.support import WIFILOC
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 SITE = ROOT / "tests/released/7fd65a4/simulated.wifiloc"
 WALK = SITE.with_name("simulated_walk.csv")
 MIB = 2**20

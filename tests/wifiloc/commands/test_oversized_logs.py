@@ -12,6 +12,8 @@ import pytest
 from tests.support import WIFILOC
 from tests.trained import ROOT
 
+pytestmark = pytest.mark.slow
+
 SITE = str(ROOT / "tests/released/7fd65a4/simulated.wifiloc")
 LOG = b"time_s,bssid,rss_dbm,x_m,y_m\n"
 TABLE = b"X,Y,WAP001\n"

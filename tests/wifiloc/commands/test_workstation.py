@@ -8,6 +8,7 @@ from tests.support import refusal, run, start
 from wifiloc.cli import main
 
 
+@pytest.mark.slow
 def test_training_is_repeatable(tmp_path):
     write_labelled_log(tmp_path / "survey.csv", DemoSite().survey(3.0, 6))
     train = ["train", str(tmp_path / "survey.csv"), "--steps", "6"]
@@ -19,6 +20,7 @@ def test_training_is_repeatable(tmp_path):
     assert a == b != c
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_train_leaves_the_previous_bundle(trained, tmp_path, ending):
     site = tmp_path / "site.wifiloc"
