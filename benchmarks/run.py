@@ -4,8 +4,10 @@ python -m benchmarks.run [SECTION...]
 """
 
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -60,6 +62,14 @@ def _loop(measure: str, site: DataSet = ROOMS[1], walks: Sequence[Path] = ()) ->
     return _printed("loop", measure, site.bundle_path(), *walks)
 
 
+def _bench() -> str:
+    """The report for the bundle that the README trains, under the name that it has there."""
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = shutil.copy(ROOMS[1].bundle_path(), Path(folder, "office.wifiloc"))
+        report = kept("bench", _output, [sys.executable, "-m", "wifiloc", "bench", str(bundle)])
+    return f"```\n{report}```"
+
+
 SECTIONS: dict[str, Callable[[], str]] = {
     "hardware": lambda: "{model}, {cores} cores, Python {python}.".format(**device_facts()),
     "users": users.users,
@@ -89,6 +99,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
     "growth": heterognn_paper.growth,
     "release": release.release,
     "training": training.training,
+    "bench": _bench,
     "speed": lambda: _printed("speed"),
     "latency": lambda: _loop("latency"),
     "latency-mall": lambda: _loop("latency", MALL),

@@ -126,8 +126,9 @@ def test_every_block_is_run_or_listed_once():
         named += [(page, phrase) for phrase in phrases]
     counts = collections.Counter(find(*pair) for pair in named)
     written = [block for page in PAGES for block in blocks(page)]
-    # The benchmarks write their output into that page as blocks with no language.
-    written = [block for block in written if block.language or block.page != "docs/results.md"]
+    # The benchmarks write their output into these pages as blocks with no language.
+    generated = "README.md", "docs/results.md"
+    written = [block for block in written if block.language or block.page not in generated]
     assert [block for block in written if counts[block] != 1] == []
 
 
