@@ -20,7 +20,8 @@ from maintenance.replacements import compare_maps, match_replaced
 from maintenance.spots import Spots, pool_spots
 
 _MIN_COVERED_SHARE = 0.6  # the logs must cover this much of where an AP is heard to map it
-_MIN_MISSED_VISITS = 1.5  # an AP's map is free for a replacement once this many have missed it
+# An AP may have been replaced if it was never heard, though this many visits should have heard it.
+_MIN_MISSED_VISITS = 1.5
 
 
 @dataclass

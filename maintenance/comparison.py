@@ -135,7 +135,9 @@ def on_sample(
         errors = LabelErrors(*[np.array(one)[:, rows] for one in zip(*by_bundle, strict=True)])
         old_m = float(np.nan_to_num(errors.distance_m[0]).mean())
         rise_m = _ERROR_RISE * max(old_m, held_out_m)
-        if has_new_survey:  # it dilutes the first survey, so half of that optimism may go
+        # With a second survey the network fits the first less closely, so the error there may
+        # rise halfway to the held-out error.
+        if has_new_survey:
             rise_m = max(rise_m, (held_out_m - old_m) / 2 / times)
         outside = ~(errors.squared_mahalanobis <= CHI2_95)
         measures = [

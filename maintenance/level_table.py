@@ -33,7 +33,7 @@ class ApLevels(NamedTuple):
     heard_share: np.ndarray
     mean_dbm: np.ndarray
     variance_db2: np.ndarray
-    covered_share: float  # the share of its strength that lies where the logs measured it
+    covered_share: float  # how much of its coverage the logs measured; loud places count more
 
 
 def level_arrays(

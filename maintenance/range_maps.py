@@ -30,7 +30,8 @@ _USUAL_HEARD_SHARE = 0.95
 _NEW_GROUND_M = 1.0  # ground that is farther than this from the old map is new
 _INTERIOR_LOG_PRIOR = -0.1  # cells with a lower prior lie on the old map's edge
 _UNSAMPLED_M = 1.5  # old ground this far from the sample needs a point of its own to stay mapped
-_GUESSED_SHARE = 0.5  # of the scans on old ground within a new AP's reach, those that range to it
+# The assumed chance that a scan on old ground gets a range from a new AP within reach.
+_GUESSED_SHARE = 0.5
 
 
 class ChangedFloor(NamedTuple):

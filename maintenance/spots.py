@@ -19,7 +19,7 @@ _MAX_SPOTS = 400  # fitting a Gaussian process is cubic in their number
 _RADIUS_M = 0.7
 _SPOT_SCANS = 3  # more scans add no weight, since they share the spot's error
 _MAX_PLACE_WEIGHT = 6.0  # for all the spots of one place together, so that a dock cannot dominate
-_MIN_WEIGHT = 0.1  # a lighter spot is a stray fix from a dock
+_MIN_WEIGHT = 0.1  # spots that weigh less are ignored; most are outlying fixes of a parked device
 _RMS_PER_MEAN_ERROR = 1.25  # for Gaussian errors
 
 

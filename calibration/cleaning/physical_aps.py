@@ -34,7 +34,8 @@ _RELATED_ON_ONE_CHANNEL = _Thresholds(-1.0, 3.5, 3)
 _RELATED = _Thresholds(0.7, 3.5, 8)
 _NO_ADDRESS = _Thresholds(0.75, 2.0, 25)
 _UNRELATED_ADDRESSES = _Thresholds(0.9, 1.5, 25)
-# Makers number an AP's addresses in several ways. Under each mask, they differ by at most its step.
+# Makers number an AP's addresses in several ways. Two BSSIDs may be one AP's if, under one of these
+# masks, they differ by at most the matching step.
 _ADDRESS_MASKS = np.array([0x00_FF_FF_FF_FF_FF, 0x00_FF_00_FF_FF_FF, 0x00_FF_FF_00_FF_FF])
 _MAX_ADDRESS_STEPS = np.array([64, 4, 4])
 _ONE_RADIO_DB, _MAX_OFFSET_DB = 4.0, 20.0

@@ -104,7 +104,10 @@ def choose_spec(
     seed: int,
     on_foot: bool = True,
 ) -> LevelMapSpec:
-    """Tunes one setting at a time. A survey that was not made `on_foot` gets no lead."""
+    """Tunes one setting at a time.
+
+    `lead_s` allows for a walker's body, so it stays 0 unless the survey was made `on_foot`.
+    """
     rng = np.random.default_rng(seed)
     places = place_levels(prints, _BANDWIDTHS_M[-1] if prints.moving.any() else 0)
     usual_m = spacing_m(places.floor, places.xy_m)

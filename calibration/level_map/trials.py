@@ -14,7 +14,8 @@ TRIALS = 1200  # over all folds
 _STRETCH_SCANS = 20
 _DIRECTIONS = 16
 _OUTSIDE_M, _OUTSIDE_BLOCK_M = 10.0, 40.0
-# The oldest trial loses this share of its APs. Each AP, and the device, deviate by this much.
+# Trials simulate ageing. At most this share of the APs vanishes, and the levels of each AP and of
+# the device shift with these standard deviations.
 _GONE_SHARE, _AP_CHANGE_DB, _GAIN_DB = 0.3, 3.0, 4.0
 
 

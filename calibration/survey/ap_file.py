@@ -33,7 +33,7 @@ _ANYWHERE = Floor(None, None)
 # What spreadsheets and their users call a row of totals. Only its name can give such a row away,
 # since a real AP may well hang at the mean, or even the sum, of the others' positions.
 _SUMMARY_ROW = re.compile(
-    r"(.*\W)?(sub|grand)?totals?(\W.*)?|"
+    r"(.*\W)?(sub|grand)?totals?\W*(\(.*\))?|"
     r"(sum|average|avg|mean|median|min|minimum|max|maximum|count|totale|totaal|somme|moyenne|suma|"
     r"promedio|summe|gesamt|(gesamt)?ergebnis|mittelwert|итого|合计|总计|合計)\W*",
     re.IGNORECASE,

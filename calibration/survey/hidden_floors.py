@@ -127,7 +127,7 @@ class UnusedColumns:
 
 
 def _places(xy: np.ndarray) -> np.ndarray:
-    """Groups positions within a quarter of their usual spacing, since their unit is not known."""
+    """Groups positions within half of their usual spacing, since their unit is not known."""
     points = np.unique(xy[np.isfinite(xy).all(axis=1)], axis=0)
     spacing = np.ptp(points, axis=0).max() / np.sqrt(len(points)) if len(points) else 0.0
-    return group_places(np.zeros(len(xy)), xy, spacing / 4)
+    return group_places(np.zeros(len(xy)), xy, spacing / 2)

@@ -17,7 +17,8 @@ from edge.scan import Motion
 HEADING_ERROR_RAD = 0.08  # the deviation of a dock's heading, or of a carefully drawn arrow
 # Readings at any one place have a bias of about this size, so no pose counts as more exact.
 MIN_DEVIATION_M = 0.5
-_STILL_M, _DRIVE_M = 0.02, 0.3  # odometry below the first has stood, and above the second driven
+_STILL_M = 0.02  # a device whose odometry moved less has stood still
+_DRIVE_M = 0.3  # a device whose odometry moved more has begun to drive
 # The odds of a hint that agrees fully. They are below 9, so a hint alone cannot make a fix `ok`.
 _MAX_ODDS = 3.0
 _MIN_AGREEMENT = 0.04  # this is also about how often a correct hint is rejected
@@ -31,7 +32,8 @@ class Hint(NamedTuple):
     place_m: complex
     heading_rad: Optional[float]
     deviation_m: float  # on each axis
-    odometry: Optional[Motion] = None  # its pose there in an earlier run, whose frame may live on
+    # The odometry's pose when the hint was saved. It applies if the odometry has not restarted.
+    odometry: Optional[Motion] = None
 
 
 class PendingHint:

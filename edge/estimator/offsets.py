@@ -11,7 +11,8 @@ from edge.profile import Profile
 
 _SAME_OFFSET_SHARE = 0.3  # the chance that another device has the same value for one offset
 _TRUSTED_CHANCE = 0.9
-_PRESENT_BOUND = 12.0  # on what a place says of the offsets while the receiver is still there
+# The most that a place may lower an offset's log likelihood while the receiver is still there.
+_PRESENT_BOUND = 12.0
 
 
 class _Axis(NamedTuple):

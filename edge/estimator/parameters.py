@@ -38,7 +38,8 @@ class Parameters(NamedTuple):
     step_scale_deviation: float = 0.12
     compass_deviation_rad: float = 0.14
     compass_correlation_m: float = 25.0  # the correlation length of a compass's error
-    any_heading_share: float = 0.2  # phones that do not point ahead; above 1 - OK_PROBABILITY
+    # The prior share of phones that do not point ahead. It must exceed 1 - OK_PROBABILITY.
+    any_heading_share: float = 0.2
     arm_deviation_m: float = 0.2  # the prior on the lever arm from the odometry to the antenna
     arm_m2_m: float = 0.0004
     # The rates at which a particle leaves each mode of motion.
@@ -108,7 +109,8 @@ class Parameters(NamedTuple):
         10.0  # the radius over which kernels are averaged, on sites that gain by it
     )
     level_blur_m: float = 1.0
-    level_misfit_blur: float = 1.4  # times the map's held-out error is added where levels fit badly
+    # Where levels fit badly, the blur grows by this multiple of the map's held-out error.
+    level_misfit_blur: float = 1.4
 
     # Zones.
     zone_evidence_s: float = 2.2  # the threshold for leaving a zone, in log odds times seconds
@@ -121,7 +123,8 @@ class Parameters(NamedTuple):
     suspicion_gain: float = 0.6  # the share of each place's misfit that is kept as suspicion
     swap_cost: float = 0.3  # two APs must fit better by this when swapped before they are suspected
     other_device_chance: float = 0.03  # the prior that the offsets are not the profile's
-    offset_bound: float = 3.0  # on what one place says of the offsets at later places
+    # The most that one place may lower an offset's log likelihood at later places.
+    offset_bound: float = 3.0
 
 
 DEFAULTS = Parameters()

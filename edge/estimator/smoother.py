@@ -26,7 +26,8 @@ _JUMP_S = 1.0  # ranges may show a jump this late
 # If fewer ancestors than this hold the weight, they pass this share to the particles near them.
 _MIN_EFFECTIVE, _SPREAD_SHARE = 30.0, 0.2
 _NEAR_SHARE = 0.3  # the radius of "near", as a share of the distance that `ok` promises
-_WIDENING = 1.3  # of the cloud, since the scans before and after a place share part of their error
+# The smoothed cloud is widened, since the scans before and after a place share some error.
+_WIDENING = 1.3
 
 
 class Point(NamedTuple):

@@ -84,7 +84,7 @@ class Walls:
         mean, deviation, _ = self._map.expect(np.array([place_m, (place_m + image_m) / 2, image_m]))
         log_ratios = np.maximum(self._map.compare(heard, mean, deviation), -MAX_READING_COST)
         at_fix, on_line, at_image = heard.powers.dot(log_ratios).tolist()
-        if at_image <= on_line:  # the image is no second peak, but the edge of the fix's own
+        if at_image <= on_line:  # the mirror image is too near the fix to be another solution
             return 0.0
         chance = (1 + math.tanh((at_image - at_fix) / 2)) / 2
         return float(chance * abs(image_m - place_m) ** 2 / 2)

@@ -128,7 +128,7 @@ def _share(found: Findings, floor: int, findings: Sequence[Finding]) -> float:
 def _before_scoring(
     table: VisitTable, floor: int, visit: np.ndarray, misplaced: Sequence[str]
 ) -> Optional[Verdict]:
-    """Returns a verdict if something makes the floor's shares beside the point."""
+    """Returns a verdict if the floor may be dead, has too few places, or has a misplaced AP."""
     if _may_be_dead(table, floor):
         reason = "since it was last visited, many scans have heard too few of this site's APs"
         return Verdict(INCONCLUSIVE, reason, _CHECK_FLOOR)

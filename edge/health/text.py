@@ -31,7 +31,7 @@ def health_text(health: Dict[str, Any]) -> str:
     codes = ", ".join(f"{code} {count:,}" for code, count in health["codes"].items())
     lines = [
         scans,
-        f"The places visited are enough to check {judged}",
+        f"The logs would show the loss of {judged}",
         codes and f"not ok: {codes}",
         order_text(health),
     ]

@@ -9,7 +9,8 @@ from edge.loop.statistics import OUTPUT, SCAN, LoopStatistics, Tick
 
 _RECENT_TICKS, _TROUBLED_TICKS = 50, 10
 _RECENT_SCANS = 15
-_LONG_SCANS = 6  # `auto` leaves a slow accelerator after fewer, so it gets the chance to do so
+# Warn after this many slow scans. `auto` falls back to the CPU sooner, which may cure them.
+_LONG_SCANS = 6
 _SPEED_UP = "close other programs, or use a faster power mode, backend or precision"
 
 

@@ -1,5 +1,6 @@
 """The ROS 1 node. It publishes the fixes of a localizer that it starts, or that is piped to it."""
 
+import importlib
 import signal
 import sys
 import threading
@@ -49,6 +50,15 @@ class Ros1(object):
         # type: () -> bool
         self._master.exit_if_restarted()
         return self._signalled or self._rospy.is_shutdown()
+
+    def optional_module(self, name):
+        # type: (str) -> Any
+        """Returns None, with a warning, if a minimal install lacks this package."""
+        try:
+            return importlib.import_module(name)
+        except ImportError as error:
+            self.warn("{}; going on without what needs it".format(error))
+            return None
 
     def publisher(self, topic, message_type, latch=False):
         # type: (str, Any, bool) -> Any

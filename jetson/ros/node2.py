@@ -20,6 +20,7 @@ class Ros2(RunningNode):
     def __init__(self, parser: NodeParser) -> None:
         super().__init__(parser, "wifiloc")
         self.module, self.name = parser.ros_module, self.node.get_fully_qualified_name()
+        self.optional_module = self.module  # the ROS 2 package depends on all that it uses
         self._qos, self._interfaces = self.module("rclpy.qos"), self.module("rcl_interfaces.msg")
 
     def declare_parameters(self) -> Dict[str, Any]:

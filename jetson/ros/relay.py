@@ -48,7 +48,7 @@ class Relay(object):
         self._own_seeds_m = collections.deque(maxlen=100)  # type: Deque[Tuple[float, float]]
         self._geometry_msgs = ros.module("geometry_msgs.msg")
         self._diagnostic_msgs = ros.module("diagnostic_msgs.msg")
-        self._sensor_msgs = ros.module("sensor_msgs.msg")
+        self._sensor_msgs = ros.optional_module("sensor_msgs.msg")
         self._string_type = ros.module("std_msgs.msg").String
         pose_type = self._geometry_msgs.PoseWithCovarianceStamped
         self._poses = ros.publisher("~/pose", pose_type)
@@ -57,9 +57,12 @@ class Relay(object):
         self._floors = ros.publisher("~/floor", self._string_type, latch=True)
         self._zones = ros.publisher("~/zone", self._string_type, latch=True)
         self._diagnostics = ros.publisher("/diagnostics", self._diagnostic_msgs.DiagnosticArray)
-        self._navsat_fixes = ros.publisher("~/fix", self._sensor_msgs.NavSatFix)
+        if self._sensor_msgs:
+            self._navsat_fixes = ros.publisher("~/fix", self._sensor_msgs.NavSatFix)
         self._tf = ros.tf_broadcaster() if settings.publish_tf else None
-        ros.serve("~/relocalize", ros.module("std_srvs.srv").Trigger, self._on_relocalize)
+        std_srvs = ros.optional_module("std_srvs.srv")
+        if std_srvs:
+            ros.serve("~/relocalize", std_srvs.Trigger, self._on_relocalize)
         ros.subscribe("initialpose", pose_type, self._on_initialpose)
         if settings.odometry:
             ros.subscribe(settings.odometry, ros.module("nav_msgs.msg").Odometry, self._on_odometry)
@@ -147,7 +150,7 @@ class Relay(object):
         self._poses.publish(message)
         if pose.fix.motion != "used":
             self._wifi_poses.publish(message)
-        if None not in (pose.fix.lat_deg, pose.fix.lon_deg):
+        if self._sensor_msgs and None not in (pose.fix.lat_deg, pose.fix.lon_deg):
             self._navsat_fixes.publish(self._navsat_message(pose, message.header.stamp))
 
     def _pose_message(self, pose):

@@ -40,6 +40,11 @@ def refuse(advance):
     raise InputError("too few places")
 
 
+def meet(folder, advance):
+    (folder / str(os.getpid())).touch()
+    wait_for(lambda: len(list(folder.iterdir())) == 2)
+
+
 def never_end(path, advance):
     path.write_text(str(os.getpid()))
     while True:
@@ -55,6 +60,11 @@ def test_jobs_run_in_other_processes_on_one_thread_and_are_all_counted():
     counts, pids, threads = zip(*results)
     assert counts == (5, 1, 30) and next(progress) == 36 and set(threads) == {1}
     assert os.getpid() not in pids
+
+
+def test_two_jobs_run_at_once(tmp_path):
+    run_in_parallel([functools.partial(meet, tmp_path)] * 2, lambda: None)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_workers_refusal_keeps_its_words():

@@ -167,7 +167,7 @@ def _check_options(options: Namespace) -> None:
 
 
 def _check_outputs(options: Namespace) -> None:
-    """A DiskError does not refuse a recording or a resume file, whose writers report and retry."""
+    """A full or read-only disk does not stop `--record` or `--resume`, whose writers retry."""
     if options.record:
         with contextlib.suppress(DiskError):
             check_output(options.record, options.site, options.replay or "", may_be=SURVEY_FILE)

@@ -9,6 +9,7 @@ from edge.scan import ADDRESS_PATTERN
 from edge.site import Place
 
 FIRST_LINE = re.compile(rf"\d{{12,13}}(,?[ \t]+\S+){{3}},?[ \t]+({ADDRESS_PATTERN}),?\s", re.I)
+IN_DEGREES = True
 _DELIMITER = re.compile(r",?[ \t]+")
 
 

@@ -14,6 +14,7 @@ from edge.scan import MAX_SWEEP_S
 from edge.site import Place
 
 FIRST_LINE = re.compile(r"[A-Z]{3}[A-Z4]; *-?\d+(\.\d+)?;")
+IN_DEGREES = True
 _SENSORS = {"ACCE": ACCELEROMETER, "GYRO": GYROSCOPE, "AHRS": ROTATION_VECTOR}
 # The positions of the app's time, the sensor's time, and x, y and z.
 _FIELDS = {"ACCE": (1, 2, 3, 4, 5), "GYRO": (1, 2, 3, 4, 5), "AHRS": (1, 2, 6, 7, 8)}

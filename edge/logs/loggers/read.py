@@ -32,7 +32,7 @@ def logger_rows(logger: ModuleType, path: str, labels: bool) -> Iterator[Rows]:
             rows = _scan_and_waypoint_rows(recording)
             unnamed = (rows["bssid"] == "") & ~np.isnan(rows[RSS])
             refuse_rows(path, rows, unnamed, "the BSSID is missing")
-            rows["named_degrees"] = np.full(len(unnamed), logger is not trace)
+            rows["named_degrees"] = np.full(len(unnamed), logger.IN_DEGREES)
             yield rows
             poses = Pedometer().add(recording.samples)
             if poses:

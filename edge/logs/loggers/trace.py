@@ -10,6 +10,7 @@ from edge.motion.samples import ACCELEROMETER, GYROSCOPE, ROTATION_VECTOR
 from edge.site import Place
 
 FIRST_LINE = re.compile(r"\d+\tTYPE_[A-Z]")
+IN_DEGREES = False
 _SENSORS = {
     "TYPE_ACCELEROMETER": ACCELEROMETER,
     "TYPE_GYROSCOPE": GYROSCOPE,

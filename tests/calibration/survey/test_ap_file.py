@@ -27,7 +27,15 @@ def test_a_summary_row_is_left_out_with_a_note(tmp_path, name, cells):
 
 
 @pytest.mark.parametrize(
-    "row", ["AP4,20,15,1,", "SUM-01,20,15,1,", "Max office,9,9,1,", "Total,9,9,1,02:00:00:00:00:01"]
+    "row",
+    [
+        "AP4,20,15,1,",
+        "Gym-Total-2,9,9,1,",
+        "Total Wine,9,9,1,",
+        "SUM-01,20,15,1,",
+        "Max office,9,9,1,",
+        "Total,9,9,1,02:00:00:00:00:01",
+    ],
 )
 def test_an_ap_that_only_resembles_a_summary_stays(tmp_path, row):
     assert read_alone(tmp_path, row) == (("AP1", "AP2", "AP3", row.split(",")[0]), [])

@@ -261,6 +261,13 @@ def test_floors_and_degrees_show_across_files_that_each_look_plain(tmp_path, cap
         assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("shift_m", [(0.0, 0.0), (0.7, 0.0), (1.0, 0.0), (0.7, 0.7)])
+def test_floors_under_another_name_show_though_their_grids_are_shifted(tmp_path, capsys, shift_m):
+    shifted = TOWER[["x", "y"]] + np.outer(TOWER.floor, shift_m)
+    text = csv(TOWER.assign(**shifted), {"floor": "zone"})
+    assert "floor=zone" in converted(tmp_path, capsys, text)
+
+
 def test_measured_heights_are_not_offered_as_floors_nor_taken_for_them(tmp_path, capsys):
     text = csv(
         TOWER.assign(floor=350 * TOWER.floor + TOWER.index % 5), {"floor": "pose.position.z_cm"}

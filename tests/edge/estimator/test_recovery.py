@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.estimator.diagnosis import Diagnosis
 from edge.estimator.parameters import DEFAULTS
 from edge.scan import Reading
 from tests.edge.estimator.damage import (
@@ -101,6 +102,13 @@ def test_clean_data_is_soon_back_to_its_clean_fixes(room, walk, clean_runs, spel
     assert abs(places_m - np.mean(clean_m, axis=0)).mean() < 2 * 0.75 * noise_m
 
 
+def test_a_fast_radio_gets_under_half_of_the_usual_checks_while_all_fits(room, walk, monkeypatch):
+    checks, add = [], Diagnosis.add
+    monkeypatch.setattr(Diagnosis, "add", lambda *given: checks.append(add(*given)))
+    fresh_fixes(room, paced(standing(walk, 10, 105)))
+    assert 0 < len(checks) < 105 / math.ceil(DEFAULTS.check_s / 0.2) / 2
+
+
 @pytest.mark.parametrize("parked", range(100, 111, 2))  # across one interval between rare checks
 def test_rare_checks_while_all_fits_delay_a_jump_by_one_usual_check_at_most(room, walk, parked):
     def scans_until_found(fixes):
@@ -110,7 +118,6 @@ def test_rare_checks_while_all_fits_delay_a_jump_by_one_usual_check_at_most(room
     scans = paced(standing(walk, 10, parked) + standing(walk, len(walk) - 3, 30))
     rare = fresh_fixes(room, scans)
     usual = fresh_fixes(room, scans, parameters=DEFAULTS._replace(rare_check_s=DEFAULTS.check_s))
-    assert rare[:parked] != usual[:parked]  # each check draws candidates, so rare ones show
     assert scans_until_found(rare) <= scans_until_found(usual) + math.ceil(DEFAULTS.check_s / 0.2)
 
 

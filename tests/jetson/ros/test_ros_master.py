@@ -162,6 +162,22 @@ def test_the_node_gives_map_to_odom(start):
     assert link["place"] == pytest.approx([10, 0, 0], abs=1e-9)
 
 
+def test_a_minimal_install_still_gets_poses(start, tmp_path):
+    for name in "sensor_msgs", "std_srvs":
+        (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')")
+    node = start(ROS_PYTHON, "-m", "jetson.ros.node", PYTHONPATH=str(tmp_path)).popen
+
+    def send():
+        place = {"x_m": 1.0, "y_m": 2.0, "cov_m2": (1.0, 0.0, 1.0), "lat_deg": 0.0, "lon_deg": 0.0}
+        fix = Fix(SystemClock().now_s(), "ok", age_s=0.0, **place)
+        node.stdin.write(fix.to_json().encode() + b"\n")
+        node.stdin.flush()
+
+    assert start(ROS_PYTHON, PEER, "listen").hear(send, topic="pose")["position_m"] == [1, 2, 0]
+    node.stdin.close()
+    assert node.wait(PATIENCE_S) == 0
+
+
 def test_the_node_fails_with_its_localizer(start_node, tmp_path):
     command = " ".join(WIFILOC)
     assert start_node("--site", tmp_path / "none", "--command", command).popen.wait(PATIENCE_S) == 1
