@@ -16,6 +16,9 @@ from tests.trained import ROOT
 from wifiloc import wiring
 from wifiloc.cli import main
 
+# Under the default budget, a slow machine defers the first scan, which changes the first fix.
+NOTHING_DEFERRED = "--budget-ms", "200"
+
 
 @pytest.fixture
 def locate(trained):
@@ -32,7 +35,7 @@ def test_fast_replay_gives_the_fixes_of_a_paced_one(trained, tmp_path, locate):
     short = [*locate[:3], tmp_path / "short.csv"]
     fast = {fix["time_s"]: fix for fix in fixes_in(run(*short, "--fast"))}
     # A busy machine may skip a tick of the paced run, but cannot change the others.
-    paced = fixes_in(run(*short))
+    paced = fixes_in(run(*short, *NOTHING_DEFERRED))
     assert paced == [fast[fix["time_s"]] for fix in paced]
     assert len(fast) >= 7 and list(paced[0]) == list(Fix._fields)
 
@@ -106,7 +109,8 @@ def test_a_recorded_run_replays_to_the_same_fixes(tmp_path, locate):
 
 def test_a_terminal_gets_a_status_line(locate):
     ours, theirs = pty.openpty()
-    with subprocess.Popen([*WIFILOC, *map(str, locate)], stdout=theirs, cwd=str(ROOT)) as process:
+    command = [*WIFILOC, *map(str, locate), *NOTHING_DEFERRED]
+    with subprocess.Popen(command, stdout=theirs, cwd=str(ROOT)) as process:
         shown = os.read(ours, 60).decode()
         process.terminate()
     os.close(ours)

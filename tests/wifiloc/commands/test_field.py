@@ -41,7 +41,8 @@ def test_killed_at_random_moments_and_resumed(trained, tmp_path):
 
 
 @pytest.mark.parametrize("blocks", [7, 30])
-def test_a_full_disk(trained, tmp_path, blocks):
+def test_a_full_disk(trained, tmp_path, blocks, monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # its file would hit the limit too
     # A file-size limit fails a write half-way, as a full disk does.
     limited = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *WIFILOC]
     arguments = map(str, survey_command(trained, tmp_path / "log.csv"))
