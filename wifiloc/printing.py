@@ -82,7 +82,8 @@ class StatusLine:
 
     def update(self, text: str) -> None:
         if self._stream.isatty():
-            width = shutil.get_terminal_size().columns - 1
+            # A serial console has no size, and Python before 3.11 then gives 0 columns.
+            width = (shutil.get_terminal_size().columns or 80) - 1
             self._stream.write("\r\x1b[K" + _fitted(text, width))
             self._stream.flush()
             self._shown = True

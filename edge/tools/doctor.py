@@ -52,10 +52,9 @@ def _runtime_checks(
         except BackendError as error:
             remedy = "reinstall it, or leave --backend at auto, which skips it"
             yield Diagnostic(runtime.name, f"{finding}; {error}", remedy)
-    if working:
-        for name, cause in missing.items():
-            yield Diagnostic(name, f"not needed, since {working[0]} works ({cause})")
-    else:
-        causes = "".join(f"; {name}: {cause}" for name, cause in missing.items())
+    state = f"not needed, since {working[0]} works" if working else "not available"
+    for name, cause in missing.items():
+        yield Diagnostic(name, f"{state} ({cause})")
+    if not working:
         remedy = "mend one of them, or run: python3 -m pip install --upgrade onnxruntime"
-        yield Diagnostic("backends", f"none can run a bundle{causes}", remedy)
+        yield Diagnostic("backends", "none can run a bundle", remedy)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edge.logs.writer import LogWriter
@@ -91,7 +91,8 @@ class Screen:
         action = site.stamped(kind, **fields)
         if kind in ("tap", "stand"):
             self.steps.append(action)
-            self.undone.clear()
+            if kind == "tap":  # the device may refuse a point, and Redo then stays
+                self.undone.clear()
         elif kind == "undo":
             self.undone.append(self.steps.pop())
         elif kind == "redo":
@@ -117,6 +118,10 @@ class Screen:
 
 PRESSES = st.sampled_from(["tap"] * 6 + ["stand", "stand", "end", "undo", "undo", "redo", None])
 LINK = ["good", "good", "stalled", "stalled", "stalled", "one", "answer lost", "doubled", "reload"]
+REDO_AFTER_REFUSED_POINTS = [
+    *[("tap", "good", 0), ("tap", "good", 0), ("undo", "good", 0)],
+    *[("stand", "stalled", 0), ("stand", "kill", 0), ("end", "good", 0), ("redo", "good", 0)],
+]
 
 
 def scripts(links):
@@ -168,6 +173,7 @@ def test_the_log_ends_up_as_it_would_on_a_perfect_connection(script):
 
 @pytest.mark.slow
 @given(scripts([*LINK, "kill", "kill"]))
+@example(REDO_AFTER_REFUSED_POINTS)
 def test_the_log_holds_each_answered_action_once_on_its_floor_and_at_its_time(script):
     with new_site() as (site, folder):
         screen = play(site, folder, script)

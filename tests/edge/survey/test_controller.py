@@ -166,6 +166,14 @@ def test_what_was_undone_can_be_redone_after_a_restart_and_only_its_target_is_ta
     assert site.placed() == before
 
 
+@pytest.mark.parametrize("kind", ["tap", "stand"])
+def test_a_new_tap_or_point_ends_redo(site, kind):
+    site.tap(0, 0), site.tap(2, 2), site.do("undo")
+    assert site.survey.state()["redo"]
+    assert not site.do(kind, x_m=5, y_m=0, floor="G").refused
+    assert not site.survey.state()["redo"]
+
+
 def test_a_walk_goes_on_after_its_start_is_undone_and_redone(site):
     site.tap(0, 0), site.hear(1), site.do("undo"), site.hear(2), site.do("redo"), site.tap(4, 4)
     assert site.placed() == {1: (1, 0, "G"), 2: (2, 0, "G")}

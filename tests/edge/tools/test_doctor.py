@@ -24,4 +24,4 @@ def test_a_missing_backend_is_no_fault_while_another_works(room):
 def test_if_no_backend_works_each_cause_is_given_with_a_remedy(room):
     checks = diagnose(room, "wrong")
     assert "wrong numbers" in checks["cpu"].finding and checks["cpu"].remedy
-    assert "gpu: not installed" in checks["backends"].finding and checks["backends"].remedy
+    assert "not installed" in checks["gpu"].finding and checks["backends"].remedy
