@@ -20,12 +20,16 @@ class SystemClock(Clock):
     """Time since boot. Unlike `time.monotonic`, it counts suspension, as Wi-Fi timestamps do."""
 
     _BOOTTIME = 7  # Linux's CLOCK_BOOTTIME, which Python 3.6 does not name
+    # A sleep ends up to this late, so the end of a wait is spent awake. Tight budgets need that.
+    _WAKE_UP_S = 0.0004
 
     def now_s(self) -> float:
         return time.clock_gettime(self._BOOTTIME)
 
     def sleep_until(self, deadline_s: float) -> None:
-        time.sleep(max(0.0, deadline_s - self.now_s()))
+        time.sleep(max(0.0, deadline_s - self._WAKE_UP_S - self.now_s()))
+        while self.now_s() < deadline_s:
+            pass
 
 
 class MonotonicClock(SystemClock):
